@@ -1,0 +1,1 @@
+"""Everything about the edge that can be decided without Pulumi."""
