@@ -1,0 +1,96 @@
+"""The one way in which every command reports a problem."""
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+KeyPath = Sequence[str | int]
+"""A way into nested data: mapping keys and list indexes."""
+
+
+class Severity(enum.StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """Where the user should look. What comes from the cluster has no file."""
+
+    file: str | None = None
+    line: int | None = None
+    path: str | None = None
+
+    def __str__(self) -> str:
+        where = ":".join(str(part) for part in (self.file, self.line) if part)
+        return ": ".join(part for part in (where, self.path) if part)
+
+
+NOWHERE = Place()
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    code: str
+    """Stable, and listed in docs/findings.md."""
+    severity: Severity
+    message: str
+    fix: str
+    place: Place = NOWHERE
+    object: str | None = None
+    """What `ignore` matches: `namespace/name`, or the bare name of something without a namespace."""
+
+    def __str__(self) -> str:
+        head = f"{self.severity}[{self.code}]: {self.message}\n    fix: {self.fix}"
+        return f"{self.place}: {head}" if str(self.place) else head
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "severity": self.severity.value,
+            "message": self.message,
+            "fix": self.fix,
+            "file": self.place.file,
+            "line": self.place.line,
+            "path": self.place.path,
+            "object": self.object,
+        }
+
+
+def error(code: str, message: str, fix: str, place: Place = NOWHERE, object: str | None = None) -> Finding:
+    return Finding(code, Severity.ERROR, message, fix, place, object)
+
+
+def warning(code: str, message: str, fix: str, place: Place = NOWHERE, object: str | None = None) -> Finding:
+    return Finding(code, Severity.WARNING, message, fix, place, object)
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in findings)
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Each finding once, as a reader meets them in the files."""
+    return sorted(dict.fromkeys(findings), key=lambda f: (f.place.file or "", f.place.line or 0))
+
+
+def dotted(path: KeyPath) -> str:
+    """`("teams", "shop", "hosts", 0)` reads `teams.shop.hosts[0]`."""
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
+
+
+class FindingsError(Exception):
+    """Stops a command, and carries everything that the user has to mend."""
+
+    exit_code = 1
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("\n".join(str(finding) for finding in findings))
+        self.findings = findings
+
+
+class CannotTell(FindingsError):
+    """The question got no answer: unreadable input, no cluster, no download."""
+
+    exit_code = 2

@@ -1,0 +1,95 @@
+"""Upstream's CRDs and charts: from a mirror, else from the cache, else downloaded into it."""
+
+import hashlib
+import os
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from . import versions
+from .findings import CannotTell, error
+
+_CRD_URL = (
+    "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/standard/{file}"
+)
+_CHART_URLS = {
+    "cilium": "https://helm.cilium.io/{file}",
+    "cert-manager": "https://charts.jetstack.io/charts/{file}",
+}
+
+Verifier = Callable[[Path], str | None]
+"""Says what is wrong with a file, if anything."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bordure"
+
+
+def folders() -> list[Path]:
+    """Where files are looked for, in order: the folders of BORDURE_MIRROR, then the cache."""
+    mirrors = os.environ.get("BORDURE_MIRROR", "").split(os.pathsep)
+    return [*(Path(mirror).absolute() for mirror in mirrors if mirror), cache_folder()]
+
+
+def gateway_api_files(version: str, sha256: Mapping[str, str] | None = None) -> list[Path]:
+    """The standard channel's files, each verified against `sha256` or else against our own pins."""
+    paths = []
+    for name, digest in sorted((sha256 or versions.GATEWAY_API_SHA256[version]).items()):
+        file = f"gateway.networking.k8s.io_{name}.yaml"
+        url = _CRD_URL.format(version=version, file=file)
+        paths.append(_find(Path("gateway-api", version, file), url, _has_digest(digest)))
+    return paths
+
+
+def chart(name: str, version: str) -> Path:
+    """The packaged chart of `cilium` or `cert-manager`."""
+    file = f"{name}-{version}.tgz"
+    return _find(Path(name, version, file), _CHART_URLS[name].format(file=file), _is_whole_archive)
+
+
+def _has_digest(expected: str) -> Verifier:
+    def verify(path: Path) -> str | None:
+        found = hashlib.sha256(path.read_bytes()).hexdigest()
+        return None if found == expected else f"its SHA-256 is {found}, not {expected}"
+
+    return verify
+
+
+def _is_whole_archive(path: Path) -> str | None:
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            names = archive.getnames()
+    except (tarfile.TarError, EOFError, OSError) as problem:
+        return f"it is not a whole archive ({problem})"
+    return None if any(name.endswith("/Chart.yaml") for name in names) else "it holds no Chart.yaml"
+
+
+def _find(relative: Path, url: str, verify: Verifier) -> Path:
+    for folder in folders():
+        path = folder / relative
+        if path.is_file():
+            if problem := verify(path):
+                message = f"{path} is not the file that upstream published: {problem}"
+                raise CannotTell(error("upstream-corrupt", message, f"Delete it, or replace it with {url}."))
+            return path
+    return _download(relative, url, verify)
+
+
+def _download(relative: Path, url: str, verify: Verifier) -> Path:
+    import httpx  # Slow to import, and a warm cache never needs it.
+
+    target = cache_folder() / relative
+    fix = f"Try again, or save it as {relative} in a folder and name that folder in BORDURE_MIRROR."
+    try:
+        content = httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            draft = Path(scratch, target.name)
+            draft.write_bytes(content)
+            if problem := verify(draft):
+                raise CannotTell(error("upstream-corrupt", f"{url} was not kept: {problem}", fix))
+            return draft.replace(target)
+    except (httpx.HTTPError, OSError) as problem:
+        reason = str(problem).partition("\n")[0]
+        raise CannotTell(error("upstream-unavailable", f"cannot download {url}: {reason}", fix)) from problem
