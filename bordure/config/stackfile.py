@@ -1,0 +1,193 @@
+"""`Pulumi.NAME.yaml` as Pulumi reads it, with no Pulumi and no passphrase."""
+
+import dataclasses
+import difflib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import yamlfile
+from ..findings import CannotTell, Finding, KeyPath, Place, Severity, dotted, error, warning
+from ..objects import Json
+
+NAMESPACE = "bordure"
+_SUFFIXES = (".yaml", ".yml", ".json")
+_STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Source:
+    """Where one top-level key was written."""
+
+    document: yamlfile.Document
+    path: tuple[str, ...]
+    value: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class StackFile:
+    file: str
+    values: Json
+    """The `bordure:*` keys, without the prefix."""
+    findings: tuple[Finding, ...]
+    _sources: Mapping[str, _Source]
+
+    def place(self, path: KeyPath) -> Place:
+        """The line is that of the deepest key of `path` that exists."""
+        source = self._sources.get(str(path[0])) if path else None
+        if source is None:
+            return Place(self.file, None, dotted(path) or None)
+        return Place(source.document.file, source.document.line((*source.path, *path[1:])), dotted(path))
+
+    def spelling(self, path: KeyPath) -> str | None:
+        """A scalar as it was typed: `1.20`, where `values` holds 1.2."""
+        source = self._sources.get(str(path[0])) if path else None
+        return source.document.spelling((*source.path, *path[1:])) if source else None
+
+
+def read_stack(folder: Path, name: str) -> StackFile:
+    """`name` may be `org/project/stack`. Raises CannotTell when the file is missing or does not parse."""
+    project_path = _existing(folder, "Pulumi")
+    project = _read(project_path) if project_path else None
+    settings = project.data if project else {}
+    stack = _read(_stack_path(folder / str(settings.get("stackConfigDir") or ""), name.rpartition("/")[2]))
+    project_name = str(settings.get("name", NAMESPACE))
+
+    sources = dict(_project_defaults(project, project_name)) if project else {}
+    findings = list(_stray_keys(stack))
+    for key, value in _config(stack).items():
+        namespace, short = _split(key, project_name)
+        place = Place(stack.file, stack.line(("config", key)), key)
+        if namespace == NAMESPACE:
+            if short in sources and sources[short].document is stack:
+                message = f"{key!r} and {sources[short].path[-1]!r} are the same key to Pulumi"
+                findings.append(error("duplicate-key", message, "Keep one.", place))
+            sources[short] = _Source(stack, ("config", key), value)
+        elif ":" in key and namespace != project_name and _resembles(namespace, NAMESPACE):
+            message = f"{key!r} is in the namespace {namespace!r}, which nothing reads"
+            findings.append(error("misspelt-namespace", message, f"Write {NAMESPACE}:{short}.", place))
+
+    values = {key: _sorted(_decoded(sources[key].value)) for key in sorted(sources)}
+    found = StackFile(stack.file, values, (), sources)
+    findings += (_secret_refused(found.place(path)) for path in _secrets(values, ()))
+    return dataclasses.replace(found, findings=tuple(findings))
+
+
+def _existing(folder: Path, stem: str) -> Path | None:
+    paths = (folder / f"{stem}{suffix}" for suffix in _SUFFIXES)
+    return next((path for path in paths if os.path.lexists(path)), None)
+
+
+def _stack_path(folder: Path, name: str) -> Path:
+    if path := _existing(folder, f"Pulumi.{name}"):
+        return path
+    files = (path for path in folder.glob("Pulumi.*.*") if path.suffix in _SUFFIXES)
+    stacks = sorted(path.stem.removeprefix("Pulumi.") for path in files)
+    fix = (
+        f"Name one of the stacks here: {', '.join(stacks)}."
+        if stacks
+        else "Run this in the project's folder, or name that folder with -C."
+    )
+    place = Place(_shown(folder / f"Pulumi.{name}.yaml"))
+    raise CannotTell(error("no-such-stack", f"there is no file for the stack {name!r}", fix, place))
+
+
+def _shown(path: Path) -> str:
+    """Relative to the current folder where it lies inside it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _read(path: Path) -> yamlfile.Document:
+    file = _shown(path)
+    documents = yamlfile.parse(yamlfile.read_text(path, file), file, yamlfile.PULUMI)
+    if not documents:
+        return yamlfile.Document({}, file, 1, [], {})
+    document = documents[0]
+    if document.duplicates:
+        raise CannotTell(*(dataclasses.replace(d, severity=Severity.ERROR) for d in document.duplicates))
+    if len(documents) > 1:
+        place = Place(file, documents[1].first_line)
+        message = "Pulumi reads only the first document of this file, and this is a second"
+        raise CannotTell(error("bad-stack-file", message, "Join the two, and remove the ---.", place))
+    if not isinstance(document.data, dict) or not isinstance(document.data.get("config") or {}, dict):
+        place = Place(file, document.line(("config",)))
+        message = "Pulumi needs a mapping here, with a mapping under config:"
+        fix = f"Write config:, and under it indented keys such as {NAMESPACE}:cluster: {{context: NAME}}."
+        raise CannotTell(error("bad-stack-file", message, fix, place))
+    return document
+
+
+def _config(document: yamlfile.Document) -> Json:
+    return document.data.get("config") or {}
+
+
+def _split(key: str, project_name: str) -> tuple[str, str]:
+    """A key without a namespace is the project's; `NAMESPACE:config:KEY` is an old spelling."""
+    namespace, colon, short = key.partition(":")
+    return (namespace, short.removeprefix("config:")) if colon else (project_name, key)
+
+
+def _project_defaults(project: yamlfile.Document, project_name: str) -> Iterator[tuple[str, _Source]]:
+    """Pulumi.yaml may give a key's value for every stack that does not."""
+    for key, value in _config(project).items():
+        namespace, short = _split(key, project_name)
+        if namespace != NAMESPACE:
+            continue
+        if not isinstance(value, dict):
+            yield short, _Source(project, ("config", key), value)
+        elif field := next((field for field in ("value", "default") if field in value), None):
+            yield short, _Source(project, ("config", key, field), value[field])
+
+
+def _resembles(word: str, right: str) -> bool:
+    return bool(difflib.get_close_matches(word.lower(), [right], cutoff=0.75))
+
+
+def _stray_keys(stack: yamlfile.Document) -> Iterator[Finding]:
+    for key in stack.data:
+        place = Place(stack.file, stack.line((key,)), key)
+        message = f"Pulumi ignores the top-level key {key!r}, and all that is under it"
+        if key == "environment":
+            message = "this stack imports Pulumi ESC environments, whose values only Pulumi can read"
+            fix = f"Keep every {NAMESPACE}: key in this file."
+            yield warning("environment-not-read", message, fix, place)
+        elif key not in _STACK_KEYS and _resembles(key, "config"):
+            yield error("misplaced-config", message, "Write config: in its place.", place)
+        elif _resembles(key.partition(":")[0], NAMESPACE):
+            yield error("misplaced-config", message, "Indent it under config:.", place)
+
+
+def _decoded(value: Any) -> Any:
+    """`pulumi config set KEY '{...}'` stores text, which the program then reads as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            json.loads(value)
+            return yamlfile.parse(value, "", yamlfile.PULUMI)[0].data  # For the limits.
+        except (ValueError, RecursionError, CannotTell):
+            return value
+    return value
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [_sorted(item) for item in value] if isinstance(value, list) else value
+
+
+def _secrets(value: Any, path: tuple[str | int, ...]) -> Iterator[KeyPath]:
+    if isinstance(value, dict):
+        if path and list(value) == ["secure"] and isinstance(value["secure"], str):
+            yield path
+        for key, item in value.items():
+            yield from _secrets(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _secrets(item, (*path, index))
+
+
+def _secret_refused(place: Place) -> Finding:
+    message = "this is a Pulumi secret, and it would reach the state in clear"
+    fix = "Keep the value in a Kubernetes Secret, and name that Secret here."
+    return error("secret-in-config", message, fix, place)
