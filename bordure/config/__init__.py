@@ -1,0 +1,1 @@
+"""Stack config -> frozen models."""

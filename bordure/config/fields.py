@@ -1,0 +1,263 @@
+"""The kinds of value that a stack config holds, each with the message for getting it wrong."""
+
+import dataclasses
+import ipaddress
+import re
+import urllib.parse
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from pydantic.alias_generators import to_camel
+
+IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_SUBDOMAIN = rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*"
+_LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LONGEST_HOST = 230
+"""Object names made from a host add up to 23 characters, and must stay within 253."""
+
+
+class Mistake(ValueError):
+    """Raised by a validator that knows the fix."""
+
+    def __init__(self, message: str, fix: str, code: str = "bad-value") -> None:
+        super().__init__(message)
+        self.fix = fix
+        self.code = code
+
+
+class Section(pydantic.BaseModel):
+    """A mapping with fixed camelCase keys. A key with nothing after it counts as absent."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", alias_generator=to_camel, defer_build=True, use_attribute_docstrings=True
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _normalised(cls, value: Any) -> Any:
+        value = cls.expand({} if value is None else value)
+        if not isinstance(value, dict):
+            return value
+        known = cls.keys()
+        return {key: item for key, item in value.items() if item is not None or key not in known}
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """Turns a section's short form into its mapping."""
+        return value
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    def given(self, *names: str) -> list[str]:
+        """Which of these fields the user wrote, as they are spelt in the config."""
+        return [to_camel(name) for name in names if name in self.model_fields_set]
+
+    def require_one_of(self, *names: str) -> None:
+        given = self.given(*names)
+        if len(given) != 1:
+            choices = ", ".join(to_camel(name) for name in names)
+            message = (
+                f"{' and '.join(given)} exclude each other" if given else "it does not say which kind it is"
+            )
+            raise Mistake(
+                message, f"Give exactly one of: {choices}.", "conflicting-keys" if given else "missing-key"
+            )
+
+    def refuse_together(self, name: str, *others: str, fix: str) -> None:
+        if self.given(name) and (clash := self.given(*others)):
+            raise Mistake(f"{to_camel(name)} and {clash[0]} exclude each other", fix, "conflicting-keys")
+
+
+def matching(pattern: str, what: str, fix: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise Mistake(f"{text!r} is not {what}", fix)
+        return text
+
+    return AfterValidator(check)
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise Mistake(f"{str(value).lower()} is not a number", "Write a whole number.")
+    return value
+
+
+def _hostname(typed: str) -> str:
+    """Capitals, a trailing dot and accents give the name that DNS and TLS use."""
+    if "://" in typed or "/" in typed or re.search(r":\d+$", typed):
+        bare = re.sub(r"^.*://|(:\d+)?(/.*)?$", "", typed.strip())
+        raise Mistake(
+            f"{typed!r} is a URL or has a port; a host is the name alone", f"Write {bare}.", "bad-host"
+        )
+    name = typed.strip().removesuffix(".").lower()
+    star, bare = ("*.", name[2:]) if name.startswith("*.") else ("", name)
+    if not bare.isascii():
+        bare = _punycode(bare)
+    if is_ip(bare):
+        message = f"{typed!r} is an address, and TLS chooses a certificate by name"
+        raise Mistake(message, "Use a host name; without DNS, see `bordure access` or nodePort.", "bad-host")
+    if not re.fullmatch(_SUBDOMAIN, bare) or len(bare) > _LONGEST_HOST:
+        fix = (
+            "Use one name made of letters, digits and hyphens, with up to 63 characters between dots and "
+            f"{_LONGEST_HOST} in all. A wildcard is a leading '*.'."
+        )
+        raise Mistake(f"{typed!r} is not a host name", fix, "bad-host")
+    return star + bare
+
+
+def _punycode(name: str) -> str:
+    import idna  # Its tables are slow to load, and few hosts need them.
+
+    try:
+        return idna.encode(name, uts46=True).decode()
+    except idna.IDNAError as problem:
+        fix = "Write the name as it is registered, or its xn-- form."
+        raise Mistake(f"{name!r} is not a host name: {problem}", fix, "bad-host") from problem
+
+
+def is_ip(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _ip(text: str) -> IpAddress:
+    try:
+        return ipaddress.ip_address(text.strip())
+    except ValueError:
+        raise Mistake(f"{text!r} is not an IP address", "Write one such as 192.0.2.10.") from None
+
+
+def _address(text: str) -> str:
+    if re.fullmatch(r"[\d./]+", text) or is_ip(text) or "*" in text:
+        return str(_ip(text))
+    return _hostname(text)
+
+
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        written = ipaddress.ip_interface(text.strip())
+    except ValueError:
+        raise Mistake(f"{text!r} is not a CIDR", "Write one such as 192.0.2.0/24.") from None
+    if written.ip != written.network.network_address:
+        message = f"{text} has host bits set, and would be read as {written.network}"
+        raise Mistake(
+            message, f"Write {written.network} if you mean that, or else a range.", "cidr-host-bits"
+        )
+    return written.network
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Consecutive addresses of a pool."""
+
+    first: IpAddress
+    last: IpAddress
+    cidr: str | None = None
+
+    @classmethod
+    def parse(cls, text: Any) -> "Block":
+        if not isinstance(text, str):
+            raise Mistake(
+                f"{text!r} is not a block", "Write a CIDR, or a range such as 192.0.2.100-192.0.2.110."
+            )
+        if "/" in text:
+            network = _network(text)
+            return cls(network[0], network[-1], str(network))
+        start, _, stop = text.partition("-")
+        first, last = _ip(start), _ip(stop or start)
+        if first.version != last.version or int(first) > int(last):
+            raise Mistake(
+                f"{text!r} is not a range", "Write the lower address first, both IPv4 or both IPv6."
+            )
+        return cls(first, last)
+
+    def holds(self, address: str) -> bool:
+        if not is_ip(address):
+            return False
+        ip = ipaddress.ip_address(address)
+        return ip.version == self.first.version and int(self.first) <= int(ip) <= int(self.last)
+
+    def __str__(self) -> str:
+        return self.cidr or f"{self.first}-{self.last}"
+
+
+def split_host_port(text: str) -> tuple[str, int]:
+    try:
+        parts = urllib.parse.urlsplit(f"//{text}")
+        if parts.hostname and parts.port and not parts.path:
+            return _address(parts.hostname), parts.port
+    except ValueError:
+        pass
+    raise Mistake(
+        f"{text!r} is not HOST:PORT", "Write one such as 192.0.2.10:6443, with no https://, or auto."
+    )
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urllib.parse.urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.isprintable():
+            return text
+    except ValueError:
+        pass
+    raise Mistake(f"{text!r} is not a URL", "Write one such as https://shop.example.org/cart.")
+
+
+def _version(prefix: str, example: str) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        if not isinstance(value, str) or not re.fullmatch(r"v?\d+\.\d+\.\d+(-[0-9a-z.]+)?", value):
+            raise Mistake(
+                "this is not a full version", f'Write all three numbers, as in "{example}".', "bad-version"
+            )
+        return prefix + value.removeprefix("v")
+
+    return check
+
+
+def whole_number(least: int, most: int) -> Any:
+    return pydantic.Field(ge=least, le=most)
+
+
+Integer = Annotated[int, BeforeValidator(_not_a_switch)]
+Port = Annotated[Integer, whole_number(1, 65535)]
+Status = Annotated[Integer, whole_number(100, 599)]
+Text = Annotated[str, matching(r"\S[^\x00-\x1f\x7f]*", "one line of text", "Write some text, on one line.")]
+Name = Annotated[
+    str, matching(_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and hyphens.")
+]
+ObjectName = Annotated[
+    str, matching(_SUBDOMAIN, "a Kubernetes name", "Use lower-case letters, digits, hyphens and dots.")
+]
+NamespacedName = Annotated[
+    str, matching(rf"{_LABEL}/{_SUBDOMAIN}", "NAMESPACE/NAME", "Write both, as in shop/catalog.")
+]
+Hostname = Annotated[str, AfterValidator(_hostname)]
+Address = Annotated[str, AfterValidator(_address)]
+Cidr = Annotated[str, AfterValidator(lambda text: str(_network(text)))]
+PoolBlock = Annotated[Block, PlainValidator(Block.parse, json_schema_input_type=str)]
+Url = Annotated[str, AfterValidator(_url)]
+BareVersion = Annotated[str, BeforeValidator(_version("", "1.20.5"))]
+TagVersion = Annotated[str, BeforeValidator(_version("v", "v1.6.1"))]
+MetadataKey = Annotated[
+    str,
+    matching(
+        rf"({_LABEL}(\.{_LABEL})*/)?{_LABEL_VALUE}",
+        "a label or annotation key",
+        "Use [prefix/]name, where name is up to 63 letters, digits, '-', '_' and '.'.",
+    ),
+]
+LabelValue = Annotated[
+    str, matching(f"({_LABEL_VALUE})?", "a label value", "Use up to 63 letters, digits, '-', '_' and '.'.")
+]
+Labels = dict[MetadataKey, LabelValue]
+Annotations = dict[MetadataKey, str]

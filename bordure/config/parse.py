@@ -1,0 +1,215 @@
+"""Values -> models. Reading goes on past a mistake, so that one run reports them all."""
+
+import copy
+import dataclasses
+import difflib
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from ..findings import Finding, KeyPath, Place, error
+from ..objects import Json
+from .fields import Mistake, Section
+
+SectionT = TypeVar("SectionT", bound=Section)
+_Path = tuple[str | int, ...]
+
+_EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "tuple_type": "a list, such as [a, b]",
+    "dict_type": "a mapping, such as {key: value}",
+    "model_type": "a mapping, such as {key: value}",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where the values were written."""
+
+    place: Callable[[KeyPath], Place]
+    spelling: Callable[[KeyPath], str | None] = lambda _: None
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsed(Generic[SectionT]):
+    value: SectionT | None
+    """The model without the parts that were wrong; None if nothing could be saved."""
+    findings: tuple[Finding, ...]
+    dropped: tuple[_Path, ...]
+    locate: Callable[[KeyPath], Place]
+    """The place of a path in `value`, whose lists may have lost entries."""
+
+
+def parse(
+    model: type[SectionT], values: Json, source: Source, fallbacks: Mapping[str, Any]
+) -> Parsed[SectionT]:
+    """`fallbacks` stand in for required top-level sections that cannot be read."""
+    draft = _Draft(values)
+    findings: list[Finding] = []
+    while True:
+        try:
+            value: SectionT | None = model.model_validate(draft.values)
+            break
+        except pydantic.ValidationError as refusal:
+            problems = refusal.errors(include_url=False)
+        # A misspelt key is often also a missing one, so those are mended first.
+        unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+        for problem in unknown:
+            findings.append(_mend_key(model, problem["loc"], draft, source))
+        if unknown:
+            continue
+        findings += (_finding(p, draft.written(p["loc"]), source) for p in problems if not draft.is_echo(p))
+        doomed = {draft.existing(problem["loc"]) for problem in problems}
+        absent = {
+            key: copy.deepcopy(item) for key, item in fallbacks.items() if draft.values.get(key) is None
+        }
+        if () in doomed and not absent:
+            value = None
+            break
+        for path in sorted(doomed - {()}, key=_last_first):
+            draft.drop(path)
+        draft.fill(absent)
+    return Parsed(
+        value, tuple(findings), tuple(draft.dropped), lambda path: source.place(draft.written(path))
+    )
+
+
+def _last_first(path: _Path) -> list[tuple[int, str]]:
+    """Deeper and later entries go first, so that the indexes of the others hold."""
+    return [(-key, "") if isinstance(key, int) else (0, key) for key in path] + [(1, "")]
+
+
+class _Draft:
+    """The values while they are being mended, and the way back to what the user wrote."""
+
+    def __init__(self, values: Json) -> None:
+        self.values: Json = _unshared(values)
+        self.dropped: list[_Path] = []
+        self._indexes: dict[_Path, list[int]] = {}
+        self._spellings: dict[_Path, str] = {}
+
+    def written(self, path: KeyPath) -> _Path:
+        written: _Path = ()
+        for key in path:
+            if isinstance(key, int):
+                indexes = self._indexes.get(written, [])
+                written += (indexes[key] if key < len(indexes) else key,)
+            elif key != "[key]":
+                written += (self._spellings.get((*written, key), key),)
+        return written
+
+    def existing(self, path: KeyPath) -> _Path:
+        """The longest start of `path` that leads to a value."""
+        node: Any = self.values
+        for depth, key in enumerate(path):
+            if not (isinstance(node, dict) and key in node) and not (
+                isinstance(node, list) and isinstance(key, int)
+            ):
+                return tuple(path[:depth])
+            node = node[key]
+        return tuple(path)
+
+    def at(self, path: KeyPath) -> Any:
+        node: Any = self.values
+        for key in path:
+            node = node[key]
+        return node
+
+    def is_echo(self, problem: ErrorDetails) -> bool:
+        """Whether the problem only follows from something that was wrong at or beneath it."""
+        written = self.written(problem["loc"])
+        too_short = problem["type"] == "too_short" and bool(problem["input"])
+        return too_short or any(path[: len(written)] == written for path in self.dropped)
+
+    def drop(self, path: _Path) -> None:
+        parent, key = self.at(path[:-1]), path[-1]
+        self.dropped.append(self.written(path))
+        if isinstance(key, int):
+            del self._indexes.setdefault(self.written(path[:-1]), list(range(len(parent))))[key]
+        del parent[key]
+
+    def rename(self, path: _Path, right: str) -> None:
+        parent = self.at(path[:-1])
+        self._spellings[(*self.written(path[:-1]), right)] = str(path[-1])
+        parent[right] = parent.pop(path[-1])
+
+    def fill(self, sections: Json) -> None:
+        self.dropped += ((key,) for key in sections)
+        self.values.update(sections)
+
+
+def _unshared(value: Any) -> Any:
+    """A copy in which what an alias repeated can be mended in each place on its own."""
+    if isinstance(value, Mapping):
+        return {str(key): _unshared(item) for key, item in value.items()}
+    return [_unshared(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def _section_at(model: type[Section], path: KeyPath) -> type[Section]:
+    keys = [key for key in path if isinstance(key, str)]
+    while keys:
+        key = keys.pop(0)
+        annotation = next(f.annotation for name, f in model.model_fields.items() if (f.alias or name) == key)
+        if typing.get_origin(annotation) is dict:
+            keys.pop(0)
+        model = next(_sections_in(annotation))
+    return model
+
+
+def _mend_key(model: type[Section], location: _Path, draft: _Draft, source: Source) -> Finding:
+    key = str(location[-1])
+    parent = draft.existing(location[:-1])
+    keys = _section_at(model, location[:-1]).keys()
+    unused = {name.lower(): name for name in keys if name not in draft.at(parent)}
+    place = source.place(draft.written((*parent, key)))
+    if nearest := difflib.get_close_matches(key.lower(), unused, n=1, cutoff=0.7):
+        draft.rename((*parent, key), unused[nearest[0]])
+        fix = f"Write {unused[nearest[0]]}."
+    else:
+        draft.drop((*parent, key))
+        fix = f"Remove it, or use one of: {', '.join(keys)}." if keys else "Remove it."
+    return error("unknown-key", f"unknown key {key!r}", fix, place)
+
+
+def _finding(problem: ErrorDetails, path: _Path, source: Source) -> Finding:
+    place, kind, value = source.place(path), problem["type"], problem["input"]
+    typed = source.spelling(path) or (str(value).lower() if isinstance(value, bool) else str(value))
+    mistake = problem.get("ctx", {}).get("error")
+    if isinstance(mistake, Mistake):
+        unquoted = f": unquoted, {typed} arrives as the number {value}" if isinstance(value, float) else ""
+        return error(mistake.code, f"{mistake}{unquoted}", mistake.fix, place)
+    if kind == "missing":
+        return error("missing-key", f"{path[-1]} is required", f"Add {path[-1]} (see docs/config.md).", place)
+    if kind == "string_type" and isinstance(value, int | float):
+        return error(
+            "bad-value", f"{typed} is not read as text", f'Put text in quotes, as in "{typed}".', place
+        )
+    if kind == "literal_error":
+        return error(
+            "bad-value", f"{_shown(value)} is not a choice", f"Write {problem['ctx']['expected']}.", place
+        )
+    if kind in _EXPECTED:
+        return error("bad-value", f"{_shown(value)} does not fit here", f"Write {_EXPECTED[kind]}.", place)
+    rule = problem["msg"].replace("Input", "It").replace("Tuple", "The list").replace(" after validation", "")
+    return error("bad-value", f"{_shown(value)} does not fit here", f"{rule}.", place)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "this list"
+    return "an empty value" if value is None else repr(value)

@@ -1,0 +1,171 @@
+"""The sections that describe the cluster, Cilium and the Gateways."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, Field
+
+from ..objects import Json
+from . import fields
+from .fields import Address, Annotations, Labels, Mistake, Name, ObjectName, Port, Section, Text
+
+Sha256 = Annotated[str, fields.matching("[0-9a-f]{64}", "a SHA-256", "Write the 64 digits of `sha256sum`.")]
+FileSuffix = Annotated[
+    str, fields.matching("[a-z_]+", "the end of a file's name", "Write one such as httproutes.")
+]
+
+
+def _api_server(text: str) -> str:
+    if text != "auto":
+        fields.split_host_port(text)
+    return text
+
+
+class Cluster(Section):
+    context: Text
+    """The kubeconfig context. Required, so that a stack never follows the current one."""
+    api_server: Annotated[str, AfterValidator(_api_server)] = "auto"
+    """HOST:PORT at which Cilium reaches the API server; `auto` reads it from kubeadm or kind."""
+    nodes: tuple[Address, ...] = ()
+    """Where clients reach the nodes that serve. By default the gate asks the cluster."""
+
+
+class Cilium(Section):
+    version: fields.BareVersion
+    """1.19 or 1.20. Required, so that upgrading bordure never upgrades the network."""
+    install: bool = True
+    """False where someone else installs it; bordure then checks how it is set up."""
+    adopt: bool = False
+    """Take over a Helm release that this stack did not install."""
+    namespace: Name = "kube-system"
+    """Where Cilium runs."""
+    release_name: Name = "cilium"
+    """The name of its Helm release."""
+    on_destroy: Literal["keep", "remove"] = "keep"
+    """Cilium is the cluster's network, so `destroy` keeps it by default."""
+    envoy: Literal["standalone", "embedded"] = "standalone"
+    """Whether Envoy has a DaemonSet of its own or runs in the agent's pod."""
+    values: Json = Field(default_factory=dict)
+    """Helm values, merged over bordure's as Helm merges (a list replaces); the result is checked."""
+
+
+class GatewayApi(Section):
+    version: fields.TagVersion | None = None
+    """By default, the one that this Cilium needs."""
+    install: bool = True
+    """False where someone else installs the CRDs."""
+    sha256: dict[FileSuffix, Sha256] = Field(default_factory=dict)
+    """For a version that bordure does not pin: each file's checksum, by the end of its name."""
+
+
+class LbIpam(Section):
+    blocks: Annotated[tuple[fields.PoolBlock, ...], Field(min_length=1)]
+    """CIDRs, or ranges such as 192.0.2.100-192.0.2.110."""
+    announce: Literal["l2", "none"] = "l2"
+    """`none` where BGP or a router announces the addresses."""
+    interfaces: tuple[Text, ...] = ()
+    """Regular expressions for the interfaces that answer ARP. By default, all."""
+
+
+class KnownExposure(Section):
+    namespace: Name
+    """The namespace of the workload, Service, Ingress or Gateway."""
+    name: ObjectName
+    """Its name."""
+    port: Port | None = None
+    """By default, every port."""
+    reason: Text
+    """Why it is wanted."""
+
+
+class Exposition(Section):
+    mode: Literal["gateway", "none", "lb-ipam", "hostport"] = "gateway"
+    """`none` makes no Gateway and no route. `lb-ipam` and `hostport` are deprecated aliases of `gateway`."""
+    via: Literal["hostNetwork", "loadBalancer"] | None = None
+    """`hostNetwork` (the nodes' own addresses) by default, and `loadBalancer` once there is a pool."""
+    node_selector: Labels = Field(default_factory=dict)
+    """The nodes that listen (hostNetwork) or announce (L2)."""
+    lb_ipam: LbIpam | None = None
+    """An address pool for this stack's Gateways."""
+    exceptions: tuple[KnownExposure, ...] = ()
+    """Exposure outside the Gateway that is known and wanted."""
+
+    @property
+    def has_gateway(self) -> bool:
+        return self.mode != "none"
+
+    @property
+    def host_network(self) -> bool:
+        return self.via == "hostNetwork" or (self.via is None and self.lb_ipam is None)
+
+    @property
+    def pool(self) -> LbIpam | None:
+        """The pool, where it is in use."""
+        return self.lb_ipam if self.has_gateway and not self.host_network else None
+
+
+class Ports(Section):
+    http: Port = 80
+    """The port of plain HTTP."""
+    https: Port = 443
+    """The port of HTTPS and of TLS passthrough."""
+
+    @pydantic.model_validator(mode="after")
+    def _differ(self) -> Self:
+        if self.http == self.https:
+            raise Mistake(f"http and https are both {self.http}", "Give each a port of its own.")
+        return self
+
+
+class GatewayService(Section):
+    type: Literal["LoadBalancer", "NodePort"] = "LoadBalancer"
+    """The type of the Gateway's Service."""
+    source_ranges: tuple[fields.Cidr, ...] = ()
+    """The clients that may connect. By default, all."""
+    load_balancer_class: fields.MetadataKey | None = None
+    """The load balancer that should serve it."""
+    labels: Labels = Field(default_factory=dict)
+    """Labels of the Service."""
+    annotations: Annotations = Field(default_factory=dict)
+    """Annotations of the Service, as a cloud's load balancer reads them."""
+
+    @property
+    def needs_own_class(self) -> bool:
+        """Cilium takes these from the class, not from the Gateway."""
+        return self.type != "LoadBalancer" or bool(self.source_ranges or self.load_balancer_class)
+
+
+class Gateway(Section):
+    namespace: Name = "gateway"
+    """Its Certificates and Secrets live there too."""
+    class_name: ObjectName = "cilium"
+    """Another controller's class makes a Gateway that this controller serves."""
+    address: Address | None = None
+    """An IP address to pin, or the host name by which clients reach its load balancer."""
+    ports: Ports = Field(default_factory=Ports)
+    """Where it listens."""
+    http: Literal["redirect", "serve", "closed"] = "redirect"
+    """What plain HTTP gets: a 301, the routes (behind a TLS proxy), or no answer."""
+    labels: Labels = Field(default_factory=dict)
+    """Labels of the Gateway."""
+    annotations: Annotations = Field(default_factory=dict)
+    """Annotations of the Gateway."""
+    service: GatewayService = Field(default_factory=GatewayService)
+    """The Service in front of it, with `via: loadBalancer`."""
+
+    @property
+    def is_cilium(self) -> bool:
+        return self.class_name == "cilium"
+
+    @property
+    def pin(self) -> str | None:
+        return self.address if self.address and fields.is_ip(self.address) else None
+
+
+class Gate(Section):
+    from_: Literal["here", "cluster"] = Field("here", alias="from")
+    """`cluster` probes from a pod, where this machine cannot reach the edge."""
+    timeout: Annotated[fields.Integer, fields.whole_number(1, 86400)] = 300
+    """Seconds for which each gate waits."""
+    image: Text | None = None
+    """The probe pod's image, which needs sh, tar, base64 and curl. By default, curl's own."""

@@ -1,0 +1,131 @@
+"""The section that describes cert-manager, the issuers and the shared certificates."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from .. import versions
+from ..objects import Json
+from . import fields
+from .fields import Name, ObjectName, Section, Text
+
+AcmeServer = Annotated[
+    str,
+    fields.matching(
+        r"staging|production|https://\S+", "an ACME server", "Write staging, production or an https:// URL."
+    ),
+]
+Email = Annotated[
+    str, fields.matching(r"[^@\s]+@[^@\s]+", "an email address", "Write one such as ops@example.org.")
+]
+
+
+def _empty_as_mapping(value: Any, *keys: str) -> Any:
+    """`privateCa:` with nothing after it still chooses that kind."""
+    if not isinstance(value, dict):
+        return value
+    return {key: {} if item is None and key in keys else item for key, item in value.items()}
+
+
+class CertManager(Section):
+    install: bool = True
+    """False where someone else installs it."""
+    adopt: bool = False
+    """Take over a Helm release that this stack did not install."""
+    version: fields.TagVersion = versions.CERT_MANAGER
+    """The chart's version."""
+    namespace: Name = "cert-manager"
+    """Where it runs, and keeps the Secrets of ClusterIssuers."""
+    values: Json = Field(default_factory=dict)
+    """Helm values, merged over bordure's."""
+
+
+class PrivateCa(Section):
+    pass
+
+
+class Acme(Section):
+    email: Email | None = None
+    """The contact of the ACME account."""
+    server: AcmeServer
+    """Let's Encrypt's `staging` or `production`, or the URL of a directory."""
+    server_ca_bundle: Text | None = None
+    """A PEM file that verifies the ACME server's own HTTPS, where the system's roots do not."""
+    dns01: Json | None = Field(None, alias="dns01")
+    """A cert-manager DNS-01 solver, as it is. Without it, challenges go through port 80."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return _empty_as_mapping(value, "dns01")
+
+
+class ExistingIssuer(Section):
+    name: ObjectName
+    """Its name."""
+    kind: Text = "ClusterIssuer"
+    """An `Issuer` must be in the Gateway's namespace."""
+    group: ObjectName = "cert-manager.io"
+    """The API group of an external issuer."""
+
+
+class Issuer(Section):
+    private_ca: PrivateCa | None = None
+    """A root that is made in the cluster, and exported as `caCertificate`."""
+    acme: Acme | None = None
+    """Let's Encrypt, or another ACME server."""
+    existing: ExistingIssuer | None = None
+    """An issuer that the cluster already has."""
+    ca_bundle: Text | None = None
+    """A PEM file with the roots that its certificates chain to. By default, the system's."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return _empty_as_mapping(value, "privateCa")
+
+    @pydantic.model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one_of("private_ca", "acme", "existing")
+        self.refuse_together("private_ca", "ca_bundle", fix="Remove caBundle: a private CA is its own root.")
+        return self
+
+    @property
+    def uses_http01(self) -> bool:
+        return self.acme is not None and self.acme.dns01 is None
+
+
+class SharedCertificate(Section):
+    names: Annotated[tuple[fields.Hostname, ...], Field(min_length=1)]
+    """It serves every host that these names cover, whatever the team."""
+    issuer: Name | None = None
+    """By default, `defaultIssuer`."""
+    secret: ObjectName | None = None
+    """A TLS Secret that you put in the Gateway's namespace, in place of an issuer."""
+    ca_bundle: Text | None = None
+    """With `secret`: a PEM file with the roots that it chains to. By default, the system's."""
+
+    @pydantic.model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.refuse_together("secret", "issuer", fix="Keep secret if you bring the certificate, else issuer.")
+        if self.ca_bundle and not self.secret:
+            raise fields.Mistake(
+                "caBundle goes with secret", "Move caBundle to the issuer.", "conflicting-keys"
+            )
+        return self
+
+
+def _default_issuers() -> dict[str, Issuer]:
+    return {"bordure-ca": Issuer.model_validate({"privateCa": {}})}
+
+
+class Tls(Section):
+    cert_manager: CertManager = Field(default_factory=CertManager)
+    """cert-manager itself."""
+    issuers: dict[Name, Issuer] = Field(default_factory=_default_issuers)
+    """By default, one private CA named `bordure-ca`."""
+    default_issuer: Name | None = None
+    """Required with several issuers."""
+    certificates: dict[Name, SharedCertificate] = Field(default_factory=dict)
+    """Certificates that several hosts share, or that you bring."""
+    backup: Text | None = None
+    """The file that `bordure certs save` writes, and from which `up` restores a new cluster."""
