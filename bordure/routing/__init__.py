@@ -1,0 +1,16 @@
+"""From objects to what their controller will accept, and to where a request goes."""
+
+from .explanations import Explanation, Outcome, route_request
+from .requests import Request
+from .verdicts import ListenerVerdict, RouteVerdict, Verdicts, judge
+
+__all__ = [
+    "Explanation",
+    "ListenerVerdict",
+    "Outcome",
+    "Request",
+    "RouteVerdict",
+    "Verdicts",
+    "judge",
+    "route_request",
+]

@@ -1,0 +1,166 @@
+"""What a controller says of a route's parentRef, and on which listeners it serves the route.
+
+The two differ for Cilium, whose status and Envoy configuration come from separate code.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from . import hostnames, regexes
+from .conditions import ACCEPTED, RESOLVED, Condition, false
+from .gateways import Gateway
+from .inventory import SERVICE, SERVICE_IMPORT, Fault, Inventory
+from .listeners import Listener, Owner
+from .routes import HTTP_KINDS, ParentRef, Reference, Route
+
+_REASONS = {
+    Fault.NO_GRANT: "RefNotPermitted",
+    Fault.WRONG_KIND: "InvalidKind",
+    Fault.MISSING: "BackendNotFound",
+    Fault.NO_SUCH_PORT: "BackendNotFound",
+}
+
+
+def backend_faults(route: Route, inventory: Inventory) -> dict[Reference, Fault]:
+    faults = {}
+    for _, reference in route.references():
+        if fault := inventory.fault(route.kind, route.namespace, reference, SERVICE, SERVICE_IMPORT):
+            faults[reference] = fault
+    return faults
+
+
+def describe_fault(reference: Reference, fault: Fault) -> str:
+    name = f"{reference.kind} {reference.key}"
+    return {
+        Fault.NO_GRANT: f"no ReferenceGrant lets it use {name}",
+        Fault.WRONG_KIND: f"backend {name} is not a Service of the core group",
+        Fault.MISSING: f"{name} does not exist",
+        Fault.NO_SUCH_PORT: f"{name} has no port {reference.port}",
+    }[fault]
+
+
+def resolved_refs(faults: dict[Reference, Fault]) -> Condition:
+    if not faults:
+        return RESOLVED
+    reference = min(faults, key=lambda reference: faults[reference].value)
+    return false(_REASONS[faults[reference]], describe_fault(reference, faults[reference]))
+
+
+def specified_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
+    named = owner.named_by(parent)
+    if not named:
+        return _no_such_listener(parent, owner)
+    if any(True for _ in attached_listeners(route, parent, owner, inventory, by_cilium=False)):
+        return ACCEPTED
+    carrying = [listener for listener in named if route.kind in listener.kinds]
+    if not carrying:
+        return _wrong_kind(route, owner)
+    if not any(inventory.admits(listener.namespaces, route.namespace) for listener in carrying):
+        return _not_admitted(route, carrying)
+    return _no_hostname(route, owner)
+
+
+def cilium_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
+    """Cilium's tests are independent: each may be passed by another listener."""
+    if unsupported := unsupported_value(route):
+        return false("UnsupportedValue", unsupported)
+    named = owner.named_by(parent)
+    allows_kind = any(not entry.listed_kinds or route.kind in entry.listed_kinds for entry in named)
+    if route.kind not in owner.carried_kinds or (named and not allows_kind):
+        return _wrong_kind(route, owner)
+    if parent.port is not None and not owner.named_by(parent._replace(section=None)):
+        return _no_such_listener(parent, owner)
+    sharing = owner.sharing(route.hostnames)
+    if not sharing:
+        return _no_hostname(route, owner)
+    if parent.section is not None and parent.section not in owner.by_name:
+        return _no_such_listener(parent, owner)
+    refusing = []
+    for listener in sharing:
+        if listener.is_named_by(parent) and _is_asked(listener, route, owner):
+            if inventory.admits(listener.namespaces, route.namespace):
+                return ACCEPTED
+            refusing.append(listener)
+    # Where no listener was even asked, the route stays Accepted and serves nothing.
+    return _not_admitted(route, refusing) if refusing else ACCEPTED
+
+
+def _is_asked(listener: Listener, route: Route, owner: Owner) -> bool:
+    if listener.hostname == hostnames.ANY:
+        return True
+    return bool(hostnames.shared(route.hostnames, listener.hostname, owner.by_hostname))
+
+
+def unsupported_value(route: Route) -> str | None:
+    for rule in route.rules:
+        for change in rule.header_changes:
+            if change.on_request and not change.on_backend and (change.verb, change.name) == ("set", "Host"):
+                return f"rule {rule.index} sets the header Host"
+        for match in rule.matches:
+            for pattern in match.regexes:
+                if problem := regexes.syntax_error(pattern):
+                    return f"rule {rule.index} has a regular expression outside RE2: {problem}"
+    return None
+
+
+def attached_listeners(
+    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, *, by_cilium: bool
+) -> Iterator[Listener]:
+    """The listeners that count an accepted route in `attachedRoutes`, valid or not."""
+    for listener in owner.sharing(route.hostnames):
+        if listener.is_named_by(parent):
+            kinds = (by_cilium and listener.listed_kinds) or listener.kinds
+            if route.kind in kinds and inventory.admits(listener.namespaces, route.namespace):
+                yield listener
+
+
+def cilium_listeners(
+    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory
+) -> Iterator[Listener]:
+    """The listeners to which Cilium adds a route that any parentRef got accepted on the Gateway.
+
+    It disregards `allowedRoutes.kinds`, takes the port from any parentRef of the route, and treats a
+    passthrough listener as a plain HTTP one too.
+    """
+    for listener in owner.sharing(route.hostnames):
+        if parent.section not in (None, listener.name):
+            continue
+        if route.kind in HTTP_KINDS:
+            fits = listener.protocol in ("HTTP", "HTTPS", "TLS")
+        else:
+            fits = route.kind == f"{listener.protocol}Route"
+        is_named = any(listener.is_named_by(other) for other in route.parents)
+        if fits and is_named and inventory.admits(listener.namespaces, route.namespace):
+            yield listener
+
+
+def served_hostnames(route: Route, listener: Listener, gateway: Gateway) -> Sequence[str]:
+    if listener not in gateway.rivals:
+        return ()
+    if gateway.cilium:
+        return hostnames.shared(route.hostnames, listener.hostname, gateway.rivals[listener])
+    common = hostnames.shared(route.hostnames, listener.hostname)
+    return [name for name in common if not hostnames.rival(name, listener.hostname, gateway.rivals[listener])]
+
+
+def _no_such_listener(parent: ParentRef, owner: Owner) -> Condition:
+    name = f" named {parent.section}" if parent.section is not None else ""
+    port = f" on port {parent.port}" if parent.port is not None else ""
+    return false("NoMatchingParent", f"{owner.manifest} has no listener{name}{port}")
+
+
+def _wrong_kind(route: Route, owner: Owner) -> Condition:
+    return false(
+        "NotAllowedByListeners", f"no listener that it names on {owner.manifest} takes a {route.kind}"
+    )
+
+
+def _not_admitted(route: Route, listeners: Sequence[Listener]) -> Condition:
+    closest = max(
+        listeners, key=lambda entry: (not hostnames.is_wildcard(entry.hostname), len(entry.hostname))
+    )
+    return false("NotAllowedByListeners", f"{closest} admits {closest.namespaces}, not {route.namespace}")
+
+
+def _no_hostname(route: Route, owner: Owner) -> Condition:
+    message = f"no listener of {owner.manifest} that could take it serves {' or '.join(route.hostnames)}"
+    return false("NoMatchingListenerHostname", message)

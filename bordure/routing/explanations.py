@@ -1,0 +1,256 @@
+"""Where a request goes, and why not elsewhere."""
+
+import dataclasses
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..objects import Json
+from . import actions, hostnames
+from .dispatch import Arrival, consulted_hosts, dispatch
+from .listeners import Listener
+from .proxies import Proxy
+from .requests import Request, describe_path, mismatch
+from .routes import Route, Rule
+from .tables import Backend, Entry, Source, rank
+from .verdicts import Verdicts
+
+
+class Outcome(enum.StrEnum):
+    FORWARD = "forward"
+    REDIRECT = "redirect"
+    RESPOND = "respond"
+    UNREACHABLE = "unreachable"
+
+
+class Loser(NamedTuple):
+    route: Route
+    rule: Rule | None
+    """None where the whole route is out."""
+    reason: str
+
+    def as_json(self) -> Json:
+        index = self.rule.index if self.rule else None
+        return {"kind": self.route.kind, "route": self.route.key, "rule": index, "reason": self.reason}
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    outcome: Outcome
+    status: int | None = None
+    """Of a redirect, or of the Gateway's own answer."""
+    reason: str | None = None
+    """Why no backend answers."""
+    location: str | None = None
+    gateway: str | None = None
+    listener: Listener | None = None
+    route: Route | None = None
+    rule: Rule | None = None
+    backends: tuple[Backend, ...] = ()
+    forwarded: tuple[str, str] | None = None
+    """The Host header and the target that the backend receives; None for a connection passed on whole."""
+    lost: tuple[Loser, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def as_json(self) -> Json:
+        return {
+            "outcome": self.outcome.value,
+            "status": self.status,
+            "location": self.location,
+            "gateway": self.gateway,
+            "listener": self.listener.name if self.listener else None,
+            "route": self.route.key if self.route else None,
+            "rule": self.rule.index if self.rule else None,
+            "backends": [backend.as_json() for backend in self.backends],
+            "forwarded": dict(zip(("host", "path"), self.forwarded, strict=True)) if self.forwarded else None,
+            "reason": self.reason,
+            "lost": [loser.as_json() for loser in self.lost],
+            "notes": list(self.notes),
+        }
+
+    def __str__(self) -> str:
+        """What happens, in a phrase."""
+        if self.outcome is Outcome.FORWARD:
+            total = sum(backend.weight for backend in self.backends)
+            shares = [_share(backend, total) for backend in self.backends]
+            return f"goes to {', '.join(shares)}"
+        if self.outcome is Outcome.REDIRECT:
+            return f"gets a {self.status} redirect to {self.location}"
+        answer = f"gets {self.status} from the Gateway" if self.status else "gets no answer"
+        return f"{answer}: {self.reason}"
+
+
+def _share(backend: Backend, total: int) -> str:
+    failure = f", which gets {backend.failure}" if backend.failure else ""
+    return str(backend) if backend.weight == total else f"{backend} ({backend.weight / total:.0%}{failure})"
+
+
+def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) -> Explanation:
+    """Predicts the answer. Finding the `losers` takes a pass over all routes, so bulk callers turn it off."""
+    proxies = [proxy for key, proxy in verdicts.proxies.items() if request.gateway in (None, key)]
+    if not proxies:
+        return Explanation(
+            Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip()
+        )
+    arrivals = [(proxy, dispatch(proxy, request)) for proxy in proxies]
+    proxy, arrival = min(arrivals, key=lambda pair: _distance(pair[0], pair[1], request))
+    explanation = _answer(proxy, arrival, request)
+    notes = list(_notes(arrival, request))
+    for other, elsewhere in arrivals:
+        if other is not proxy and _is_taken(elsewhere):
+            notes.append(f"{other.gateway.manifest} also has a route for it; DNS decides which one is asked.")
+    lost = tuple(dict.fromkeys(_losers(verdicts, proxy, arrival, request))) if losers else ()
+    return dataclasses.replace(explanation, gateway=proxy.gateway.manifest.key, lost=lost, notes=tuple(notes))
+
+
+def _is_taken(arrival: Arrival) -> bool:
+    return bool(arrival.entry or (arrival.door and arrival.door.stream))
+
+
+def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, bool, bool, int]:
+    """Orders Gateways by how likely it is that the host's DNS points at them."""
+    listener = _intended_listener(proxy, request)
+    names = list(hostnames.covering(request.bare_authority.lower()))
+    hostname = listener.hostname if listener else hostnames.ANY
+    return not _is_taken(arrival), not arrival.door, not listener, names.index(hostname)
+
+
+def _intended_listener(proxy: Proxy, request: Request) -> Listener | None:
+    """The one that the request is meant for, whether or not it works."""
+    on_port = {each.hostname: each for each in proxy.gateway.conditions if each.port == request.port}
+    return hostnames.most_specific(on_port, request.bare_authority.lower())
+
+
+def _answer(proxy: Proxy, arrival: Arrival, request: Request) -> Explanation:
+    door = arrival.door
+    if arrival.entry:
+        return _apply(arrival.entry, request)
+    if door and door.stream:
+        entry = Entry(door.stream.rule.matches[0], [door.stream], proxy.gateway.cilium is not None)
+        decided = Explanation(
+            Outcome.FORWARD, listener=door.listener, route=door.stream.route, rule=door.stream.rule
+        )
+        if _is_served(entry.backends()):
+            return dataclasses.replace(decided, backends=entry.backends())
+        return dataclasses.replace(
+            decided, outcome=Outcome.UNREACHABLE, reason=f"{door.stream} has no backend"
+        )
+    listener = _intended_listener(proxy, request)
+    if not door or door.table is None:
+        return Explanation(
+            Outcome.UNREACHABLE, reason=_why_closed(proxy, listener, request), listener=listener
+        )
+    if arrival.is_misdirected:
+        return Explanation(
+            Outcome.RESPOND, 421, "its Host belongs to another listener", listener=door.listener
+        )
+    return Explanation(Outcome.RESPOND, 404, "no rule matches it", listener=listener or door.listener)
+
+
+def _why_closed(proxy: Proxy, listener: Listener | None, request: Request) -> str:
+    gateway = proxy.gateway
+    if gateway.refusal:
+        return f"{gateway.manifest} is not accepted: {gateway.refusal}"
+    if listener and listener not in gateway.valid:
+        problem = next(each.message for each in gateway.conditions[listener].values() if each.message)
+        return f"{listener} is not valid: {problem}"
+    if not gateway.serving:
+        return f"{gateway.manifest} has no valid listener of its own"
+    if listener and listener.protocol in ("TLS", "TCP"):
+        return f"no route with a working backend takes it on {listener}"
+    return f"no listener takes {request.scheme} for {request.host} on port {request.port}"
+
+
+def _is_served(backends: tuple[Backend, ...]) -> bool:
+    return any(backend.weight > 0 and not backend.failure for backend in backends)
+
+
+def _apply(entry: Entry, request: Request) -> Explanation:
+    source = entry.source
+    on_port = [
+        each.placement.listener for each in entry.acting if each.placement.listener.port == request.port
+    ]
+    listener = on_port[0] if on_port else source.placement.listener
+    decided = Explanation(Outcome.RESPOND, listener=listener, route=source.route, rule=source.rule)
+    if redirect := source.rule.redirect:
+        location = actions.location(entry, redirect, request)
+        return dataclasses.replace(
+            decided, outcome=Outcome.REDIRECT, status=redirect.status, location=location
+        )
+    backends = entry.backends()
+    if source.rule.cors_origins is not None and request.is_preflight and backends:
+        return dataclasses.replace(decided, status=200, reason="the CORS filter answers preflights itself")
+    if not _is_served(backends):
+        status = next((backend.failure for backend in backends if backend.weight), None) or 500
+        return dataclasses.replace(decided, status=status, reason=f"{source} has no working backend")
+    forwarded = actions.rewritten(entry, request)
+    return dataclasses.replace(decided, outcome=Outcome.FORWARD, backends=backends, forwarded=forwarded)
+
+
+def _notes(arrival: Arrival, request: Request) -> Iterator[str]:
+    if entry := arrival.entry:
+        others = {each.rule: each for each in entry.acting if each.rule is not entry.source.rule}
+        for source in others.values():
+            yield f"Cilium adds the backends of {source}, which has the same match."
+        if all(source.placement.listener.port != request.port for source in entry.acting):
+            yield "The route is attached on another port, whose route table Cilium shares with this one."
+
+
+def _losers(verdicts: Verdicts, proxy: Proxy, arrival: Arrival, request: Request) -> Iterator[Loser]:
+    """Every rule, or whole route, that names the request's host and does not get the request."""
+    name = request.bare_authority.lower()
+    table = (arrival.door and arrival.door.table) or {}
+    consulted = list(consulted_hosts(table, request, by_cilium=proxy.gateway.cilium is not None))
+    acting = arrival.entry.acting if arrival.entry else ()
+    reasons: dict[Rule, Loser] = {}
+    seen = {arrival.door.stream.route} if arrival.door and arrival.door.stream else set()
+    for host in (table[hostname] for hostname in hostnames.covering(name) if hostname in table):
+        for entry in host.entries:
+            missed = mismatch(entry, request)
+            if host in consulted:
+                reason = missed or _why_outranked(entry, arrival.entry)
+            else:
+                reason = missed or _why_not_consulted(host.hostname, request)
+            for source in entry.sources:
+                seen.add(source.route)
+                if not source.rule.is_marker and (source.rule not in reasons or not missed):
+                    reasons[source.rule] = Loser(source.route, source.rule, reason)
+    winners = {source.rule for source in acting}
+    yield from (loser for rule, loser in reasons.items() if rule not in winners)
+    yield from _absent_routes(verdicts, proxy, name, seen)
+
+
+def _absent_routes(verdicts: Verdicts, proxy: Proxy, name: str, seen: set[Route]) -> Iterator[Loser]:
+    for verdict in verdicts.routes:
+        route = verdict.route
+        if route in seen or verdict.gateway not in (None, proxy.gateway):
+            continue
+        if any(hostnames.covers(hostname, name) for hostname in route.hostnames):
+            refusal = f"is not accepted: {verdict.conditions['Accepted'].message}"
+            yield Loser(route, None, "is not served on this listener" if verdict.is_accepted else refusal)
+
+
+def _why_not_consulted(hostname: str, request: Request) -> str:
+    if request.authority != request.bare_authority and hostname != hostnames.ANY:
+        return f"is for {hostname}, which Cilium does not match to a Host header with a port"
+    return f"is for {hostname}, and Cilium tries only the routes of the most specific hostname"
+
+
+def _why_outranked(entry: Entry, winner: Entry | None) -> str:
+    if winner is None:
+        return "is on another listener than the one that the Host header names"
+    ours, theirs = rank(entry.match), rank(winner.match)
+    if ours < theirs:
+        return "matches, but the winner's hostname is more specific"
+    path = f"{describe_path(winner.match)} comes before {describe_path(entry.match)}"
+    merits = (path, path, "the winner names the method", "the winner matches more headers")
+    for index, merit in enumerate((*merits, "the winner matches more query parameters")):
+        if ours[index] != theirs[index]:
+            return f"matches, but {merit}"
+    return f"matches as well, but {_tie_break(entry.sources[-1], winner.source)}"
+
+
+def _tie_break(loser: Source, winner: Source) -> str:
+    if loser.route is winner.route:
+        return "the winner comes first in the route"
+    return "the winner's route comes first, by hostname, age and then name"

@@ -1,0 +1,56 @@
+"""Hostnames as sets of names: `a.x` is one name, `*.x` every name below `x`, and ANY every name."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+ANY = "*"
+
+
+def is_wildcard(hostname: str) -> bool:
+    return hostname.startswith("*")
+
+
+def covers(wide: str, narrow: str) -> bool:
+    return wide == narrow or (is_wildcard(wide) and narrow.endswith(wide[1:]))
+
+
+def overlap(first: str, second: str) -> bool:
+    return covers(first, second) or covers(second, first)
+
+
+def covering(hostname: str) -> Iterator[str]:
+    """Every hostname that covers this one, from itself to ANY."""
+    if hostname != ANY:
+        yield hostname
+        rest = hostname.removeprefix("*.")
+        while rest := rest.partition(".")[2]:
+            yield f"*.{rest}"
+    yield ANY
+
+
+def most_specific(by_hostname: Mapping[str, T], name: str) -> T | None:
+    return next((by_hostname[hostname] for hostname in covering(name) if hostname in by_hostname), None)
+
+
+def shared(route_hostnames: Sequence[str], listener: str, rivals: Container[str] = ()) -> list[str]:
+    """The hostnames that a route has in common with a listener, less those that a rival listener takes."""
+    if not route_hostnames:
+        return [listener]
+    common = []
+    for hostname in route_hostnames:
+        if hostname == listener or (not is_wildcard(listener) and covers(hostname, listener)):
+            common.append(listener)
+        elif overlap(hostname, listener) and rival(hostname, listener, rivals) is None:
+            common.append(hostname if covers(listener, hostname) else listener)
+    return common
+
+
+def rival(hostname: str, listener: str, rivals: Container[str]) -> str | None:
+    """The rival that takes `hostname` from `listener`: one of that very name, or a longer wildcard."""
+    for candidate in covering(hostname):
+        is_closer = candidate == hostname or len(candidate) > len(listener)
+        if is_closer and candidate != listener and candidate in rivals:
+            return candidate
+    return None

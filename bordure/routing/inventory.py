@@ -1,0 +1,148 @@
+"""What the input says exists, and what has to be assumed because files are rarely the whole cluster."""
+
+import collections
+import contextlib
+import enum
+from collections.abc import Iterable
+
+from ..objects import CILIUM_CONTROLLER, GATEWAY_GROUP, NAMESPACE_LABEL, Json, Manifest
+from .fields import Malformed, mappings, optional, required, section
+from .routes import Reference
+from .selectors import Namespaces
+
+SERVICE = ("", "Service")
+SERVICE_IMPORT = ("multicluster.x-k8s.io", "ServiceImport")
+SECRET = ("", "Secret")
+CONFIG_MAP = ("", "ConfigMap")
+
+_ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
+_NAMES_SHOWN = 5
+
+
+class Fault(enum.Enum):
+    """What can be wrong with a reference, in the order in which Cilium looks."""
+
+    NO_GRANT = enum.auto()
+    WRONG_KIND = enum.auto()
+    MISSING = enum.auto()
+    NO_SUCH_PORT = enum.auto()
+
+
+class Inventory:
+    """Answers questions about the objects, and keeps a record of each answer that was a guess."""
+
+    def __init__(self, objects: Iterable[Manifest], *, complete: bool) -> None:
+        self.complete = complete
+        self._objects: dict[tuple[str, str], dict[str, Manifest]] = collections.defaultdict(dict)
+        self._listed: set[tuple[str, str, str]] = set()
+        self._promised_secrets: set[str] = set()
+        self._grants: set[tuple[str | None, ...]] = set()
+        self._ports: dict[str, dict[int, str | None]] = {}
+        self._assumed: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        for manifest in objects:
+            self._objects[manifest.group, manifest.kind][manifest.key] = manifest
+            with contextlib.suppress(Malformed):
+                self._learn(manifest)
+
+    def _learn(self, manifest: Manifest) -> None:
+        kind, spec = (manifest.group, manifest.kind), section(manifest.body, "spec")
+        # A stack plans a Service for a nodePort, which says nothing of the application's own.
+        labels = section(manifest.body, "metadata", "labels")
+        if labels.get("app.kubernetes.io/managed-by") != "bordure":
+            self._listed.add((*kind, manifest.namespace))
+        if kind == SERVICE:
+            ports = mappings(spec, "ports")
+            protocols = {required(port, "port", int): optional(port, "appProtocol", str) for port in ports}
+            self._ports[manifest.key] = protocols
+        elif kind == (GATEWAY_GROUP, "ReferenceGrant"):
+            for source in mappings(spec, "from"):
+                self._learn_grant(manifest.namespace, source, mappings(spec, "to"))
+        elif not self.complete:
+            self._promised_secrets.update(f"{manifest.namespace}/{name}" for name in _secrets_made(manifest))
+
+    def _learn_grant(self, namespace: str, source: Json, targets: list[Json]) -> None:
+        if source.get("group") == GATEWAY_GROUP:
+            origin = required(source, "kind", str), required(source, "namespace", str)
+            for target in targets:
+                kind = required(target, "group", str), required(target, "kind", str)
+                self._grants.add((*origin, *kind, namespace, optional(target, "name", str)))
+
+    def declared(self, group: str, kind: str) -> dict[str, Manifest]:
+        """By key. Of two declarations of one object the last counts, as for `kubectl apply`."""
+        return self._objects[group, kind]
+
+    def ports(self, service: str) -> dict[int, str | None] | None:
+        """Each port of a declared Service, with its appProtocol."""
+        return self._ports.get(service)
+
+    def lacks_parent(self, kind: str, key: str) -> bool:
+        """Whether a Gateway or ListenerSet is known to be missing: the input declares others of its kind."""
+        declared = self.declared(GATEWAY_GROUP, kind)
+        return key not in declared and (self.complete or bool(declared))
+
+    def is_ciliums(self, class_name: str) -> bool:
+        if gateway_class := self.declared(GATEWAY_GROUP, "GatewayClass").get(class_name):
+            spec = gateway_class.body.get("spec")
+            return isinstance(spec, dict) and spec.get("controllerName") == CILIUM_CONTROLLER
+        if class_name != "cilium":
+            self.assume("These classes are not Cilium's, and follow the specification", class_name)
+        return class_name == "cilium"
+
+    def admits(self, allowed: Namespaces, namespace: str) -> bool:
+        if allowed.mode != "Selector":
+            return allowed.mode == "All" or (allowed.mode == "Same" and namespace == allowed.home)
+        declared = self.declared("", "Namespace").get(namespace)
+        written = declared.body["metadata"].get("labels") if declared else None
+        labels = {**(written if isinstance(written, dict) else {}), NAMESPACE_LABEL: namespace}
+        unmet = [need.label for need in allowed.requirements if not need.holds(labels)]
+        if unmet and not (declared or self.complete or NAMESPACE_LABEL in unmet):
+            self.assume("These namespaces carry the labels that listeners select", namespace)
+            return True
+        return not unmet
+
+    def fault(self, kind: str, namespace: str, to: Reference, *wanted: tuple[str, str]) -> Fault | None:
+        """What is wrong with a reference from an object of that kind and namespace, if anything."""
+        target = (to.group, to.kind)
+        grant = (kind, namespace, *target, to.namespace)
+        if to.namespace != namespace and self._grants.isdisjoint([(*grant, None), (*grant, to.name)]):
+            return Fault.NO_GRANT
+        if target not in wanted:
+            return Fault.WRONG_KIND
+        if to.key in self._objects[target]:
+            ports = self._ports.get(to.key) if target == SERVICE else None
+            return Fault.NO_SUCH_PORT if ports is not None and to.port not in ports else None
+        if target == SECRET and to.key in self._promised_secrets:
+            return None
+        if self.complete or (*target, to.namespace) in self._listed:
+            return Fault.MISSING
+        self.assume(f"These {to.kind}s exist", to.key)
+        return None
+
+    def assume(self, claim: str, name: str) -> None:
+        self._assumed[claim][name] = None
+
+    def assumptions(self) -> tuple[str, ...]:
+        sentences = []
+        for claim, names in sorted(self._assumed.items()):
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            sentences.append(f"{claim}: {', '.join(sorted(names)[:_NAMES_SHOWN])}{more}.")
+        return tuple(sentences)
+
+
+def _secrets_made(manifest: Manifest) -> list[str]:
+    """The Secrets that a controller will make from this object."""
+    spec = section(manifest.body, "spec")
+    match manifest.group, manifest.kind:
+        case "cert-manager.io", "Certificate":
+            return [required(spec, "secretName", str)]
+        case "external-secrets.io", "ExternalSecret":
+            return [optional(section(spec, "target"), "name", str) or manifest.name]
+        case "bitnami.com", "SealedSecret":
+            return [manifest.name]
+    annotations = section(manifest.body, "metadata", "annotations")
+    names: list[str] = []
+    if manifest.group == GATEWAY_GROUP and any(key in annotations for key in _ISSUER_ANNOTATIONS):
+        for listener in mappings(spec, "listeners"):
+            references = mappings(section(listener, "tls"), "certificateRefs")
+            names.extend(required(reference, "name", str) for reference in references)
+    return names

@@ -1,0 +1,34 @@
+"""Regular expressions as Envoy runs them: RE2, against the whole text."""
+
+import functools
+from typing import Any
+
+MAX_PROGRAM_SIZE = 100
+"""Envoy's `re2.max_program_size.error_level`, which Cilium leaves at its default."""
+
+
+@functools.cache
+def _compile(pattern: str) -> Any:
+    """The compiled pattern, or the reason why there is none."""
+    import re2  # Most inputs hold no regular expression.
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as problem:
+        return problem.args[0].decode(errors="replace")
+
+
+def syntax_error(pattern: str) -> str | None:
+    compiled = _compile(pattern)
+    return compiled if isinstance(compiled, str) else None
+
+
+def program_size(pattern: str) -> int:
+    """Zero for a pattern that does not compile."""
+    return 0 if syntax_error(pattern) else int(_compile(pattern).programsize)
+
+
+def matches(pattern: str, text: str) -> bool:
+    return not syntax_error(pattern) and _compile(pattern).fullmatch(text) is not None

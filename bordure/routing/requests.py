@@ -1,0 +1,130 @@
+"""A request, and whether a match takes it."""
+
+import dataclasses
+import functools
+import urllib.parse
+
+from . import regexes
+from .routes import ROOT, Compare, Match, Pattern
+from .tables import Entry, path_prefix
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    scheme: str
+    host: str
+    """The URL's host, which is also the server name for TLS."""
+    port: int
+    target: str = "/"
+    """The path and the query."""
+    method: str = "GET"
+    headers: tuple[tuple[str, str], ...] = ()
+    gateway: str | None = None
+    """`namespace/name`; by default, the Gateway that serves the host best."""
+
+    @classmethod
+    def from_url(
+        cls,
+        url: str,
+        method: str = "GET",
+        headers: tuple[tuple[str, str], ...] = (),
+        gateway: str | None = None,
+    ) -> "Request":
+        """Raises ValueError, saying what is wrong with the URL."""
+        parts = urllib.parse.urlsplit(url)
+        if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
+            raise ValueError("it must start with http:// or https://, and name a host")
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        host = parts.hostname.encode("idna").decode()
+        return cls(
+            parts.scheme, host, parts.port or DEFAULT_PORTS[parts.scheme], target, method, headers, gateway
+        )
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self._url_authority}{self.target}"
+
+    @property
+    def _url_authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def authority(self) -> str:
+        """The Host header, which may carry a port."""
+        return self.received_headers["host"]
+
+    @property
+    def bare_authority(self) -> str:
+        name, colon, port = self.authority.rpartition(":")
+        return name if colon and port.isdigit() else self.authority
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @functools.cached_property
+    def received_headers(self) -> dict[str, str]:
+        """As a proxy at the edge matches them: repeats joined, and X-Forwarded-Proto its own."""
+        headers: dict[str, str] = {}
+        for written, value in self.headers:
+            name = written.lower()
+            headers[name] = f"{headers[name]},{value}" if name in headers else value
+        return {"host": self._url_authority, **headers, "x-forwarded-proto": self.scheme}
+
+    @property
+    def query(self) -> dict[str, str]:
+        """The first value of each parameter, not decoded."""
+        pairs = [pair.partition("=") for pair in self.target.partition("?")[2].split("&")]
+        return {name: value for name, _, value in reversed(pairs)}
+
+    @property
+    def is_preflight(self) -> bool:
+        headers = self.received_headers
+        return self.method == "OPTIONS" and all(map(headers.get, ("origin", "access-control-request-method")))
+
+
+def mismatch(entry: Entry, request: Request) -> str | None:
+    """Why the entry does not take the request; None if it does."""
+    match = entry.match
+    if not _takes_path(match, request.path):
+        return f"needs {describe_path(match)}"
+    if match.method not in (None, request.method):
+        return f"needs the method {match.method}"
+    for name, pattern in match.headers:
+        if not _takes(pattern, request.received_headers.get(name.lower())):
+            return f"needs the header {_describe(name, pattern)}"
+    for name, pattern in match.query:
+        if not _takes(pattern, request.query.get(name)):
+            return f"needs the query parameter {_describe(name, pattern)}"
+    if entry.skipped_scheme == request.scheme:
+        return f"redirects to {request.scheme}, which Cilium skips for a request with that scheme"
+    return None
+
+
+def describe_path(match: Match) -> str:
+    compare, value = match.path or ROOT
+    wording = {
+        Compare.EXACT: "the path",
+        Compare.PREFIX: "a path under",
+        Compare.REGEX: "a path that matches",
+    }
+    return f"{wording[compare]} {value}"
+
+
+def _takes_path(match: Match, path: str) -> bool:
+    if match.path and match.path.compare is not Compare.PREFIX:
+        return _takes(match.path, path)
+    return f"{path}/".startswith(f"{path_prefix(match)}/")
+
+
+def _takes(pattern: Pattern, text: str | None) -> bool:
+    if text is None:
+        return False
+    return regexes.matches(pattern.value, text) if pattern.compare is Compare.REGEX else text == pattern.value
+
+
+def _describe(name: str, pattern: Pattern) -> str:
+    return f"{name} to {'match' if pattern.compare is Compare.REGEX else 'be'} {pattern.value}"

@@ -1,0 +1,298 @@
+"""Routes of every kind, read into one shape with the API server's defaults filled in."""
+
+import dataclasses
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..findings import Place
+from ..objects import GATEWAY_GROUP, Json, Manifest
+from .fields import Malformed, default, mappings, optional, required, section, texts
+
+GATE_HEADER = "x-bordure-gate"
+HTTP_KINDS = ("HTTPRoute", "GRPCRoute")
+Path = tuple[str | int, ...]
+
+
+class Compare(enum.StrEnum):
+    EXACT = "Exact"
+    PREFIX = "PathPrefix"
+    REGEX = "RegularExpression"
+
+
+class Pattern(NamedTuple):
+    compare: Compare
+    value: str
+
+
+class Match(NamedTuple):
+    """Two matches are equal when they are written alike, whatever the order of their headers."""
+
+    path: Pattern | None = None
+    method: str | None = None
+    headers: tuple[tuple[str, Pattern], ...] = ()
+    query: tuple[tuple[str, Pattern], ...] = ()
+
+    @property
+    def regexes(self) -> list[str]:
+        patterns = [self.path, *(pattern for _, pattern in self.headers + self.query)]
+        return [pattern.value for pattern in patterns if pattern and pattern.compare is Compare.REGEX]
+
+
+ROOT = Pattern(Compare.PREFIX, "/")
+
+
+class ParentRef(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    section: str | None
+    port: int | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def owner(self) -> tuple[str, str] | None:
+        """Kind and key of the Gateway or ListenerSet; None for any other parent, such as a mesh's Service."""
+        has_listeners = self.group == GATEWAY_GROUP and self.kind in ("Gateway", "ListenerSet")
+        return (self.kind, self.key) if has_listeners else None
+
+
+class Reference(NamedTuple):
+    """To a backend, a Secret or a CA."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    port: int | None
+    weight: int
+    at: Path
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class PathChange(NamedTuple):
+    is_prefix: bool
+    value: str
+
+
+class Redirect(NamedTuple):
+    status: int
+    scheme: str | None
+    hostname: str | None
+    port: int | None
+    path: PathChange | None
+
+
+class Rewrite(NamedTuple):
+    hostname: str | None
+    path: PathChange | None
+
+
+class HeaderChange(NamedTuple):
+    on_request: bool
+    on_backend: bool
+    """Written on one backendRef, not on the rule."""
+    verb: str
+    name: str
+    value: str
+    at: Path
+
+
+class Filter(NamedTuple):
+    type: str
+    on_backend: bool
+    at: Path
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Rule:
+    index: int
+    body: Json
+    matches: tuple[Match, ...]
+    backends: tuple[Reference, ...]
+    is_marker: bool = False
+    """The rule that a stack adds for its gate."""
+    filters: tuple[Filter, ...] = ()
+    header_changes: tuple[HeaderChange, ...] = ()
+    helpers: tuple[Reference, ...] = ()
+    """The backends of mirror and authorisation filters."""
+    redirect: Redirect | None = None
+    rewrite: Rewrite | None = None
+    cors_origins: tuple[str, ...] | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Route:
+    manifest: Manifest
+    kind: str
+    namespace: str
+    key: str
+    parents: tuple[ParentRef, ...]
+    hostnames: tuple[str, ...]
+    rules: tuple[Rule, ...]
+
+    def references(self) -> Iterator[tuple[Rule, Reference]]:
+        for rule in self.rules:
+            for reference in rule.backends + rule.helpers:
+                yield rule, reference
+
+    def place(self, rule: Rule, *path: str | int) -> Place:
+        return self.manifest.place("spec", "rules", rule.index, *path)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"
+
+
+def read_route(manifest: Manifest) -> Route:
+    """Raises Malformed."""
+    kind, namespace, spec = manifest.kind, manifest.namespace, section(manifest.body, "spec")
+    rules: list[Json] = [{}] if kind == "HTTPRoute" and spec.get("rules") is None else mappings(spec, "rules")
+    return Route(
+        manifest,
+        kind,
+        namespace,
+        manifest.key,
+        tuple(read_parent(parent, namespace) for parent in mappings(spec, "parentRefs")),
+        texts(spec, "hostnames"),
+        tuple(_rule(kind, namespace, index, body) for index, body in enumerate(rules)),
+    )
+
+
+def read_parent(body: Json, namespace: str) -> ParentRef:
+    return ParentRef(
+        default(body, "group", GATEWAY_GROUP),
+        default(body, "kind", "Gateway"),
+        default(body, "namespace", namespace),
+        required(body, "name", str),
+        optional(body, "sectionName", str),
+        optional(body, "port", int),
+    )
+
+
+def read_reference(body: Json, kind: str, namespace: str, at: Path) -> Reference:
+    return Reference(
+        default(body, "group", ""),
+        default(body, "kind", kind),
+        default(body, "namespace", namespace),
+        required(body, "name", str),
+        optional(body, "port", int),
+        default(body, "weight", 1),
+        at,
+    )
+
+
+def _rule(kind: str, namespace: str, index: int, body: Json) -> Rule:
+    backends = []
+    filters = [(entry, ("filters", number)) for number, entry in enumerate(mappings(body, "filters"))]
+    nested: list[tuple[Json, Path]] = []
+    for position, backend in enumerate(mappings(body, "backendRefs")):
+        backends.append(read_reference(backend, "Service", namespace, ("backendRefs", position)))
+        for number, entry in enumerate(mappings(backend, "filters")):
+            nested.append((entry, ("backendRefs", position, "filters", number)))
+    matches = _matches(kind, body)
+    is_marker = all(GATE_HEADER in dict(match.headers) for match in matches)
+    rule = Rule(index, body, matches, tuple(backends), is_marker)
+    for entry, at in (*filters, *nested):
+        rule = _with_filter(rule, entry, namespace, at)
+    return rule
+
+
+def _with_filter(rule: Rule, body: Json, namespace: str, at: Path) -> Rule:
+    entry = Filter(required(body, "type", str), at[0] == "backendRefs", at)
+    rule = dataclasses.replace(rule, filters=(*rule.filters, entry))
+    key = {"URLRewrite": "urlRewrite", "CORS": "cors"}.get(
+        entry.type, entry.type[:1].lower() + entry.type[1:]
+    )
+    settings = section(body, key)
+    if entry.type.endswith("HeaderModifier"):
+        changes = _header_changes(entry, settings, (*at, key))
+        return dataclasses.replace(rule, header_changes=(*rule.header_changes, *changes))
+    if entry.on_backend:
+        return rule
+    if entry.type in ("RequestMirror", "ExternalAuth"):
+        helper = read_reference(
+            section(settings, "backendRef"), "Service", namespace, (*at, key, "backendRef")
+        )
+        return dataclasses.replace(rule, helpers=(*rule.helpers, helper))
+    if entry.type == "CORS":
+        return dataclasses.replace(rule, cors_origins=texts(settings, "allowOrigins"))
+    hostname, path = optional(settings, "hostname", str), _path_change(section(settings, "path"))
+    if entry.type == "URLRewrite":
+        return dataclasses.replace(rule, rewrite=Rewrite(hostname, path))
+    if entry.type == "RequestRedirect":
+        scheme, port = optional(settings, "scheme", str), optional(settings, "port", int)
+        redirect = Redirect(default(settings, "statusCode", 302), scheme, hostname, port, path)
+        return dataclasses.replace(rule, redirect=redirect)
+    return rule
+
+
+def _header_changes(entry: Filter, settings: Json, at: Path) -> Iterator[HeaderChange]:
+    on_request = entry.type.startswith("Request")
+    for verb in ("set", "add"):
+        for index, header in enumerate(mappings(settings, verb)):
+            name, value = required(header, "name", str), required(header, "value", str)
+            yield HeaderChange(on_request, entry.on_backend, verb, name, value, (*at, verb, index))
+    for index, name in enumerate(texts(settings, "remove")):
+        yield HeaderChange(on_request, entry.on_backend, "remove", name, "", (*at, "remove", index))
+
+
+def _path_change(body: Json) -> PathChange | None:
+    if not body:
+        return None
+    is_prefix = body.get("type") == "ReplacePrefixMatch"
+    return PathChange(
+        is_prefix, required(body, "replacePrefixMatch" if is_prefix else "replaceFullPath", str)
+    )
+
+
+def _matches(kind: str, rule: Json) -> tuple[Match, ...]:
+    if kind == "HTTPRoute" and rule.get("matches") is None:
+        return (Match(ROOT),)
+    read = _grpc_match if kind == "GRPCRoute" else _http_match
+    return tuple(read(match) for match in mappings(rule, "matches")) or (Match(),)
+
+
+def _http_match(body: Json) -> Match:
+    path = section(body, "path")
+    return Match(
+        Pattern(_compare(path, Compare.PREFIX), default(path, "value", "/")),
+        optional(body, "method", str),
+        _named_patterns(body, "headers"),
+        _named_patterns(body, "queryParams"),
+    )
+
+
+def _grpc_match(body: Json) -> Match:
+    """A call is a request for the path /SERVICE/METHOD."""
+    call = section(body, "method")
+    compare = _compare(call, Compare.EXACT)
+    service, method = optional(call, "service", str), optional(call, "method", str)
+    if service is None and method is None:
+        path = None
+    elif compare is Compare.REGEX or service is None:
+        path = Pattern(Compare.REGEX, f"/{service or '.+'}/{method or '.+'}")
+    else:
+        path = Pattern(Compare.EXACT if method else Compare.PREFIX, f"/{service}/{method or ''}")
+    return Match(path, headers=_named_patterns(body, "headers"))
+
+
+def _named_patterns(match: Json, key: str) -> tuple[tuple[str, Pattern], ...]:
+    patterns = []
+    for entry in mappings(match, key):
+        pattern = Pattern(_compare(entry, Compare.EXACT), required(entry, "value", str))
+        patterns.append((required(entry, "name", str), pattern))
+    return tuple(sorted(patterns))
+
+
+def _compare(body: Json, fallback: Compare) -> Compare:
+    try:
+        return Compare(default(body, "type", fallback.value))
+    except ValueError:
+        raise Malformed("type") from None
