@@ -5,11 +5,12 @@ and its constructor follows YAML 1.1, which neither kubectl nor Pulumi does exac
 """
 
 import dataclasses
+import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import yaml
 
@@ -22,6 +23,8 @@ MAX_VALUES = 4_000_000
 MAX_ALIASED_VALUES = 500_000
 """Keys and values that one file's aliases stand for. Long text counts once for each 64 characters."""
 
+_TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
+_MAX_DUPLICATES = 20
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEMPLATE = re.compile(r"^[^#\n]*?(\{\{|\{%)", re.MULTILINE)
@@ -51,42 +54,46 @@ KUBECTL = Dialect(_WORDS | _spellings("y yes on", True) | _spellings("n no off",
 """Helm reads values in the same way."""
 
 
+class _Mark(NamedTuple):
+    line: int
+    spelling: str | None
+
+
+_Marks = dict[int, dict[str | int, _Mark]]
+"""By the id of a mapping or a list, then by key."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Document:
     data: Any
     file: str
-    first_line: int
-    duplicates: list[Finding]
+    first_line: int = 1
+    duplicates: tuple[Finding, ...] = ()
     """A warning for each key that was given again. `data` holds the last value."""
-    _marks: dict[int, dict[str | int, int | tuple[int, str]]]
-    """By the id of a mapping or list: each key's line, with its spelling if the value is a number or word."""
+    _reread: Callable[[], tuple[Any, _Marks]] = lambda: (None, {})
 
     def line(self, path: KeyPath) -> int:
         """The line of the deepest key of `path` that exists."""
         marks = list(self._marks_along(path))
-        mark = marks[-1] if marks else self.first_line
-        return mark if isinstance(mark, int) else mark[0]
+        return marks[-1].line if marks else self.first_line
 
     def spelling(self, path: KeyPath) -> str | None:
         """The scalar at `path` as it was typed, without quotes."""
         marks = list(self._marks_along(path))
-        if not marks or len(marks) < len(path):
-            return None
-        if isinstance(marks[-1], tuple):
-            return marks[-1][1]
-        value = self.data
-        for key in path:
-            value = value[key]
-        return value if isinstance(value, str) else None
+        return marks[-1].spelling if marks and len(marks) == len(path) else None
 
-    def _marks_along(self, path: KeyPath) -> Iterator[int | tuple[int, str]]:
-        value = self.data
+    @functools.cached_property
+    def _marked(self) -> tuple[Any, _Marks]:
+        """Most documents get no finding, so lines come from a second reading."""
+        return self._reread()
+
+    def _marks_along(self, path: KeyPath) -> Iterator[_Mark]:
+        value, marks = self._marked
         for key in path:
-            marks = self._marks.get(id(value), {}) if isinstance(value, dict | list) else {}
-            if key not in marks:
+            if not isinstance(value, dict | list) or key not in marks[id(value)]:
                 return
-            yield marks[key]
-            value = value[key]
+            yield marks[id(value)][key]
+            value = value[key]  # type: ignore[index]
 
 
 def read_text(source: Path | BinaryIO, file: str) -> str:
@@ -118,6 +125,8 @@ def parse(text: str, file: str, dialect: Dialect) -> list[Document]:
         try:
             documents += builder.documents(part, lines_before)
         except yaml.YAMLError as problem:
+            if "nesting depth" in str(problem):  # libyaml's own limit, which it meets in looking ahead.
+                raise _too_large(_TOO_DEEP, Place(file)) from problem
             raise CannotTell(_syntax_error(problem, part, file, lines_before)) from problem
     return [document for document in documents if document.data is not None]
 
@@ -154,30 +163,39 @@ def _number(text: str) -> int | float | str:
     return text
 
 
+def _read_with_marks(text: str, span: slice, lines_before: int, dialect: Dialect) -> tuple[Any, _Marks]:
+    marks: _Marks = {}
+    return next(_Builder("", dialect, marks).documents(text[span], lines_before)).data, marks
+
+
 class _Builder:
     """Holds what one file has used of its limits."""
 
-    def __init__(self, file: str, dialect: Dialect) -> None:
+    def __init__(self, file: str, dialect: Dialect, marks: _Marks | None = None) -> None:
         self._file = file
         self._dialect = dialect
+        self._marks = marks
         self._values = 0
         self._aliased = 0
         self._plain: dict[str, Any] = dict(dialect.words)
-        self._marks: dict[int, dict[str | int, int | tuple[int, str]]] = {}
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._duplicates: list[Finding] = []
         self._deepest = 0
         self._first_line = 1
 
     def documents(self, text: str, lines_before: int) -> Iterator[Document]:
-        self._next = yaml.CBaseLoader(text).get_event
+        self._next: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self._first_line = lines_before + 1
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._duplicates = {}, []
                 root = self._next()
                 data = self._value(root, 0)
-                yield Document(data, self._file, self._line(root), self._duplicates, self._marks)
+                start = event.start_mark
+                span = slice(start.index - start.column, self._next().start_mark.index)
+                above = lines_before + start.line
+                reread = functools.partial(_read_with_marks, text, span, above, self._dialect)
+                yield Document(data, self._file, self._line(root), tuple(self._duplicates), reread)
 
     def _line(self, event: Any) -> int:
         return int(event.start_mark.line + self._first_line)
@@ -219,8 +237,7 @@ class _Builder:
     def _reach(self, depth: int, event: Any) -> None:
         self._deepest = max(depth, self._deepest)
         if depth > MAX_DEPTH:
-            place = Place(self._file, self._line(event))
-            raise _too_large(f"it nests more than {MAX_DEPTH} levels deep", place)
+            raise _too_large(_TOO_DEEP, Place(self._file, self._line(event)))
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
@@ -236,18 +253,19 @@ class _Builder:
 
     def _list(self, depth: int) -> list[Any]:
         items: list[Any] = []
-        marks: dict[str | int, int | tuple[int, str]] = {}
+        marks: dict[str | int, _Mark] = {}
         while type(event := self._next()) is not yaml.SequenceEndEvent:
-            value = self._value(event, depth)
-            marks[len(items)] = _mark(self._line(event), event, value)
-            items.append(value)
-        self._marks[id(items)] = marks
+            if self._marks is not None:
+                marks[len(items)] = _Mark(self._line(event), getattr(event, "value", None))
+            items.append(self._value(event, depth))
+        if self._marks is not None:
+            self._marks[id(items)] = marks
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        marks: dict[str | int, int | tuple[int, str]] = {}
-        written = set()
+        marks: dict[str | int, _Mark] = {}
+        written: dict[str, int] = {}
         while type(key_event := self._next()) is not yaml.MappingEndEvent:
             key = self._value(key_event, depth)
             if type(key) is not str:
@@ -257,28 +275,26 @@ class _Builder:
             if key == "<<" and not getattr(key_event, "style", None):
                 self._merge(mapping, marks, value, event)
                 continue
-            line = self._line(key_event)
-            if key in written:
-                self._duplicates.append(_duplicate(key, marks[key], Place(self._file, line)))
-            written.add(key)
-            mapping[key] = value
-            marks[key] = _mark(line, event, value)
-        self._marks[id(mapping)] = marks
+            line = key_event.start_mark.line + self._first_line
+            if key in written and len(self._duplicates) < _MAX_DUPLICATES:
+                self._duplicates.append(_duplicate(key, written[key], Place(self._file, line)))
+            mapping[key], written[key] = value, line
+            if self._marks is not None:
+                marks[key] = _Mark(line, getattr(event, "value", None))
+        if self._marks is not None:
+            self._marks[id(mapping)] = marks
         return mapping
 
-    def _merge(self, mapping: dict[str, Any], marks: dict[str | int, Any], value: Any, event: Any) -> None:
+    def _merge(self, mapping: dict[str, Any], marks: dict[str | int, _Mark], value: Any, event: Any) -> None:
         kept = set() if self._dialect.merge_overrides else set(mapping)
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
                 problem = "found a << that is given neither a mapping nor a list of mappings"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-            for key in source:
-                if key not in kept:
-                    mapping[key], marks[key] = source[key], self._marks[id(source)][key]
-
-
-def _mark(line: int, event: Any, value: Any) -> int | tuple[int, str]:
-    return line if type(value) is str or type(event) is not yaml.ScalarEvent else (line, event.value)
+            taken = [key for key in source if key not in kept]
+            mapping.update((key, source[key]) for key in taken)
+            if self._marks is not None:
+                marks.update((key, self._marks[id(source)][key]) for key in taken)
 
 
 def _key_as_text(key: Any, event: Any) -> str:
@@ -288,9 +304,8 @@ def _key_as_text(key: Any, event: Any) -> str:
     return json.dumps(key)
 
 
-def _duplicate(key: str, earlier: int | tuple[int, str], place: Place) -> Finding:
-    line = earlier if isinstance(earlier, int) else earlier[0]
-    message = f"the key {key!r} is given twice, here and on line {line}"
+def _duplicate(key: str, earlier: int, place: Place) -> Finding:
+    message = f"the key {key!r} is given twice, here and on line {earlier}"
     return warning("duplicate-key", message, "Keep one. Between two objects, put a line of ---.", place)
 
 

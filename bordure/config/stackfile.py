@@ -103,7 +103,7 @@ def _read(path: Path) -> yamlfile.Document:
     file = _shown(path)
     documents = yamlfile.parse(yamlfile.read_text(path, file), file, yamlfile.PULUMI)
     if not documents:
-        return yamlfile.Document({}, file, 1, [], {})
+        return yamlfile.Document({}, file)
     document = documents[0]
     if document.duplicates:
         raise CannotTell(*(dataclasses.replace(d, severity=Severity.ERROR) for d in document.duplicates))
