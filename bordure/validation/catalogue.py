@@ -1,0 +1,143 @@
+"""Judges objects by the CRDs of the versions in force."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+
+from ..findings import CannotTell, Finding, error, warning
+from ..objects import GATEWAY_GROUP, Json, Manifest
+from . import crds, metadata
+from .expressions import Unsupported
+from .problems import Problem, nearest
+from .structural import Schema
+
+_CERT_MANAGER_GROUPS = ("cert-manager.io", "acme.cert-manager.io")
+_CILIUM_GROUP = "cilium.io"
+_CORE_KINDS = ("ConfigMap", "Namespace", "Secret", "Service")
+
+
+def _open(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "x-kubernetes-preserve-unknown-fields": True}
+
+
+# Core kinds have no CRD. This is the part of a Service on which a route's verdict rests.
+_PORT = _open(port={"type": "integer", "minimum": 1, "maximum": 65535}, appProtocol={"type": "string"})
+_SERVICE = Schema(_open(spec=_open(ports={"type": "array", "items": _PORT | {"required": ["port"]}})))
+
+
+@dataclasses.dataclass(frozen=True)
+class Catalogue:
+    """Loads each project's CRDs when its first object comes."""
+
+    gateway_api: str
+    cilium: str
+    cert_manager: str
+    gateway_api_sha256: Mapping[str, str] | None = None
+
+    def findings(self, manifest: Manifest) -> Iterator[Finding]:
+        """Nothing for a kind of some other project."""
+        is_core = manifest.body["apiVersion"] == "v1" and manifest.kind in _CORE_KINDS
+        if is_core or manifest.group in (GATEWAY_GROUP, _CILIUM_GROUP, *_CERT_MANAGER_GROUPS):
+            yield from (_refused(manifest, p, "Kubernetes") for p in metadata.problems(manifest))
+            if not is_core:
+                yield from self._custom_resource(manifest)
+            elif manifest.kind == "Service":
+                yield from (_refused(manifest, p, "Kubernetes") for p in _SERVICE.problems(manifest.body))
+        elif manifest.body["apiVersion"].lower() in ("v1", GATEWAY_GROUP) or _is_misspelt(manifest.group):
+            yield from self._misplaced(manifest)
+
+    def defaulted(self, route: Manifest) -> Json | None:
+        """The route as admission sees it; None where its CRD is not known."""
+        if isinstance(self._gateway_api, Finding):
+            return None
+        schema = self._gateway_api.schema(route.body["apiVersion"], route.kind)
+        return schema.defaulted(route.body) if schema else None
+
+    def _custom_resource(self, manifest: Manifest) -> Iterator[Finding]:
+        if manifest.group == GATEWAY_GROUP:
+            known = self._gateway_api
+        else:
+            known = self._cilium if manifest.group == _CILIUM_GROUP else self._cert_manager
+        if isinstance(known, Finding):
+            # Our own pool and policy hold nothing that the config's models have not checked.
+            if not (manifest.group == _CILIUM_GROUP and is_planned(manifest)):
+                yield known
+        elif schema := known.schema(manifest.body["apiVersion"], manifest.kind):
+            try:
+                yield from (_refused(manifest, p, known.title) for p in schema.problems(manifest.body))
+            except Unsupported as problem:
+                message = f"{manifest.kind}s were not checked: cannot run a rule of {known.title}: {problem}"
+                yield _not_checked(message, "Check them with kubectl apply --dry-run=server.")
+        elif manifest.group == _CILIUM_GROUP:  # A mirror may hold just some of Cilium's many CRDs.
+            message = f"{manifest.kind}s of {manifest.body['apiVersion']} were not checked: no CRD is at hand"
+            yield _not_checked(message, _supply("cilium", self.cilium))
+        else:
+            yield _not_served(manifest, known)
+
+    def _misplaced(self, manifest: Manifest) -> Iterator[Finding]:
+        """A kind of the Gateway API under a wrong apiVersion would pass for a foreign one."""
+        if manifest.kind.endswith(("Route", "Gateway", "GatewayClass", "ReferenceGrant", "ListenerSet")):
+            known = self._gateway_api
+            yield known if isinstance(known, Finding) else _not_served(manifest, known)
+
+    @functools.cached_property
+    def _gateway_api(self) -> crds.Crds | Finding:
+        try:
+            return crds.gateway_api(self.gateway_api, self.gateway_api_sha256)
+        except CannotTell as problem:
+            cause = problem.findings[0]
+            message = f"Gateway API objects were not checked against their CRDs or admission: {cause.message}"
+            return _not_checked(message, cause.fix)
+
+    @functools.cached_property
+    def _cert_manager(self) -> crds.Crds | Finding:
+        message = "cert-manager's objects were not checked: neither its CRDs nor its chart is at hand"
+        fix = _supply("cert-manager", self.cert_manager)
+        return crds.cert_manager(self.cert_manager) or _not_checked(message, fix)
+
+    @functools.cached_property
+    def _cilium(self) -> crds.Crds | Finding:
+        message = "Cilium's objects were not checked: its CRDs are not at hand"
+        return crds.cilium(self.cilium) or _not_checked(message, _supply("cilium", self.cilium))
+
+
+def is_planned(manifest: Manifest) -> bool:
+    """Whether a stack made it, in this run or for a team's file."""
+    labels = manifest.body["metadata"].get("labels")
+    return isinstance(labels, dict) and labels.get("app.kubernetes.io/managed-by") == "bordure"
+
+
+@functools.cache
+def _is_misspelt(group: str) -> bool:
+    """The experimental kinds have a group of their own, with an x in it."""
+    return nearest(group, [GATEWAY_GROUP], cutoff=0.8) is not None and "x-k8s" not in group
+
+
+def _supply(project: str, version: str) -> str:
+    return f"Put the CRDs in {project}/{version}/crds/ under a folder that BORDURE_MIRROR names."
+
+
+def _not_checked(message: str, fix: str) -> Finding:
+    return warning("schema-not-checked", message, fix)
+
+
+def _refused(manifest: Manifest, problem: Problem, title: str) -> Finding:
+    place = manifest.origin(problem.path)
+    if problem.is_unknown_key:
+        message = f"{manifest}: {problem.message}, in {title}"
+        return error("unknown-field", message, problem.fix, place, manifest.key)
+    message = f"the API server would refuse {manifest}: {problem.message}"
+    return error("invalid-object", message, problem.fix, place, manifest.key)
+
+
+def _not_served(manifest: Manifest, known: crds.Crds) -> Finding:
+    if served := known.api_versions(manifest.kind):
+        message = f"{known.title} does not serve {manifest.kind} as {manifest.body['apiVersion']}"
+        place = manifest.place("apiVersion")
+        return error("version-not-served", message, f"Write apiVersion: {served[0]}.", place, manifest.key)
+    is_typo = nearest(manifest.kind, known.kinds, cutoff=0.9)
+    fix = (
+        f"Write {is_typo}." if is_typo else f"Use a version that has it, or one of {', '.join(known.kinds)}."
+    )
+    message = f"{known.title} has no kind {manifest.kind}"
+    return error("unknown-kind", message, fix, manifest.place("kind"), manifest.key)

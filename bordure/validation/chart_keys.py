@@ -1,0 +1,75 @@
+"""Which keys a chart reads. Helm ignores any other in silence, and Cilium's schema allows them all."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..objects import Json
+
+Keys = dict[str, "Keys"]
+"""A tree of keys. Below a leaf, anything may follow."""
+
+# Their defaults list a few keys, but they are maps of the user's own, or go into a pod as they are.
+_FREE_FORM = re.compile(
+    r"(?i).*(labels|annotations|selector|affinity|resources|strategy|podSecurityContext|seLinuxOptions)"
+)
+_KEY_LINE = re.compile(r"( *)(# ?)?([a-z][\w-]*):(?: |$)")
+_SCHEMA_COMMENT = re.compile(r"^ *# @schema\n.*?# @schema\n", re.MULTILINE | re.DOTALL)
+_REFERENCE = re.compile(r'\.Values((?:\.\w+)*)\)?(?: +"(\w+)")?')
+
+
+def known(defaults: Json, schema: Json, values_text: str, templates: str) -> Keys:
+    """From the defaults and the schema, with what only comments or templates mention."""
+    keys = _tree(defaults, schema, schema.get("$defs", {}))
+    for path in (*_commented(values_text), *_referenced(templates)):
+        node = keys
+        for key in path:
+            if not node:
+                break
+            node = node.setdefault(key, {})
+    return keys
+
+
+def paths(keys: Keys) -> Iterator[tuple[str, ...]]:
+    for key, below in keys.items():
+        yield (key,)
+        yield from ((key, *path) for path in paths(below))
+
+
+def _tree(default: Any, schema: Json, definitions: Json) -> Keys:
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    properties = schema.get("properties", {})
+    defaults = default if isinstance(default, dict) else {}
+    others = schema.get("additionalProperties")
+    if others or (others is None and "default" in schema and not properties):
+        return {}
+    keys = {}
+    for key in (*defaults, *properties):
+        below = _tree(defaults.get(key), properties.get(key, {}), definitions)
+        keys[key] = {} if _is_free_form(key, below) else below
+    return keys
+
+
+def _is_free_form(key: str, below: Keys) -> bool:
+    if key == "securityContext":
+        # Cilium's agent and Envoy have one of the chart's own design, with capabilities by container.
+        return below.get("capabilities", {}).keys() <= {"add", "drop"}
+    return key == "global" or _FREE_FORM.fullmatch(key) is not None
+
+
+def _commented(values_text: str) -> Iterator[Sequence[str]]:
+    """An optional key is a comment such as `# mode: snat`, indented as it would be if it were set."""
+    parents: list[tuple[int, str]] = []
+    for line in _SCHEMA_COMMENT.sub("", values_text).splitlines():
+        if match := _KEY_LINE.match(line):
+            above = [parent for parent in parents if parent[0] < len(match[1])]
+            if match[2]:
+                yield [*(key for _, key in above), match[3]]
+            else:
+                parents = [*above, (len(match[1]), match[3])]
+
+
+def _referenced(templates: str) -> Iterator[Sequence[str]]:
+    """`.Values.a.b`, and `hasKey .Values.a "b"`."""
+    for dotted_path, quoted in _REFERENCE.findall(templates):
+        yield [key for key in (*dotted_path.split("."), quoted) if key]

@@ -1,0 +1,99 @@
+"""Finds the chart to judge Helm values by: the pinned one, or else another patch of its minor."""
+
+import dataclasses
+import json
+import re
+import tarfile
+from pathlib import Path
+
+from .. import upstream, yamlfile
+from ..findings import CannotTell, Place, error
+from ..objects import Json
+from ..versions import Version
+from . import chart_keys
+from .digests import digested, without_descriptions
+
+_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-.*)?")
+_VALUES = "values.yaml"
+_SCHEMA = "values.schema.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    version: str
+    defaults: Json
+    schema: Json
+    keys: chart_keys.Keys
+
+
+def find(name: str, version: str) -> Chart:
+    """Raises CannotTell when no patch of the minor is at hand, and the download fails."""
+    folders = [folder for folder in folders_of_series(name, version) if _files_in(folder)]
+    # Whoever keeps a mirror may be offline, and should not wait for a download to fail at every run.
+    ready = (f for f in folders if f.name == version or not f.is_relative_to(upstream.cache_folder()))
+    if folder := next(ready, None):
+        return _load(folder)
+    try:
+        return _load(upstream.chart(name, version).parent)
+    except CannotTell:
+        if not folders:
+            raise
+        return _load(folders[0])
+
+
+def folders_of_series(name: str, version: str) -> list[Path]:
+    """The folders of this minor in the mirrors and the cache: this version, then the nearest patch."""
+    wanted = Version.parse(version)
+    found = []
+    for root in upstream.folders():
+        versioned = (path for path in sorted(root.glob(f"{name}/*")) if _VERSION.fullmatch(path.name))
+        found += [path for path in versioned if Version.parse(path.name).series == wanted.series]
+    return sorted(found, key=lambda f: (f.name != version, abs(Version.parse(f.name).patch - wanted.patch)))
+
+
+def archive_in(folder: Path) -> Path | None:
+    path = folder / f"{folder.parent.name}-{folder.name}.tgz"
+    return path if path.is_file() else None
+
+
+def members(archive: Path) -> dict[str, str]:
+    """The text of each file, by its path inside the chart."""
+    try:
+        with tarfile.open(archive, "r:gz") as tar:
+            streams = ((member.name.partition("/")[2], tar.extractfile(member)) for member in tar)
+            return {name: stream.read().decode(errors="replace") for name, stream in streams if stream}
+    except (tarfile.TarError, EOFError, OSError) as problem:
+        raise _corrupt(archive, str(problem)) from problem
+
+
+def _files_in(folder: Path) -> list[Path]:
+    if archive := archive_in(folder):
+        return [archive]
+    loose = [folder / _VALUES, folder / _SCHEMA]
+    return loose if all(path.is_file() for path in loose) else []
+
+
+def _load(folder: Path) -> Chart:
+    files = _files_in(folder)
+    return Chart(folder.name, **digested("chart1", files, lambda: _digest(files)))
+
+
+def _digest(files: list[Path]) -> Json:
+    if len(files) == 1:
+        texts = members(files[0])
+    else:
+        texts = {path.name: yamlfile.read_text(path, str(path)) for path in files}
+    documents = yamlfile.parse(texts.get(_VALUES, ""), str(files[0]), yamlfile.KUBECTL)
+    defaults = documents[0].data if documents else {}
+    try:
+        schema = without_descriptions(json.loads(texts.get(_SCHEMA, "{}")))
+    except ValueError as problem:
+        raise _corrupt(files[-1], str(problem)) from problem
+    templates = "\n".join(text for name, text in texts.items() if name.startswith(("templates/", "files/")))
+    keys = chart_keys.known(defaults, schema, texts.get(_VALUES, ""), templates)
+    return {"defaults": defaults, "schema": schema, "keys": keys}
+
+
+def _corrupt(path: Path, reason: str) -> CannotTell:
+    fix = "Delete it, or replace it with upstream's."
+    return CannotTell(error("upstream-corrupt", f"cannot read it: {reason}", fix, Place(str(path))))

@@ -1,0 +1,104 @@
+"""The CRDs of the Gateway API, cert-manager and Cilium, as far as they are at hand."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from .. import upstream, yamlfile
+from ..objects import Json
+from . import charts
+from .digests import digested, without_descriptions
+from .structural import Schema
+
+_TEMPLATE_LINE = re.compile(r"^\s*\{\{.*$", re.MULTILINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Crds:
+    title: str
+    """What messages call them: `Gateway API v1.6.1`."""
+    _served: Mapping[str, Mapping[str, Json]]
+    """Schemas by kind, then by apiVersion."""
+    _schemas: dict[tuple[str, str], Schema] = dataclasses.field(default_factory=dict)
+
+    @property
+    def kinds(self) -> list[str]:
+        return sorted(self._served)
+
+    def api_versions(self, kind: str) -> list[str]:
+        """Those that are served, the most stable first."""
+        return sorted(self._served.get(kind, ()), key=len)
+
+    def schema(self, api_version: str, kind: str) -> Schema | None:
+        key = api_version, kind
+        if key not in self._schemas and api_version in self._served.get(kind, ()):
+            self._schemas[key] = Schema(self._served[kind][api_version])
+        return self._schemas.get(key)
+
+
+def gateway_api(version: str, sha256: Mapping[str, str] | None = None) -> Crds:
+    """Raises CannotTell when they can be neither found nor downloaded."""
+    files = upstream.gateway_api_files(version, sha256)
+    return _from_files(f"Gateway API {version} (standard channel)", tuple(files))
+
+
+def cert_manager(version: str) -> Crds | None:
+    """From a `crds` folder or the chart, of this version or another patch of it. Downloads nothing."""
+    for folder in charts.folders_of_series("cert-manager", version):
+        title = f"cert-manager {folder.name}"
+        if files := _crd_files(folder):
+            return _from_files(title, files)
+        if (archive := charts.archive_in(folder)) and (found := _from_chart(title, archive)).kinds:
+            return found
+    return None
+
+
+def cilium(version: str) -> Crds | None:
+    """From a `crds` folder alone, since the operator installs them and the chart has none."""
+    unversioned = (folder / "cilium" for folder in upstream.folders())
+    for folder in (*charts.folders_of_series("cilium", version), *unversioned):
+        if files := _crd_files(folder):
+            return _from_files("Cilium", files)
+    return None
+
+
+def _crd_files(folder: Path) -> tuple[Path, ...]:
+    return tuple(sorted(folder.glob("crds/*.yaml")))
+
+
+@functools.cache
+def _from_files(title: str, files: Sequence[Path]) -> Crds:
+    texts = ((str(file), yamlfile.read_text(file, str(file))) for file in files)
+    return Crds(title, digested("crds1", files, lambda: _served(texts)))
+
+
+def _from_chart(title: str, archive: Path) -> Crds:
+    """The chart's CRDs are templates only in their labels and in an `if` around them."""
+
+    def digest() -> Json:
+        files = charts.members(archive)
+        names = (name for name in files if re.fullmatch(r"(crds/|templates/crd)[^/]*\.yaml", name))
+        return _served((f"{archive}: {name}", _TEMPLATE_LINE.sub("", files[name])) for name in names)
+
+    return Crds(title, digested("crds1", [archive], digest))
+
+
+def _served(texts: Iterable[tuple[str, str]]) -> Json:
+    served: Json = {}
+    for file, text in texts:
+        for document in yamlfile.parse(text, file, yamlfile.KUBECTL):
+            if document.data.get("kind") == "CustomResourceDefinition":
+                spec = document.data["spec"]
+                schemas = served.setdefault(spec["names"]["kind"], {})
+                for version in spec["versions"]:
+                    if version["served"]:
+                        schemas[f"{spec['group']}/{version['name']}"] = _for_writes(version)
+    return served
+
+
+def _for_writes(version: Json) -> Json:
+    schema: Json = without_descriptions(version["schema"]["openAPIV3Schema"])
+    schema["properties"]["status"] = {}  # A write to the object leaves its status alone.
+    return schema

@@ -1,0 +1,56 @@
+"""CEL with the functions of Kubernetes' environment that upstream's rules and our policies use."""
+
+import functools
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_VARIABLES = ("self", "object", "oldObject", "request", "namespaceObject", "params", "variables")
+_ESCAPED_FIELD = re.compile(r"\.__([a-z]+)__\b")
+
+
+class Unsupported(Exception):
+    """The expression does not compile here, so nothing is known about its result."""
+
+
+class EvaluationError(Exception):
+    """The expression fails on this data, as it would in the API server."""
+
+
+def evaluate(expression: str, data: Mapping[str, Any]) -> Any:
+    result = _compiled(expression).eval(data=data)
+    value = result.plain_value()
+    if type(value) is not bool and result.type().name() == "ERROR":
+        raise EvaluationError(value)
+    return value
+
+
+@functools.cache
+def _compiled(expression: str) -> Any:
+    try:
+        # Kubernetes spells a field that is named like a reserved word `__namespace__`.
+        return _environment().compile(_ESCAPED_FIELD.sub(r".\1", expression))
+    except RuntimeError as problem:
+        raise Unsupported(str(problem).partition("\n")[0]) from problem
+
+
+@functools.cache
+def _environment() -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_optional, ext_strings
+
+    is_ip = cel.Overload("isIP(string)", cel.Type.BOOL, [cel.Type.STRING], impl=_is_ip)
+    return cel.NewEnv(
+        variables=dict.fromkeys(_VARIABLES, cel.Type.DYN),
+        extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
+        functions=[cel.FunctionDecl("isIP", [is_ip])],
+    )
+
+
+def _is_ip(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return address.version == 4 or not (address.scope_id or address.ipv4_mapped)

@@ -1,0 +1,74 @@
+"""The API server's rules for names, labels and annotations, which no CRD spells out."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..objects import Manifest
+from .problems import DataPath, Problem, nearest, shown, text_fix, wrong_type
+
+_MAX_ANNOTATION_BYTES = 256 * 1024
+_FIELDS = (
+    *("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences", "generateName"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation"),
+    *("managedFields", "resourceVersion", "selfLink", "uid"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Form:
+    pattern: str
+    limit: int
+    characters: str
+
+    def fits(self, text: str) -> bool:
+        return len(text) <= self.limit and re.fullmatch(self.pattern, text) is not None
+
+    def problems(self, text: str, path: DataPath) -> Iterator[Problem]:
+        if not self.fits(text):
+            rule = f"at most {self.limit} {self.characters}, with a letter or digit at each end"
+            yield Problem(path, f"{shown(text)} must be {rule}", text_fix(text))
+
+
+_PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DNS_LABEL = _Form(_PART, 63, "lower-case letters, digits and dashes")
+_DNS_NAME = _Form(rf"{_PART}(\.{_PART})*", 253, "lower-case letters, digits, dashes and dots")
+_WORD = _Form("[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?", 63, "letters, digits, dashes, underscores and dots")
+
+
+def problems(manifest: Manifest) -> Iterator[Problem]:
+    metadata = manifest.body["metadata"]
+    name_form = _DNS_LABEL if manifest.kind in ("Namespace", "Service") else _DNS_NAME
+    yield from name_form.problems(manifest.name, ("metadata", "name"))
+    if manifest.namespace:
+        yield from _DNS_LABEL.problems(manifest.namespace, ("metadata", "namespace"))
+    for key, value in metadata.items():
+        if key in ("labels", "annotations"):
+            yield from _map_problems(key, value)
+        elif key not in _FIELDS:
+            near = nearest(key, _FIELDS)
+            fix = f"Write {near}." if near else "Check its indentation, or remove it."
+            yield Problem(("metadata", key), f"there is no field {shown(key)} here", fix, is_unknown_key=True)
+
+
+def _map_problems(field: str, entries: Any) -> Iterator[Problem]:
+    if not isinstance(entries, dict):
+        yield wrong_type(("metadata", field), entries, ["object"])
+        return
+    size = 0
+    for key, value in entries.items():
+        path = ("metadata", field, key)
+        prefix, slash, name = (key if field == "labels" else key.lower()).rpartition("/")
+        if slash:
+            yield from _DNS_NAME.problems(prefix, path)
+        yield from _WORD.problems(name, path)
+        if not isinstance(value, str | None):
+            yield wrong_type(path, value, ["string"])
+        elif value and field == "labels":
+            yield from _WORD.problems(value, path)
+        elif value:
+            size += len(key.encode()) + len(value.encode())
+    if size > _MAX_ANNOTATION_BYTES:
+        message = f"annotations may hold {_MAX_ANNOTATION_BYTES:,} bytes, and these hold {size:,}"
+        yield Problem(("metadata", field), message, "Move the content to a ConfigMap.")

@@ -1,0 +1,194 @@
+"""One version of a CRD's schema, applied in the API server's order: prune, default, validate, CEL."""
+
+import base64
+import functools
+import ipaddress
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..objects import Json
+from . import expressions
+from .problems import DataPath, Problem, from_json_schema, nearest, shown
+
+_ENVELOPE = ("apiVersion", "kind", "metadata")
+_VALUE_KEYWORDS = frozenset(
+    """type required enum pattern minimum maximum minLength maxLength minItems maxItems
+    minProperties maxProperties multipleOf""".split()  # noqa: SIM905
+)
+_INTEGER_BITS = {"int32": 31, "int64": 63}
+_LEADING_ZEROS = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9])")
+
+
+def _parses(parse: Callable[[str], object]) -> Callable[[str], bool]:
+    def accepts(text: str) -> bool:
+        try:
+            parse(text)
+        except ValueError:
+            return False
+        return "%" not in text
+
+    return accepts
+
+
+# Kubernetes reads 010.0.0.1 as an address, and ignores a format that it does not know.
+_FORMATS = {
+    "ipv4": _parses(lambda text: ipaddress.IPv4Address(_LEADING_ZEROS.sub("", text))),
+    "ipv6": _parses(ipaddress.IPv6Address),
+    "cidr": _parses(lambda text: (text.index("/"), ipaddress.ip_interface(_LEADING_ZEROS.sub("", text)))),
+    "byte": _parses(lambda text: base64.b64decode(text, validate=True)),
+}
+
+
+class Schema:
+    def __init__(self, open_api: Json) -> None:
+        """`open_api` is a CRD's openAPIV3Schema."""
+        properties = open_api.get("properties", {}) | {key: {} for key in _ENVELOPE}
+        self._open_api = open_api | {"properties": properties}
+        self._root = _Node(self._open_api)
+
+    def defaulted(self, body: Json) -> Json:
+        """The object as admission sees it. It shares parts with `body` and with the schema."""
+        completed: Json = self._root.complete(body, (), [])
+        return completed
+
+    def problems(self, body: Json) -> list[Problem]:
+        """Why the API server would refuse to create it, metadata aside. May raise `Unsupported`."""
+        problems: list[Problem] = []
+        completed = self._root.complete(body, (), problems)
+        if not self._validator.is_valid(completed):
+            problems += map(from_json_schema, self._validator.iter_errors(completed))
+        # A rule above a bad value would only repeat the complaint, or fail on it.
+        spoilt = set()
+        for problem in problems:
+            spoilt |= {problem.path[:length] for length in range(len(problem.path) + 1)}
+        return [*problems, *self._root.broken_rules(completed, spoilt)]
+
+    @functools.cached_property
+    def _validator(self) -> Any:
+        import jsonschema_rs
+
+        return jsonschema_rs.Draft7Validator(
+            _json_schema(self._open_api),
+            formats=_FORMATS,
+            validate_formats=True,
+            pattern_options=jsonschema_rs.RegexOptions(),  # Linear in time, like Go's.
+        )
+
+
+def _json_schema(schema: Json) -> Json:
+    plain = {key: value for key, value in schema.items() if key in _VALUE_KEYWORDS}
+    if schema.get("format") in _FORMATS:
+        plain["format"] = schema["format"]
+    if schema.get("type") == "integer":
+        bits = _INTEGER_BITS.get(schema.get("format", ""), 63)
+        plain = {"minimum": -(2**bits), "maximum": 2**bits - 1} | plain
+    if schema.get("nullable") and "type" in plain:
+        plain["type"] = [plain["type"], "null"]
+    if "properties" in schema:
+        plain["properties"] = {key: _json_schema(part) for key, part in schema["properties"].items()}
+    for key in ("items", "additionalProperties", "not"):
+        if isinstance(schema.get(key), dict):
+            plain[key] = _json_schema(schema[key])
+    for key in schema.keys() & {"allOf", "anyOf", "oneOf"}:
+        plain[key] = [_json_schema(part) for part in schema[key]]
+    return plain
+
+
+class _Node:
+    """What Kubernetes adds to JSON Schema, for one place in the object."""
+
+    def __init__(self, schema: Json) -> None:
+        self._fields = {key: _Node(part) for key, part in schema.get("properties", {}).items()}
+        others = schema.get("additionalProperties")
+        self._others = _Node(others) if isinstance(others, dict) else None
+        self._items = _Node(schema["items"]) if "items" in schema else None
+        self._keeps_unknown = schema.get("type") != "object" or (
+            others is True or schema.get("x-kubernetes-preserve-unknown-fields", False)
+        )
+        self._nullable = schema.get("nullable", False)
+        self._defaults = {
+            key: self._fields[key].complete(part["default"], (), [])
+            for key, part in schema.get("properties", {}).items()
+            if "default" in part
+        }
+        self._list_type = schema.get("x-kubernetes-list-type", "atomic")
+        self._list_keys = schema.get("x-kubernetes-list-map-keys", [])
+        # A rule that compares with the stored object does not run on creation.
+        self._rules = [r for r in schema.get("x-kubernetes-validations", []) if "oldSelf" not in r["rule"]]
+        children = [*self._fields.values(), self._others, self._items]
+        self._has_rules: bool = bool(self._rules or self._list_type != "atomic") or any(
+            child and child._has_rules for child in children
+        )
+        self._verdicts: dict[str, list[Problem]] = {}
+
+    def complete(self, value: Any, path: DataPath, unknown: list[Problem]) -> Any:
+        """A copy with defaults, and without nulls or unknown fields; the latter go to `unknown`."""
+        if isinstance(value, list) and self._items:
+            return [self._items.complete(item, (*path, i), unknown) for i, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        completed = dict(self._defaults)
+        for key, item in value.items():
+            child = self._fields.get(key, self._others)
+            if child is None:
+                if self._keeps_unknown:
+                    completed[key] = item
+                else:
+                    unknown.append(self._unknown_field(key, path))
+            elif isinstance(item, dict | list):
+                completed[key] = child.complete(item, (*path, key), unknown)
+            elif item is not None or child._nullable:
+                completed[key] = item
+        return completed
+
+    def _unknown_field(self, key: str, path: DataPath) -> Problem:
+        if near := nearest(key, self._fields):
+            fix = f"Write {near}."
+        else:
+            fix = f"Check its indentation, or remove it. The fields here are: {', '.join(self._fields)}."
+        return Problem((*path, key), f"there is no field {shown(key)} here", fix, is_unknown_key=True)
+
+    def broken_rules(self, value: Any, spoilt: set[DataPath]) -> list[Problem]:
+        """Paths, in `spoilt` and in the result, start at this node."""
+        if spoilt or not self._rules:
+            return list(self._broken_below(value, spoilt))
+        # Routes repeat each other's parents, matches and backends.
+        key = repr(value)
+        if key not in self._verdicts:
+            self._verdicts[key] = [*self._broken_here(value), *self._broken_below(value, spoilt)]
+        return self._verdicts[key]
+
+    def _broken_below(self, value: Any, spoilt: set[DataPath]) -> Iterator[Problem]:
+        children: list[tuple[str | int, _Node | None]] = []
+        if isinstance(value, dict):
+            children = [(key, self._fields.get(key, self._others)) for key in value]
+        elif isinstance(value, list):
+            children = [(index, self._items) for index in range(len(value))]
+            if self._list_type != "atomic" and not spoilt:
+                yield from self._repeats(value)
+        for key, child in children:
+            if child and child._has_rules and value[key] is not None:
+                below = {path[1:] for path in spoilt if path[:1] == (key,)} if (key,) in spoilt else set()
+                for problem in child.broken_rules(value[key], below):
+                    yield problem.under(key)
+
+    def _repeats(self, items: list[Any]) -> Iterator[Problem]:
+        seen = set()
+        for index, item in enumerate(items):
+            parts = [item.get(key) for key in self._list_keys] if self._list_type == "map" else [item]
+            if repr(parts) in seen:
+                label = f"{' and '.join(self._list_keys)} {', '.join(map(shown, parts))}".strip()
+                yield Problem((index,), f"{label} is in this list twice", "Remove or change one.")
+            seen.add(repr(parts))
+
+    def _broken_here(self, value: Any) -> Iterator[Problem]:
+        data = {"self": value}
+        for rule in self._rules:
+            try:
+                holds = expressions.evaluate(rule["rule"], data)
+            except expressions.EvaluationError:
+                holds = False
+            if not holds:
+                message = rule.get("message") or f"it breaks the rule {rule['rule']}"
+                yield Problem((), message.strip(), "Change it to meet that rule of the CRD.")

@@ -1,0 +1,71 @@
+"""Helm values against a chart."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..findings import dotted
+from ..objects import Json
+from . import chart_keys
+from .charts import Chart
+from .problems import Problem, from_json_schema, nearest, shown
+
+
+def problems(values: Json, chart: Chart) -> Iterator[Problem]:
+    """Keys that the chart does not read, and values for which Helm would refuse it."""
+    import jsonschema_rs
+
+    unknown = list(_unknown_keys(values, chart.keys, (), chart.keys))
+    yield from unknown
+    validator = jsonschema_rs.validator_for(chart.schema, retriever=_no_download)
+    for failure in validator.iter_errors(_coalesced(chart.defaults, values)):
+        parent = tuple(failure.instance_path)
+        is_reported = failure.kind.name == "additionalProperties" and any(
+            problem.path[:-1] == parent for problem in unknown
+        )
+        if not is_reported:
+            yield from_json_schema(failure)
+
+
+def _no_download(uri: str) -> Any:
+    return True  # The schema that allows anything.
+
+
+def _coalesced(defaults: Json, values: Json) -> Json:
+    """As Helm merges them: maps key by key, and null removes a default."""
+    merged = dict(defaults)
+    for key, value in values.items():
+        if value is None and key in defaults:
+            del merged[key]
+        elif isinstance(value, dict) and isinstance(defaults.get(key), dict):
+            merged[key] = _coalesced(defaults[key], value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _unknown_keys(
+    values: Any, keys: chart_keys.Keys, path: tuple[str, ...], root: chart_keys.Keys
+) -> Iterator[Problem]:
+    if not keys or not isinstance(values, dict):
+        return
+    for key, value in values.items():
+        if key in keys:
+            yield from _unknown_keys(value, keys[key], (*path, key), root)
+        else:
+            message = f"does not read the key {shown(dotted((*path, key)))}"
+            yield Problem((*path, key), message, _fix(key, keys, path, root), is_unknown_key=True)
+
+
+def _fix(key: str, siblings: chart_keys.Keys, path: tuple[str, ...], root: chart_keys.Keys) -> str:
+    first, dot, rest = key.partition(".")
+    if dot and first in siblings:
+        return f"Nest it, as in {first}: {{{rest}: ...}}. Only --set splits a key at its dots."
+    elsewhere = [dotted(other) for other in chart_keys.paths(root) if other[-1].lower() == key.lower()]
+    is_misplaced = 0 < len(elsewhere) <= 3
+    if near := nearest(key, siblings, cutoff=0.85 if is_misplaced else 0.7):
+        return f"Write {dotted((*path, near))}."
+    if is_misplaced:
+        return f"Move it to {' or '.join(elsewhere)}."
+    if len(siblings) <= 20:
+        return f"Remove it, or use one of the keys here: {', '.join(siblings)}."
+    return "Remove it, or look it up in the chart's values.yaml."
