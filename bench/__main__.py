@@ -1,0 +1,49 @@
+"""`python -m bench`: see docs/bench.md."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from . import Bench, BenchError
+from .tools import cache, golang
+
+
+def _tools() -> None:
+    from . import toolbox
+
+    toolbox.gather()
+    for program in ("pebble", "pebble-challtestsrv"):
+        golang.build(golang.pebble(program))
+    print(f"The bench's tools are in {cache.folder()}")
+
+
+def _exec(argv: Sequence[str]) -> None:
+    bench = Bench()
+    command = bench.command(argv)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
+    os.execve(command[0], command, bench.environment())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m bench", description="A local cluster, in $BORDURE_BENCH or .bench/"
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("tools", help="install and build what the bench runs")
+    commands.add_parser("up", help="start the bench, unless it runs")
+    commands.add_parser("down", help="end its processes and forget its cluster")
+    commands.add_parser("exec", help="run a command inside").add_argument("argv", nargs=argparse.PARSER)
+    arguments = parser.parse_args()
+    actions = {"tools": _tools, "up": Bench().up, "down": Bench().down, "exec": lambda: _exec(arguments.argv)}
+    try:
+        actions[arguments.command]()
+    except BenchError as problem:
+        sys.exit(f"bench: {problem}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""A bench: one cluster in one folder."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import addresses, mirrors, traefik
+from .errors import BenchError
+from .sandbox import CHECKOUT, Argument, Sandbox
+from .tools import cache
+
+if TYPE_CHECKING:  # Both import cryptography, which `bench/exec` should not wait for.
+    from .acme import Acme
+    from .control_plane import ControlPlane
+
+Overrides = Mapping[str, str | None]
+"""Variables to lay over the bench's own; None unsets one."""
+
+
+class Bench:
+    """Any number of these, in any process, may stand for the same folder."""
+
+    node_address = addresses.NODE
+
+    def __init__(self, folder: Argument | None = None) -> None:
+        self.folder = Path(folder or os.environ.get("BORDURE_BENCH") or CHECKOUT / ".bench").absolute()
+        self.logs = self.folder / "logs"
+        self._state = self.folder / "state"
+        self.kubeconfig = self._state / "cluster/kubeconfig"
+        self._settings = self._state / "settings.json"
+        self._sandbox = Sandbox(self._state / "processes", self.logs)
+
+    def up(self) -> None:
+        """Start the bench unless it runs, and print which parts are real."""
+        with cache.locked(self.folder / "lock"):
+            if not (self._sandbox.exists() and self._control_plane().is_up()):
+                self._start()
+        parts = json.loads(self._settings.read_text())["parts"]
+        print(f"The bench is up in {self.folder}")
+        for part, origin in parts.items():
+            print(f"  {part:<50}{origin}")
+
+    def down(self) -> None:
+        """End every process in the bench, and forget the cluster and its stacks. The logs stay."""
+        if self._sandbox.holds_caller():
+            raise BenchError("a bench cannot be taken down from inside: run this without bench/exec")
+        self._sandbox.destroy()
+        shutil.rmtree(self._state, ignore_errors=True)
+
+    def rebuild(self) -> None:
+        """Put an empty cluster, with new credentials, at the same address. Stacks and Pebble stay."""
+        self.stop_traefik()
+        shutil.rmtree(self._state / "kubectl", ignore_errors=True)
+        self._control_plane().start(self.environment())
+
+    def run(
+        self,
+        *argv: Argument,
+        cwd: Argument | None = None,
+        env: Overrides | None = None,
+        input: str | None = None,
+        timeout: float = 600,
+        check: bool = True,
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command inside. A timeout, or with `check` a failure, raises an error with both streams."""
+        pipe = subprocess.PIPE
+        process = self.popen(*argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0)
+        command = shlex.join(map(os.fspath, argv))
+        try:
+            stdout, stderr = process.communicate(input or "", timeout)
+        except subprocess.TimeoutExpired as late:
+            streams = (stream.decode(errors="replace") for stream in (late.stdout or b"", late.stderr or b""))
+            raise BenchError(_report(f"{command} did not end within {timeout} s", *streams)) from None
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        if check and process.returncode:
+            raise BenchError(_report(f"{command} exited with {process.returncode}", stdout, stderr))
+        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+
+    def popen(
+        self, *argv: Argument, cwd: Argument | None = None, env: Overrides | None = None, **options: Any
+    ) -> "subprocess.Popen[str]":
+        """Start a command inside, in text mode. Its pid is the command's own, so signals reach it."""
+        options.setdefault("text", True)
+        return subprocess.Popen(self.command(argv, cwd), env=self.environment(env, cwd), **options)
+
+    def command(self, argv: Sequence[Argument], cwd: Argument | None = None) -> list[str]:
+        """The command line that runs `argv` inside, whatever PATH is."""
+        enter, *arguments = self._sandbox.inside(argv, cwd or Path.cwd())
+        return [shutil.which(enter, path=self.environment()["PATH"]) or enter, *arguments]
+
+    def environment(self, overrides: Overrides | None = None, cwd: Argument | None = None) -> dict[str, str]:
+        """The variables of a command inside the bench."""
+        if not self._settings.exists():
+            raise BenchError(f"no bench is up in {self.folder}: run `make bench-up`")
+        settings = json.loads(self._settings.read_text())
+        variables: dict[str, str | None] = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.lower().endswith("_proxy") and not name.startswith("KUBERNETES_SERVICE_")
+        }
+        variables |= {
+            "PATH": _search_path([Path(sys.executable).parent, *settings["path"], *os.get_exec_path()]),
+            "PWD": os.path.normpath(Path(cwd or ".").absolute()),
+            "BORDURE_BENCH": str(self.folder),
+            "BORDURE_BENCH_CACHE": str(cache.folder()),
+            "BORDURE_MIRROR": _search_path([*mirrors.given(), *settings["mirror"]]),
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self._state / "kubectl"),
+            "PULUMI_HOME": str(self._state / "pulumi"),
+            "PULUMI_BACKEND_URL": f"file://{self._state / 'backend'}",
+            "PULUMI_CONFIG_PASSPHRASE": "",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+        }
+        variables.update(overrides or {})
+        return {name: value for name, value in variables.items() if value is not None}
+
+    def kubeconfig_for(self, user: str, groups: Sequence[str] = ()) -> Path:
+        """Real credentials for any user, who has no right until something is bound to them."""
+        return self._control_plane().kubeconfig_for(user, groups)
+
+    def start_acme(self) -> "Acme":
+        """Start Pebble, unless it runs. It validates HTTP-01 on the node's port 80."""
+        from . import acme
+
+        return acme.start(self._state / "acme", self._sandbox, self.environment())
+
+    def start_traefik(self, http_port: int = 8000, https_port: int = 8443) -> None:
+        """Serve the classes of `traefik.io/gateway-controller`. The Gateway API's CRDs must be there."""
+        traefik.start(self._sandbox, self.environment(), http_port, https_port)
+
+    def stop_traefik(self) -> None:
+        self._sandbox.stop("traefik")
+
+    def _control_plane(self) -> "ControlPlane":
+        from .control_plane import ControlPlane
+
+        return ControlPlane(self.kubeconfig.parent, self._sandbox)
+
+    def _start(self) -> None:
+        from . import toolbox
+        from .tools import pulumi
+
+        tools = toolbox.gather()
+        self.down()
+        shutil.rmtree(self.logs, ignore_errors=True)
+        (self._state / "backend").mkdir(parents=True)
+        for plugin in tools.plugins:
+            pulumi.install(plugin, self._state / "pulumi")
+        settings = {"path": tools.path, "mirror": tools.mirror, "parts": tools.parts}
+        self._settings.write_text(json.dumps(settings, default=str))
+        try:
+            self._sandbox.create(self.environment()["PATH"])
+            self._control_plane().start(self.environment())
+        except BaseException:
+            self.down()
+            raise
+
+
+def _search_path(folders: Sequence[Argument]) -> str:
+    return os.pathsep.join(dict.fromkeys(map(os.fspath, folders)))
+
+
+def _report(headline: str, stdout: str, stderr: str) -> str:
+    return f"{headline}\n--- stdout\n{stdout}\n--- stderr\n{stderr}"

@@ -1,0 +1,52 @@
+"""What any application's pod answers: who it is, and what it was asked."""
+
+import asyncio
+import json
+import re
+from dataclasses import dataclass
+
+from .web import Request, Response
+
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+_SERVING = b"\x00\x00\x00\x00\x02\x08\x01"
+"""One gRPC frame that holds HealthCheckResponse{status: SERVING}."""
+_GRPC_OK, _GRPC_UNIMPLEMENTED = "0", "12"
+
+
+def status_for(target: str) -> int:
+    asked = re.fullmatch(r"/status/([2-5]\d\d)(\?.*)?", target)
+    return int(asked[1]) if asked else 200
+
+
+@dataclass(frozen=True)
+class Echo:
+    pod: str
+    namespace: str
+    message: str
+    version: str
+
+    async def http(self, request: Request) -> Response:
+        if delay := re.fullmatch(r"/delay/(\d+(?:\.\d+)?)(\?.*)?", request.target):
+            await asyncio.sleep(float(delay[1]))
+        body = {
+            "hostname": self.pod,
+            "namespace": self.namespace,
+            "message": self.message,
+            "version": self.version,
+            "method": request.method,
+            "path": request.target,
+            "host": request.headers.get("host", ""),
+            "headers": request.headers,
+        }
+        headers = {"content-type": "application/json"}
+        return Response(status_for(request.target), json.dumps(body).encode() + b"\n", headers)
+
+    async def grpc(self, request: Request) -> Response:
+        if not request.headers.get("content-type", "").startswith("application/grpc"):
+            return Response(415)
+        headers = {"content-type": "application/grpc", "x-pod": self.pod}
+        if request.target == _HEALTH_CHECK:
+            return Response(200, _SERVING, headers, {"grpc-status": _GRPC_OK})
+        return Response(
+            200, b"", headers, {"grpc-status": _GRPC_UNIMPLEMENTED, "grpc-message": "unknown method"}
+        )

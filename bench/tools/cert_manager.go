@@ -1,0 +1,119 @@
+// cert-manager's controllers and its HTTP-01 solver as one program. Upstream's own commands are separate
+// modules that cannot be built outside its repository. There is no leader election, webhook or metrics server.
+package main
+
+import (
+	"context"
+	"log"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cert-manager/cert-manager/pkg/controller"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/acmechallenges"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/acmeorders"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/acme"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/approver"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/ca"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/selfsigned"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/issuing"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/keymanager"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/readiness"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/requestmanager"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/revisionmanager"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/trigger"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/clusterissuers"
+	_ "github.com/cert-manager/cert-manager/pkg/controller/issuers"
+	_ "github.com/cert-manager/cert-manager/pkg/issuer/acme"
+	"github.com/cert-manager/cert-manager/pkg/issuer/acme/http/solver"
+	_ "github.com/cert-manager/cert-manager/pkg/issuer/ca"
+	_ "github.com/cert-manager/cert-manager/pkg/issuer/selfsigned"
+)
+
+const workers = 5
+
+// settings is the part of a ControllerConfiguration that the bench honours.
+type settings struct {
+	ClusterResourceNamespace  string `json:"clusterResourceNamespace"`
+	EnableCertificateOwnerRef bool   `json:"enableCertificateOwnerRef"`
+	EnableGatewayAPI          bool   `json:"enableGatewayAPI"`
+	GatewayAPI                struct {
+		Enabled bool `json:"enabled"`
+	} `json:"gatewayAPI"`
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == "acmesolver" {
+		solve()
+	} else {
+		control(readSettings())
+	}
+}
+
+func solve() {
+	server := &solver.HTTP01Solver{}
+	pflag.IntVar(&server.ListenPort, "listen-port", 8089, "")
+	pflag.StringVar(&server.Domain, "domain", "", "")
+	pflag.StringVar(&server.Token, "token", "", "")
+	pflag.StringVar(&server.Key, "key", "", "")
+	pflag.Parse()
+	check(server.Listen(klog.Background()))
+}
+
+func readSettings() settings {
+	var s settings
+	pflag.CommandLine.ParseErrorsWhitelist.UnknownFlags = true
+	file := pflag.String("config", "", "")
+	pflag.StringVar(&s.ClusterResourceNamespace, "cluster-resource-namespace", "kube-system", "")
+	pflag.BoolVar(&s.EnableCertificateOwnerRef, "enable-certificate-owner-ref", false, "")
+	pflag.BoolVar(&s.EnableGatewayAPI, "enable-gateway-api", false, "")
+	pflag.Parse()
+	if *file != "" {
+		check(yaml.Unmarshal(must(os.ReadFile(*file)), &s))
+		pflag.Parse() // Flags win over the file.
+	}
+	return s
+}
+
+func control(s settings) {
+	ctx := context.Background()
+	options := controller.ContextOptions{Kubeconfig: os.Getenv("KUBECONFIG")}
+	options.ClusterResourceNamespace = s.ClusterResourceNamespace
+	options.EnableOwnerRef = s.EnableCertificateOwnerRef
+	options.EnableGatewayAPI = s.EnableGatewayAPI || s.GatewayAPI.Enabled
+	options.HTTP01SolverImage = "quay.io/jetstack/cert-manager-acmesolver:bench"
+	options.HTTP01SolverNameservers = []string{os.Getenv("BENCH_NAMESERVER")}
+	options.DNS01Nameservers = options.HTTP01SolverNameservers
+	options.DNS01CheckRetryPeriod = 10 * time.Second
+	options.MaxConcurrentChallenges = 60
+	options.CertificateRequestMinimumBackoffDuration = time.Hour
+	options.CertificateRequestMaximumBackoffDuration = 32 * time.Hour
+
+	factory := must(controller.NewContextFactory(ctx, options))
+	shared := must(factory.Build())
+	for _, construct := range controller.Known() {
+		running := must(construct(factory))
+		go func() { check(running.Run(workers, ctx)) }()
+	}
+	shared.SharedInformerFactory.Start(ctx.Done())
+	shared.KubeSharedInformerFactory.Start(ctx.Done())
+	shared.HTTP01ResourceMetadataInformersFactory.Start(ctx.Done())
+	if options.EnableGatewayAPI {
+		shared.GWShared.Start(ctx.Done())
+	}
+	select {}
+}
