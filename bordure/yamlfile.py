@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import yaml
 
@@ -34,7 +34,7 @@ _CORE_TAG = "tag:yaml.org,2002:"
 
 
 def _spellings(words: str, value: bool | None) -> dict[str, bool | None]:
-    found = {}
+    found: dict[str, bool | None] = {}
     for word in words.split():
         found |= dict.fromkeys((word, word.title(), word.upper()), value)
     return found
@@ -120,7 +120,7 @@ def read_text(source: Path | BinaryIO, file: str) -> str:
 def parse(text: str, file: str, dialect: Dialect) -> list[Document]:
     """The documents that are not empty. Raises CannotTell for bad syntax and past a limit."""
     builder = _Builder(file, dialect)
-    documents = []
+    documents: list[Document] = []
     for part, lines_before in _parts(text):
         try:
             documents += builder.documents(part, lines_before)
@@ -184,14 +184,14 @@ class _Builder:
         self._first_line = 1
 
     def documents(self, text: str, lines_before: int) -> Iterator[Document]:
-        self._next: Callable[[], Any] = yaml.CBaseLoader(text).get_event
+        self._next = cast(Callable[[], Any], yaml.CBaseLoader(text).get_event)
         self._first_line = lines_before + 1
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._duplicates = {}, []
                 root = self._next()
                 data = self._value(root, 0)
-                start = event.start_mark
+                start: Any = event.start_mark
                 span = slice(start.index - start.column, self._next().start_mark.index)
                 above = lines_before + start.line
                 reread = functools.partial(_read_with_marks, text, span, above, self._dialect)

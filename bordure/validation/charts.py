@@ -75,7 +75,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _load(folder: Path) -> Chart:
     files = _files_in(folder)
-    return Chart(folder.name, **digested("chart1", files, lambda: _digest(files)))
+    return Chart(folder.name, **digested("chart2", files, lambda: _digest(files)))
 
 
 def _digest(files: list[Path]) -> Json:
@@ -89,6 +89,7 @@ def _digest(files: list[Path]) -> Json:
         schema = without_descriptions(json.loads(texts.get(_SCHEMA, "{}")))
     except ValueError as problem:
         raise _corrupt(files[-1], str(problem)) from problem
+    texts.pop("templates/validate.yaml", None)  # Cilium's names the keys that it no longer reads.
     templates = "\n".join(text for name, text in texts.items() if name.startswith(("templates/", "files/")))
     keys = chart_keys.known(defaults, schema, texts.get(_VALUES, ""), templates)
     return {"defaults": defaults, "schema": schema, "keys": keys}

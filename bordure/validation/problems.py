@@ -81,7 +81,9 @@ def from_json_schema(failure: Any) -> Problem:
 def wrong_type(path: DataPath, value: Any, types: Iterable[str]) -> Problem:
     names = [_TYPE_NAMES[name] for name in sorted(types)]
     fix = f"Write it as {' or '.join(names)}."
-    if "text" in names and isinstance(value, int | float):
+    if value is None:
+        fix = "Give it a value, or remove it: server-side apply refuses an empty key."
+    elif "text" in names and isinstance(value, int | float):
         fix = "Quote it: a bare number, or a word such as true, no or on, is not read as text."
     elif isinstance(value, str) and _is_placeholder(value):
         fix = text_fix(value)

@@ -16,7 +16,6 @@ _VALUE_KEYWORDS = frozenset(
     """type required enum pattern minimum maximum minLength maxLength minItems maxItems
     minProperties maxProperties multipleOf""".split()  # noqa: SIM905
 )
-_INTEGER_BITS = {"int32": 31, "int64": 63}
 _LEADING_ZEROS = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9])")
 
 
@@ -80,9 +79,8 @@ def _json_schema(schema: Json) -> Json:
     plain = {key: value for key, value in schema.items() if key in _VALUE_KEYWORDS}
     if schema.get("format") in _FORMATS:
         plain["format"] = schema["format"]
-    if schema.get("type") == "integer":
-        bits = _INTEGER_BITS.get(schema.get("format", ""), 63)
-        plain = {"minimum": -(2**bits), "maximum": 2**bits - 1} | plain
+    if schema.get("type") == "integer":  # The API server does not hold an int32 to its 32 bits.
+        plain = {"minimum": -(2**63), "maximum": 2**63 - 1} | plain
     if schema.get("nullable") and "type" in plain:
         plain["type"] = [plain["type"], "null"]
     if "properties" in schema:
@@ -116,6 +114,7 @@ class _Node:
         self._list_keys = schema.get("x-kubernetes-list-map-keys", [])
         # A rule that compares with the stored object does not run on creation.
         self._rules = [r for r in schema.get("x-kubernetes-validations", []) if "oldSelf" not in r["rule"]]
+        self._all_rules = " && ".join(f"({rule['rule']}\n)" for rule in self._rules)
         children = [*self._fields.values(), self._others, self._items]
         self._has_rules: bool = bool(self._rules or self._list_type != "atomic") or any(
             child and child._has_rules for child in children
@@ -123,7 +122,7 @@ class _Node:
         self._verdicts: dict[str, list[Problem]] = {}
 
     def complete(self, value: Any, path: DataPath, unknown: list[Problem]) -> Any:
-        """A copy with defaults, and without nulls or unknown fields; the latter go to `unknown`."""
+        """A copy with defaults, and without the unknown fields, which go to `unknown`."""
         if isinstance(value, list) and self._items:
             return [self._items.complete(item, (*path, i), unknown) for i, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -138,7 +137,7 @@ class _Node:
                     unknown.append(self._unknown_field(key, path))
             elif isinstance(item, dict | list):
                 completed[key] = child.complete(item, (*path, key), unknown)
-            elif item is not None or child._nullable:
+            elif item is not None or child._nullable or key not in completed:
                 completed[key] = item
         return completed
 
@@ -183,12 +182,16 @@ class _Node:
             seen.add(repr(parts))
 
     def _broken_here(self, value: Any) -> Iterator[Problem]:
-        data = {"self": value}
+        if _holds(self._all_rules, value):  # One call in place of a dozen, where nothing is wrong.
+            return
         for rule in self._rules:
-            try:
-                holds = expressions.evaluate(rule["rule"], data)
-            except expressions.EvaluationError:
-                holds = False
-            if not holds:
+            if not _holds(rule["rule"], value):
                 message = rule.get("message") or f"it breaks the rule {rule['rule']}"
                 yield Problem((), message.strip(), "Change it to meet that rule of the CRD.")
+
+
+def _holds(rule: str, value: Any) -> bool:
+    try:
+        return expressions.evaluate(rule, {"self": value}) is True
+    except expressions.EvaluationError:
+        return False

@@ -1,0 +1,72 @@
+"""Runs commands in turns, so that a change in the machine's load hits every side alike."""
+
+import dataclasses
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from bench import Bench, BenchError
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+    """The peak resident memory of the largest process."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    work: str
+    measured: float
+    against: float
+    target: float
+    """The highest ratio that is acceptable."""
+    unit: str = "s"
+
+    @property
+    def holds(self) -> bool:
+        return self.measured <= self.against * self.target
+
+    def as_row(self) -> str:
+        amounts = (f"{amount:.3g} {self.unit}" for amount in (self.measured, self.against))
+        ratios = f"{self.measured / self.against:.2f}", f"at most {self.target:g}"
+        return f"| {' | '.join([self.work, *amounts, *ratios, 'met' if self.holds else 'MISSED'])} |"
+
+
+def timed(bench: Bench, *argv: str | Path, cwd: Path | None = None) -> Callable[[], Cost]:
+    """A command inside the bench. It must succeed, or its time would mean nothing."""
+
+    def run() -> Cost:
+        with tempfile.TemporaryFile("w+") as output:
+            start = time.perf_counter()
+            process = bench.popen(*argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                output.seek(0)
+                raise BenchError(f"{argv} exited with {process.returncode}:\n{output.read(4000)}")
+        return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+
+    return run
+
+
+def in_turns(sides: Mapping[str, Callable[[], Cost]], runs: int) -> dict[str, Cost]:
+    """Each side's median time and highest memory, after one round that only warms the caches."""
+    costs: dict[str, list[Cost]] = {name: [] for name in sides}
+    for round_ in range(runs + 1):
+        for name, side in sides.items():
+            costs[name].append(side())
+            label = f"run {round_}" if round_ else "warm-up"
+            print(f"{label}: {name}: {costs[name][-1].seconds:.2f} s", file=sys.stderr)
+    return {name: _summary(costs[name][1:]) for name in sides}
+
+
+def _summary(costs: Sequence[Cost]) -> Cost:
+    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
