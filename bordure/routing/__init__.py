@@ -1,6 +1,7 @@
 """From objects to what their controller will accept, and to where a request goes."""
 
 from .explanations import Explanation, Outcome, route_request
+from .reach import Witness, witnesses
 from .requests import Request
 from .verdicts import ListenerVerdict, RouteVerdict, Verdicts, judge
 
@@ -11,6 +12,8 @@ __all__ = [
     "Request",
     "RouteVerdict",
     "Verdicts",
+    "Witness",
     "judge",
     "route_request",
+    "witnesses",
 ]

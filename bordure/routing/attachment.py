@@ -93,7 +93,7 @@ def _is_asked(listener: Listener, route: Route, owner: Owner) -> bool:
 def unsupported_value(route: Route) -> str | None:
     for rule in route.rules:
         for change in rule.header_changes:
-            if change.on_request and not change.on_backend and (change.verb, change.name) == ("set", "Host"):
+            if change.is_refused_by_cilium:
                 return f"rule {rule.index} sets the header Host"
         for match in rule.matches:
             for pattern in match.regexes:

@@ -104,6 +104,11 @@ class HeaderChange(NamedTuple):
     value: str
     at: Path
 
+    @property
+    def is_refused_by_cilium(self) -> bool:
+        """Cilium looks for this one spelling of a change to Host; the others reach Envoy."""
+        return self.on_request and not self.on_backend and (self.verb, self.name) == ("set", "Host")
+
 
 class Filter(NamedTuple):
     type: str

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
 from ..versions import Version
 from . import attachment
-from .conditions import ACCEPTED, Condition, Conditions, conditions_json, false, pending
+from .conditions import Condition, Conditions, conditions_json, false, pending
 from .fields import Malformed, seniority
 from .gateways import Cilium, Gateway, judge_gateway
 from .inventory import Fault, Inventory
@@ -59,6 +59,13 @@ class ListenerVerdict:
     gateway: Gateway
     conditions: Conditions
     attached_routes: int
+
+    @property
+    def is_reported(self) -> bool:
+        """False where the controller stops before it writes this listener's status."""
+        gateway = self.gateway
+        is_own = self.listener.manifest is gateway.manifest
+        return not gateway.refusal and (is_own or not gateway.cilium or bool(gateway.serving))
 
     def as_json(self) -> Json:
         return {
@@ -162,19 +169,26 @@ class _Judgement:
 
     def attach(self, route: Route, faults: dict[Reference, Fault]) -> list[RouteVerdict]:
         resolved = attachment.resolved_refs(faults)
+        parents = [(parent, *self._find(parent)) for parent in route.parents]
+        # Once Cilium has loaded a route for one parent it judges all, even those that it would not visit.
+        is_loaded = any(gateway and gateway.cilium and not obstacle for _, _, gateway, obstacle in parents)
         verdicts, reached = [], []
-        for index, parent in enumerate(route.parents):
-            owner = self.owners.get(parent.owner) if parent.owner else None
-            gateway = self.gateways.get(owner.gateway_key) if owner else None
-            obstacle = self._obstacle(parent, owner, gateway)
-            if owner and gateway and not obstacle:
+        for index, (parent, owner, gateway, obstacle) in enumerate(parents):
+            if owner and gateway and (not obstacle or (is_loaded and gateway.cilium)):
                 conditions = self._conditions(route, parent, owner, gateway, resolved)
-                reached.append((parent, owner, gateway, conditions["Accepted"] == ACCEPTED))
-            else:
-                conditions = {"Accepted": obstacle or ACCEPTED, "ResolvedRefs": resolved}
-            verdicts.append(RouteVerdict(route, index, conditions, gateway, not obstacle))
+                verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=True))
+                if not obstacle:
+                    reached.append((parent, owner, gateway, verdicts[-1].is_accepted))
+            elif obstacle:
+                conditions = {"Accepted": obstacle, "ResolvedRefs": resolved}
+                verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=False))
         self._place(route, faults, reached)
         return verdicts
+
+    def _find(self, parent: ParentRef) -> tuple[Owner | None, Gateway | None, Condition | None]:
+        owner = self.owners.get(parent.owner) if parent.owner else None
+        gateway = self.gateways.get(owner.gateway_key) if owner else None
+        return owner, gateway, self._obstacle(parent, owner, gateway)
 
     def _conditions(
         self, route: Route, parent: ParentRef, owner: Owner, gateway: Gateway, resolved: Condition

@@ -9,7 +9,7 @@ from ..routing import Verdicts
 from ..versions import Version
 
 if TYPE_CHECKING:
-    from ..plan import Plan
+    from ..plan.model import Plan
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

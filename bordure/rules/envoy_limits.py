@@ -1,0 +1,48 @@
+"""What keeps every later change to a Gateway from going live, whichever team makes it."""
+
+from collections.abc import Iterator
+
+from ..findings import Finding, error, warning
+from ..routing.capacity import ETCD_LIMIT, envoy_config_size
+from ..routing.proxies import Proxy
+from ..routing.stalls import Stall, proxy_stalls, route_stalls
+from .subject import Subject
+
+_NEAR = 0.8
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    stalls: list[Stall] = []
+    for route in subject.verdicts.cilium_routes:
+        stalls.extend(route_stalls(route))
+    for proxy in subject.verdicts.proxies.values():
+        if proxy.gateway.cilium:
+            stalls.extend(proxy_stalls(proxy))
+            yield from _contested_ports(proxy)
+            yield from _size(proxy)
+    for route, rule, at, cause, fix in dict.fromkeys(stalls):
+        message = f"{route} makes Envoy reject every later change to its Gateway: {cause}"
+        yield error("route-stalls-gateway", message, fix, route.place(rule, *at), route.key)
+
+
+def _contested_ports(proxy: Proxy) -> Iterator[Finding]:
+    for listener in proxy.gateway.serving:
+        if listener.port in proxy.contested_ports and listener.protocol in ("HTTP", "TLS"):
+            message = (
+                f"{listener} shares port {listener.port} with HTTPS, and Cilium gives each its own socket"
+            )
+            fix = "Give it a port of its own, or keep all HTTPS and passthrough listeners on one port."
+            yield error("listener-conflict", message, fix, listener.place("port"), listener.manifest.key)
+
+
+def _size(proxy: Proxy) -> Iterator[Finding]:
+    manifest, size = proxy.gateway.manifest, envoy_config_size(proxy)
+    message = (
+        f"the Envoy configuration of {manifest} takes about {size / ETCD_LIMIT:.0%} of the 1.5 MiB that etcd"
+        " stores in one object; past that, changes stop going live"
+    )
+    fix = "Move hosts to another Gateway, or serve many hosts with one wildcard certificate."
+    if size > ETCD_LIMIT:
+        yield error("gateway-full", message, fix, manifest.place(), manifest.key)
+    elif size > _NEAR * ETCD_LIMIT:
+        yield warning("gateway-nearly-full", message, fix, manifest.place(), manifest.key)

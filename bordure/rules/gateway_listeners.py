@@ -1,0 +1,91 @@
+"""Gateways, ListenerSets and listeners that will not serve."""
+
+from collections.abc import Iterator
+
+from .. import versions
+from ..findings import Finding, error, warning
+from ..routing import ListenerVerdict
+from ..routing.listeners import Owner
+from .subject import Subject
+
+_FIXES = {
+    "InvalidCertificateRef": "Name a TLS Secret that exists, or add the Certificate that makes it.",
+    "RefNotPermitted": "Add a ReferenceGrant in the other namespace, or move what it refers to.",
+    "InvalidRouteKinds": "Correct or remove allowedRoutes.kinds.",
+    "UnsupportedProtocol": "Use HTTP, HTTPS, or TLS with mode Passthrough.",
+    "UnsupportedValue": "Use protocol HTTPS to terminate TLS, or set tls.mode to Passthrough.",
+}
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    verdicts = subject.verdicts
+    for gateway in verdicts.gateways.values():
+        if gateway.refusal:
+            manifest = gateway.manifest
+            message = f"{manifest} is not accepted: {gateway.refusal}"
+            yield error(
+                "gateway-not-accepted", message, "Remove that field.", manifest.place("spec"), manifest.key
+            )
+    for (kind, _), owner in verdicts.owners.items():
+        if kind == "ListenerSet":
+            yield from _stray_set(subject, owner)
+    for verdict in verdicts.listeners:
+        yield from _invalid(verdict)
+        if verdict.gateway.cilium:
+            yield from _certificates(verdict)
+
+
+def _stray_set(subject: Subject, owner: Owner) -> Iterator[Finding]:
+    manifest, gateway = owner.manifest, subject.verdicts.gateways.get(owner.gateway_key)
+    if gateway is None and subject.verdicts.inventory.lacks_parent("Gateway", owner.gateway_key):
+        message, fix = f"{manifest}: Gateway {owner.gateway_key} does not exist", "Correct the parentRef."
+    elif gateway and owner not in gateway.sets:
+        if gateway.cilium and subject.cilium < versions.CILIUM_LISTENER_SETS:
+            return  # Reported as a missing feature.
+        message = f"{gateway.manifest} does not admit {manifest}"
+        fix = f"Admit namespace {manifest.namespace} in the Gateway's allowedListeners."
+    else:
+        return
+    yield error("listener-set-not-admitted", message, fix, manifest.place("spec", "parentRef"), manifest.key)
+
+
+def _invalid(verdict: ListenerVerdict) -> Iterator[Finding]:
+    listener, conditions = verdict.listener, verdict.conditions
+    key = listener.manifest.key
+    if conflict := conditions.get("Conflicted"):
+        fix = "Give one of them another port, or hostnames that do not overlap."
+        yield error("listener-conflict", f"{listener} stops: {conflict.message}", fix, listener.place(), key)
+    resolved, accepted = conditions.get("ResolvedRefs"), conditions["Accepted"]
+    problem = accepted if accepted.reason in _FIXES else resolved
+    if problem is None or problem.status != "False":
+        return
+    fix = _FIXES.get(problem.reason, "Name a ConfigMap that holds the CA.")
+    # Another controller may well have protocols and kinds of its own.
+    is_extension = not verdict.gateway.cilium and problem.reason in (
+        "UnsupportedProtocol",
+        "InvalidRouteKinds",
+    )
+    if is_extension or (problem.reason == "InvalidRouteKinds" and listener.kinds):
+        yield warning("listener-unknown-value", f"{listener}: {problem.message}", fix, listener.place(), key)
+    else:
+        yield error(
+            "listener-invalid", f"{listener} is not valid: {problem.message}", fix, listener.place(), key
+        )
+
+
+def _certificates(verdict: ListenerVerdict) -> Iterator[Finding]:
+    listener = verdict.listener
+    key, count = listener.manifest.key, len(listener.certificates)
+    if count > 1:
+        message = f"{listener} has {count} certificateRefs, and Cilium serves one certificate for a hostname"
+        fix = "Make one listener for each certificate, each with its hostname."
+        yield error(
+            "listener-several-certificates", message, fix, listener.place("tls", "certificateRefs"), key
+        )
+    elif listener.protocol == "HTTPS" and not count:
+        message = f"{listener} has no certificateRefs, so Cilium serves its routes over plain HTTP"
+        yield error("listener-invalid", message, "Add a certificateRef.", listener.place(), key)
+    elif listener.is_passthrough and count:
+        message = f"{listener} has certificateRefs, so Cilium terminates the TLS that it should pass through"
+        fix = "Remove the certificateRefs."
+        yield error("listener-invalid", message, fix, listener.place("tls", "certificateRefs"), key)

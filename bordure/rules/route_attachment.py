@@ -1,0 +1,136 @@
+"""Routes that no listener takes, or that land somewhere else than their author thinks."""
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from .. import versions
+from ..findings import Finding, error, warning
+from ..routing import RouteVerdict, hostnames
+from ..routing.listeners import Listener
+from ..routing.requests import DEFAULT_PORTS
+from ..routing.routes import HTTP_KINDS, Route
+from ..routing.tables import Placement
+from .subject import Subject
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    verdicts = subject.verdicts
+    placements = collections.defaultdict(list)
+    for placed in verdicts.placements.values():
+        for placement in placed:
+            placements[placement.route].append(placement)
+    by_route = collections.defaultdict(list)
+    for verdict in verdicts.routes:
+        by_route[verdict.route].append(verdict)
+        if verdict.conditions["Accepted"].status == "False":
+            yield _refusal(verdict)
+        elif verdict.is_accepted:
+            yield from _idle(subject, verdict, placements[verdict.route])
+            yield from _in_clear(subject, verdict, placements[verdict.route])
+    for route, own in by_route.items():
+        yield from _dead_hostnames(route, own, placements[route])
+    for route in verdicts.backend_faults:
+        if not route.parents:
+            message, fix = f"{route} names no parent, so it gets no traffic", "Add parentRefs."
+            yield warning("route-without-parent", message, fix, route.manifest.place("spec"), route.key)
+    yield from _hidden_wildcards(subject)
+
+
+def _refusal(verdict: RouteVerdict) -> Finding:
+    route, accepted = verdict.route, verdict.conditions["Accepted"]
+    message = f"{route} is not accepted: {accepted.message}"
+    place = route.manifest.place("spec", "parentRefs", verdict.index)
+    if accepted.reason == "NotAllowedByListeners":
+        fix = "Name a listener that admits this namespace and kind, or widen the listener's allowedRoutes."
+        return error("route-not-admitted", message, fix, place, route.key)
+    if accepted.reason == "NoMatchingListenerHostname":
+        fix = "Use a hostname that a listener serves, or add a listener for this one."
+        return error(
+            "route-no-common-hostname", message, fix, route.manifest.place("spec", "hostnames"), route.key
+        )
+    if accepted.reason == "UnsupportedValue":
+        fix = "Write regular expressions in RE2's syntax, and change Host with a URLRewrite filter."
+        if route.kind not in HTTP_KINDS:
+            fix = "Expose the port with a Service, or use Cilium 1.20 behind a load balancer."
+        return error(
+            "route-unsupported-value", message, fix, route.manifest.place("spec", "rules"), route.key
+        )
+    fix = "Correct the parentRef. Without a namespace, it means the route's own."
+    if verdict.gateway and verdict.is_reported:
+        fix = "Correct sectionName or port: a stack names each HTTPS listener after its host."
+    return error("route-no-such-parent", message, fix, place, route.key)
+
+
+def _served_by(verdict: RouteVerdict, placements: Sequence[Placement]) -> list[Listener]:
+    parent = verdict.parent
+    listeners = [placement.listener for placement in placements if placement.listener.is_named_by(parent)]
+    return [each for each in listeners if (each.manifest.kind, each.manifest.key) == parent.owner]
+
+
+def _idle(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterator[Finding]:
+    route, parent, gateway = verdict.route, verdict.parent, verdict.gateway
+    if not gateway or not parent.owner or _served_by(verdict, placements):
+        return
+    owner = subject.verdicts.owners[parent.owner]
+    named = [listener for listener in owner.sharing(route.hostnames) if listener.is_named_by(parent)]
+    if any(listener not in gateway.rivals for listener in named):
+        return  # The invalid listener has its own finding.
+    cause = f"no listener that it names on {owner.manifest} serves its kind and hostnames"
+    fix = "Name the listener that serves its hostname."
+    for listener in named:
+        for hostname in route.hostnames:
+            if taken := hostnames.rival(hostname, listener.hostname, gateway.rivals[listener]):
+                rival = gateway.rivals[listener][taken]
+                cause = f"{hostname} belongs to the more specific {rival}"
+                fix = f"Attach it to listener {rival.name}, which admits {rival.namespaces}."
+    place = route.manifest.place("spec", "parentRefs", verdict.index)
+    yield error(
+        "route-serves-nothing", f"{route} is accepted and serves nothing: {cause}", fix, place, route.key
+    )
+
+
+def _dead_hostnames(
+    route: Route, own: Sequence[RouteVerdict], placements: Sequence[Placement]
+) -> Iterator[Finding]:
+    """Where the route serves some of its hostnames, nothing in its status shows that it lost the others."""
+    if not placements or len(route.hostnames) < 2 or not all(verdict.is_accepted for verdict in own):
+        return
+    served = set().union(*(placement.hostnames for placement in placements))
+    for index, hostname in enumerate(route.hostnames):
+        if hostname not in served and not any(hostnames.overlap(hostname, name) for name in served):
+            message = f"{route} is accepted, but no listener that takes it serves {hostname}"
+            fix = "Attach the route to a listener for this hostname, or remove the hostname."
+            place = route.manifest.place("spec", "hostnames", index)
+            yield warning("route-hostname-not-served", message, fix, place, route.key)
+
+
+def _in_clear(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterator[Finding]:
+    route, parent, gateway = verdict.route, verdict.parent, verdict.gateway
+    if not gateway or not parent.owner or parent.section or route.kind not in HTTP_KINDS:
+        return
+    if all(rule.redirect or rule.is_marker for rule in route.rules):
+        return
+    owner = subject.verdicts.owners[parent.owner]
+    listeners: Sequence[Listener] = _served_by(verdict, placements)
+    if gateway.cilium and subject.cilium < versions.CILIUM_LISTENER_ISOLATION:
+        listeners = [each for each in owner.sharing(route.hostnames) if each.is_named_by(parent)]
+    plain = [listener for listener in listeners if listener.protocol != "HTTPS"]
+    if plain and parent.port is None and any(each.protocol == "HTTPS" for each in gateway.conditions):
+        message = f"{route} has no sectionName, so {plain[0]} serves it over plain HTTP"
+        fix = "Name the HTTPS listener in sectionName, or the HTTP one if that is what you want."
+        place = route.manifest.place("spec", "parentRefs", verdict.index)
+        yield warning("route-served-in-clear", message, fix, place, route.key)
+
+
+def _hidden_wildcards(subject: Subject) -> Iterator[Finding]:
+    for gateway, placements in subject.verdicts.placements.items():
+        for route, listener, names, _ in placements if gateway.cilium else ():
+            if listener.port in DEFAULT_PORTS.values() or route.kind not in HTTP_KINDS:
+                continue
+            if wildcard := next((name for name in names if name.startswith("*.")), None):
+                message = (
+                    f"{route} serves {wildcard} on port {listener.port}, and Cilium does not match a wildcard"
+                    " to a Host header that carries a port"
+                )
+                fix = "Name each host, or have clients reach the listener through port 80 or 443."
+                yield warning("wildcard-on-other-port", message, fix, route.manifest.place("spec"), route.key)

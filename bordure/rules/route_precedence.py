@@ -1,0 +1,77 @@
+"""Rules that another rule always beats, and rules that Cilium joins with another route's."""
+
+from collections.abc import Iterator
+
+from ..findings import Finding, warning
+from ..routing.dispatch import dispatch
+from ..routing.proxies import Proxy
+from ..routing.reach import attempts, entries, find_request
+from ..routing.routes import Route, Rule
+from ..routing.tables import Entry
+from .subject import Subject
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    reachable: set[Rule] = set()
+    beaten: dict[Rule, tuple[Route, str]] = {}
+    for proxy in subject.verdicts.proxies.values():
+        for hostname, entry in entries(proxy):
+            if all(source.rule in reachable for source in entry.sources):
+                obstacle = None
+            else:
+                obstacle = _obstacle(proxy, hostname, entry)
+            if not obstacle:
+                reachable.update(source.rule for source in entry.acting)
+                yield from _joined(hostname, entry)
+            for source in entry.sources:
+                if source.rule not in reachable:
+                    beaten.setdefault(
+                        source.rule, (source.route, obstacle or f"{entry.source} has the same match")
+                    )
+        _note_transports(proxy, reachable, beaten)
+    for rule, (route, cause) in beaten.items():
+        if rule not in reachable:
+            message = f"no request reaches rule {rule.index} of {route}: {cause}"
+            fix = "Remove the rule, or change it so that it wins. `bordure explain URL` shows what does."
+            yield warning("rule-unreachable", message, fix, route.place(rule), route.key)
+
+
+def _obstacle(proxy: Proxy, hostname: str, entry: Entry) -> str | None:
+    """What keeps every request from the entry. None if a request reaches it, or if that cannot be told."""
+    if find_request(proxy, hostname, entry):
+        return None
+    request = next(attempts(proxy, hostname, entry), None)
+    if request is None:
+        return None
+    if entry.skipped_scheme == request.scheme:
+        return f"Cilium skips a redirect with scheme {request.scheme} for requests that have that scheme"
+    winner = dispatch(proxy, request).entry
+    if winner is None or (entry.match.regexes and winner.match != entry.match):
+        return None
+    return f"{winner.source} takes them all"
+
+
+def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
+    first = entry.source
+    for source in entry.acting[1:]:
+        if source.route is not first.route:
+            message = (
+                f"{source} has the same match for {hostname} as {first}; Cilium splits the requests between"
+                " the backends of both, with the filters of the latter"
+            )
+            fix = "Remove one of them, or make their matches differ."
+            yield warning(
+                "rule-shares-traffic", message, fix, source.route.place(source.rule), source.route.key
+            )
+
+
+def _note_transports(proxy: Proxy, reachable: set[Rule], beaten: dict[Rule, tuple[Route, str]]) -> None:
+    """A TCP or UDP listener serves its oldest route alone."""
+    oldest: dict[object, Route] = {}
+    for stream in proxy.streams:
+        if stream.route.kind != "TLSRoute":
+            listener = stream.placement.listener
+            if oldest.setdefault(listener, stream.route) is stream.route:
+                reachable.add(stream.rule)
+            else:
+                beaten.setdefault(stream.rule, (stream.route, f"{oldest[listener]} has {listener}"))
