@@ -4,7 +4,7 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import Bench, BenchError
 from .tools import cache, golang
@@ -36,7 +36,12 @@ def main() -> None:
     commands.add_parser("down", help="end its processes and forget its cluster")
     commands.add_parser("exec", help="run a command inside").add_argument("argv", nargs=argparse.PARSER)
     arguments = parser.parse_args()
-    actions = {"tools": _tools, "up": Bench().up, "down": Bench().down, "exec": lambda: _exec(arguments.argv)}
+    actions: dict[str, Callable[[], None]] = {
+        "tools": _tools,
+        "up": Bench().up,
+        "down": Bench().down,
+        "exec": lambda: _exec(arguments.argv),
+    }
     try:
         actions[arguments.command]()
     except BenchError as problem:

@@ -72,7 +72,7 @@ class Bench:
         """Run a command inside. A timeout, or with `check` a failure, raises an error with both streams."""
         pipe = subprocess.PIPE
         process = self.popen(*argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0)
-        command = shlex.join(map(os.fspath, argv))
+        command = shlex.join(map(str, argv))
         try:
             stdout, stderr = process.communicate(input or "", timeout)
         except subprocess.TimeoutExpired as late:
@@ -113,6 +113,7 @@ class Bench:
             "PWD": os.path.normpath(Path(cwd or ".").absolute()),
             "BORDURE_BENCH": str(self.folder),
             "BORDURE_BENCH_CACHE": str(cache.folder()),
+            "BORDURE_BENCH_OFFLINE": "1",
             "BORDURE_MIRROR": _search_path([*mirrors.given(), *settings["mirror"]]),
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self._state / "kubectl"),
@@ -169,7 +170,7 @@ class Bench:
 
 
 def _search_path(folders: Sequence[Argument]) -> str:
-    return os.pathsep.join(dict.fromkeys(map(os.fspath, folders)))
+    return os.pathsep.join(dict.fromkeys(map(str, folders)))
 
 
 def _report(headline: str, stdout: str, stderr: str) -> str:

@@ -17,7 +17,7 @@ CHECKOUT = Path(__file__).parents[1]
 _HOLDER = "namespace"
 _START_SECONDS = 180
 
-Argument = str | os.PathLike[str]
+Argument = str | Path
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Sandbox:
         ready = self.folder / "ready"
         ready.unlink(missing_ok=True)
         user = ["--user", "--map-root-user"] if os.geteuid() else []
-        holder = [sys.executable, "-m", "bench.holder", self.folder / "hosts", ready]
+        holder: list[Argument] = [sys.executable, "-m", "bench.holder", self.folder / "hosts", ready]
         self._spawn(_HOLDER, ["unshare", *user, "--net", "--mount", *holder], {**os.environ, "PATH": path})
         try:
             self.wait_for(_HOLDER, ready.exists)
@@ -94,7 +94,7 @@ class Sandbox:
         if _namespace(holder.pid, "user") != _namespace(os.getpid(), "user"):
             enter += ["--user", "--preserve-credentials"]
         # nsenter's own --wd would leave the folder in the old mount namespace, where getcwd fails.
-        return [*enter, "env", f"--chdir={Path(cwd).absolute()}", *map(os.fspath, argv)]
+        return [*enter, "env", f"--chdir={Path(cwd).absolute()}", *map(str, argv)]
 
     def start(self, name: str, argv: Sequence[Argument], environment: Mapping[str, str]) -> None:
         """Start a daemon, which outlives the caller and logs to NAME.log."""

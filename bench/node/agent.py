@@ -60,7 +60,7 @@ class Agent:
         discovery.publish(xds.SECRET, self._secrets(config.get("gateway-api-secrets-namespace", "")))
         await self._publish_clusters([*self._served, *wanted])
         listeners: list[Json] = []
-        routes = {}
+        routes: dict[str, list[Json]] = {}
         for one in wanted:
             listeners += one.listeners
             routes |= {table["name"]: [table] for table in one.routes}
@@ -74,7 +74,8 @@ class Agent:
 
     async def _publish_clusters(self, configs: Sequence[EnvoyConfig]) -> None:
         backends = services.Backends(self._cluster)
-        clusters, behind = {}, {}
+        clusters: dict[str, Json] = {}
+        behind: dict[str, tuple[Key, str]] = {}
         for one in configs:
             clusters |= {cluster["name"]: cluster for cluster in one.clusters}
             behind |= one.backends

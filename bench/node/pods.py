@@ -169,7 +169,7 @@ class Pods:
         try:
             resolved = await container.resolve(self._api, pod, address, folder)
             code = await self._workloads.choose(pod)(Start(resolved, output, status.running))
-        except (OSError, ValueError) as problem:
+        except (OSError, ValueError, LookupError) as problem:
             log.warning("%s/%s did not start: %s", *key(pod), problem)
             output.write_text(f"{problem}\n")
             return _START_ERROR

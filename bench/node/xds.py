@@ -64,6 +64,12 @@ def assignment(name: str, backends: Iterable[tuple[str, int]]) -> Json:
     return {"clusterName": name, "endpoints": [{"lbEndpoints": endpoints}]}
 
 
+def _question(request: Request) -> tuple[str, str, str]:
+    """The kind, the name, and the version that Envoy holds. The rest is large, and must not outlive this."""
+    asked = json.loads(request.body)
+    return asked["type_url"], asked.get("resource_names", [ALL])[0], asked.get("version_info", "")
+
+
 @dataclass
 class _Topic:
     """One thing that Envoy subscribes to."""
@@ -126,9 +132,8 @@ class Discovery:
                     await asyncio.sleep(0.005)
 
     async def answer(self, request: Request) -> Response:
-        asked = json.loads(request.body)
-        kind, held = asked["type_url"], asked.get("version_info", "")
-        topic = self._topic(kind, asked.get("resource_names", [ALL])[0])
+        kind, name, held = _question(request)
+        topic = self._topic(kind, name)
         topic.is_abandoned, topic.judged = request.is_abandoned, topic.sent
         self._heard.set()
         # A rejection shows only as a request that still names the old version. Endpoints are never
