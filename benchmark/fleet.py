@@ -17,14 +17,18 @@ def write(folder: Path, routes: int) -> list[str]:
     """One file for each team, and one for the Gateways. Gives the namespaces that they use."""
     teams = [f"team-{number}" for number in range(routes // (_HOSTS_A_TEAM * _ROUTES_A_HOST))]
     groups = [teams[start : start + _TEAMS_A_GATEWAY] for start in range(0, len(teams), _TEAMS_A_GATEWAY)]
-    files = {"gateways": [_gateway(f"edge-{number}", group) for number, group in enumerate(groups)]}
-    for number, team in enumerate(teams):
-        files[team] = list(_routes(team, f"edge-{number // _TEAMS_A_GATEWAY}"))
     folder.mkdir(parents=True)
-    for name, bodies in files.items():
-        text = yaml.dump_all(bodies, Dumper=yaml.CSafeDumper, sort_keys=False)
-        (folder / f"{name}.yaml").write_text(text)
+    _dump(folder / "gateways.yaml", (_gateway(f"edge-{n}", group) for n, group in enumerate(groups)))
+    for number, team in enumerate(teams):
+        _dump(folder / f"{team}.yaml", _routes(team, f"edge-{number // _TEAMS_A_GATEWAY}"))
     return [GATEWAY_NAMESPACE, *teams]
+
+
+def _dump(file: Path, bodies: Iterator[Json]) -> None:
+    """One at a time: a child's peak memory starts from that of this process."""
+    file.write_text(
+        "---\n".join(yaml.dump(body, Dumper=yaml.CSafeDumper, sort_keys=False) for body in bodies)
+    )
 
 
 def _hosts(team: str) -> list[str]:

@@ -12,6 +12,9 @@ from pathlib import Path
 
 from bench import Bench, BenchError
 
+# pip compiles what it installs, while a checkout is compiled by the warm-up.
+_AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": None}
+
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
@@ -45,7 +48,9 @@ def timed(bench: Bench, *argv: str | Path, cwd: Path | None = None) -> Callable[
     def run() -> Cost:
         with tempfile.TemporaryFile("w+") as output:
             start = time.perf_counter()
-            process = bench.popen(*argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            process = bench.popen(
+                *argv, cwd=cwd, env=_AS_INSTALLED, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
             process.returncode = os.waitstatus_to_exitcode(status)
