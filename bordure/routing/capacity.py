@@ -7,22 +7,23 @@ ETCD_LIMIT = 1_572_864
 """Bytes: etcd's default `--max-request-bytes`."""
 
 # The bytes of JSON that each part adds, besides the names and values in it.
-_BASE = 2500
-_CERTIFICATE = 1250
-_PASSTHROUGH = 300
-_CLUSTER = 520
+_BASE = 3100
+_CERTIFICATE = 1550
+_PASSTHROUGH = 290
+_CLUSTER = 490
 _HOST = 45
-_ENTRY = 110
-_PATTERN = 40
-_WEIGHTED_BACKEND = 25
-_HEADER_CHANGE = 85
-_FILTER = 80
-_CORS = 300
+_ENTRY = 103
+_PATTERN = 48
+_WEIGHTED_BACKEND = 35
+_HEADER_CHANGE = 100
+_FILTER = 65
+_CORS = 290
+_CORS_IN_CHAIN = 120
 
 
 def envoy_config_size(proxy: Proxy) -> int:
     """An estimate in bytes, for a Gateway of Cilium's."""
-    size = _BASE
+    size, chain = _BASE, _CERTIFICATE
     secrets: set[tuple[int, str]] = set()
     clusters: set[str] = set()
     for listener in proxy.gateway.serving:
@@ -35,11 +36,15 @@ def envoy_config_size(proxy: Proxy) -> int:
                 backends = [str(backend) for backend in entry.listed_backends()]
                 size += _entry_size(entry, backends)
                 clusters.update(backends)
+                if entry.source.rule.cors_origins is not None:
+                    chain = (
+                        _CERTIFICATE + _CORS_IN_CHAIN
+                    )  # One such rule adds a filter for every certificate.
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute" and (passed := stream.backends(by_cilium=True)):
             size += _PASSTHROUGH + 2 * sum(map(len, stream.placement.hostnames))
             clusters.update(map(str, passed))
-    return size + _CERTIFICATE * len(secrets) + sum(_CLUSTER + 3 * len(name) for name in clusters)
+    return size + chain * len(secrets) + sum(_CLUSTER + 3 * len(name) for name in clusters)
 
 
 def _entry_size(entry: Entry, backends: list[str]) -> int:

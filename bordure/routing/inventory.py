@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..objects import CILIUM_CONTROLLER, GATEWAY_GROUP, NAMESPACE_LABEL, Json, Manifest
 from .fields import Malformed, mappings, optional, required, section
@@ -120,6 +120,14 @@ class Inventory:
 
     def assume(self, claim: str, name: str) -> None:
         self._assumed[claim][name] = None
+
+    @contextlib.contextmanager
+    def leaving_out(self, manifest: Manifest) -> Iterator[None]:
+        """Notes the object as left out, if reading it fails."""
+        try:
+            yield
+        except Malformed:
+            self.assume("These objects break their schema, and were left out", str(manifest))
 
     def assumptions(self) -> tuple[str, ...]:
         sentences = []

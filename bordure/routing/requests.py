@@ -54,7 +54,7 @@ class Request:
     @property
     def authority(self) -> str:
         """The Host header, which may carry a port."""
-        return self.received_headers["host"]
+        return self.received_headers["host"][0]
 
     @property
     def bare_authority(self) -> str:
@@ -66,13 +66,12 @@ class Request:
         return self.target.partition("?")[0]
 
     @functools.cached_property
-    def received_headers(self) -> dict[str, str]:
-        """As a proxy at the edge matches them: repeats joined, and X-Forwarded-Proto its own."""
-        headers: dict[str, str] = {}
-        for written, value in self.headers:
-            name = written.lower()
-            headers[name] = f"{headers[name]},{value}" if name in headers else value
-        return {"host": self._url_authority, **headers, "x-forwarded-proto": self.scheme}
+    def received_headers(self) -> dict[str, list[str]]:
+        """The values of each name, in lower case. A proxy at the edge sets X-Forwarded-Proto itself."""
+        headers: dict[str, list[str]] = {}
+        for name, value in self.headers:
+            headers.setdefault(name.lower(), []).append(value)
+        return {"host": [self._url_authority], **headers, "x-forwarded-proto": [self.scheme]}
 
     @property
     def query(self) -> dict[str, str]:
@@ -94,7 +93,7 @@ def mismatch(entry: Entry, request: Request) -> str | None:
     if match.method not in (None, request.method):
         return f"needs the method {match.method}"
     for name, pattern in match.headers:
-        if not _takes(pattern, request.received_headers.get(name.lower())):
+        if not any(_takes(pattern, value) for value in request.received_headers.get(name.lower(), ())):
             return f"needs the header {_describe(name, pattern)}"
     for name, pattern in match.query:
         if not _takes(pattern, request.query.get(name)):

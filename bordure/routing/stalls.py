@@ -10,7 +10,7 @@ from .routes import HeaderChange, Path, Route, Rule
 from .tables import Source
 
 _LINE_BREAK = re.compile(r"[\x00\r\n]")
-_PERCENT = re.compile(r"%%|%(?P<name>[A-Z0-9_]+)(?P<argument>\([^)]*\))?(?::\d+)?%|%")
+_PERCENT = re.compile(r"%%|%(?P<name>[A-Z0-9_]+)(?P<argument>\([^)]*\))?(?P<length>:\d+)?%|%")
 _ZERO_DURATION = re.compile(r"(0+(h|m|s|ms))+")
 
 PLAIN_COMMANDS = frozenset(
@@ -92,6 +92,8 @@ def _header_stalls(rule: Rule) -> Iterator[tuple[Path, str, str]]:
 def _has_stray_percent(change: HeaderChange) -> bool:
     for found in _PERCENT.finditer(change.value):
         known = COMMANDS_WITH_ARGUMENT if found["argument"] else PLAIN_COMMANDS
+        if found["length"]:
+            known &= {"REQ", "RESP"}
         if found[0] != "%%" and found["name"] not in known:
             return True
     return False

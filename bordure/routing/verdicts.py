@@ -1,7 +1,6 @@
 """Judges a set of objects as their controllers would."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
 from ..versions import Version
 from . import attachment
 from .conditions import Condition, Conditions, conditions_json, false, pending
-from .fields import Malformed, seniority
+from .fields import seniority
 from .gateways import Cilium, Gateway, judge_gateway
 from .inventory import Fault, Inventory
 from .listeners import Listener, Owner, read_owner
@@ -143,7 +142,7 @@ def _read_routes(inventory: Inventory) -> list[Route]:
     routes = []
     for kind in ROUTE_KINDS:
         for manifest in sorted(inventory.declared(GATEWAY_GROUP, kind).values(), key=seniority):
-            with contextlib.suppress(Malformed):
+            with inventory.leaving_out(manifest):
                 routes.append(read_route(manifest))
     return routes
 
@@ -157,11 +156,11 @@ class _Judgement:
         self.gateways: dict[str, Gateway] = {}
         sets = collections.defaultdict(list)
         for manifest in sorted(inventory.declared(GATEWAY_GROUP, "ListenerSet").values(), key=seniority):
-            with contextlib.suppress(Malformed):
+            with inventory.leaving_out(manifest):
                 owner = self.owners["ListenerSet", manifest.key] = read_owner(manifest)
                 sets[owner.gateway_key].append(owner)
         for key, manifest in sorted(inventory.declared(GATEWAY_GROUP, "Gateway").items()):
-            with contextlib.suppress(Malformed):
+            with inventory.leaving_out(manifest):
                 self.gateways[key] = judge_gateway(read_owner(manifest), sets[key], inventory, cilium)
                 self.owners["Gateway", key] = self.gateways[key].owner
         self.placements: dict[Gateway, list[Placement]] = {gateway: [] for gateway in self.gateways.values()}

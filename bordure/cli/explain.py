@@ -1,0 +1,119 @@
+"""`bordure explain`."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import click
+
+from ..findings import Severity
+from ..routing import Explanation, Request, assumed, judge, route_request
+from ..routing.routes import Route, Rule
+from ..rules import envoy_limits
+from ..rules.subject import Subject
+from .inputs import Inputs, input_options
+from .output import format_option, plain, print_findings, print_json
+
+
+def _headers(
+    context: click.Context, option: click.Parameter, lines: Sequence[str]
+) -> tuple[tuple[str, str], ...]:
+    headers = []
+    for line in lines:
+        name, colon, value = line.partition(":")
+        if not colon or not name.strip():
+            raise click.BadParameter(f"write {line!r} as 'NAME: VALUE'")
+        headers.append((name.strip(), value.strip()))
+    return tuple(headers)
+
+
+@click.command("explain")
+@click.argument("url")
+@click.option("--request", "-X", "method", metavar="METHOD", default="GET", help="The request's method.")
+@click.option(
+    "--header",
+    "-H",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    callback=_headers,
+    help="A header of the request. Host overrides the URL's host, as in curl.",
+)
+@click.option("--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host.")
+@input_options
+@format_option()
+def command(
+    inputs: Inputs,
+    output: str,
+    url: str,
+    method: str,
+    headers: tuple[tuple[str, str], ...],
+    gateway: str | None,
+) -> None:
+    """Where does this request go, and why not elsewhere? Needs no cluster, and sends nothing.
+
+    Exits with 0 whatever happens to the request.
+
+    \b
+    Examples:
+      bordure explain --stack prod https://shop.example.org/api/cart
+      bordure explain -f routes/ -X POST -H 'x-canary: always' https://shop.example.org/
+    """
+    try:
+        request = Request.from_url(url, method.upper(), headers, gateway)
+    except ValueError as problem:
+        raise click.BadParameter(str(problem), param_hint="URL") from None
+    subject, findings = inputs.subject()
+    # These are the errors that make the prediction itself unsound.
+    findings = [*findings, *(subject.plan.findings if subject.plan else ()), *envoy_limits.check(subject)]
+    errors = [finding for finding in findings if finding.severity is Severity.ERROR]
+    explanation, assumptions = _explain(subject, request)
+    if output == "json":
+        caveats = {"assumptions": assumptions, "findings": [finding.as_json() for finding in errors]}
+        print_json({**explanation.as_json(), **caveats})
+        return
+    for line in (*_lines(request, explanation), *(f"assumed: {sentence}" for sentence in assumptions)):
+        click.echo(plain(line))
+    if errors:
+        click.echo("\nThat holds only once these errors are mended:", err=True)
+        print_findings(errors, output, to_stderr=True)
+
+
+def _explain(subject: Subject, request: Request) -> tuple[Explanation, Sequence[str]]:
+    verdicts = subject.verdicts
+    if verdicts.gateways or subject.plan or not verdicts.cilium_routes:
+        if request.gateway and request.gateway not in verdicts.gateways:
+            known = ", ".join(verdicts.gateways) or "none"
+            raise click.BadParameter(f"the input has no such Gateway; it has {known}", param_hint="--gateway")
+        return route_request(verdicts, request), verdicts.assumptions
+    others = [
+        manifest for manifest in subject.objects if not manifest.is_route and manifest.kind != "GatewayClass"
+    ]
+    imagined = judge([*others, *assumed.with_assumed_gateway(verdicts, request)], cilium=subject.cilium)
+    explanation = route_request(imagined, dataclasses.replace(request, gateway=None))
+    return dataclasses.replace(explanation, gateway=None, listener=None), (
+        *verdicts.assumptions,
+        assumed.ASSUMPTION,
+    )
+
+
+def _lines(request: Request, explanation: Explanation) -> Iterator[str]:
+    yield f"{request.method} {request.url} {explanation}"
+    if explanation.listener:
+        yield f"  listener  {explanation.listener.name} of {explanation.listener.manifest}"
+    if explanation.route:
+        yield f"  route     {_name(explanation.route, explanation.rule)}"
+    if explanation.forwarded and explanation.forwarded != (request.authority, request.target):
+        yield "  rewritten to Host {}, path {}".format(*explanation.forwarded)
+    for note in explanation.notes:
+        yield f"  note      {note}"
+    if explanation.lost:
+        yield "Not taken:"
+    for loser in explanation.lost:
+        yield f"  {_name(loser.route, loser.rule)}"
+        yield f"      {loser.reason}"
+
+
+def _name(route: Route, rule: Rule | None) -> str:
+    place = route.place(rule) if rule else route.manifest.place()
+    where = f" ({dataclasses.replace(place, path=None)})" if place.file else ""
+    return f"{route}, rule {rule.index}{where}" if rule else f"{route}{where}"
