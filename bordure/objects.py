@@ -12,6 +12,8 @@ GATEWAY_GROUP = "gateway.networking.k8s.io"
 ROUTE_KINDS = ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute")
 CILIUM_CONTROLLER = "io.cilium/gateway-controller"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
+"""On what a controller makes for a Gateway, its Service above all."""
 
 Origin = Callable[[KeyPath], Place]
 """Gives the place of a field. Called only for findings, so it may be slow."""

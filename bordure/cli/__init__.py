@@ -1,0 +1,37 @@
+"""Arguments in, text or JSON out."""
+
+import gc
+import importlib
+
+import click
+
+_COMMANDS = ("check", "render", "explain")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs: each is `command` in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        gc.set_threshold(100_000)  # By default a quarter of a run goes to scanning data that stays alive.
+        command: click.Command = importlib.import_module(f".{cmd_name}", __name__).command
+        return command
+
+
+@click.group(cls=_LazyGroup, name="bordure", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bordure")
+def main() -> None:
+    """The public edge of a Kubernetes cluster that runs Cilium.
+
+    Exit status: 0 fine, warnings included; 1 errors found; 2 could not tell.
+
+    \b
+    Examples:
+      bordure check --stack prod
+      helm template . | bordure check -f -
+      bordure explain --stack prod https://shop.example.org/api/cart
+    """

@@ -200,6 +200,10 @@ class App(Section):
         routed = bool(self.to or self.rules)
         if self.node_port and len(self.to or ()) != 1:
             raise Mistake("nodePort serves one backend", 'Give to: "SERVICE:PORT".', "missing-key")
+        if self.node_port and self.to and self.to[0].namespace:
+            raise Mistake(
+                "nodePort serves a Service of the app's own namespace", "Leave the namespace out of `to`."
+            )
         if routed and not self.hosts and not self.node_port:
             raise Mistake("it has no hosts to serve", "Give hosts, or nodePort: true.", "missing-key")
         if not routed and (self.hosts or not self.manifests):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import AfterValidator, Field
 
+from .. import versions
 from ..objects import Json
 from . import fields
 from .fields import Address, Annotations, Labels, Mistake, Name, ObjectName, Port, Section, Text
@@ -21,6 +22,15 @@ def _api_server(text: str) -> str:
     return text
 
 
+def _supported(version: str) -> str:
+    if versions.Version.parse(version).series not in versions.GATEWAY_API_FOR_CILIUM:
+        supported = " or ".join(f"{major}.{minor}" for major, minor in versions.GATEWAY_API_FOR_CILIUM)
+        raise Mistake(
+            f"bordure does not know Cilium {version}", f"Use a release of {supported}.", "bad-version"
+        )
+    return version
+
+
 class Cluster(Section):
     context: Text
     """The kubeconfig context. Required, so that a stack never follows the current one."""
@@ -31,7 +41,7 @@ class Cluster(Section):
 
 
 class Cilium(Section):
-    version: fields.BareVersion
+    version: Annotated[fields.BareVersion, AfterValidator(_supported)]
     """1.19 or 1.20. Required, so that upgrading bordure never upgrades the network."""
     install: bool = True
     """False where someone else installs it; bordure then checks how it is set up."""

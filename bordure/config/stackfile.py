@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..objects import Json
 
 NAMESPACE = "bordure"
 _SUFFIXES = (".yaml", ".yml", ".json")
+_DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ]\d\d?:\d\d?:\d\d?\S*)?")
 _STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
 
 
@@ -71,7 +73,8 @@ def read_stack(folder: Path, name: str) -> StackFile:
 
     values = {key: _sorted(_decoded(sources[key].value)) for key in sorted(sources)}
     found = StackFile(stack.file, values, (), sources)
-    findings += (_secret_refused(found.place(path)) for path in _secrets(values, ()))
+    for key, source in sources.items():
+        findings += _changed_on_the_way(found, key, source)
     return dataclasses.replace(found, findings=tuple(findings))
 
 
@@ -176,18 +179,24 @@ def _sorted(value: Any) -> Any:
     return [_sorted(item) for item in value] if isinstance(value, list) else value
 
 
-def _secrets(value: Any, path: tuple[str | int, ...]) -> Iterator[KeyPath]:
-    if isinstance(value, dict):
-        if path and list(value) == ["secure"] and isinstance(value["secure"], str):
-            yield path
-        for key, item in value.items():
-            yield from _secrets(item, (*path, key))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _secrets(item, (*path, index))
+def _descendants(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    yield path, value
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _descendants(item, (*path, key))
 
 
-def _secret_refused(place: Place) -> Finding:
-    message = "this is a Pulumi secret, and it would reach the state in clear"
-    fix = "Keep the value in a Kubernetes Secret, and name that Secret here."
-    return error("secret-in-config", message, fix, place)
+def _changed_on_the_way(stack: StackFile, key: str, source: _Source) -> Iterator[Finding]:
+    """Values that would not reach the cluster as the user means them to."""
+    for path, value in _descendants(stack.values[key], ()):
+        if isinstance(value, dict) and list(value) == ["secure"] and isinstance(value["secure"], str):
+            message = "this is a Pulumi secret, and it would reach the state in clear"
+            fix = "Keep the value in a Kubernetes Secret, and name that Secret here."
+            yield error("secret-in-config", message, fix, stack.place((key, *path)))
+        elif (
+            isinstance(value, str)
+            and _DATE.fullmatch(value)
+            and source.document.is_bare((*source.path, *path))
+        ):
+            message = f"Pulumi takes {value} for a point in time, and passes it on in another form"
+            yield warning("unquoted-date", message, f'Quote it: "{value}".', stack.place((key, *path)))

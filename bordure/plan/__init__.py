@@ -1,0 +1,1 @@
+"""Models -> Kubernetes objects, Helm values and steps. Nothing here depends on a cluster."""

@@ -1,0 +1,1 @@
+"""Models, objects and verdicts -> findings. Each file has one subject."""

@@ -8,7 +8,7 @@ from ..validation import charts, values
 from .subject import Subject
 
 if TYPE_CHECKING:
-    from ..plan import Release
+    from ..plan.model import Release
 
 
 def check(subject: Subject) -> Iterator[Finding]:

@@ -1,0 +1,30 @@
+"""`bordure check`."""
+
+import click
+
+from ..rules.review import review
+from .inputs import Inputs, input_options
+from .output import conclude, format_option, plain
+
+
+@click.command("check")
+@input_options
+@format_option("github")
+def command(inputs: Inputs, output: str) -> None:
+    """Will this work? Needs no cluster.
+
+    The same errors stop `pulumi preview` and `pulumi up`.
+
+    \b
+    Examples:
+      bordure check --stack prod
+      bordure check -f routes/ -n shop
+      helm template . | bordure check -f - -f team.yaml -n shop
+    """
+    report = review(*inputs.subject())
+    if output == "json":
+        conclude(report.findings, output, **report.verdicts.as_json())
+        return
+    for assumption in report.verdicts.assumptions:
+        click.echo(f"assumed: {plain(assumption)}")
+    conclude(report.findings, output)

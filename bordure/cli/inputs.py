@@ -1,0 +1,119 @@
+"""What the commands read: a stack, plain files, or both."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import versions
+from ..findings import Finding
+from ..manifests import read_manifests
+from ..objects import Manifest
+
+if TYPE_CHECKING:
+    from ..plan.model import Plan
+    from ..rules.subject import Subject
+
+Command = Callable[..., None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    stack: str | None
+    folder: Path
+    paths: Sequence[str] = ()
+    namespace: str = "default"
+    cilium: str | None = None
+
+    def plan(self) -> "Plan | None":
+        return read_plan(self.stack, self.folder) if self.stack else None
+
+    def subject(self) -> "tuple[Subject, list[Finding]]":
+        """Everything that was given, judged together; and what reading the files found."""
+        from ..rules.review import assemble
+
+        if not self.stack and not self.paths:
+            raise click.UsageError("Give --stack NAME, -f PATH, or both.")
+        plan = self.plan()
+        files, findings = read_manifests(self.paths, namespace=self.namespace, root=self.folder)
+        version = self.cilium or (plan.config.cilium.version if plan else _contract_version(files))
+        return assemble(plan, files, versions.Version.parse(version)), findings
+
+
+def read_plan(stack: str, folder: Path) -> "Plan":
+    # These bring pydantic, which a check of plain files should not wait for.
+    from ..config.load import load_stack
+    from ..config.stackfile import read_stack
+    from ..plan.build import make_plan
+
+    return make_plan(load_stack(stack, folder, read_stack(folder, stack)))
+
+
+def _contract_version(files: Sequence[Manifest]) -> str:
+    """A team's file from `render --team` says which Cilium its routes meet."""
+    for manifest in files:
+        if (manifest.kind, manifest.namespace) == ("ConfigMap", "bordure"):
+            try:
+                version = str(json.loads(manifest.body["data"]["contract.json"])["cilium"])
+            except (KeyError, TypeError, ValueError):
+                continue
+            if _is_supported(version):
+                return version
+    return versions.CILIUM
+
+
+def _is_supported(version: str) -> bool:
+    try:
+        return versions.Version.parse(version).series in versions.GATEWAY_API_FOR_CILIUM
+    except (TypeError, ValueError):
+        return False
+
+
+def _checked_version(context: click.Context, parameter: click.Parameter, version: str | None) -> str | None:
+    if version is not None and not _is_supported(version):
+        raise click.BadParameter(
+            f"give all three numbers of a 1.19 or 1.20 release, such as {versions.CILIUM}"
+        )
+    return version
+
+
+def stack_options(*, required: bool) -> Callable[[Command], Command]:
+    """Adds `stack` and `folder`."""
+    stack = click.option("--stack", "-s", metavar="NAME", required=required, help="Read Pulumi.NAME.yaml.")
+    folder = click.option(
+        "-C",
+        "folder",
+        metavar="DIR",
+        default=".",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Run as if in this folder.",
+    )
+    return lambda command: stack(folder(command))
+
+
+def input_options(command: Command) -> Command:
+    """Adds the options for a stack and for plain files, and passes them on as `inputs`."""
+
+    @stack_options(required=False)
+    @click.option(
+        "--file", "-f", "paths", metavar="PATH", multiple=True, help="YAML or JSON: a file, a folder, or -."
+    )
+    @click.option(
+        "--namespace", "-n", default="default", help="The namespace of objects in files that name none."
+    )
+    @click.option(
+        "--cilium",
+        metavar="VERSION",
+        callback=_checked_version,
+        help=f"Judge by this Cilium. Default: the stack's, else {versions.CILIUM}.",
+    )
+    @functools.wraps(command)
+    def gathered(**options: Any) -> None:
+        names = [field.name for field in dataclasses.fields(Inputs)]
+        command(inputs=Inputs(**{name: options.pop(name) for name in names}), **options)
+
+    return gathered

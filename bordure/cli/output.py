@@ -1,0 +1,97 @@
+"""How every command prints findings and ends."""
+
+import functools
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from ..findings import Finding, FindingsError, Severity, has_errors
+from ..objects import Json
+
+SCHEMA_VERSION = 1
+
+Command = Callable[..., None]
+
+
+def format_option(*extra: str) -> Callable[[Command], Command]:
+    """Adds `output`, and reports in that format whatever stops the command."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("--format", "output", type=click.Choice(["text", "json", *extra]), default="text")
+        @functools.wraps(command)
+        def guarded(output: str, **options: Any) -> None:
+            try:
+                command(output=output, **options)
+            except FindingsError as stop:
+                print_findings(stop.findings, output, to_stderr=True)
+                raise SystemExit(stop.exit_code) from None
+
+        return guarded
+
+    return decorate
+
+
+def print_json(content: Json) -> None:
+    click.echo(json.dumps({"schemaVersion": SCHEMA_VERSION, **content}))
+
+
+def print_findings(findings: Sequence[Finding], output: str, *, to_stderr: bool = False, **more: Any) -> None:
+    """`more` joins the JSON object. Only text goes to stderr."""
+    if output == "json":
+        print_json({"findings": [finding.as_json() for finding in findings], **more})
+        return
+    for finding in findings:
+        if output == "github":
+            click.echo(_annotation(finding))
+        else:
+            click.echo(_coloured(finding), err=to_stderr)
+
+
+def conclude(findings: Sequence[Finding], output: str, **more: Any) -> None:
+    """Prints the findings and their count, and exits with 1 if one is an error."""
+    print_findings(findings, output, **more)
+    if output != "json":
+        errors = sum(finding.severity is Severity.ERROR for finding in findings)
+        click.echo(f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
+    if has_errors(findings):
+        raise SystemExit(1)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def plain(text: str) -> str:
+    """Text from a file or a cluster on one line, unable to move a terminal's cursor or start a workflow command."""
+    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    return re.sub(r"^(\s*):(?=:)|#(?=#\[)", lambda found: found[0] + "\\", escaped)
+
+
+def _coloured(finding: Finding) -> str:
+    colour = "red" if finding.severity is Severity.ERROR else "yellow"
+    label = click.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
+    place = f"{plain(str(finding.place))}: " if str(finding.place) else ""
+    return f"{place}{label}: {_indented(finding.message)}\n    fix: {_indented(finding.fix)}"
+
+
+def _indented(text: str) -> str:
+    return "\n      ".join(plain(line) for line in text.split("\n"))
+
+
+def _annotation(finding: Finding) -> str:
+    """A workflow command of GitHub Actions, escaped as its toolkit does."""
+
+    def data(text: str) -> str:
+        return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    given = {"file": finding.place.file, "line": finding.place.line, "title": finding.code}
+    properties = ",".join(
+        f"{name}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in given.items()
+        if value
+    )
+    text = f"{finding.message}\nFix: {finding.fix}"
+    return f"::{finding.severity} {properties}::{data(text)}"

@@ -1,0 +1,68 @@
+"""`bordure render`."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+
+from ..findings import CannotTell, FindingsError, error
+from ..objects import Manifest
+from ..plan.model import Plan
+from ..rules.review import assemble, review
+from .inputs import read_plan, stack_options
+from .output import format_option, print_findings, print_json
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+@click.command("render")
+@stack_options(required=True)
+@click.option("--team", metavar="NAME", help="Only what this team's own `check` needs.")
+@format_option()
+def command(stack: str, folder: Path, team: str | None, output: str) -> None:
+    """Which objects and Helm values does a stack make? Needs no cluster.
+
+    \b
+    Examples:
+      bordure render --stack prod
+      bordure render --stack prod --team shop > team.yaml
+    """
+    plan = read_plan(stack, folder)
+    report = review(assemble(plan, (), plan.cilium_version))
+    if report.has_errors:
+        raise FindingsError(*report.findings)
+    objects = [manifest.body for manifest in (plan.objects if team is None else _team_objects(plan, team))]
+    releases = plan.releases if team is None else []
+    helm = {release.chart: {"version": release.version, "values": release.values} for release in releases}
+    if output == "json":
+        print_json(
+            {"objects": objects, "helm": helm, "findings": [found.as_json() for found in report.findings]}
+        )
+        return
+    print_findings(report.findings, output, to_stderr=True)
+    if helm:  # As a comment, so that the output stays a file for `kubectl` and `check -f`.
+        click.echo(textwrap.indent(yaml.dump({"helm": helm}, Dumper=_Dumper), "# ", lambda _: True), nl=False)
+    click.echo(yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True), nl=False)
+
+
+def _team_objects(plan: Plan, name: str) -> list[Manifest]:
+    if name not in plan.teams:
+        fix = f"Name one of: {', '.join(plan.teams) or 'none is declared'}."
+        raise CannotTell(error("unknown-name", f"there is no team {name!r}", fix, plan.stack.place("teams")))
+    team = plan.teams[name]
+    gateways = [
+        (*gateway.own_class, gateway.gateway, *gateway.listener_sets) for gateway in plan.gateways.values()
+    ]
+    grants = [
+        grant
+        for other in plan.teams.values()
+        for grant in other.grants
+        if grant.spec["from"][0]["namespace"] in team.contract.namespaces
+    ]
+    parents = [manifest for objects in gateways for manifest in objects]
+    return [team.contract_map, *team.namespaces, *team.policy, *parents, *grants]

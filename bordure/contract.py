@@ -1,0 +1,128 @@
+"""What the platform promises a team. Teams' programs read this format, so fields are only ever added."""
+
+from typing import Literal
+
+import pydantic
+from pydantic.alias_generators import to_camel
+
+from . import hostnames
+from .objects import GATEWAY_GROUP, Json
+
+NAMESPACE = "bordure"
+"""Holds one ConfigMap for each team, named after it. In its own namespace a team could rewrite it."""
+CONTRACT_KEY = "contract.json"
+REACH_KEY = "reach.json"
+CA_KEY = "ca.crt"
+
+
+class Record(pydantic.BaseModel):
+    """Travels as camelCase JSON. Fields that a later release added are ignored."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    def as_text(self) -> str:
+        # Without defaults, a new field changes no stored input and so reruns no gate.
+        return self.model_dump_json(exclude_defaults=True)
+
+
+class Listener(Record):
+    name: str
+    host: str
+    protocol: Literal["HTTPS", "HTTP", "TLS"]
+    port: int
+    gateway: str
+    namespace: str
+    listener_set: str | None = None
+    trust: str | None = None
+    """For HTTPS, the key in `Reach.trust` of what verifies its certificate."""
+
+    @property
+    def parent(self) -> tuple[str, str, str]:
+        """Kind, namespace and name of the object that holds it."""
+        if self.listener_set:
+            return "ListenerSet", self.namespace, self.listener_set
+        return "Gateway", self.namespace, self.gateway
+
+    def parent_ref(self) -> Json:
+        kind, namespace, name = self.parent
+        return {
+            "group": GATEWAY_GROUP,
+            "kind": kind,
+            "namespace": namespace,
+            "name": name,
+            "sectionName": self.name,
+        }
+
+    def url(self, host: str) -> str:
+        scheme, usual_port = ("http", 80) if self.protocol == "HTTP" else ("https", 443)
+        return f"{scheme}://{host}" + ("" if self.port == usual_port else f":{self.port}")
+
+
+class Contract(Record):
+    team: str
+    namespaces: tuple[str, ...]
+    listeners: tuple[Listener, ...] = ()
+    foreign_hosts: tuple[str, ...] = ()
+    """Names beneath the team's wildcards that belong to other teams."""
+    regex: bool = False
+    cilium: str
+    gateway_api: str
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted({listener.host for listener in self.listeners})
+
+    def listeners_for(self, host: str) -> list[Listener]:
+        """Where the team may serve `host`; nowhere if it is not the team's."""
+        governing = hostnames.most_specific([*self.hosts, *self.foreign_hosts], host)
+        return [listener for listener in self.listeners if listener.host == governing]
+
+
+class Entrance(Record):
+    """How clients get to one Gateway, or to one NodePort."""
+
+    namespace: str
+    name: str
+    via: Literal["hostNetwork", "loadBalancer", "nodePort", "controller"]
+    addresses: tuple[str, ...] = ()
+    """Where clients connect. The cluster is asked when there are none."""
+    node_selector: dict[str, str] = pydantic.Field(default_factory=dict)
+    ports: dict[int, int] = pydantic.Field(default_factory=dict)
+    """The port that clients use for a listener's port, where the two differ."""
+    settled: bool = False
+    """Whether `addresses` and `ports` are what the cluster answered."""
+
+
+class Trust(Record):
+    """What verifies a certificate. With nothing set, the system's roots."""
+
+    pem: str | None = None
+    secret: str | None = None
+    """NAMESPACE/NAME of a private CA's Secret, from which `pem` is still to be read."""
+    staging: bool = False
+    """Nothing trusts Let's Encrypt's staging roots, so only the name and the issuer are checked."""
+
+
+class Reach(Record):
+    """What a client needs in order to make a verified request with no DNS."""
+
+    entrances: dict[str, Entrance] = pydantic.Field(default_factory=dict)
+    """By the Gateway's name."""
+    trust: dict[str, Trust] = pydantic.Field(default_factory=dict)
+    cilium_namespace: str = "kube-system"
+
+    def of(self, listeners: "tuple[Listener, ...] | list[Listener]") -> "Reach":
+        """The part that these listeners need."""
+        gateways = {listener.gateway for listener in listeners}
+        trusts = {listener.trust for listener in listeners}
+        return Reach(
+            entrances={name: entrance for name, entrance in self.entrances.items() if name in gateways},
+            trust={name: trust for name, trust in self.trust.items() if name in trusts},
+            cilium_namespace=self.cilium_namespace,
+        )

@@ -1,0 +1,169 @@
+"""One app against its team's contract. The same code serves the platform's stack and a team's own."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import steps
+from ..config.apps import App
+from ..contract import Contract, Entrance, Listener, Reach
+from ..findings import Finding, FindingsError, Place, error, warning
+from ..manifests import read_manifests
+from ..objects import Manifest
+from . import metadata, probes, routes
+from .model import AppPlan, NodePortPlan
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """What an app is planned within."""
+
+    contract: Contract
+    folder: Path
+    """Its manifests are relative to this."""
+    labels: dict[str, str]
+    reach: Reach | None = None
+    """None in a team's own program."""
+    nodes: tuple[str, ...] = ()
+    has_gateway: bool = True
+
+
+def plan_app(name: str, app: App, setting: Setting, locate: routes.Locate) -> tuple[AppPlan, list[Finding]]:
+    contract = setting.contract
+    namespace = app.namespace or contract.namespaces[0]
+    if namespace not in contract.namespaces:
+        return AppPlan(name, app.team), [_foreign_namespace(contract, namespace, locate("namespace"), None)]
+    given, findings = _read_manifests(app, namespace, setting, locate)
+    support = tuple(manifest for manifest in given if not manifest.is_route)
+    planned = [manifest for manifest in given if manifest.is_route]
+    node_port = _node_port(name, namespace, app, setting, locate) if app.node_port else None
+    if not setting.has_gateway:
+        left_out = [*([f"{namespace}/{name}"] if app.hosts else []), *(route.key for route in planned)]
+        findings += (_left_out(key, locate()) for key in left_out)
+        return AppPlan(name, app.team, support, node_port=node_port), findings
+
+    served = {host: contract.listeners_for(host) for host in app.hosts}
+    findings += _host_mistakes(app, served, contract, locate)
+    served = {host: listeners for host, listeners in served.items() if listeners}
+    planned[:0] = routes.short_routes(f"{namespace}/{name}", app, served, locate, setting.labels)
+    provable = [_provable(route, contract, app) for route in planned]
+    plan = AppPlan(
+        name=name,
+        team=app.team,
+        support=support,
+        routes=tuple(entry.route for entry in provable),
+        companions=tuple(entry.companion for entry in provable if entry.companion),
+        proof=_proof(app, provable, setting) if provable else None,
+        node_port=node_port,
+    )
+    return plan, findings
+
+
+def _provable(route: Manifest, contract: Contract, app: App) -> probes.ProvableRoute:
+    try:
+        return probes.make_provable(route, contract, app.probe)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        # The route does not have the shape of its kind. The schema's rule says how, and stops the run.
+        identity = {"kind": route.kind, "namespace": route.namespace, "name": route.name}
+        return probes.ProvableRoute(
+            route, None, steps.RouteProof(api_version=route.body["apiVersion"], **identity)
+        )
+
+
+def _proof(app: App, provable: Sequence[probes.ProvableRoute], setting: Setting) -> steps.ProveApp:
+    proofs = [entry.proof for entry in provable]
+    http = [index for index, proof in enumerate(proofs) if proof.kind == "HTTPRoute" and proof.visits]
+    if app.probe and app.probe.model_fields_set and http:
+        path = app.probe.path
+        for index in [index for index in http if probes.takes_path(provable[index].route, path)] or http[:1]:
+            with_probe = (*proofs[index].probes, probes.explicit_probe(app.probe))
+            proofs[index] = proofs[index].model_copy(update={"probes": with_probe})
+    listeners = [visit.listener for proof in proofs for visit in proof.visits]
+    reach = setting.reach.of(listeners) if setting.reach else None
+    return steps.ProveApp(
+        team=app.team, routes=tuple(proofs), needs_backend=app.probe is not None, reach=reach
+    )
+
+
+def _read_manifests(
+    app: App, namespace: str, setting: Setting, locate: routes.Locate
+) -> tuple[list[Manifest], list[Finding]]:
+    if "-" in app.manifests:
+        message = "a stack cannot read standard input"
+        return [], [error("bad-value", message, "Name a file or a folder.", locate("manifests"))]
+    try:
+        given, findings = read_manifests(app.manifests, namespace=namespace, root=setting.folder)
+    except FindingsError as unreadable:
+        # What has no line of its own, a missing file above all, is a mistake in the config that names it.
+        return [], [
+            found if found.place.line else dataclasses.replace(_naming_file(found), place=locate("manifests"))
+            for found in unreadable.findings
+        ]
+    kept = []
+    for manifest in given:
+        if manifest.namespace in setting.contract.namespaces:
+            kept.append(_labelled(manifest, setting.labels))
+        elif manifest.namespace:
+            place = manifest.place("metadata", "namespace")
+            findings.append(_foreign_namespace(setting.contract, manifest.namespace, place, manifest.key))
+        else:
+            message = f"{manifest} belongs to the whole cluster, and an app lives in its team's namespaces"
+            fix = "Remove it from the app's manifests. bordure makes the team's namespaces itself."
+            findings.append(
+                error("cluster-scoped-object", message, fix, manifest.place("kind"), manifest.key)
+            )
+    return kept, findings
+
+
+def _naming_file(finding: Finding) -> Finding:
+    file = finding.place.file
+    return dataclasses.replace(finding, message=f"{file}: {finding.message}") if file else finding
+
+
+def _labelled(manifest: Manifest, labels: dict[str, str]) -> Manifest:
+    meta = {key: value for key, value in manifest.body["metadata"].items() if key != "creationTimestamp"}
+    own = meta.get("labels") or {}
+    meta["labels"] = own | labels if isinstance(own, dict) else own
+    return Manifest({**manifest.body, "metadata": meta}, manifest.origin)
+
+
+def _foreign_namespace(contract: Contract, namespace: str, place: Place, key: str | None) -> Finding:
+    message = f"the namespace {namespace} is not the team {contract.team}'s"
+    fix = f"Use one of {', '.join(contract.namespaces)}, or add it to teams.{contract.team}.namespaces."
+    return error("namespace-not-owned", message, fix, place, key)
+
+
+def _left_out(key: str, place: Place) -> Finding:
+    message = f"the route {key} is left out, since exposition.mode is none"
+    return warning("route-left-out", message, "Set mode to gateway, or use nodePort.", place, key)
+
+
+def _host_mistakes(
+    app: App, served: dict[str, list[Listener]], contract: Contract, locate: routes.Locate
+) -> Iterator[Finding]:
+    for host, listeners in served.items():
+        place = locate("hosts", app.hosts.index(host))
+        if not listeners:
+            owned = ", ".join(contract.hosts) or "none"
+            message = f"the team {contract.team} does not own {host} (its hosts: {owned})"
+            yield error("host-not-owned", message, f"Add it to teams.{contract.team}.hosts.", place, host)
+        elif listeners[0].protocol == "TLS" and app.rules:
+            message = f"{host} is passthrough, so the Gateway sees no path or header to match"
+            yield error("passthrough-with-rules", message, "Use `to` in place of rules.", place, host)
+
+
+def _node_port(name: str, namespace: str, app: App, setting: Setting, locate: routes.Locate) -> NodePortPlan:
+    assert app.to
+    to = app.to[0]
+    backend = steps.BackendRef(namespace=namespace, name=to.service, port=to.port)
+    port = metadata.without_empty(port=to.port, nodePort=None if app.node_port is True else app.node_port)
+    spec = {"type": "NodePort", "ports": [port]}
+    service = metadata.make(
+        "v1", "Service", f"{namespace}/{name}-nodeport", locate("nodePort"), setting.labels, spec=spec
+    )
+    proof = steps.ProveNodePort(
+        entrance=Entrance(namespace=namespace, name=service.name, via="nodePort", addresses=setting.nodes),
+        backend=backend,
+        probe=probes.explicit_probe(app.probe) if app.probe else None,
+    )
+    return NodePortPlan(service, steps.ReadBackend(**backend.model_dump()), proof)

@@ -1,0 +1,132 @@
+"""Config -> plan, in one pass. What cannot be resolved is left out, with a finding that says why."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+from .. import contract, steps
+from ..config import apps as app_config
+from ..config.load import Stack
+from ..findings import Finding
+from ..objects import Manifest
+from . import apps, cilium, gateways, hosts, issuers, listeners, metadata, pool, teams, trust
+from .model import AppPlan, Expectation, Plan, TeamPlan
+from .references import unknown_name
+
+
+def make_plan(stack: Stack) -> Plan:
+    config = stack.config
+    has_gateway = config.exposition.has_gateway
+    namespaces, namespace_findings = teams.assign_namespaces(stack)
+    ownership = hosts.assign_hosts(stack)
+    entries = listeners.plan_listeners(stack, ownership.hosts)
+    reach, trust_findings = trust.plan_reach(stack)
+    team_namespaces = [namespace for names in namespaces.values() for namespace in names]
+    issuers_plan, issuer_findings = issuers.plan_issuers(stack, entries, reach, team_namespaces)
+    team_plans, team_findings = teams.plan_teams(stack, entries, reach, namespaces)
+    app_plans, app_findings = _plan_apps(stack, team_plans, ownership.incomplete_teams)
+    expectations, expectation_findings = _expectations(stack)
+    return Plan(
+        stack=stack,
+        gateway_api=cilium.gateway_api_version(config),
+        vantage=steps.Vantage(
+            context=config.cluster.context,
+            timeout=config.gate.timeout,
+            probe_namespace=contract.NAMESPACE if config.gate.from_ == "cluster" else None,
+            probe_image=config.gate.image,
+        ),
+        reach=reach,
+        listeners=tuple(entry.listener for entry in entries) if has_gateway else (),
+        namespaces=tuple(_platform_namespaces(stack)),
+        cilium=cilium.plan_cilium(stack),
+        pool=pool.plan_pool(stack),
+        issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
+        gateways=gateways.plan_gateways(stack, entries, reach, namespaces) if has_gateway else {},
+        teams=team_plans,
+        apps=app_plans,
+        brought_secrets=tuple(_brought_secrets(entries)),
+        expectations=tuple(expectations) if has_gateway else (),
+        findings=(
+            *stack.findings,
+            *namespace_findings,
+            *ownership.findings,
+            *trust_findings,
+            *issuer_findings,
+            *team_findings,
+            *app_findings,
+            *expectation_findings,
+        ),
+    )
+
+
+def _needs_cert_manager(stack: Stack, owned: Sequence[hosts.OwnedHost]) -> bool:
+    """A stack that brings all its certificates, and asks for no issuer, does without."""
+    tls = stack.config.tls
+    brings_all = bool(owned) and not any(host.certificate and host.certificate.issuer for host in owned)
+    return not brings_all or bool(tls.given("issuers"))
+
+
+def _platform_namespaces(stack: Stack) -> Iterator[Manifest]:
+    config = stack.config
+    places = {contract.NAMESPACE: stack.place("teams")}
+    if config.exposition.has_gateway:
+        places |= {
+            gateway.namespace: stack.place("gateways", name) for name, gateway in config.gateways.items()
+        }
+    for name, place in sorted(places.items()):
+        yield metadata.namespace(name, place, metadata.stack_mark(stack.name))
+
+
+def _plan_apps(
+    stack: Stack, team_plans: Mapping[str, TeamPlan], incomplete_teams: frozenset[str]
+) -> tuple[dict[str, AppPlan], list[Finding]]:
+    plans: dict[str, AppPlan] = {}
+    findings: list[Finding] = []
+    for name, app in stack.config.apps.items():
+        if app.team not in team_plans:
+            unknown = unknown_name(stack, ("teams",), app.team, team_plans, ("apps", name, "team"))
+            findings += filter(None, [unknown])
+            continue
+        team = team_plans[app.team]
+        setting = apps.Setting(
+            contract=team.contract,
+            folder=stack.folder,
+            labels=metadata.stack_mark(stack.name) | {metadata.TEAM_LABEL: app.team},
+            reach=team.reach,
+            nodes=stack.config.cluster.nodes,
+            has_gateway=stack.config.exposition.has_gateway,
+        )
+        plan, found = apps.plan_app(name, app, setting, functools.partial(stack.place, "apps", name))
+        echoes = ("host-not-owned", "namespace-not-owned") if app.team in incomplete_teams else ()
+        findings += (finding for finding in found if finding.code not in echoes)
+        if stack.is_whole("apps", name) and app.team not in incomplete_teams:
+            plans[name] = plan
+    return plans, findings
+
+
+def _brought_secrets(entries: Sequence[listeners.HostListener]) -> Iterator[Manifest]:
+    certificates = {(entry.listener.namespace, entry.host.certificate): None for entry in entries}
+    for namespace, certificate in certificates:
+        if certificate and not certificate.issuer:
+            key = f"{namespace}/{certificate.secret}"
+            yield metadata.make("v1", "Secret", key, certificate.place, {}, type="kubernetes.io/tls")
+
+
+def _expectations(stack: Stack) -> tuple[list[Expectation], list[Finding]]:
+    config = stack.config
+    written: dict[tuple[str | int, ...], app_config.Expectation] = {
+        ("expect", index): item for index, item in enumerate(config.expect)
+    }
+    for name, app in config.apps.items():
+        written |= {("apps", name, "expect", index): item for index, item in enumerate(app.expect)}
+    planned: list[Expectation] = []
+    findings: list[Finding | None] = []
+    for path, item in written.items():
+        if item.gateway and item.gateway not in config.gateways:
+            findings.append(
+                unknown_name(stack, ("gateways",), item.gateway, config.gateways, (*path, "gateway"))
+            )
+            continue
+        gateway = f"{config.gateways[item.gateway].namespace}/{item.gateway}" if item.gateway else None
+        planned.append(Expectation(**{**item.model_dump(), "gateway": gateway}, place=stack.place(*path)))
+    # With a part of the config unread, an assertion would fail for no reason of its own.
+    return [] if stack.dropped else planned, [finding for finding in findings if finding]

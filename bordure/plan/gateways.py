@@ -1,0 +1,226 @@
+"""A Gateway, with its class, ListenerSets, Certificates and the platform's own routes."""
+
+import collections
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from .. import hostnames, steps
+from ..config.load import Stack
+from ..contract import Reach
+from ..findings import KeyPath, Place
+from ..objects import CILIUM_CONTROLLER, GATEWAY_GROUP, Json, Manifest, Origin
+from . import issuers, marker, metadata, values
+from .listeners import PLAIN_LISTENER, HostListener
+from .model import GatewayPlan
+
+# ExternalDNS changed its prefix in v0.22.
+_DNS_TARGET_KEYS = ("external-dns.alpha.kubernetes.io/target", "external-dns.kubernetes.io/target")
+
+
+def plan_gateways(
+    stack: Stack, listeners: Sequence[HostListener], reach: Reach, namespaces: Mapping[str, Sequence[str]]
+) -> dict[str, GatewayPlan]:
+    """`namespaces` are each team's."""
+    plans: dict[str, GatewayPlan] = {}
+    made: set[str] = set()
+    for name in stack.config.gateways:
+        builder = _GatewayBuilder(stack, name, listeners, namespaces)
+        # Gateways in one namespace share the Certificate of a host that they both serve.
+        certificates = [certificate for certificate in builder.certificates() if certificate.key not in made]
+        made.update(certificate.key for certificate in certificates)
+        plans[name] = GatewayPlan(
+            own_class=tuple(builder.own_class()),
+            gateway=builder.gateway(reach),
+            listener_sets=tuple(builder.listener_sets()),
+            routes=tuple(builder.routes()),
+            certificates=tuple(certificates),
+            proof=builder.proof(reach),
+        )
+    return plans
+
+
+class _GatewayBuilder:
+    def __init__(
+        self,
+        stack: Stack,
+        name: str,
+        listeners: Sequence[HostListener],
+        namespaces: Mapping[str, Sequence[str]],
+    ) -> None:
+        self._stack = stack
+        self._name = name
+        self._settings = stack.config.gateways[name]
+        self._entries = [entry for entry in listeners if entry.listener.gateway == name]
+        self._wildcards = [entry.host for entry in self._entries if entry.host.name.startswith("*.")]
+        self._team_namespaces = namespaces
+        self._place = stack.place("gateways", name)
+        self._mark = metadata.stack_mark(stack.name)
+
+    @property
+    def _has_own_class(self) -> bool:
+        return self._settings.is_cilium and self._settings.service.needs_own_class
+
+    @property
+    def _class_name(self) -> str:
+        return f"cilium-{self._name}" if self._has_own_class else self._settings.class_name
+
+    def own_class(self) -> Iterator[Manifest]:
+        if not self._has_own_class:
+            return
+        service, namespace = self._settings.service, self._settings.namespace
+        settings = metadata.without_empty(
+            type=service.type,
+            loadBalancerSourceRanges=list(service.source_ranges),
+            loadBalancerClass=service.load_balancer_class,
+            # The class's default would otherwise win over the Helm value.
+            externalTrafficPolicy=values.value_at(
+                self._stack.config.cilium.values, "gatewayAPI.externalTrafficPolicy"
+            ),
+        )
+        kind, place = "CiliumGatewayClassConfig", self._stack.place("gateways", self._name, "service")
+        key = f"{namespace}/{self._name}"
+        yield metadata.make("cilium.io/v2alpha1", kind, key, place, self._mark, spec={"service": settings})
+        parameters = {"group": "cilium.io", "kind": kind, "namespace": namespace, "name": self._name}
+        spec = {"controllerName": CILIUM_CONTROLLER, "parametersRef": parameters}
+        yield metadata.make(
+            metadata.GATEWAY_API, "GatewayClass", self._class_name, place, self._mark, spec=spec
+        )
+
+    def gateway(self, reach: Reach) -> Manifest:
+        settings = self._settings
+        direct = [entry for entry in self._entries if not entry.listener.listener_set]
+        plain = [] if settings.http == "closed" else [self._plain_listener()]
+        spec = metadata.without_empty(
+            gatewayClassName=self._class_name,
+            addresses=[{"type": "IPAddress", "value": settings.pin}] if settings.pin else None,
+            infrastructure=metadata.without_empty(
+                labels=settings.service.labels, annotations=settings.service.annotations
+            ),
+            allowedListeners={"namespaces": {"from": "Same"}} if len(direct) < len(self._entries) else None,
+            listeners=[*plain, *map(self._listener, direct)],
+        )
+        # The Gateway's status may list nodes that do not listen, or only their private addresses.
+        target = ",".join(reach.entrances[self._name].addresses)
+        return metadata.make(
+            metadata.GATEWAY_API,
+            "Gateway",
+            f"{settings.namespace}/{self._name}",
+            self._origin([*(self._place for _ in plain), *(entry.host.place for entry in direct)]),
+            settings.labels | self._mark,
+            annotations=(dict.fromkeys(_DNS_TARGET_KEYS, target) if target else {}) | settings.annotations,
+            spec=spec,
+        )
+
+    def listener_sets(self) -> Iterator[Manifest]:
+        sets: dict[str, list[HostListener]] = collections.defaultdict(list)
+        for entry in self._entries:
+            if entry.listener.listener_set:
+                sets[entry.listener.listener_set].append(entry)
+        for name, entries in sorted(sets.items()):
+            spec = {
+                "parentRef": {"group": GATEWAY_GROUP, "kind": "Gateway", "name": self._name},
+                "listeners": [self._listener(entry) for entry in entries],
+            }
+            key, origin = f"{self._settings.namespace}/{name}", self._origin([e.host.place for e in entries])
+            yield metadata.make(metadata.GATEWAY_API, "ListenerSet", key, origin, self._mark, spec=spec)
+
+    def certificates(self) -> Iterator[Manifest]:
+        used = dict.fromkeys(entry.host.certificate for entry in self._entries)
+        for certificate in used:
+            if certificate and certificate.issuer:
+                yield issuers.plan_certificate(self._stack, certificate, self._settings.namespace)
+
+    def routes(self) -> Iterator[Manifest]:
+        if self._settings.http == "redirect":
+            yield self._redirect()
+        yield from (
+            self._reservation(entry) for entry in self._entries if self._lies_beneath_another_team(entry)
+        )
+
+    def proof(self, reach: Reach) -> steps.ProveGateway:
+        listeners = tuple(entry.listener for entry in self._entries)
+        entrances = {self._name: reach.entrances[self._name]}
+        return steps.ProveGateway(
+            gateway=self._name,
+            listeners=listeners,
+            http=self._settings.http,
+            http_port=self._settings.ports.http,
+            https_port=self._settings.ports.https,
+            reach=reach.of(listeners).model_copy(update={"entrances": entrances}),
+        )
+
+    def _origin(self, listener_places: Sequence[Place]) -> Origin:
+        def locate(path: KeyPath) -> Place:
+            if tuple(path[:2]) == ("spec", "listeners") and len(path) > 2:
+                return listener_places[int(path[2])]
+            return self._place
+
+        return locate
+
+    def _plain_listener(self) -> Json:
+        admitted = {self._settings.namespace, *self._challenge_namespaces(self._entries)}
+        listener = {"name": PLAIN_LISTENER, "protocol": "HTTP", "port": self._settings.ports.http}
+        return listener | _allowed_routes(admitted)
+
+    def _listener(self, entry: HostListener) -> Json:
+        listener, certificate = entry.listener, entry.host.certificate
+        admitted = set(self._team_namespaces[entry.host.team])
+        if self._lies_beneath_another_team(entry):
+            admitted.add(listener.namespace)
+        made: Json = {"name": listener.name, "hostname": listener.host}
+        made |= {"protocol": listener.protocol, "port": listener.port}
+        if listener.protocol == "HTTP":
+            admitted.update(self._challenge_namespaces([entry]))
+        elif certificate:
+            made["tls"] = {
+                "mode": "Terminate",
+                "certificateRefs": [{"kind": "Secret", "name": certificate.secret}],
+            }
+        else:
+            made["tls"] = {"mode": "Passthrough"}
+        return made | _allowed_routes(admitted)
+
+    def _challenge_namespaces(self, entries: Iterable[HostListener]) -> Iterator[str]:
+        """A challenge's route is made beside its Certificate, in the namespace of each Gateway of the host."""
+        for entry in entries:
+            if issuers.uses_http01(self._stack, entry.host.certificate):
+                yield from (self._stack.config.gateways[name].namespace for name in entry.host.gateways)
+
+    def _lies_beneath_another_team(self, entry: HostListener) -> bool:
+        host = entry.host
+        above = (other for other in self._wildcards if hostnames.covers(other.name, host.name))
+        return host.certificate is not None and any(other.team != host.team for other in above)
+
+    def _redirect(self) -> Manifest:
+        port = self._settings.ports.https
+        redirect = metadata.without_empty(scheme="https", port=None if port == 443 else port, statusCode=301)
+        parent = {
+            "group": GATEWAY_GROUP,
+            "kind": "Gateway",
+            "name": self._name,
+            "sectionName": PLAIN_LISTENER,
+        }
+        rule = {"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}
+        key, spec = (
+            f"{self._settings.namespace}/{self._name}-redirect",
+            {"parentRefs": [parent], "rules": [rule]},
+        )
+        return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self._place, self._mark, spec=spec)
+
+    def _reservation(self, entry: HostListener) -> Manifest:
+        """Listeners share a route table, so a host with no route of its own would fall to the wildcard above."""
+        listener = entry.listener
+        key = f"{listener.namespace}/{self._name}.{listener.name}"
+        spec = {
+            "parentRefs": [listener.parent_ref()],
+            "hostnames": [listener.host],
+            "rules": [marker.http_rule(key, "reserved")],
+        }
+        return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, entry.host.place, self._mark, spec=spec)
+
+
+def _allowed_routes(namespaces: set[str]) -> Json:
+    return {
+        "allowedRoutes": {
+            "namespaces": {"from": "Selector", "selector": metadata.namespace_selector(namespaces)}
+        }
+    }

@@ -1,0 +1,177 @@
+"""cert-manager, its issuers, and the way by which ACME challenges come in."""
+
+import base64
+import collections
+import json
+from collections.abc import Iterator, Sequence
+
+from .. import steps
+from ..config.load import Stack
+from ..config.tls import Acme
+from ..contract import Reach
+from ..findings import Finding, FindingsError
+from ..objects import GATEWAY_GROUP, Json, Manifest
+from ..versions import Version
+from . import metadata, policy, trust, values
+from .hosts import Certificate, default_issuer
+from .listeners import PLAIN_LISTENER, HostListener
+from .model import IssuersPlan, Release
+
+CERT_MANAGER_API = "cert-manager.io/v1"
+
+_SELF_SIGNED = "bordure-self-signed"
+_ROOT_LIFETIME = "87600h"
+_GATEWAY_API_SECTION = Version(1, 21, 0)
+"""From here on, cert-manager's `enableGatewayAPI` is deprecated."""
+
+
+def account_secret(issuer: str) -> str:
+    return f"{issuer}-acme-account"
+
+
+def uses_http01(stack: Stack, certificate: Certificate | None) -> bool:
+    issuer = stack.config.tls.issuers.get(certificate.issuer or "") if certificate else None
+    return issuer is not None and issuer.uses_http01
+
+
+def plan_certificate(stack: Stack, certificate: Certificate, namespace: str) -> Manifest:
+    assert certificate.issuer
+    existing = stack.config.tls.issuers[certificate.issuer].existing
+    issuer_ref = existing.model_dump() if existing else _cluster_issuer_ref(certificate.issuer)
+    spec = {"secretName": certificate.secret, "dnsNames": list(certificate.names), "issuerRef": issuer_ref}
+    key, mark = f"{namespace}/{certificate.name}", metadata.stack_mark(stack.name)
+    return metadata.make(CERT_MANAGER_API, "Certificate", key, certificate.place, mark, spec=spec)
+
+
+def plan_issuers(
+    stack: Stack, listeners: Sequence[HostListener], reach: Reach, team_namespaces: Sequence[str]
+) -> tuple[IssuersPlan, list[Finding]]:
+    tls = stack.config.tls
+    objects: list[Manifest] = []
+    findings: list[Finding] = []
+    if any(issuer.private_ca for issuer in tls.issuers.values()):
+        objects.append(_cluster_issuer(stack, _SELF_SIGNED, {"selfSigned": {}}))
+    for name, issuer in tls.issuers.items():
+        if issuer.private_ca:
+            objects += _private_ca(stack, name)
+        elif issuer.acme:
+            try:
+                objects.append(_acme_issuer(stack, name, issuer.acme, listeners))
+            except FindingsError as unreadable:
+                findings += unreadable.findings
+    ours = [name for name, issuer in tls.issuers.items() if not issuer.existing]
+    if ours and team_namespaces:
+        objects += policy.issuer_policy(stack, ours, team_namespaces)
+
+    private = [name for name, issuer in tls.issuers.items() if issuer.private_ca]
+    roots = {
+        name: reach.trust[name] for name in sorted(private, key=lambda name: name != default_issuer(stack))
+    }
+    plan = IssuersPlan(
+        release=_release(stack) if tls.cert_manager.install else None,
+        restore=steps.RestoreCertificates(file=tls.backup) if tls.backup else None,
+        objects=tuple(objects),
+        roots=steps.FindReach(reach=Reach(trust=roots)) if roots else None,
+    )
+    return plan, findings
+
+
+def gateway_api_values(version: Version) -> Json:
+    """The Helm values with which cert-manager solves challenges through a Gateway."""
+    switch: Json = (
+        {"gatewayAPI": {"enabled": True}} if version >= _GATEWAY_API_SECTION else {"enableGatewayAPI": True}
+    )
+    kind = {"apiVersion": "controller.config.cert-manager.io/v1alpha1", "kind": "ControllerConfiguration"}
+    return {"config": kind | switch}
+
+
+def _release(stack: Stack) -> Release:
+    tls = stack.config.tls
+    ours: Json = {
+        "global": {"commonLabels": metadata.stack_mark(stack.name)},
+        "crds": {"enabled": True, "keep": True},
+        # Helm then ends only once the webhook takes an issuer.
+        "startupapicheck": {"enabled": True},
+    }
+    if any(issuer.uses_http01 for issuer in tls.issuers.values()):
+        ours |= gateway_api_values(Version.parse(tls.cert_manager.version))
+    return Release(
+        chart="cert-manager",
+        version=tls.cert_manager.version,
+        name="cert-manager",
+        namespace=tls.cert_manager.namespace,
+        values=values.merged(ours, tls.cert_manager.values),
+        origin=values.origin(stack, "tls", "certManager"),
+        adopt=tls.cert_manager.adopt,
+    )
+
+
+def _cluster_issuer_ref(name: str) -> Json:
+    return {"name": name, "kind": "ClusterIssuer", "group": "cert-manager.io"}
+
+
+def _cluster_issuer(stack: Stack, name: str, spec: Json) -> Manifest:
+    place, mark = stack.place("tls", "issuers", name), metadata.stack_mark(stack.name)
+    return metadata.make(CERT_MANAGER_API, "ClusterIssuer", name, place, mark, spec=spec)
+
+
+def _private_ca(stack: Stack, name: str) -> Iterator[Manifest]:
+    secret = trust.root_secret(name)
+    root = {
+        "isCA": True,
+        "commonName": f"bordure {name}"[:64],
+        "secretName": secret,
+        "duration": _ROOT_LIFETIME,
+        # With the same key, certificates of a renewed root verify for those who hold the old one.
+        "privateKey": {"algorithm": "ECDSA", "size": 256, "rotationPolicy": "Never"},
+        "issuerRef": _cluster_issuer_ref(_SELF_SIGNED),
+    }
+    key, place = f"{stack.config.tls.cert_manager.namespace}/{secret}", stack.place("tls", "issuers", name)
+    yield metadata.make(
+        CERT_MANAGER_API, "Certificate", key, place, metadata.stack_mark(stack.name), spec=root
+    )
+    yield _cluster_issuer(stack, name, {"ca": {"secretName": secret}})
+
+
+def _acme_issuer(stack: Stack, name: str, acme: Acme, listeners: Sequence[HostListener]) -> Manifest:
+    server_ca = None
+    if acme.server_ca_bundle:
+        pem = trust.read_bundle(
+            stack, acme.server_ca_bundle, "tls", "issuers", name, "acme", "serverCaBundle"
+        )
+        server_ca = base64.b64encode(pem.encode()).decode()
+    spec = metadata.without_empty(
+        server=trust.LETS_ENCRYPT.get(acme.server, acme.server),
+        email=acme.email,
+        caBundle=server_ca,
+        privateKeySecretRef={"name": account_secret(name)},
+        solvers=_http01_solvers(stack, name, listeners) if acme.dns01 is None else [{"dns01": acme.dns01}],
+    )
+    return _cluster_issuer(stack, name, {"acme": spec})
+
+
+def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]) -> list[Json]:
+    """One solver for each set of listeners by which the challenges of some names come in."""
+    twins = {
+        (e.listener.gateway, e.host.name): e.listener for e in listeners if e.listener.protocol == "HTTP"
+    }
+    parents: dict[str, dict[str, Json]] = collections.defaultdict(dict)
+    for entry in listeners:
+        gateway, certificate = entry.listener.gateway, entry.host.certificate
+        if certificate and certificate.issuer == issuer and stack.config.gateways[gateway].http != "closed":
+            plain = {"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": entry.listener.namespace}
+            plain |= {"name": gateway, "sectionName": PLAIN_LISTENER}
+            for name in certificate.names:
+                twin = twins.get((gateway, name))
+                parents[name][gateway] = twin.parent_ref() if twin else plain
+    names_by_parents: dict[str, list[str]] = collections.defaultdict(list)
+    for name in sorted(parents):
+        names_by_parents[json.dumps(list(parents[name].values()))].append(name)
+    return [
+        metadata.without_empty(
+            selector={"dnsNames": names} if len(names_by_parents) > 1 else None,
+            # The default, NodePort, would open a port on every node.
+            http01={"gatewayHTTPRoute": {"parentRefs": json.loads(refs), "serviceType": "ClusterIP"}},
+        )
+        for refs, names in names_by_parents.items()
+    ]

@@ -1,0 +1,47 @@
+"""The rule by which a route shows which revision Envoy serves.
+
+It matches only requests that carry the gate's header, and goes live in the same route table as the rest of
+the route, so its answer dates the whole route.
+"""
+
+from ..objects import Json
+
+HEADER = "x-bordure-gate"
+HEADER_VALUE = "revision"
+REVISION_HEADER = "x-bordure-revision"
+GRPC_SERVICE = "bordure.Gate"
+
+_HEADER_MATCH = {"type": "Exact", "name": HEADER, "value": HEADER_VALUE}
+
+
+def is_marker(rule: Json) -> bool:
+    matches = rule.get("matches") or [{}]
+    return all(_HEADER_MATCH in (match.get("headers") or ()) for match in matches)
+
+
+def http_path(route_key: str) -> str:
+    return f"/.well-known/bordure/{route_key}"
+
+
+def http_rule(route_key: str, revision: str) -> Json:
+    """Redirects to `/REVISION`, which needs no backend."""
+    redirect = {"statusCode": 302, "path": {"type": "ReplaceFullPath", "replaceFullPath": f"/{revision}"}}
+    return {
+        "matches": [{"path": {"type": "Exact", "value": http_path(route_key)}, "headers": [_HEADER_MATCH]}],
+        "filters": [{"type": "RequestRedirect", "requestRedirect": redirect}],
+    }
+
+
+def grpc_rule(method: str, revision: str, backend_refs: list[Json]) -> Json:
+    """A GRPCRoute cannot redirect. This calls a method that no backend has, and marks the answer."""
+    stamp = {"set": [{"name": REVISION_HEADER, "value": revision}]}
+    return {
+        "matches": [
+            {
+                "method": {"type": "Exact", "service": GRPC_SERVICE, "method": method},
+                "headers": [_HEADER_MATCH],
+            }
+        ],
+        "filters": [{"type": "ResponseHeaderModifier", "responseHeaderModifier": stamp}],
+        "backendRefs": backend_refs,
+    }

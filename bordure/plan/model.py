@@ -1,0 +1,187 @@
+"""The plan: every object, Helm release and step of a stack, grouped by the component that holds it."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+
+from .. import steps
+from ..config.load import Stack
+from ..config.stack import Config
+from ..contract import Contract, Listener, Reach
+from ..findings import Finding, Place
+from ..objects import Json, Manifest, Origin
+from ..versions import Version
+
+
+@dataclasses.dataclass(frozen=True)
+class Release:
+    chart: str
+    version: str
+    name: str
+    namespace: str
+    values: Json
+    origin: Origin
+    """The place of a path in `values`."""
+    adopt: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class CiliumPlan:
+    crds: steps.InstallCrds | None
+    release: Release | None
+    keep: bool
+    ready: steps.AwaitCilium
+
+
+@dataclasses.dataclass(frozen=True)
+class PoolPlan:
+    pool: Manifest
+    announcement: Manifest | None
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [self.pool, *([self.announcement] if self.announcement else [])]
+
+
+@dataclasses.dataclass(frozen=True)
+class IssuersPlan:
+    release: Release | None
+    restore: steps.RestoreCertificates | None
+    objects: tuple[Manifest, ...]
+    roots: steps.FindReach | None
+    """Reads the private CAs, the default issuer's first."""
+
+
+@dataclasses.dataclass(frozen=True)
+class GatewayPlan:
+    own_class: tuple[Manifest, ...]
+    gateway: Manifest
+    listener_sets: tuple[Manifest, ...]
+    routes: tuple[Manifest, ...]
+    certificates: tuple[Manifest, ...]
+    proof: steps.ProveGateway
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [*self.own_class, self.gateway, *self.listener_sets, *self.routes, *self.certificates]
+
+
+@dataclasses.dataclass(frozen=True)
+class TeamPlan:
+    contract: Contract
+    reach: Reach
+    namespaces: tuple[Manifest, ...]
+    policy: tuple[Manifest, ...]
+    """The admission policy and its binding."""
+    policy_check: steps.AwaitPolicy
+    rights: tuple[Manifest, ...]
+    grants: tuple[Manifest, ...]
+    contract_map: Manifest
+    """Still without what only the cluster knows: addresses and roots."""
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [*self.namespaces, *self.policy, *self.rights, *self.grants, self.contract_map]
+
+
+@dataclasses.dataclass(frozen=True)
+class NodePortPlan:
+    service: Manifest
+    """Still without the selector and target port, which `lookup` reads."""
+    lookup: steps.ReadBackend
+    proof: steps.ProveNodePort
+
+
+@dataclasses.dataclass(frozen=True)
+class AppPlan:
+    name: str
+    team: str
+    support: tuple[Manifest, ...] = ()
+    """What its manifests hold besides routes."""
+    routes: tuple[Manifest, ...] = ()
+    companions: tuple[Manifest, ...] = ()
+    """Carry the gate's rule for routes that have no room for it, and are written after those."""
+    proof: steps.ProveApp | None = None
+    node_port: NodePortPlan | None = None
+
+    @property
+    def objects(self) -> list[Manifest]:
+        node_port = [self.node_port.service] if self.node_port else []
+        return [*self.support, *self.routes, *self.companions, *node_port]
+
+    @property
+    def visits(self) -> list[steps.Visit]:
+        routes = self.proof.routes if self.proof else ()
+        return list(dict.fromkeys(visit for route in routes for visit in route.visits))
+
+    @property
+    def urls(self) -> list[str]:
+        """HTTPS first. A wildcard is left as it is written."""
+        visits = sorted(self.visits, key=lambda visit: (visit.listener.protocol == "HTTP", "*" in visit.host))
+        return list(dict.fromkeys(visit.listener.url(visit.host) for visit in visits))
+
+
+@dataclasses.dataclass(frozen=True)
+class Expectation:
+    url: str
+    method: str
+    headers: Mapping[str, str]
+    gateway: str | None
+    """NAMESPACE/NAME."""
+    to: str | None
+    """NAMESPACE/NAME of a Service, perhaps with :PORT."""
+    status: int | None
+    location: str | None
+    place: Place
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    stack: Stack
+    gateway_api: str
+    vantage: steps.Vantage
+    reach: Reach
+    listeners: tuple[Listener, ...]
+    """Those of hosts, on every Gateway."""
+    namespaces: tuple[Manifest, ...]
+    """The platform's own."""
+    cilium: CiliumPlan
+    pool: PoolPlan | None
+    issuers: IssuersPlan | None
+    gateways: Mapping[str, GatewayPlan]
+    teams: Mapping[str, TeamPlan]
+    apps: Mapping[str, AppPlan]
+    brought_secrets: tuple[Manifest, ...]
+    """Stand for the TLS Secrets that the user supplies. They are never written."""
+    expectations: tuple[Expectation, ...]
+    findings: tuple[Finding, ...]
+    """Why parts of the config are not in the plan."""
+
+    @property
+    def config(self) -> Config:
+        return self.stack.config
+
+    @property
+    def cilium_version(self) -> Version:
+        return Version.parse(self.config.cilium.version)
+
+    @property
+    def releases(self) -> list[Release]:
+        found = (self.cilium.release, self.issuers.release if self.issuers else None)
+        return [release for release in found if release]
+
+    @functools.cached_property
+    def objects(self) -> tuple[Manifest, ...]:
+        """In the order in which they are made."""
+        return tuple(self._objects())
+
+    def _objects(self) -> Iterator[Manifest]:
+        yield from self.namespaces
+        for part in (
+            self.pool,
+            self.issuers,
+            *self.gateways.values(),
+            *self.teams.values(),
+            *self.apps.values(),
+        ):
+            yield from part.objects if part else ()

@@ -1,0 +1,188 @@
+"""The admission policies by which the API server keeps each team to what it owns.
+
+They go by the object's namespace, never by who applies it. Names enter CEL only through `_literal`, and
+the CEL is plain enough for `check` to evaluate the very same text offline.
+"""
+
+import collections
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .. import hostnames, steps, versions
+from ..config.load import Stack
+from ..contract import NAMESPACE, Contract
+from ..findings import Place
+from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from . import metadata, policy_stalls
+
+_API = "admissionregistration.k8s.io/v1"
+_MOST_NAMES_SHOWN = 20
+
+_PARENT_NAMESPACE = "(has(p.namespace) ? p.namespace : request.namespace)"
+_PARENT_KIND = "(has(p.kind) ? p.kind : 'Gateway')"
+_PARENT = f"({_PARENT_KIND} + ' ' + {_PARENT_NAMESPACE} + '/' + p.name)"
+
+
+def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
+    """The policy and its binding, and the step that waits until they are in force."""
+    variables = {
+        "parents": f"has(object.spec.parentRefs) ? object.spec.parentRefs.filter(p, {_is_platform(stack)}) : []",
+        "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
+        "rules": "size(variables.parents) > 0 && has(object.spec.rules) ? object.spec.rules : []",
+        "foreignHosts": f"variables.hostnames.filter(h, !({_owns(contract.hosts, contract.foreign_hosts)}))",
+    }
+    validations = [
+        *_attachment_checks(contract),
+        *_hostname_checks(contract),
+        *(_refusal(*check) for check in policy_stalls.checks(contract.team, regex=contract.regex)),
+    ]
+    revision = metadata.digest([variables, validations, contract.namespaces])
+    probe = _refusal(f"object.metadata.name != {_literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
+    spec = {
+        "matchConditions": [
+            {
+                "name": "spec-changes",
+                "expression": "request.operation == 'CREATE' || object.spec != oldObject.spec",
+            }
+        ],
+        "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
+        "validations": [probe, *validations],
+    }
+    scope = _scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in ROUTE_KINDS], contract.namespaces)
+    labels = metadata.stack_mark(stack.name) | {metadata.TEAM_LABEL: contract.team}
+    objects = _bound(
+        f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, scope | spec
+    )
+    return objects, steps.AwaitPolicy(team=contract.team, namespace=contract.namespaces[0], revision=revision)
+
+
+def issuer_policy(
+    stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]
+) -> tuple[Manifest, ...]:
+    """cert-manager lets anyone with `edit` in a namespace ask any ClusterIssuer for any name."""
+    ref = "object.spec.issuerRef"
+    is_ours = f"has({ref}.kind) && {ref}.kind == 'ClusterIssuer' && {ref}.name in {_literal(sorted(issuers))}"
+    message = "This issuer serves the platform's Gateways alone. Ask the platform for a host, or use your own Issuer."
+    resources = ["certificates", "certificaterequests", "orders", "challenges"]
+    spec = _scope(["cert-manager.io", "acme.cert-manager.io"], resources, team_namespaces)
+    unchanged = "request.operation == 'UPDATE' && object.spec == oldObject.spec"
+    spec["validations"] = [_refusal(f"({unchanged}) || !({is_ours})", message)]
+    return _bound("bordure-issuers", stack.place("tls"), metadata.stack_mark(stack.name), spec)
+
+
+def _literal(value: Any) -> str:
+    """JSON's strings, numbers, lists and maps are CEL's too."""
+    return json.dumps(value)
+
+
+def _refusal(expression: str, message: str) -> Json:
+    # Pulumi's preview overlooks Forbidden, so it passes a route whose right comes with the same update.
+    return {"expression": expression, "message": message, "reason": "Forbidden"}
+
+
+def _scope(groups: list[str], resources: list[str], namespaces: Sequence[str]) -> Json:
+    rule = {
+        "apiGroups": groups,
+        "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": resources,
+    }
+    constraints = {
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": metadata.namespace_selector(namespaces),
+        "objectSelector": {},
+        "resourceRules": [rule | {"scope": "Namespaced"}],
+    }
+    return {"failurePolicy": "Fail", "matchConstraints": constraints}
+
+
+def _bound(name: str, place: Place, labels: dict[str, str], spec: Json) -> tuple[Manifest, ...]:
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return (
+        metadata.make(_API, "ValidatingAdmissionPolicy", name, place, labels, spec=spec),
+        metadata.make(_API, "ValidatingAdmissionPolicyBinding", name, place, labels, spec=binding),
+    )
+
+
+def _is_platform(stack: Stack) -> str:
+    """Whatever its kind and group say, so that no spelling of a reference slips past."""
+    gateways = stack.config.gateways
+    keys = sorted(f"{gateway.namespace}/{name}" for name, gateway in gateways.items())
+    namespaces = sorted({gateway.namespace for gateway in gateways.values()})
+    return (
+        f"{_PARENT_NAMESPACE} + '/' + p.name in {_literal(keys)}"
+        f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {_literal(namespaces)})"
+    )
+
+
+def _within(patterns: Sequence[str]) -> str:
+    """Whether the hostname `h` lies within one of the patterns."""
+    exact = [pattern for pattern in patterns if not pattern.startswith("*")]
+    tests = [f"h in {_literal(exact)}"] if exact else []
+    tests += (f"h.endsWith({_literal(pattern[1:])})" for pattern in patterns if pattern.startswith("*"))
+    return " || ".join(tests) or "false"
+
+
+def _owns(own: Sequence[str], foreign: Sequence[str]) -> str:
+    """Whether the most specific of all these hosts above `h` is one of `own`."""
+    beneath = {host: [other for other in foreign if hostnames.covers(host, other)] for host in own}
+    tests = [f"({_within([host])} && !({_within(others)}))" for host, others in beneath.items() if others]
+    return " || ".join([_within([host for host, others in beneath.items() if not others]), *tests])
+
+
+def _listed(names: Sequence[str], team: str) -> str:
+    shown = ", ".join(names[:_MOST_NAMES_SHOWN]) or "none"
+    more = f", and more (kubectl get configmap {team} -n {NAMESPACE} -o yaml)"
+    return shown + (more if len(names) > _MOST_NAMES_SHOWN else "")
+
+
+def _attachment_checks(contract: Contract) -> Iterator[Json]:
+    sections: dict[str, list[str]] = collections.defaultdict(list)
+    ports: dict[str, set[int]] = collections.defaultdict(set)
+    for listener in contract.listeners:
+        parent = "{} {}/{}".format(*listener.parent)
+        sections[parent].append(listener.name)
+        ports[parent].add(listener.port)
+    team = contract.team
+    usable = "; ".join(f"{_listed(names, team)} of {parent}" for parent, names in sections.items()) or "none"
+    leaks = versions.Version.parse(contract.cilium) < versions.CILIUM_LISTENER_ISOLATION
+    tests = [
+        f"({_PARENT} == {_literal(parent)}"
+        f" && (has(p.sectionName) ? p.sectionName in {_literal(names)} : {_literal(not leaks)})"
+        f" && (!has(p.port) || p.port in {_literal(sorted(ports[parent]))}))"
+        for parent, names in sections.items()
+    ]
+    yield _refusal(
+        f"size(variables.parents) == 0 || object.kind in {_literal(ROUTE_KINDS[:3])}",
+        f"The platform's Gateways take only these kinds: {', '.join(ROUTE_KINDS[:3])}.",
+    )
+    yield _refusal(
+        f"variables.parents.all(p, {' || '.join(tests) or 'false'})",
+        f"The team {team} may attach only to its own listeners{', named by sectionName' if leaks else ''}: {usable}.",
+    )
+
+
+def _hostname_checks(contract: Contract) -> Iterator[Json]:
+    team = contract.team
+    usable = _listed(contract.hosts, team)
+    if contract.foreign_hosts:
+        usable += f" (but not {_listed(contract.foreign_hosts, team)})"
+    start, end = f"The team {team} does not own the hostname ", f". It may use: {usable}."
+    naming = {"messageExpression": f"{_literal(start)} + variables.foreignHosts[0] + {_literal(end)}"}
+    yield _refusal("size(variables.foreignHosts) == 0", f"{start}given{end}") | naming
+
+    # A host kept off a Gateway must not come in through the team's wildcard there.
+    for parent in dict.fromkeys(listener.parent for listener in contract.listeners):
+        gateway = next(listener.gateway for listener in contract.listeners if listener.parent == parent)
+        here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
+        kept_off = [
+            host for host in contract.hosts if host not in here and hostnames.most_specific(here, host)
+        ]
+        if kept_off:
+            name = _literal("{} {}/{}".format(*parent))
+            yield _refusal(
+                f"!variables.parents.exists(p, {_PARENT} == {name})"
+                f" || variables.hostnames.all(h, !({_within(kept_off)}) || {_owns(here, kept_off)})",
+                f"These hosts of the team {team} are not served on the Gateway {gateway}: {_listed(kept_off, team)}.",
+            )

@@ -1,0 +1,103 @@
+"""What a route may not hold because Envoy would refuse it, as CEL over the policy's `variables.rules`.
+
+Cilium accepts all of these. Envoy then refuses the whole route table, and no later change of any team goes live.
+"""
+
+from collections.abc import Iterator
+
+_STALLS = "Envoy would refuse the route table that all teams share."
+_PLAIN_HEADER_VALUE = r"r'^([^%\x00\r\n]|%%)*$'"
+_REMOVABLE_HEADER = r"r'^[^:\x00\r\n][^\x00\r\n]*$'"
+_ONE_LINE = r"r'^[^\x00\r\n]*$'"
+_HOST = "'^(?i)host$'"
+# Cilium makes regular expressions of these, which must stay within Envoy's RE2 program size of 100.
+_LONGEST_LONE_METHOD = 85
+_LONGEST_WILDCARD_ORIGIN = 100
+
+
+def checks(team: str, *, regex: bool) -> Iterator[tuple[str, str]]:
+    """Each expression that must hold, with the message for when it does not."""
+    yield (
+        _all_modifiers(_all_written(f"e.value.matches({_PLAIN_HEADER_VALUE})")),
+        f"A header's value must be one line, with each % written as %%. {_STALLS}",
+    )
+    removable = _each("m.remove", "n", f"n.matches({_REMOVABLE_HEADER}) && !n.matches({_HOST})")
+    yield (
+        _all_modifiers(f"{_all_written(f'!e.name.matches({_HOST})')} && {removable}"),
+        f"A filter may not set or remove Host or a pseudo-header; use URLRewrite's hostname. {_STALLS}",
+    )
+    yield (
+        _all_filters(_new_paths_are_one_line()),
+        f"A redirect's or rewrite's path must be one line. {_STALLS}",
+    )
+    short_origin = f"!o.contains('*') || size(o) <= {_LONGEST_WILDCARD_ORIGIN}"
+    yield (
+        _all_filters(f"!has(f.cors) || {_each('f.cors.allowOrigins', 'o', short_origin)}"),
+        f"A CORS origin with a * may have up to {_LONGEST_WILDCARD_ORIGIN} characters. {_STALLS}",
+    )
+    short_method = (
+        f"has(m.method.service) || !has(m.method.method) || size(m.method.method) <= {_LONGEST_LONE_METHOD}"
+    )
+    yield (
+        f"object.kind != 'GRPCRoute' || {_all_matches(f'!has(m.method) || {short_method}')}",
+        f"A gRPC method of over {_LONGEST_LONE_METHOD} characters needs its service named. {_STALLS}",
+    )
+    # Cilium drops a backend that it cannot resolve, and Envoy refuses weights that then add up to 0.
+    idle = "size(r.backendRefs.filter(b, has(b.weight) && b.weight == 0))"
+    yield (
+        f"variables.rules.all(r, !has(r.backendRefs) || {idle} == 0"
+        f" || ({idle} == 1 && size(r.backendRefs) > 1 && object.kind != 'TLSRoute'))",
+        "Leave out backends of weight 0: a rule may keep one beside a backend that gets traffic, "
+        f"and a TLSRoute none. {_STALLS}",
+    )
+    if not regex:
+        yield (
+            _all_matches(_has_no_regex()),
+            f"The team {team} may not match by RegularExpression, since a large one stalls the whole Gateway. "
+            f"Use Exact or PathPrefix, or ask the platform for teams.{team}.regex.",
+        )
+
+
+def _each(field: str, item: str, condition: str) -> str:
+    return f"(!has({field}) || {field}.all({item}, {condition}))"
+
+
+def _all_matches(condition: str) -> str:
+    return f"variables.rules.all(r, {_each('r.matches', 'm', condition)})"
+
+
+def _all_filters(condition: str) -> str:
+    of_backends = _each("r.backendRefs", "b", _each("b.filters", "f", condition))
+    return f"variables.rules.all(r, {_each('r.filters', 'f', condition)} && {of_backends})"
+
+
+def _all_modifiers(condition: str) -> str:
+    fields = ("f.requestHeaderModifier", "f.responseHeaderModifier")
+    return _all_filters(" && ".join(f"(!has({field}) || [{field}].all(m, {condition}))" for field in fields))
+
+
+def _all_written(condition: str) -> str:
+    return f"{_each('m.set', 'e', condition)} && {_each('m.add', 'e', condition)}"
+
+
+def _new_paths_are_one_line() -> str:
+    fields = ("t.replaceFullPath", "t.replacePrefixMatch")
+    one_line = " && ".join(f"(!has({field}) || {field}.matches({_ONE_LINE}))" for field in fields)
+    return " && ".join(
+        f"(!has({change}) || !has({change}.path) || [{change}.path].all(t, {one_line}))"
+        for change in ("f.requestRedirect", "f.urlRewrite")
+    )
+
+
+def _has_no_regex() -> str:
+    def plain(field: str) -> str:
+        return f"(!has({field}.type) || {field}.type != 'RegularExpression')"
+
+    return " && ".join(
+        [
+            f"(!has(m.path) || {plain('m.path')})",
+            f"(object.kind != 'GRPCRoute' || !has(m.method) || {plain('m.method')})",
+            _each("m.headers", "e", plain("e")),
+            _each("m.queryParams", "e", plain("e")),
+        ]
+    )

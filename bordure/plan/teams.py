@@ -1,0 +1,154 @@
+"""A team's namespaces, rights, grants and contract."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from .. import contract, hostnames
+from ..config.load import Stack
+from ..config.teams import Deployer
+from ..contract import Contract, Reach
+from ..findings import Finding, error
+from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from . import metadata, policy
+from .cilium import gateway_api_version
+from .listeners import HostListener
+from .model import TeamPlan
+from .references import unknown_name
+
+ROLE = "bordure-routes"
+
+_RBAC_GROUP = "rbac.authorization.k8s.io"
+_ROUTE_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
+
+
+def assign_namespaces(stack: Stack) -> tuple[dict[str, tuple[str, ...]], list[Finding]]:
+    """Each team's namespaces, and what is wrong with them."""
+    config = stack.config
+    owners = {gateway.namespace: "the platform's Gateways" for gateway in config.gateways.values()}
+    owners |= {config.cilium.namespace: "Cilium", config.tls.cert_manager.namespace: "cert-manager"}
+    owners |= {contract.NAMESPACE: "the teams' contracts", "cilium-secrets": "Cilium's copies of TLS keys"}
+    assigned: dict[str, tuple[str, ...]] = {}
+    findings: list[Finding] = []
+    for name, team in config.teams.items():
+        assigned[name] = tuple(dict.fromkeys(team.namespaces or (name,)))
+        for index, namespace in enumerate(assigned[name]):
+            if owner := owners.get(namespace):
+                place = stack.place("teams", name, *(("namespaces", index) if team.namespaces else ()))
+                message = f"the namespace {namespace} already belongs to {owner}"
+                fix = "Give the team a namespace of its own, under namespaces."
+                findings.append(error("namespace-claimed-twice", message, fix, place, namespace))
+            owners.setdefault(namespace, f"the team {name}")
+    return assigned, findings
+
+
+def plan_teams(
+    stack: Stack, listeners: Sequence[HostListener], reach: Reach, namespaces: Mapping[str, tuple[str, ...]]
+) -> tuple[dict[str, TeamPlan], list[Finding]]:
+    plans: dict[str, TeamPlan] = {}
+    findings: list[Finding] = []
+    for name in stack.config.teams:
+        terms = _contract(stack, name, listeners, namespaces[name])
+        admission, check = policy.route_policy(stack, terms)
+        place, labels = stack.place("teams", name), _labels(stack, name)
+        if not stack.config.exposition.has_gateway:
+            terms = terms.model_copy(update={"listeners": (), "foreign_hosts": ()})
+        key, data = f"{contract.NAMESPACE}/{name}", {contract.CONTRACT_KEY: terms.as_text()}
+        plans[name] = TeamPlan(
+            contract=terms,
+            reach=reach.of(terms.listeners),
+            namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
+            policy=admission,
+            policy_check=check,
+            rights=tuple(_rights(stack, terms)),
+            grants=tuple(_grants(stack, name, namespaces)),
+            contract_map=metadata.make("v1", "ConfigMap", key, place, labels, data=data),
+        )
+        findings += filter(None, _share_mistakes(stack, terms))
+    return plans, findings
+
+
+def _labels(stack: Stack, team: str) -> dict[str, str]:
+    return metadata.stack_mark(stack.name) | {metadata.TEAM_LABEL: team}
+
+
+def _contract(
+    stack: Stack, team: str, listeners: Sequence[HostListener], namespaces: tuple[str, ...]
+) -> Contract:
+    own = [entry.listener for entry in listeners if entry.host.team == team]
+    wildcards = {listener.host for listener in own if listener.host.startswith("*.")}
+    others = {entry.host.name for entry in listeners if entry.host.team != team} if wildcards else set()
+    return Contract(
+        team=team,
+        namespaces=namespaces,
+        listeners=tuple(own),
+        foreign_hosts=tuple(sorted(host for host in others if hostnames.most_specific(wildcards, host))),
+        regex=stack.config.teams[team].regex,
+        cilium=stack.config.cilium.version,
+        gateway_api=gateway_api_version(stack.config),
+    )
+
+
+def _rights(stack: Stack, terms: Contract) -> Iterator[Manifest]:
+    subjects = [_subject(deployer) for deployer in stack.config.teams[terms.team].deployers]
+    if not subjects:
+        return
+    resources = [f"{kind.lower()}s" for kind in ROUTE_KINDS]
+    routes = {"apiGroups": [GATEWAY_GROUP], "resources": resources, "verbs": list(_ROUTE_VERBS)}
+    own_contract = {
+        "apiGroups": [""],
+        "resources": ["configmaps"],
+        "resourceNames": [terms.team],
+        "verbs": ["get"],
+    }
+    roles = {f"{namespace}/{ROLE}": routes for namespace in terms.namespaces}
+    roles[f"{contract.NAMESPACE}/{terms.team}"] = own_contract
+    place, labels = stack.place("teams", terms.team, "deployers"), _labels(stack, terms.team)
+    for key, rule in roles.items():
+        role_ref = {"apiGroup": _RBAC_GROUP, "kind": "Role", "name": key.partition("/")[2]}
+        api = f"{_RBAC_GROUP}/v1"
+        yield metadata.make(api, "Role", key, place, labels, rules=[rule])
+        yield metadata.make(api, "RoleBinding", key, place, labels, roleRef=role_ref, subjects=subjects)
+
+
+def _subject(deployer: Deployer) -> Json:
+    if deployer.service_account:
+        namespace, _, name = deployer.service_account.partition("/")
+        return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+    kind = "User" if deployer.user else "Group"
+    return {"apiGroup": _RBAC_GROUP, "kind": kind, "name": deployer.user or deployer.group}
+
+
+def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) -> Iterator[Manifest]:
+    """One for each Service and guest namespace, since a grant holds at most 16 sources."""
+    guests: dict[tuple[str, str], int] = {}
+    for index, share in enumerate(stack.config.teams[team].shares):
+        for guest in share.with_:
+            guests.update({(share.service, namespace): index for namespace in namespaces.get(guest, ())})
+    for (service, guest_namespace), index in sorted(guests.items()):
+        namespace, _, name = service.partition("/")
+        spec = {
+            "from": [
+                {"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace}
+                for kind in ROUTE_KINDS[:3]
+            ],
+            "to": [{"group": "", "kind": "Service", "name": name}],
+        }
+        key, place = f"{namespace}/{name}.{guest_namespace}", stack.place("teams", team, "shares", index)
+        # v1beta1 is the one version that every supported Gateway API serves.
+        yield metadata.make(
+            f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant", key, place, _labels(stack, team), spec=spec
+        )
+
+
+def _share_mistakes(stack: Stack, terms: Contract) -> Iterator[Finding | None]:
+    teams = stack.config.teams
+    for index, share in enumerate(teams[terms.team].shares):
+        path = ("teams", terms.team, "shares", index)
+        if share.service.partition("/")[0] not in terms.namespaces and stack.is_whole(
+            *path[:2], "namespaces"
+        ):
+            message = f"{share.service} is not in a namespace of the team {terms.team}"
+            fix = "Move the share to the team that owns the Service."
+            yield error("namespace-not-owned", message, fix, stack.place(*path, "service"), share.service)
+        for position, guest in enumerate(share.with_):
+            if guest not in teams:
+                yield unknown_name(stack, ("teams",), guest, teams, (*path, "with", position))

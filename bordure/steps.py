@@ -1,0 +1,154 @@
+"""What `up` does on the cluster besides writing objects. The plan describes each step; `live` runs it.
+
+A step is stored in the Pulumi state as JSON, so it holds no path of one machine and no secret.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from .contract import Entrance, Listener, Reach, Record
+
+POLICY_PROBE = "bordure-policy-probe"
+"""A team's policy refuses a route of this name, and says its own revision."""
+
+
+class Vantage(Record):
+    """Which cluster a step talks to, where its requests start, and how long it waits."""
+
+    context: str
+    timeout: int = 300
+    probe_namespace: str | None = None
+    """Set where requests are sent from a pod."""
+    probe_image: str | None = None
+
+
+class InstallCrds(Record):
+    version: str
+    sha256: dict[str, str] = Field(default_factory=dict)
+    stack: str
+
+
+class ReclaimRelease(Record):
+    """Lets Helm install over a release that an earlier `destroy` kept, or that is being adopted."""
+
+    namespace: str
+    name: str
+
+
+class PruneRelease(Record):
+    """After such an install, removes what only the earlier release rendered."""
+
+    namespace: str
+    name: str
+
+
+class AwaitCilium(Record):
+    namespace: str
+    prune: PruneRelease | None = None
+    gateway: bool = False
+    crds: tuple[str, ...] = ()
+    """Those of the operator's own CRDs that the stack uses."""
+
+
+class RestoreCertificates(Record):
+    file: str
+
+
+class AwaitPolicy(Record):
+    """Ends when the API server enforces this revision of a team's admission policy."""
+
+    team: str
+    namespace: str
+    revision: str
+
+
+class FindReach(Record):
+    """Prints the same Reach, with addresses and roots as the cluster has them."""
+
+    reach: Reach
+
+
+class ReadBackend(Record):
+    """Prints the selector and target port of a Service, which a NodePort's own Service repeats."""
+
+    namespace: str
+    name: str
+    port: int
+
+
+class ProveGateway(Record):
+    gateway: str
+    listeners: tuple[Listener, ...] = ()
+    http: Literal["redirect", "serve", "closed"]
+    http_port: int
+    https_port: int
+    reach: Reach
+
+
+class Visit(Record):
+    """One name on one listener."""
+
+    listener: Listener
+    host: str
+
+
+class Probe(Record):
+    """One request, and what its answer must show."""
+
+    shows: Literal["revision", "backend", "redirect", "grpc", "passthrough"]
+    path: str = "/"
+    method: str = "GET"
+    headers: dict[str, str] = Field(default_factory=dict)
+    status: int | None = None
+    revision: str | None = None
+    spare_path: str | None = None
+    """Within the same rule, for when a more specific redirect takes `path`."""
+
+
+class BackendRef(Record):
+    namespace: str
+    name: str
+    port: int
+
+
+class RouteProof(Record):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    visits: tuple[Visit, ...] = ()
+    probes: tuple[Probe, ...] = ()
+    backends: tuple[BackendRef, ...] = ()
+    """Each must have a ready endpoint: one request says little of a split."""
+
+
+class ProveApp(Record):
+    team: str
+    routes: tuple[RouteProof, ...]
+    needs_backend: bool = True
+    reach: Reach | None = None
+    """None in a team's own program, whose gate reads it from the contract."""
+
+
+class ProveNodePort(Record):
+    """Prints the URLs."""
+
+    entrance: Entrance
+    backend: BackendRef
+    probe: Probe | None = None
+
+
+Step = (
+    InstallCrds
+    | ReclaimRelease
+    | PruneRelease
+    | AwaitCilium
+    | RestoreCertificates
+    | AwaitPolicy
+    | FindReach
+    | ReadBackend
+    | ProveGateway
+    | ProveApp
+    | ProveNodePort
+)

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+import yaml
+
+import bench
+from bordure import upstream, versions
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mirror():
+    """CRDs and charts for every test, the real ones where they are at hand."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BORDURE_MIRROR", os.pathsep.join(map(str, bench.mirror())))
+        yield
+
+
+@pytest.fixture(scope="module")
+def empty_bench(tmp_path_factory):
+    """A cluster with nothing installed, for the tests of one module."""
+    cluster = bench.Bench(tmp_path_factory.mktemp("bench"))
+    try:
+        cluster.up()
+        yield cluster
+    finally:
+        cluster.down()
+
+
+@pytest.fixture(scope="module")
+def cilium_bench(empty_bench):
+    """With the Gateway API's CRDs, and Cilium from plain `helm install`: LB-IPAM and L2, but no pool."""
+    values = {
+        "kubeProxyReplacement": True,
+        "k8sServiceHost": empty_bench.node_address,
+        "k8sServicePort": 6443,
+        "operator": {"replicas": 1},
+        "gatewayAPI": {"enabled": True, "enableAlpn": True},
+        "l2announcements": {"enabled": True},
+    }
+    crds = upstream.gateway_api_files(versions.GATEWAY_API_FOR_CILIUM[1, 20])
+    empty_bench.run("kubectl", "apply", "--server-side", *(f"--filename={file}" for file in crds))
+    empty_bench.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    chart = upstream.chart("cilium", versions.CILIUM)
+    empty_bench.run(
+        "helm", "install", "cilium", chart, "-n", "kube-system", "-f", "-", input=yaml.dump(values)
+    )
+    empty_bench.run("kubectl", "wait", "--for=condition=Accepted", "gatewayclass/cilium", "--timeout=180s")
+    return empty_bench
