@@ -98,7 +98,7 @@ func control(s settings) {
 	options.HTTP01SolverImage = "quay.io/jetstack/cert-manager-acmesolver:bench"
 	options.HTTP01SolverNameservers = []string{os.Getenv("BENCH_NAMESERVER")}
 	options.DNS01Nameservers = options.HTTP01SolverNameservers
-	options.DNS01CheckRetryPeriod = 10 * time.Second
+	options.DNS01CheckRetryPeriod = 2 * time.Second // Paces HTTP-01's self check too; upstream waits 10 s.
 	options.MaxConcurrentChallenges = 60
 	options.CertificateRequestMinimumBackoffDuration = time.Hour
 	options.CertificateRequestMaximumBackoffDuration = 32 * time.Hour
