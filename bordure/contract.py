@@ -1,5 +1,6 @@
 """What the platform promises a team. Teams' programs read this format, so fields are only ever added."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import pydantic
@@ -117,7 +118,7 @@ class Reach(Record):
     trust: dict[str, Trust] = pydantic.Field(default_factory=dict)
     cilium_namespace: str = "kube-system"
 
-    def of(self, listeners: "tuple[Listener, ...] | list[Listener]") -> "Reach":
+    def of(self, listeners: Sequence[Listener]) -> "Reach":
         """The part that these listeners need."""
         gateways = {listener.gateway for listener in listeners}
         trusts = {listener.trust for listener in listeners}
@@ -126,3 +127,18 @@ class Reach(Record):
             trust={name: trust for name, trust in self.trust.items() if name in trusts},
             cilium_namespace=self.cilium_namespace,
         )
+
+    def updated(self, found: "Reach") -> "Reach":
+        """With those of its entrances and roots that `found` has settled."""
+        entrances = {name: found.entrances.get(name, entrance) for name, entrance in self.entrances.items()}
+        trust = {name: found.trust.get(name, trust) for name, trust in self.trust.items()}
+        return self.model_copy(update={"entrances": entrances, "trust": trust})
+
+    @property
+    def ca_certificate(self) -> str:
+        return "".join(dict.fromkeys(trust.pem for trust in self.trust.values() if trust.pem))
+
+
+def reach_data(reach: Reach) -> dict[str, str]:
+    """The part of a contract's ConfigMap that only the cluster can fill in."""
+    return {REACH_KEY: reach.as_text(), CA_KEY: reach.ca_certificate}

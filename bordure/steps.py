@@ -81,7 +81,8 @@ class ProveGateway(Record):
     gateway: str
     listeners: tuple[Listener, ...] = ()
     http: Literal["redirect", "serve", "closed"]
-    http_port: int
+    http_port: int | None
+    """None where it is closed here and another Gateway has it."""
     https_port: int
     reach: Reach
 
@@ -96,7 +97,7 @@ class Visit(Record):
 class Probe(Record):
     """One request, and what its answer must show."""
 
-    shows: Literal["revision", "backend", "redirect", "grpc", "passthrough"]
+    shows: Literal["answer", "revision", "backend", "redirect", "grpc", "passthrough"]
     path: str = "/"
     method: str = "GET"
     headers: dict[str, str] = Field(default_factory=dict)

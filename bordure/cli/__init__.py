@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("check", "render", "explain")
+_COMMANDS = ("check", "render", "explain", "certs")
 
 
 class _LazyGroup(click.Group):

@@ -75,9 +75,7 @@ def _is_supported(version: str) -> bool:
 
 def _checked_version(context: click.Context, parameter: click.Parameter, version: str | None) -> str | None:
     if version is not None and not _is_supported(version):
-        raise click.BadParameter(
-            f"give all three numbers of a 1.19 or 1.20 release, such as {versions.CILIUM}"
-        )
+        raise click.BadParameter(f"give all three numbers of a 1.19 or 1.20 release, such as {versions.CILIUM}")
     return version
 
 
@@ -99,12 +97,8 @@ def input_options(command: Command) -> Command:
     """Adds the options for a stack and for plain files, and passes them on as `inputs`."""
 
     @stack_options(required=False)
-    @click.option(
-        "--file", "-f", "paths", metavar="PATH", multiple=True, help="YAML or JSON: a file, a folder, or -."
-    )
-    @click.option(
-        "--namespace", "-n", default="default", help="The namespace of objects in files that name none."
-    )
+    @click.option("--file", "-f", "paths", metavar="PATH", multiple=True, help="YAML or JSON: a file, a folder, or -.")
+    @click.option("--namespace", "-n", default="default", help="The namespace of objects in files that name none.")
     @click.option(
         "--cilium",
         metavar="VERSION",

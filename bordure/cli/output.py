@@ -89,9 +89,7 @@ def _annotation(finding: Finding) -> str:
 
     given = {"file": finding.place.file, "line": finding.place.line, "title": finding.code}
     properties = ",".join(
-        f"{name}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in given.items()
-        if value
+        f"{name}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}" for name, value in given.items() if value
     )
     text = f"{finding.message}\nFix: {finding.fix}"
     return f"::{finding.severity} {properties}::{data(text)}"

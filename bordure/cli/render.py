@@ -40,9 +40,7 @@ def command(stack: str, folder: Path, team: str | None, output: str) -> None:
     releases = plan.releases if team is None else []
     helm = {release.chart: {"version": release.version, "values": release.values} for release in releases}
     if output == "json":
-        print_json(
-            {"objects": objects, "helm": helm, "findings": [found.as_json() for found in report.findings]}
-        )
+        print_json({"objects": objects, "helm": helm, "findings": [found.as_json() for found in report.findings]})
         return
     print_findings(report.findings, output, to_stderr=True)
     if helm:  # As a comment, so that the output stays a file for `kubectl` and `check -f`.
@@ -55,9 +53,7 @@ def _team_objects(plan: Plan, name: str) -> list[Manifest]:
         fix = f"Name one of: {', '.join(plan.teams) or 'none is declared'}."
         raise CannotTell(error("unknown-name", f"there is no team {name!r}", fix, plan.stack.place("teams")))
     team = plan.teams[name]
-    gateways = [
-        (*gateway.own_class, gateway.gateway, *gateway.listener_sets) for gateway in plan.gateways.values()
-    ]
+    gateways = [(*gateway.own_class, gateway.gateway, *gateway.listener_sets) for gateway in plan.gateways.values()]
     grants = [
         grant
         for other in plan.teams.values()

@@ -49,9 +49,7 @@ class Backend(Section):
     def expand(cls, value: Any) -> Any:
         if isinstance(value, str):
             if not (parts := re.fullmatch(r"([^:]+):(\d{1,9})", value)):
-                raise Mistake(
-                    f"{value!r} is not SERVICE:PORT", 'Write the port as a number, as in "web:8080".'
-                )
+                raise Mistake(f"{value!r} is not SERVICE:PORT", 'Write the port as a number, as in "web:8080".')
             value = {"service": parts[1], "port": int(parts[2])}
         if isinstance(value, dict) and "/" in str(value.get("service")) and "namespace" not in value:
             namespace, _, service = str(value["service"]).partition("/")
@@ -81,9 +79,7 @@ class Redirect(Section):
     @pydantic.model_validator(mode="after")
     def _leads_elsewhere(self) -> Self:
         if not self.given("path", "host", "scheme", "port"):
-            raise Mistake(
-                "this redirects a request to itself", "Give path, host, scheme or port.", "missing-key"
-            )
+            raise Mistake("this redirects a request to itself", "Give path, host, scheme or port.", "missing-key")
         return self
 
 
@@ -122,9 +118,7 @@ class Rule(Section):
     def _coherent(self) -> Self:
         self.refuse_together("path", "exact_path", fix="Keep path for a prefix, or exactPath for one path.")
         self.require_one_of("to", "redirect")
-        self.refuse_together(
-            "redirect", "rewrite", "timeout", fix="Remove it: a redirect reaches no backend."
-        )
+        self.refuse_together("redirect", "rewrite", "timeout", fix="Remove it: a redirect reaches no backend.")
         return self
 
 
@@ -147,8 +141,7 @@ class Expectation(Section):
     gateway: Name | None = None
     """Which Gateway gets it, where several serve its host."""
     to: (
-        Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")]
-        | None
+        Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")] | None
     ) = None
     """NAMESPACE/NAME of the Service that it must reach, with :PORT if that matters."""
     status: Status | None = None
@@ -201,9 +194,7 @@ class App(Section):
         if self.node_port and len(self.to or ()) != 1:
             raise Mistake("nodePort serves one backend", 'Give to: "SERVICE:PORT".', "missing-key")
         if self.node_port and self.to and self.to[0].namespace:
-            raise Mistake(
-                "nodePort serves a Service of the app's own namespace", "Leave the namespace out of `to`."
-            )
+            raise Mistake("nodePort serves a Service of the app's own namespace", "Leave the namespace out of `to`.")
         if routed and not self.hosts and not self.node_port:
             raise Mistake("it has no hosts to serve", "Give hosts, or nodePort: true.", "missing-key")
         if not routed and (self.hosts or not self.manifests):

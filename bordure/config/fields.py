@@ -62,12 +62,8 @@ class Section(pydantic.BaseModel):
         given = self.given(*names)
         if len(given) != 1:
             choices = ", ".join(to_camel(name) for name in names)
-            message = (
-                f"{' and '.join(given)} exclude each other" if given else "it does not say which kind it is"
-            )
-            raise Mistake(
-                message, f"Give exactly one of: {choices}.", "conflicting-keys" if given else "missing-key"
-            )
+            message = f"{' and '.join(given)} exclude each other" if given else "it does not say which kind it is"
+            raise Mistake(message, f"Give exactly one of: {choices}.", "conflicting-keys" if given else "missing-key")
 
     def refuse_together(self, name: str, *others: str, fix: str) -> None:
         if self.given(name) and (clash := self.given(*others)):
@@ -93,9 +89,7 @@ def _hostname(typed: str) -> str:
     """Capitals, a trailing dot and accents give the name that DNS and TLS use."""
     if "://" in typed or "/" in typed or re.search(r":\d+$", typed):
         bare = re.sub(r"^.*://|(:\d+)?(/.*)?$", "", typed.strip())
-        raise Mistake(
-            f"{typed!r} is a URL or has a port; a host is the name alone", f"Write {bare}.", "bad-host"
-        )
+        raise Mistake(f"{typed!r} is a URL or has a port; a host is the name alone", f"Write {bare}.", "bad-host")
     name = typed.strip().removesuffix(".").lower()
     star, bare = ("*.", name[2:]) if name.startswith("*.") else ("", name)
     if not bare.isascii():
@@ -150,9 +144,7 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
         raise Mistake(f"{text!r} is not a CIDR", "Write one such as 192.0.2.0/24.") from None
     if written.ip != written.network.network_address:
         message = f"{text} has host bits set, and would be read as {written.network}"
-        raise Mistake(
-            message, f"Write {written.network} if you mean that, or else a range.", "cidr-host-bits"
-        )
+        raise Mistake(message, f"Write {written.network} if you mean that, or else a range.", "cidr-host-bits")
     return written.network
 
 
@@ -167,18 +159,14 @@ class Block:
     @classmethod
     def parse(cls, text: Any) -> "Block":
         if not isinstance(text, str):
-            raise Mistake(
-                f"{text!r} is not a block", "Write a CIDR, or a range such as 192.0.2.100-192.0.2.110."
-            )
+            raise Mistake(f"{text!r} is not a block", "Write a CIDR, or a range such as 192.0.2.100-192.0.2.110.")
         if "/" in text:
             network = _network(text)
             return cls(network[0], network[-1], str(network))
         start, _, stop = text.partition("-")
         first, last = _ip(start), _ip(stop or start)
         if first.version != last.version or int(first) > int(last):
-            raise Mistake(
-                f"{text!r} is not a range", "Write the lower address first, both IPv4 or both IPv6."
-            )
+            raise Mistake(f"{text!r} is not a range", "Write the lower address first, both IPv4 or both IPv6.")
         return cls(first, last)
 
     def holds(self, address: str) -> bool:
@@ -198,9 +186,7 @@ def split_host_port(text: str) -> tuple[str, int]:
             return _address(parts.hostname), parts.port
     except ValueError:
         pass
-    raise Mistake(
-        f"{text!r} is not HOST:PORT", "Write one such as 192.0.2.10:6443, with no https://, or auto."
-    )
+    raise Mistake(f"{text!r} is not HOST:PORT", "Write one such as 192.0.2.10:6443, with no https://, or auto.")
 
 
 def _url(text: str) -> str:
@@ -216,9 +202,7 @@ def _url(text: str) -> str:
 def _version(prefix: str, example: str) -> Callable[[Any], str]:
     def check(value: Any) -> str:
         if not isinstance(value, str) or not re.fullmatch(r"v?\d+\.\d+\.\d+(-[0-9a-z.]+)?", value):
-            raise Mistake(
-                "this is not a full version", f'Write all three numbers, as in "{example}".', "bad-version"
-            )
+            raise Mistake("this is not a full version", f'Write all three numbers, as in "{example}".', "bad-version")
         return prefix + value.removeprefix("v")
 
     return check
@@ -232,9 +216,7 @@ Integer = Annotated[int, BeforeValidator(_not_a_switch)]
 Port = Annotated[Integer, whole_number(1, 65535)]
 Status = Annotated[Integer, whole_number(100, 599)]
 Text = Annotated[str, matching(r"\S[^\x00-\x1f\x7f]*", "one line of text", "Write some text, on one line.")]
-Name = Annotated[
-    str, matching(_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and hyphens.")
-]
+Name = Annotated[str, matching(_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and hyphens.")]
 ObjectName = Annotated[
     str, matching(_SUBDOMAIN, "a Kubernetes name", "Use lower-case letters, digits, hyphens and dots.")
 ]

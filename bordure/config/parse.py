@@ -48,9 +48,7 @@ class Parsed(Generic[SectionT]):
     """The place of a path in `value`, whose lists may have lost entries."""
 
 
-def parse(
-    model: type[SectionT], values: Json, source: Source, fallbacks: Mapping[str, Any]
-) -> Parsed[SectionT]:
+def parse(model: type[SectionT], values: Json, source: Source, fallbacks: Mapping[str, Any]) -> Parsed[SectionT]:
     """`fallbacks` stand in for required top-level sections that cannot be read."""
     draft = _Draft(values)
     findings: list[Finding] = []
@@ -68,18 +66,14 @@ def parse(
             continue
         findings += (_finding(p, draft.written(p["loc"]), source) for p in problems if not draft.is_echo(p))
         doomed = {draft.existing(problem["loc"]) for problem in problems}
-        absent = {
-            key: copy.deepcopy(item) for key, item in fallbacks.items() if draft.values.get(key) is None
-        }
+        absent = {key: copy.deepcopy(item) for key, item in fallbacks.items() if draft.values.get(key) is None}
         if () in doomed and not absent:
             value = None
             break
         for path in sorted(doomed - {()}, key=_last_first):
             draft.drop(path)
         draft.fill(absent)
-    return Parsed(
-        value, tuple(findings), tuple(draft.dropped), lambda path: source.place(draft.written(path))
-    )
+    return Parsed(value, tuple(findings), tuple(draft.dropped), lambda path: source.place(draft.written(path)))
 
 
 def _last_first(path: _Path) -> list[tuple[int, str]]:
@@ -110,9 +104,8 @@ class _Draft:
         """The longest start of `path` that leads to a value."""
         node: Any = self.values
         for depth, key in enumerate(path):
-            if not (isinstance(node, dict) and key in node) and not (
-                isinstance(node, list) and isinstance(key, int)
-            ):
+            keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+            if key not in keys:
                 return tuple(path[:depth])
             node = node[key]
         return tuple(path)
@@ -196,13 +189,9 @@ def _finding(problem: ErrorDetails, path: _Path, source: Source) -> Finding:
     if kind == "missing":
         return error("missing-key", f"{path[-1]} is required", f"Add {path[-1]} (see docs/config.md).", place)
     if kind == "string_type" and isinstance(value, int | float):
-        return error(
-            "bad-value", f"{typed} is not read as text", f'Put text in quotes, as in "{typed}".', place
-        )
+        return error("bad-value", f"{typed} is not read as text", f'Put text in quotes, as in "{typed}".', place)
     if kind == "literal_error":
-        return error(
-            "bad-value", f"{_shown(value)} is not a choice", f"Write {problem['ctx']['expected']}.", place
-        )
+        return error("bad-value", f"{_shown(value)} is not a choice", f"Write {problem['ctx']['expected']}.", place)
     if kind in _EXPECTED:
         return error("bad-value", f"{_shown(value)} does not fit here", f"Write {_EXPECTED[kind]}.", place)
     rule = problem["msg"].replace("Input", "It").replace("Tuple", "The list").replace(" after validation", "")

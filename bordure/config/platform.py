@@ -11,9 +11,7 @@ from . import fields
 from .fields import Address, Annotations, Labels, Mistake, Name, ObjectName, Port, Section, Text
 
 Sha256 = Annotated[str, fields.matching("[0-9a-f]{64}", "a SHA-256", "Write the 64 digits of `sha256sum`.")]
-FileSuffix = Annotated[
-    str, fields.matching("[a-z_]+", "the end of a file's name", "Write one such as httproutes.")
-]
+FileSuffix = Annotated[str, fields.matching("[a-z_]+", "the end of a file's name", "Write one such as httproutes.")]
 
 
 def _api_server(text: str) -> str:
@@ -25,9 +23,7 @@ def _api_server(text: str) -> str:
 def _supported(version: str) -> str:
     if versions.Version.parse(version).series not in versions.GATEWAY_API_FOR_CILIUM:
         supported = " or ".join(f"{major}.{minor}" for major, minor in versions.GATEWAY_API_FOR_CILIUM)
-        raise Mistake(
-            f"bordure does not know Cilium {version}", f"Use a release of {supported}.", "bad-version"
-        )
+        raise Mistake(f"bordure does not know Cilium {version}", f"Use a release of {supported}.", "bad-version")
     return version
 
 

@@ -193,10 +193,6 @@ def _changed_on_the_way(stack: StackFile, key: str, source: _Source) -> Iterator
             message = "this is a Pulumi secret, and it would reach the state in clear"
             fix = "Keep the value in a Kubernetes Secret, and name that Secret here."
             yield error("secret-in-config", message, fix, stack.place((key, *path)))
-        elif (
-            isinstance(value, str)
-            and _DATE.fullmatch(value)
-            and source.document.is_bare((*source.path, *path))
-        ):
+        elif isinstance(value, str) and _DATE.fullmatch(value) and source.document.is_bare((*source.path, *path)):
             message = f"Pulumi takes {value} for a point in time, and passes it on in another form"
             yield warning("unquoted-date", message, f'Quote it: "{value}".', stack.place((key, *path)))

@@ -1,6 +1,6 @@
 """The section that describes cert-manager, the issuers and the shared certificates."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import Field
@@ -16,9 +16,7 @@ AcmeServer = Annotated[
         r"staging|production|https://\S+", "an ACME server", "Write staging, production or an https:// URL."
     ),
 ]
-Email = Annotated[
-    str, fields.matching(r"[^@\s]+@[^@\s]+", "an email address", "Write one such as ops@example.org.")
-]
+Email = Annotated[str, fields.matching(r"[^@\s]+@[^@\s]+", "an email address", "Write one such as ops@example.org.")]
 
 
 def _empty_as_mapping(value: Any, *keys: str) -> Any:
@@ -108,9 +106,7 @@ class SharedCertificate(Section):
     def _one_source(self) -> Self:
         self.refuse_together("secret", "issuer", fix="Keep secret if you bring the certificate, else issuer.")
         if self.ca_bundle and not self.secret:
-            raise fields.Mistake(
-                "caBundle goes with secret", "Move caBundle to the issuer.", "conflicting-keys"
-            )
+            raise fields.Mistake("caBundle goes with secret", "Move caBundle to the issuer.", "conflicting-keys")
         return self
 
 

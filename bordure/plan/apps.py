@@ -65,9 +65,7 @@ def _provable(route: Manifest, contract: Contract, app: App) -> probes.ProvableR
     except (AttributeError, KeyError, TypeError, ValueError):
         # The route does not have the shape of its kind. The schema's rule says how, and stops the run.
         identity = {"kind": route.kind, "namespace": route.namespace, "name": route.name}
-        return probes.ProvableRoute(
-            route, None, steps.RouteProof(api_version=route.body["apiVersion"], **identity)
-        )
+        return probes.ProvableRoute(route, None, steps.RouteProof(api_version=route.body["apiVersion"], **identity))
 
 
 def _proof(app: App, provable: Sequence[probes.ProvableRoute], setting: Setting) -> steps.ProveApp:
@@ -80,9 +78,7 @@ def _proof(app: App, provable: Sequence[probes.ProvableRoute], setting: Setting)
             proofs[index] = proofs[index].model_copy(update={"probes": with_probe})
     listeners = [visit.listener for proof in proofs for visit in proof.visits]
     reach = setting.reach.of(listeners) if setting.reach else None
-    return steps.ProveApp(
-        team=app.team, routes=tuple(proofs), needs_backend=app.probe is not None, reach=reach
-    )
+    return steps.ProveApp(team=app.team, routes=tuple(proofs), needs_backend=app.probe is not None, reach=reach)
 
 
 def _read_manifests(
@@ -109,9 +105,7 @@ def _read_manifests(
         else:
             message = f"{manifest} belongs to the whole cluster, and an app lives in its team's namespaces"
             fix = "Remove it from the app's manifests. bordure makes the team's namespaces itself."
-            findings.append(
-                error("cluster-scoped-object", message, fix, manifest.place("kind"), manifest.key)
-            )
+            findings.append(error("cluster-scoped-object", message, fix, manifest.place("kind"), manifest.key))
     return kept, findings
 
 

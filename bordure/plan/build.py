@@ -69,9 +69,7 @@ def _platform_namespaces(stack: Stack) -> Iterator[Manifest]:
     config = stack.config
     places = {contract.NAMESPACE: stack.place("teams")}
     if config.exposition.has_gateway:
-        places |= {
-            gateway.namespace: stack.place("gateways", name) for name, gateway in config.gateways.items()
-        }
+        places |= {gateway.namespace: stack.place("gateways", name) for name, gateway in config.gateways.items()}
     for name, place in sorted(places.items()):
         yield metadata.namespace(name, place, metadata.stack_mark(stack.name))
 
@@ -122,9 +120,7 @@ def _expectations(stack: Stack) -> tuple[list[Expectation], list[Finding]]:
     findings: list[Finding | None] = []
     for path, item in written.items():
         if item.gateway and item.gateway not in config.gateways:
-            findings.append(
-                unknown_name(stack, ("gateways",), item.gateway, config.gateways, (*path, "gateway"))
-            )
+            findings.append(unknown_name(stack, ("gateways",), item.gateway, config.gateways, (*path, "gateway")))
             continue
         gateway = f"{config.gateways[item.gateway].namespace}/{item.gateway}" if item.gateway else None
         planned.append(Expectation(**{**item.model_dump(), "gateway": gateway}, place=stack.place(*path)))

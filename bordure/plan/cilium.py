@@ -26,6 +26,7 @@ DEFAULT_CAPABILITIES = {
     ),
 }
 KEEP_CAPABILITY_PATH = "envoy.securityContext.capabilities.keepCapNetBindService"
+ROLL_OUT_PATHS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPods")
 
 _LEASE_RENEW_SECONDS = 5
 _DEFAULT_QPS = 10
@@ -56,9 +57,7 @@ def requirements(config: Config) -> Iterator[Requirement]:
         "gatewayAPI.hostNetwork.enabled",
         exposition.host_network,
         "gateway-api-hostnetwork-enabled",
-        "nothing listens on the nodes"
-        if exposition.host_network
-        else "no Gateway gets a LoadBalancer Service",
+        "nothing listens on the nodes" if exposition.host_network else "no Gateway gets a LoadBalancer Service",
     )
     if exposition.host_network and exposition.node_selector:
         yield Requirement(
@@ -123,6 +122,7 @@ def plan_cilium(stack: Stack) -> CiliumPlan:
         namespace=cilium.namespace,
         values=values.merged(_our_values(stack), cilium.values),
         origin=values.origin(stack, "cilium"),
+        mark_path="commonLabels",
         adopt=cilium.adopt,
     )
     ready = steps.AwaitCilium(
@@ -146,9 +146,7 @@ def _our_values(stack: Stack) -> Json:
         ("kubeProxyReplacement", True),
         *_api_server(config.cluster.api_server),
         # Without these, a changed value alters the ConfigMap and restarts nothing.
-        ("rollOutCiliumPods", True),
-        ("operator.rollOutPods", True),
-        ("envoy.rollOutPods", True),
+        *((path, True) for path in ROLL_OUT_PATHS),
         # The operator looks for the CRDs once, when it starts.
         ("operator.podAnnotations", {"bordure/gateway-api": gateway_api_version(config)}),
         # A second replica would stay Pending on a single node.

@@ -72,18 +72,14 @@ class _GatewayBuilder:
             loadBalancerSourceRanges=list(service.source_ranges),
             loadBalancerClass=service.load_balancer_class,
             # The class's default would otherwise win over the Helm value.
-            externalTrafficPolicy=values.value_at(
-                self._stack.config.cilium.values, "gatewayAPI.externalTrafficPolicy"
-            ),
+            externalTrafficPolicy=values.value_at(self._stack.config.cilium.values, "gatewayAPI.externalTrafficPolicy"),
         )
         kind, place = "CiliumGatewayClassConfig", self._stack.place("gateways", self._name, "service")
         key = f"{namespace}/{self._name}"
         yield metadata.make("cilium.io/v2alpha1", kind, key, place, self._mark, spec={"service": settings})
         parameters = {"group": "cilium.io", "kind": kind, "namespace": namespace, "name": self._name}
         spec = {"controllerName": CILIUM_CONTROLLER, "parametersRef": parameters}
-        yield metadata.make(
-            metadata.GATEWAY_API, "GatewayClass", self._class_name, place, self._mark, spec=spec
-        )
+        yield metadata.make(metadata.GATEWAY_API, "GatewayClass", self._class_name, place, self._mark, spec=spec)
 
     def gateway(self, reach: Reach) -> Manifest:
         settings = self._settings
@@ -132,9 +128,7 @@ class _GatewayBuilder:
     def routes(self) -> Iterator[Manifest]:
         if self._settings.http == "redirect":
             yield self._redirect()
-        yield from (
-            self._reservation(entry) for entry in self._entries if self._lies_beneath_another_team(entry)
-        )
+        yield from (self._reservation(entry) for entry in self._entries if self._lies_beneath_another_team(entry))
 
     def proof(self, reach: Reach) -> steps.ProveGateway:
         listeners = tuple(entry.listener for entry in self._entries)
@@ -143,10 +137,17 @@ class _GatewayBuilder:
             gateway=self._name,
             listeners=listeners,
             http=self._settings.http,
-            http_port=self._settings.ports.http,
+            http_port=None if self._http_port_is_anothers() else self._settings.ports.http,
             https_port=self._settings.ports.https,
             reach=reach.of(listeners).model_copy(update={"entrances": entrances}),
         )
+
+    def _http_port_is_anothers(self) -> bool:
+        config = self._stack.config
+        if self._settings.http != "closed" or not (config.exposition.host_network or not self._settings.is_cilium):
+            return False
+        others = (gateway for gateway in config.gateways.values() if gateway.http != "closed")
+        return any(other.ports.http == self._settings.ports.http for other in others)
 
     def _origin(self, listener_places: Sequence[Place]) -> Origin:
         def locate(path: KeyPath) -> Place:
@@ -219,8 +220,4 @@ class _GatewayBuilder:
 
 
 def _allowed_routes(namespaces: set[str]) -> Json:
-    return {
-        "allowedRoutes": {
-            "namespaces": {"from": "Selector", "selector": metadata.namespace_selector(namespaces)}
-        }
-    }
+    return {"allowedRoutes": {"namespaces": {"from": "Selector", "selector": metadata.namespace_selector(namespaces)}}}

@@ -62,9 +62,7 @@ def assign_hosts(stack: Stack) -> Ownership:
             path = ("teams", team, "hosts", index)
             try:
                 gateways = _gateways(stack, team, host, path)
-                owned = OwnedHost(
-                    host.name, team, gateways, _certificate(stack, host, path), stack.place(*path)
-                )
+                owned = OwnedHost(host.name, team, gateways, _certificate(stack, host, path), stack.place(*path))
                 if earlier := taken.get(hostnames.as_object_name(host.name)):
                     raise _Unresolved(_claimed_twice(earlier, owned))
                 taken[hostnames.as_object_name(host.name)] = owned
@@ -77,9 +75,7 @@ def assign_hosts(stack: Stack) -> Ownership:
 def _claimed_twice(first: OwnedHost, second: OwnedHost) -> Finding:
     if first.name != second.name:
         message = f"{first.name} ({first.place}) and {second.name} would get listeners of the same name"
-        return error(
-            "host-claimed-twice", message, "Rename one; the wildcard already serves it.", second.place
-        )
+        return error("host-claimed-twice", message, "Rename one; the wildcard already serves it.", second.place)
     message = f"{second.name} is already a host of the team {first.team} ({first.place})"
     fix = "List it once. A host has one team, which can route a path to another team's shared Service."
     return error("host-claimed-twice", message, fix, second.place, second.name)
@@ -105,9 +101,7 @@ def _certificate(stack: Stack, host: Host, path: tuple[str | int, ...]) -> Certi
     if host.tls == "passthrough":
         if host.issuer:
             message = "a passthrough host shows its backend's certificate, so no issuer serves it"
-            raise _Unresolved(
-                error("conflicting-keys", message, "Remove issuer.", stack.place(*path, "issuer"))
-            )
+            raise _Unresolved(error("conflicting-keys", message, "Remove issuer.", stack.place(*path, "issuer")))
         return None
     shared = None if host.issuer else _shared_certificate(stack, host.name)
     if shared is None:
@@ -116,9 +110,7 @@ def _certificate(stack: Stack, host: Host, path: tuple[str | int, ...]) -> Certi
         return Certificate(name, (host.name,), f"{name}-tls", issuer, stack.place(*path))
     settings, path = stack.config.tls.certificates[shared], ("tls", "certificates", shared)
     shared_issuer = None if settings.secret else _issuer(stack, settings.issuer, path)
-    return Certificate(
-        shared, settings.names, settings.secret or f"{shared}-tls", shared_issuer, stack.place(*path)
-    )
+    return Certificate(shared, settings.names, settings.secret or f"{shared}-tls", shared_issuer, stack.place(*path))
 
 
 def _shared_certificate(stack: Stack, host: str) -> str | None:
@@ -142,10 +134,6 @@ def _issuer(stack: Stack, named: str | None, path: tuple[str | int, ...]) -> str
         raise _Unresolved(unknown_name(stack, ("tls", "issuers"), issuer, known, written_at))
     if not stack.is_whole("tls"):
         raise _Unresolved(None)
-    fix = (
-        f"Set tls.defaultIssuer to one of: {', '.join(known)}."
-        if known
-        else "Declare one, or remove the key."
-    )
+    fix = f"Set tls.defaultIssuer to one of: {', '.join(known)}." if known else "Declare one, or remove the key."
     message = "it does not say which issuer is the default"
     raise _Unresolved(error("issuer-not-chosen", message, fix, stack.place("tls", "issuers")))

@@ -64,9 +64,7 @@ def plan_issuers(
         objects += policy.issuer_policy(stack, ours, team_namespaces)
 
     private = [name for name, issuer in tls.issuers.items() if issuer.private_ca]
-    roots = {
-        name: reach.trust[name] for name in sorted(private, key=lambda name: name != default_issuer(stack))
-    }
+    roots = {name: reach.trust[name] for name in sorted(private, key=lambda name: name != default_issuer(stack))}
     plan = IssuersPlan(
         release=_release(stack) if tls.cert_manager.install else None,
         restore=steps.RestoreCertificates(file=tls.backup) if tls.backup else None,
@@ -78,9 +76,7 @@ def plan_issuers(
 
 def gateway_api_values(version: Version) -> Json:
     """The Helm values with which cert-manager solves challenges through a Gateway."""
-    switch: Json = (
-        {"gatewayAPI": {"enabled": True}} if version >= _GATEWAY_API_SECTION else {"enableGatewayAPI": True}
-    )
+    switch: Json = {"gatewayAPI": {"enabled": True}} if version >= _GATEWAY_API_SECTION else {"enableGatewayAPI": True}
     kind = {"apiVersion": "controller.config.cert-manager.io/v1alpha1", "kind": "ControllerConfiguration"}
     return {"config": kind | switch}
 
@@ -102,6 +98,7 @@ def _release(stack: Stack) -> Release:
         namespace=tls.cert_manager.namespace,
         values=values.merged(ours, tls.cert_manager.values),
         origin=values.origin(stack, "tls", "certManager"),
+        mark_path="global.commonLabels",
         adopt=tls.cert_manager.adopt,
     )
 
@@ -127,18 +124,14 @@ def _private_ca(stack: Stack, name: str) -> Iterator[Manifest]:
         "issuerRef": _cluster_issuer_ref(_SELF_SIGNED),
     }
     key, place = f"{stack.config.tls.cert_manager.namespace}/{secret}", stack.place("tls", "issuers", name)
-    yield metadata.make(
-        CERT_MANAGER_API, "Certificate", key, place, metadata.stack_mark(stack.name), spec=root
-    )
+    yield metadata.make(CERT_MANAGER_API, "Certificate", key, place, metadata.stack_mark(stack.name), spec=root)
     yield _cluster_issuer(stack, name, {"ca": {"secretName": secret}})
 
 
 def _acme_issuer(stack: Stack, name: str, acme: Acme, listeners: Sequence[HostListener]) -> Manifest:
     server_ca = None
     if acme.server_ca_bundle:
-        pem = trust.read_bundle(
-            stack, acme.server_ca_bundle, "tls", "issuers", name, "acme", "serverCaBundle"
-        )
+        pem = trust.read_bundle(stack, acme.server_ca_bundle, "tls", "issuers", name, "acme", "serverCaBundle")
         server_ca = base64.b64encode(pem.encode()).decode()
     spec = metadata.without_empty(
         server=trust.LETS_ENCRYPT.get(acme.server, acme.server),
@@ -152,9 +145,7 @@ def _acme_issuer(stack: Stack, name: str, acme: Acme, listeners: Sequence[HostLi
 
 def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]) -> list[Json]:
     """One solver for each set of listeners by which the challenges of some names come in."""
-    twins = {
-        (e.listener.gateway, e.host.name): e.listener for e in listeners if e.listener.protocol == "HTTP"
-    }
+    twins = {(e.listener.gateway, e.host.name): e.listener for e in listeners if e.listener.protocol == "HTTP"}
     parents: dict[str, dict[str, Json]] = collections.defaultdict(dict)
     for entry in listeners:
         gateway, certificate = entry.listener.gateway, entry.host.certificate

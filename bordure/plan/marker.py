@@ -4,6 +4,8 @@ It matches only requests that carry the gate's header, and goes live in the same
 the route, so its answer dates the whole route.
 """
 
+import re
+
 from ..objects import Json
 
 HEADER = "x-bordure-gate"
@@ -17,6 +19,10 @@ _HEADER_MATCH = {"type": "Exact", "name": HEADER, "value": HEADER_VALUE}
 def is_marker(rule: Json) -> bool:
     matches = rule.get("matches") or [{}]
     return all(_HEADER_MATCH in (match.get("headers") or ()) for match in matches)
+
+
+def is_revision(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{12}", text) is not None
 
 
 def http_path(route_key: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ..findings import Place
@@ -43,7 +44,7 @@ def namespace(name: str, place: Place, labels: dict[str, str]) -> Manifest:
     return Manifest(body, lambda _: place)
 
 
-def namespace_selector(names: "list[str] | tuple[str, ...] | set[str]") -> Json:
+def namespace_selector(names: Iterable[str]) -> Json:
     """By the one label of a namespace that nobody can set."""
     return {"matchExpressions": [{"key": NAMESPACE_LABEL, "operator": "In", "values": sorted(set(names))}]}
 

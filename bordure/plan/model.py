@@ -22,6 +22,8 @@ class Release:
     values: Json
     origin: Origin
     """The place of a path in `values`."""
+    mark_path: str
+    """The value that holds the stack's label, by which the stack knows the release as its own."""
     adopt: bool
 
 

@@ -51,15 +51,11 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
     }
     scope = _scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in ROUTE_KINDS], contract.namespaces)
     labels = metadata.stack_mark(stack.name) | {metadata.TEAM_LABEL: contract.team}
-    objects = _bound(
-        f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, scope | spec
-    )
+    objects = _bound(f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, scope | spec)
     return objects, steps.AwaitPolicy(team=contract.team, namespace=contract.namespaces[0], revision=revision)
 
 
-def issuer_policy(
-    stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]
-) -> tuple[Manifest, ...]:
+def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]) -> tuple[Manifest, ...]:
     """cert-manager lets anyone with `edit` in a namespace ask any ClusterIssuer for any name."""
     ref = "object.spec.issuerRef"
     is_ours = f"has({ref}.kind) && {ref}.kind == 'ClusterIssuer' && {ref}.name in {_literal(sorted(issuers))}"
@@ -176,9 +172,7 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
     for parent in dict.fromkeys(listener.parent for listener in contract.listeners):
         gateway = next(listener.gateway for listener in contract.listeners if listener.parent == parent)
         here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
-        kept_off = [
-            host for host in contract.hosts if host not in here and hostnames.most_specific(here, host)
-        ]
+        kept_off = [host for host in contract.hosts if host not in here and hostnames.most_specific(here, host)]
         if kept_off:
             name = _literal("{} {}/{}".format(*parent))
             yield _refusal(

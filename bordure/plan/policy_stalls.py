@@ -35,9 +35,7 @@ def checks(team: str, *, regex: bool) -> Iterator[tuple[str, str]]:
         _all_filters(f"!has(f.cors) || {_each('f.cors.allowOrigins', 'o', short_origin)}"),
         f"A CORS origin with a * may have up to {_LONGEST_WILDCARD_ORIGIN} characters. {_STALLS}",
     )
-    short_method = (
-        f"has(m.method.service) || !has(m.method.method) || size(m.method.method) <= {_LONGEST_LONE_METHOD}"
-    )
+    short_method = f"has(m.method.service) || !has(m.method.method) || size(m.method.method) <= {_LONGEST_LONE_METHOD}"
     yield (
         f"object.kind != 'GRPCRoute' || {_all_matches(f'!has(m.method) || {short_method}')}",
         f"A gRPC method of over {_LONGEST_LONE_METHOD} characters needs its service named. {_STALLS}",

@@ -74,9 +74,7 @@ def _with_rules(route: Manifest, name: str, rules: list[Json]) -> Manifest:
 def _visits(route: Manifest, contract: Contract) -> Iterator[Visit]:
     for parent in route.spec.get("parentRefs") or ():
         for listener in contract.listeners:
-            if listener.protocol in _PROTOCOLS.get(route.kind, ()) and _selects(
-                parent, route.namespace, listener
-            ):
+            if listener.protocol in _PROTOCOLS.get(route.kind, ()) and _selects(parent, route.namespace, listener):
                 for named in route.spec.get("hostnames") or [listener.host]:
                     host = listener.host if hostnames.covers(named, listener.host) else named
                     if listener in contract.listeners_for(host):
@@ -88,8 +86,7 @@ def _selects(parent: Json, namespace: str, listener: Listener) -> bool:
         parent.get("sectionName", listener.name) == listener.name
         and parent.get("port", listener.port) == listener.port
         and parent.get("group", GATEWAY_GROUP) == GATEWAY_GROUP
-        and (parent.get("kind", "Gateway"), parent.get("namespace", namespace), parent["name"])
-        == listener.parent
+        and (parent.get("kind", "Gateway"), parent.get("namespace", namespace), parent["name"]) == listener.parent
     )
 
 
@@ -102,9 +99,7 @@ def _backends(rule: Json, namespace: str) -> Iterator[BackendRef]:
 def _marker(route: Manifest, rules: Sequence[Json], *, needs_backend: bool) -> tuple[Json, Probe] | None:
     revision = metadata.digest(route.spec)
     if route.kind == "HTTPRoute":
-        probe = Probe(
-            shows="revision", path=marker.http_path(route.key), headers=_GATE_HEADERS, revision=revision
-        )
+        probe = Probe(shows="revision", path=marker.http_path(route.key), headers=_GATE_HEADERS, revision=revision)
         return marker.http_rule(route.key, revision), probe
     backend = next((ref for rule in rules for ref in _backends(rule, route.namespace)), None)
     if route.kind != "GRPCRoute" or backend is None or not needs_backend:
@@ -124,9 +119,7 @@ def _traffic_probes(route: Manifest, rules: Sequence[Json], probe: config.Probe)
     redirects: list[Probe] = []
     for rule in rules:
         request = next(filter(None, map(_safe_request, rule.get("matches") or [{}])), None)
-        redirect = next(
-            (f["requestRedirect"] for f in rule.get("filters") or () if "requestRedirect" in f), None
-        )
+        redirect = next((f["requestRedirect"] for f in rule.get("filters") or () if "requestRedirect" in f), None)
         if request and redirect is not None:
             update = {"shows": "redirect", "status": redirect.get("statusCode", 302)}
             redirects.append(request.model_copy(update=update))
@@ -143,9 +136,7 @@ def _safe_request(match: Json) -> Probe | None:
     """A GET or HEAD that the match takes, unless it needs another method or a regular expression."""
     path, headers, query = _path(match), match.get("headers") or [], match.get("queryParams") or []
     method = match.get("method", "GET")
-    if method not in ("GET", "HEAD") or any(
-        p.get("type") == "RegularExpression" for p in (path, *headers, *query)
-    ):
+    if method not in ("GET", "HEAD") or any(p.get("type") == "RegularExpression" for p in (path, *headers, *query)):
         return None
     suffix = "?" + urllib.parse.urlencode({p["name"]: p["value"] for p in query}) if query else ""
     return Probe(
@@ -153,7 +144,5 @@ def _safe_request(match: Json) -> Probe | None:
         method=method,
         path=path["value"] + suffix,
         headers={header["name"]: header["value"] for header in headers},
-        spare_path=f"{path['value'].rstrip('/')}/bordure-probe{suffix}"
-        if path["type"] == "PathPrefix"
-        else None,
+        spare_path=f"{path['value'].rstrip('/')}/bordure-probe{suffix}" if path["type"] == "PathPrefix" else None,
     )

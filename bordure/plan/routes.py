@@ -46,9 +46,7 @@ def short_routes(
             "TLSRoute" if passthrough else "HTTPRoute",
             key + (f".{number}" if number > 1 else ""),
         )
-        yield metadata.make(
-            metadata.GATEWAY_API, kind, numbered, _origin(app, batch, locate), labels, spec=spec
-        )
+        yield metadata.make(metadata.GATEWAY_API, kind, numbered, _origin(app, batch, locate), labels, spec=spec)
 
 
 def _batches(served: Mapping[str, Sequence[Listener]]) -> list[_Batch]:

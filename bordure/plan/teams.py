@@ -70,9 +70,7 @@ def _labels(stack: Stack, team: str) -> dict[str, str]:
     return metadata.stack_mark(stack.name) | {metadata.TEAM_LABEL: team}
 
 
-def _contract(
-    stack: Stack, team: str, listeners: Sequence[HostListener], namespaces: tuple[str, ...]
-) -> Contract:
+def _contract(stack: Stack, team: str, listeners: Sequence[HostListener], namespaces: tuple[str, ...]) -> Contract:
     own = [entry.listener for entry in listeners if entry.host.team == team]
     wildcards = {listener.host for listener in own if listener.host.startswith("*.")}
     others = {entry.host.name for entry in listeners if entry.host.team != team} if wildcards else set()
@@ -126,26 +124,19 @@ def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) 
     for (service, guest_namespace), index in sorted(guests.items()):
         namespace, _, name = service.partition("/")
         spec = {
-            "from": [
-                {"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace}
-                for kind in ROUTE_KINDS[:3]
-            ],
+            "from": [{"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace} for kind in ROUTE_KINDS[:3]],
             "to": [{"group": "", "kind": "Service", "name": name}],
         }
         key, place = f"{namespace}/{name}.{guest_namespace}", stack.place("teams", team, "shares", index)
         # v1beta1 is the one version that every supported Gateway API serves.
-        yield metadata.make(
-            f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant", key, place, _labels(stack, team), spec=spec
-        )
+        yield metadata.make(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant", key, place, _labels(stack, team), spec=spec)
 
 
 def _share_mistakes(stack: Stack, terms: Contract) -> Iterator[Finding | None]:
     teams = stack.config.teams
     for index, share in enumerate(teams[terms.team].shares):
         path = ("teams", terms.team, "shares", index)
-        if share.service.partition("/")[0] not in terms.namespaces and stack.is_whole(
-            *path[:2], "namespaces"
-        ):
+        if share.service.partition("/")[0] not in terms.namespaces and stack.is_whole(*path[:2], "namespaces"):
             message = f"{share.service} is not in a namespace of the team {terms.team}"
             fix = "Move the share to the team that owns the Service."
             yield error("namespace-not-owned", message, fix, stack.place(*path, "service"), share.service)

@@ -86,13 +86,9 @@ def _stack_findings(plan: "Plan") -> Iterator[Finding]:
 def apply_ignores(plan: "Plan | None", findings: Iterable[Finding]) -> Iterator[Finding]:
     entries = list(enumerate(plan.config.ignore)) if plan else []
     for finding in findings:
-        matching = [
-            i for i, entry in entries if entry.code == finding.code and entry.object in (None, finding.object)
-        ]
+        matching = [i for i, entry in entries if entry.code == finding.code and entry.object in (None, finding.object)]
         if not matching or finding.severity is Severity.ERROR:
             yield finding
         if plan and matching and finding.severity is Severity.ERROR:
             message = f"{finding.code} is an error, and only warnings can be ignored"
-            yield warning(
-                "setting-unused", message, "Mend the error.", plan.stack.place("ignore", matching[0])
-            )
+            yield warning("setting-unused", message, "Mend the error.", plan.stack.place("ignore", matching[0]))

@@ -27,16 +27,12 @@ def check(plan: Plan) -> Iterator[Finding]:
     if plan.gateways and not plan.findings:
         yield from _unused(plan)
     for name, issuer in tls.issuers.items():
-        if (
-            issuer.acme
-            and issuer.acme.server in ("production", LETS_ENCRYPT["production"])
-            and not tls.backup
-        ):
-            message = "a rebuilt cluster would order its certificates anew, and Let's Encrypt gives five alike in a week"
-            fix = "Set tls.backup to a file, and run `bordure certs save` after `up`."
-            yield warning(
-                "certificates-not-kept", message, fix, plan.stack.place("tls", "issuers", name), name
+        if issuer.acme and issuer.acme.server in ("production", LETS_ENCRYPT["production"]) and not tls.backup:
+            message = (
+                "a rebuilt cluster would order its certificates anew, and Let's Encrypt gives five alike in a week"
             )
+            fix = "Set tls.backup to a file, and run `bordure certs save` after `up`."
+            yield warning("certificates-not-kept", message, fix, plan.stack.place("tls", "issuers", name), name)
 
 
 def _challenge(plan: Plan, certificate: Manifest) -> Iterator[Finding]:
@@ -46,14 +42,11 @@ def _challenge(plan: Plan, certificate: Manifest) -> Iterator[Finding]:
         return
     place, key = certificate.place(), certificate.key
     for name in (name for name in names if name.startswith("*")):
-        yield error(
-            "wildcard-needs-dns01", f"ACME never issues {name} through HTTP-01", _USE_DNS01, place, key
-        )
+        yield error("wildcard-needs-dns01", f"ACME never issues {name} through HTTP-01", _USE_DNS01, place, key)
     serving = {
         listener.gateway: plan.config.gateways[listener.gateway]
         for listener in plan.listeners
-        if listener.trust == reference["name"]
-        and any(hostnames.certifies(name, listener.host) for name in names)
+        if listener.trust == reference["name"] and any(hostnames.certifies(name, listener.host) for name in names)
     }
     open_gateways = [gateway for gateway in serving.values() if gateway.http != "closed"]
     if not open_gateways:

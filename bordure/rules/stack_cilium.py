@@ -3,19 +3,18 @@
 import json
 from collections.abc import Iterator
 
+from ..config.platform import Cilium
+from ..config.tls import CertManager
 from ..findings import Finding, error, warning
 from ..plan import cilium, metadata
 from ..plan.model import Plan, Release
 from ..plan.values import value_at
 
-_ROLL_OUTS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPods")
-_MARKS = {"cilium": "commonLabels", "cert-manager": "global.commonLabels"}
-
 
 def check(plan: Plan) -> Iterator[Finding]:
     yield from _unused_values(plan)
-    for release in plan.releases:
-        yield from _lost_mark(plan, release)
+    for each in plan.releases:
+        yield from _lost_mark(plan, each)
     if (release := plan.cilium.release) and plan.stack.is_whole("exposition"):
         yield from _undone(plan, release)
         yield from _capabilities(plan, release)
@@ -23,17 +22,18 @@ def check(plan: Plan) -> Iterator[Finding]:
 
 
 def _unused_values(plan: Plan) -> Iterator[Finding]:
-    sections = {("cilium",): plan.config.cilium, ("tls", "certManager"): plan.config.tls.cert_manager}
+    sections: dict[tuple[str, ...], Cilium | CertManager] = {
+        ("cilium",): plan.config.cilium,
+        ("tls", "certManager"): plan.config.tls.cert_manager,
+    }
     for path, settings in sections.items():
-        for key in () if getattr(settings, "install") else settings.given("values", "adopt"):
+        for key in () if settings.install else settings.given("values", "adopt"):
             message = f"with install: false, {key} has no effect"
-            yield warning(
-                "setting-unused", message, "Remove it, or let bordure install.", plan.stack.place(*path, key)
-            )
+            yield warning("setting-unused", message, "Remove it, or let bordure install.", plan.stack.place(*path, key))
 
 
 def _lost_mark(plan: Plan, release: Release) -> Iterator[Finding]:
-    path = _MARKS[release.chart]
+    path = release.mark_path
     labels = value_at(release.values, path)
     if not isinstance(labels, dict) or not metadata.stack_mark(plan.stack.name).items() <= labels.items():
         message = f"without the label {metadata.STACK_LABEL}, the stack would not know its own release"
@@ -52,15 +52,10 @@ def _undone(plan: Plan, release: Release) -> Iterator[Finding]:
             message = f"{path} must be {json.dumps(value)}: otherwise {otherwise}"
             fix = "Remove it from values. bordure sets it from exposition and cilium.envoy."
             yield error("helm-value-undoes-edge", message, fix, release.origin(path.split(".")))
-    if (
-        cilium.announces_l2(plan.config)
-        and value_at(release.values, "gatewayAPI.externalTrafficPolicy") == "Local"
-    ):
+    if cilium.announces_l2(plan.config) and value_at(release.values, "gatewayAPI.externalTrafficPolicy") == "Local":
         message = "with externalTrafficPolicy Local, L2 does not announce a Gateway's address, and no status says so"
         fix = "Remove it. Backends get the client's address in X-Forwarded-For all the same."
-        yield error(
-            "l2-with-local-traffic", message, fix, release.origin(("gatewayAPI", "externalTrafficPolicy"))
-        )
+        yield error("l2-with-local-traffic", message, fix, release.origin(("gatewayAPI", "externalTrafficPolicy")))
 
 
 def _capabilities(plan: Plan, release: Release) -> Iterator[Finding]:
@@ -79,7 +74,7 @@ def _capabilities(plan: Plan, release: Release) -> Iterator[Finding]:
 
 
 def _risky(plan: Plan, release: Release) -> Iterator[Finding]:
-    for path in _ROLL_OUTS:
+    for path in cilium.ROLL_OUT_PATHS:
         if not value_at(release.values, path):
             message = f"with {path} off, a changed value restarts nothing and takes no effect"
             yield warning("roll-out-off", message, "Remove it from values.", release.origin(path.split(".")))

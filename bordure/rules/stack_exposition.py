@@ -20,9 +20,7 @@ def check(plan: Plan) -> Iterator[Finding]:
         yield from _ignored_in_host_network(plan)
         yield from _port_clashes(plan)
     elif exposition.node_selector and not (exposition.pool and exposition.pool.announce == "l2"):
-        message = (
-            "nodeSelector chooses the nodes that listen (hostNetwork) or announce (L2), and here none does"
-        )
+        message = "nodeSelector chooses the nodes that listen (hostNetwork) or announce (L2), and here none does"
         yield warning("setting-unused", message, "Remove it.", plan.stack.place("exposition", "nodeSelector"))
     yield from _ignored_by_other_controllers(plan)
 
@@ -31,14 +29,10 @@ def _aliases(plan: Plan) -> Iterator[Finding]:
     mode, place = plan.config.exposition.mode, plan.stack.place("exposition", "mode")
     if mode == "lb-ipam":
         message = "lb-ipam is a deprecated alias of gateway, and does not turn the pool on: lbIpam: does"
-        yield warning(
-            "mode-deprecated", message, "Write gateway, and give exposition.lbIpam for a pool.", place
-        )
+        yield warning("mode-deprecated", message, "Write gateway, and give exposition.lbIpam for a pool.", place)
     elif mode == "hostport":
         message = "hostport is a deprecated alias of gateway"
-        yield warning(
-            "mode-deprecated", message, "Write gateway, which listens on the nodes by default.", place
-        )
+        yield warning("mode-deprecated", message, "Write gateway, which listens on the nodes by default.", place)
 
 
 def _ignored_in_host_network(plan: Plan) -> Iterator[Finding]:
@@ -48,18 +42,16 @@ def _ignored_in_host_network(plan: Plan) -> Iterator[Finding]:
         yield error("ignored-in-host-network", message, fix, plan.stack.place("exposition", "lbIpam"))
     for name, gateway in plan.config.gateways.items():
         for key in gateway.given("address", "service") if gateway.is_cilium else ():
-            message = (
-                f"in hostNetwork the Gateway listens on the nodes' own addresses, and Cilium ignores {key}"
-            )
-            yield error(
-                "ignored-in-host-network", message, fix, plan.stack.place("gateways", name, key), name
-            )
+            message = f"in hostNetwork the Gateway listens on the nodes' own addresses, and Cilium ignores {key}"
+            yield error("ignored-in-host-network", message, fix, plan.stack.place("gateways", name, key), name)
 
 
 def _ignored_by_other_controllers(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
         if not gateway.is_cilium and gateway.service.needs_own_class:
-            message = f"type, sourceRanges and loadBalancerClass are Cilium's, and {gateway.class_name} would ignore them"
+            message = (
+                f"type, sourceRanges and loadBalancerClass are Cilium's, and {gateway.class_name} would ignore them"
+            )
             fix = "Remove them, and set them as that controller's documentation says."
             yield error("conflicting-keys", message, fix, plan.stack.place("gateways", name, "service"), name)
 
@@ -73,16 +65,14 @@ def _port_clashes(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
         if not gateway.is_cilium or not plan.stack.is_whole("gateways", name):
             continue
-        ports = {"https": gateway.ports.https} | (
-            {} if gateway.http == "closed" else {"http": gateway.ports.http}
-        )
+        ports = {"https": gateway.ports.https} | ({} if gateway.http == "closed" else {"http": gateway.ports.http})
         for key, port in ports.items():
             if holder := holders.get(port):
-                message = f"port {port} of the nodes is taken by {holder}; the Gateway {name} would look fine and be dead"
-                fix = "Give it ports of its own, or an address of its own with exposition.lbIpam."
-                yield error(
-                    "port-taken", message, fix, plan.stack.place("gateways", name, "ports", key), name
+                message = (
+                    f"port {port} of the nodes is taken by {holder}; the Gateway {name} would look fine and be dead"
                 )
+                fix = "Give it ports of its own, or an address of its own with exposition.lbIpam."
+                yield error("port-taken", message, fix, plan.stack.place("gateways", name, "ports", key), name)
             holders.setdefault(port, f"the Gateway {name}")
 
 

@@ -48,13 +48,9 @@ def _beneath_passthrough(plan: Plan) -> Iterator[Finding]:
         wildcards = [listener.host for listener in team.contract.listeners if listener.protocol == "TLS"]
         for host in team.contract.foreign_hosts:
             if above := hostnames.most_specific(wildcards, host):
-                message = (
-                    f"{host} is another team's, and the passthrough host {above} would take its connections"
-                )
+                message = f"{host} is another team's, and the passthrough host {above} would take its connections"
                 fix = "Name the passthrough hosts one by one."
-                yield error(
-                    "host-claimed-twice", message, fix, plan.stack.place("teams", name, "hosts"), host
-                )
+                yield error("host-claimed-twice", message, fix, plan.stack.place("teams", name, "hosts"), host)
 
 
 def _made_twice(plan: Plan) -> Iterator[Finding]:

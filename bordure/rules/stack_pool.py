@@ -37,7 +37,9 @@ def holds_nodes(plan: Plan, nodes: Mapping[str, str]) -> Iterator[Finding]:
     pool = plan.config.exposition.pool
     for index, block in enumerate(pool.blocks if pool else ()):
         for address in filter(block.holds, nodes):
-            message = f"{block} holds {address}, the address of {nodes[address]}; SSH and the API server would be cut off"
+            message = (
+                f"{block} holds {address}, the address of {nodes[address]}; SSH and the API server would be cut off"
+            )
             fix = "Use addresses that no machine has. To serve on the nodes' own, use hostNetwork."
             yield error("pool-holds-node", message, fix, plan.stack.place(*_POOL, "blocks", index))
 
@@ -61,9 +63,7 @@ def _pins(plan: Plan, pool: LbIpam) -> Iterator[Finding]:
     served = {
         name: gateway
         for name, gateway in plan.config.gateways.items()
-        if gateway.is_cilium
-        and gateway.service.type == "LoadBalancer"
-        and plan.stack.is_whole("gateways", name)
+        if gateway.is_cilium and gateway.service.type == "LoadBalancer" and plan.stack.is_whole("gateways", name)
     }
     for name, gateway in served.items():
         place = plan.stack.place("gateways", name, "address")
@@ -103,9 +103,7 @@ def _pod_range(plan: Plan) -> Iterator[Finding]:
     if value_at(release.values, "ipam.mode") not in (None, "cluster-pool"):
         return
     addresses = [*plan.config.cluster.nodes, *(str(block.first) for block in (pool.blocks if pool else ()))]
-    if clash := next(
-        (a for a in addresses if is_ip(a) and ipaddress.ip_address(a) in _DEFAULT_POD_RANGE), None
-    ):
+    if clash := next((a for a in addresses if is_ip(a) and ipaddress.ip_address(a) in _DEFAULT_POD_RANGE), None):
         message = f"{clash} lies in {_DEFAULT_POD_RANGE}, which Cilium gives to pods by default"
         fix = f"Set {_POD_RANGES} in cilium.values before the first install; it cannot be changed later."
         yield warning("pod-range-overlap", message, fix, plan.stack.place("cilium", "values"))

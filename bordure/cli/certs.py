@@ -1,0 +1,89 @@
+"""`bordure certs`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from ..findings import CannotTell, FindingsError, Place, error, has_errors, warning
+from ..live import backup
+from ..live.cluster import Cluster
+from ..plan.model import Plan
+from .inputs import read_plan, stack_options
+from .output import counted, format_option, print_findings, print_json
+
+
+@click.group("certs")
+def command() -> None:
+    """Keep certificates and the private CA across a rebuilt cluster.
+
+    \b
+    Examples:
+      bordure certs save --stack prod - | age -r RECIPIENT > certs.age
+      age -d certs.age | bordure certs restore --stack prod -
+    """
+
+
+@command.command()
+@click.argument("file", required=False)
+@stack_options(required=True)
+@format_option()
+def save(file: str | None, stack: str, folder: Path, output: str) -> None:
+    """Write the stack's certificates, private keys included, to FILE (- for stdout; by default tls.backup)."""
+    plan, file = _plan_and_file(stack, folder, file)
+    secrets, absent = backup.collect(Cluster(plan.config.cluster.context), plan)
+    if not secrets:
+        message = "the cluster has none of this stack's certificates, so nothing was written"
+        raise FindingsError(error("certificate-not-ready", message, "Run `pulumi up` first."))
+    fix = "Save again once `pulumi up` has passed."
+    findings = [warning("certificate-not-ready", f"the Secret {key} does not exist", fix, object=key) for key in absent]
+    if file == "-":
+        print_findings(findings, "text", to_stderr=True)
+        click.echo(backup.as_text(secrets), nl=False)
+        return
+    target = folder / file
+    saved = backup.merged(backup.read(target) if target.exists() else [], secrets, absent)
+    _write_privately(target, backup.as_text(saved))
+    print_findings(findings, output, to_stderr=True, saved=len(saved), file=file)
+    if output == "text":
+        click.echo(f"Saved {counted(len(saved), 'Secret')} to {file}. It holds private keys: keep it out of git.")
+
+
+@command.command()
+@click.argument("file", required=False)
+@stack_options(required=True)
+@format_option()
+def restore(file: str | None, stack: str, folder: Path, output: str) -> None:
+    """Put saved certificates into a new cluster, before `pulumi up`. Those that it has are left alone."""
+    plan, file = _plan_and_file(stack, folder, file)
+    secrets = backup.parse(sys.stdin.buffer.read(), "-") if file == "-" else backup.read(folder / file)
+    restored = backup.restore(Cluster(plan.config.cluster.context), secrets)
+    if output == "json":
+        print_json({"findings": [], "restored": restored})
+    else:
+        click.echo(
+            f"Restored {counted(len(restored), 'Secret')}; the cluster already had {len(secrets) - len(restored)}."
+        )
+
+
+def _plan_and_file(stack: str, folder: Path, file: str | None) -> tuple[Plan, str]:
+    plan = read_plan(stack, folder)
+    if has_errors(plan.findings):
+        raise FindingsError(*plan.findings)
+    if chosen := file or plan.config.tls.backup:
+        return plan, chosen
+    raise click.UsageError("Give FILE, or set tls.backup.")
+
+
+def _write_privately(target: Path, text: str) -> None:
+    """Readable by its owner alone, and whole or not at all."""
+    try:
+        with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
+            draft.write(text)
+        Path(draft.name).replace(target)
+    except OSError as problem:
+        message = f"cannot write it: {problem.strerror}"
+        raise CannotTell(
+            error("bad-backup", message, "Name a file in a folder that exists.", Place(str(target)))
+        ) from problem

@@ -1,0 +1,77 @@
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+
+from bordure.objects import Json
+from bordure.plan.model import AppPlan, NodePortPlan
+
+from . import program, resources
+from .cluster import Cluster
+
+
+class AppRoutes(resources.Component):
+    """An application's routes in its team's namespace, and the gate that proves them with a real request.
+
+    It works alone in a team's own program, with the team's credentials::
+
+        web = AppRoutes("web", {"team": "shop", "hosts": ["shop.example.org"], "to": "web:8080"}, Cluster("prod"))
+    """
+
+    urls: pulumi.Output[list[str]]
+    """Where it answers. Known once the gate has passed."""
+    url: pulumi.Output[str | None]
+    """The first of them."""
+
+    def __init__(
+        self,
+        name: str,
+        app: Mapping[str, Any] | AppPlan,
+        cluster: Cluster,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        contract: str | None = None,
+        rests_on: Sequence[pulumi.Input[object]] = (),
+    ) -> None:
+        """
+        Args:
+            app: The keys of an entry of a stack's `apps`.
+            contract: The file from `bordure render --team`, with which a preview needs no cluster.
+                By default the team's contract is read from the cluster.
+            rests_on: Values whose change calls for a new proof, such as the backend's image.
+        """
+        plan = app if isinstance(app, AppPlan) else program.plan_team_app(name, app, cluster, contract)
+        super().__init__("AppRoutes", name, cluster, opts)
+        support = self._objects(plan.support)
+        routes = self._objects(plan.routes, support)
+        made = [*support, *routes, *self._objects(plan.companions, routes)]
+        proves = [*rests_on, *(each.fingerprint for each in made)]
+
+        found: list[pulumi.Output[list[str]]] = []
+        if plan.proof:
+            found.append(resources.once_passed(self._gate(f"gate/{name}", plan.proof, made, proves), plan.urls))
+        if plan.node_port:
+            found.append(self._node_port(name, plan.node_port, support, proves))
+        self.urls = pulumi.Output.all(*found).apply(lambda lists: [url for urls in lists for url in urls])
+        self.url = self.urls.apply(lambda urls: urls[0] if urls else None)
+        self.register_outputs({"url": self.url, "urls": self.urls})
+
+    def _node_port(
+        self,
+        name: str,
+        plan: NodePortPlan,
+        support: Sequence[resources.KubernetesObject],
+        proves: Sequence[pulumi.Input[object]],
+    ) -> pulumi.Output[list[str]]:
+        def spec(lookup: str) -> Json:
+            backend = json.loads(lookup)
+            port = plan.service.spec["ports"][0] | {"targetPort": backend["targetPort"]}
+            return plan.service.spec | {"selector": backend["selector"], "ports": [port]}
+
+        lookup = self._step(f"backend/{name}", plan.lookup, support, reruns_on=[made.fingerprint for made in support])
+        service = self._object(plan.service, spec=lookup.stdout.apply(spec))
+        gate = self._gate(
+            f"node-port-gate/{name}", plan.proof, [service], [*proves, service.fingerprint, lookup.stdout]
+        )
+        return gate.stdout.apply(json.loads)

@@ -1,0 +1,100 @@
+"""From a running Pulumi program to a plan that has passed every check. Nothing is registered before that."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+
+from bordure import upstream
+from bordure.config import stackfile
+from bordure.config.load import load_stack
+from bordure.findings import Finding, FindingsError, Severity, has_errors
+from bordure.manifests import read_manifests
+from bordure.plan import standalone
+from bordure.plan.build import make_plan
+from bordure.plan.model import AppPlan, Plan
+from bordure.rules.review import assemble, review
+from bordure.versions import Version
+
+from .cluster import Cluster
+
+
+def read_plan() -> Plan:
+    """The plan of the current stack. Stops the run on the errors of `bordure check`, and in `up` on the preflight's."""
+    with _without_traceback():
+        name, folder = pulumi.get_stack(), Path()
+        plan = make_plan(load_stack(name, folder, _as_received(stackfile.read_stack(folder, name))))
+        _report(review(assemble(plan, (), plan.cilium_version)).findings)
+        # Whatever must be downloaded fails now, not halfway.
+        for release in plan.releases:
+            upstream.chart(release.chart, release.version)
+        if plan.cilium.crds:
+            upstream.gateway_api_files(plan.cilium.crds.version, plan.cilium.crds.sha256)
+        if not pulumi.runtime.is_dry_run():
+            from bordure.live import cluster, preflight  # A preview needs no Kubernetes client.
+
+            _report(preflight.preflight(cluster.Cluster(plan.vantage.context), plan))
+        return plan
+
+
+def plan_team_app(name: str, values: Mapping[str, Any], cluster: Cluster, contract_file: str | None) -> AppPlan:
+    with _without_traceback():
+        app = standalone.read_app(name, values)
+        platform, findings = read_manifests([contract_file] if contract_file else [])
+        if contract_file:
+            terms = standalone.contract_among(platform, app.team, contract_file)
+        else:
+            from bordure.live import cluster as live  # As above.
+            from bordure.live import reach
+
+            terms, _ = reach.read_contract(live.Cluster(cluster.vantage.context), app.team)
+        plan, found = standalone.plan_team_app(name, app, terms, Path())
+        subject = assemble(None, [*platform, *plan.support, *plan.routes], Version.parse(terms.cilium))
+        _report(review(subject, [*findings, *found]).findings)
+        return plan
+
+
+@contextlib.contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except FindingsError as stop:
+        raise pulumi.RunError(f"bordure stopped before it changed anything:\n{stop}") from None
+
+
+def _report(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        if finding.severity is Severity.WARNING:
+            pulumi.log.warn(str(finding))
+    if has_errors(findings):
+        raise FindingsError(*(finding for finding in findings if finding.severity is Severity.ERROR))
+
+
+def _as_received(file: stackfile.StackFile) -> stackfile.StackFile:
+    """Pulumi's values, which `--config-file` or an environment may have changed, with the file's places."""
+    prefix = f"{stackfile.NAMESPACE}:"
+    given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    received = {key.removeprefix(prefix): text for key, text in given.items() if key.startswith(prefix)}
+    values = {key: _decoded(text) for key, text in received.items()}
+    return dataclasses.replace(file, values=_with_nulls(values, file.values))
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _with_nulls(received: Any, written: Any) -> Any:
+    """Pulumi hands over a null as an empty string."""
+    if isinstance(received, dict) and isinstance(written, dict):
+        return {key: _with_nulls(value, written.get(key, value)) for key, value in received.items()}
+    if isinstance(received, list) and isinstance(written, list) and len(received) == len(written):
+        return list(map(_with_nulls, received, written))
+    return None if received == "" and written is None else received
