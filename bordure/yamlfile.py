@@ -25,12 +25,24 @@ MAX_ALIASED_VALUES = 500_000
 
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
 _MAX_DUPLICATES = 20
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,19})")
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[oO]?[0-7]{1,22}|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEMPLATE = re.compile(r"^[^#\n]*?(\{\{|\{%)", re.MULTILINE)
 _JSON_START = re.compile(r'\s*\{\s*"')
 _SURROGATE_PAIR = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _CORE_TAG = "tag:yaml.org,2002:"
+_LIKELY_CAUSES = (
+    (r"^[ -]*\t", "a tab in its indentation", "Indent with spaces."),
+    (r"(^|[:-]) *\xa0", "a no-break space, as web pages give", "Type a plain space in its place."),
+    (r"[ \[,]\*(\.|\s*$)", "a bare *, which starts an alias", 'Quote the value: "*.example.org".'),
+    (r"^(<{7}|={7}|>{7})", "the mark of a merge conflict", "Resolve the conflict."),
+    (r"^ *```", "a Markdown fence", "Remove the lines of backticks."),
+    (
+        r"^\s*(//|/\*)",
+        "a comment that neither YAML nor JSON allows",
+        "Remove it, or in YAML start it with #.",
+    ),
+)
 
 
 def _spellings(words: str, value: bool | None) -> dict[str, bool | None]:
@@ -57,6 +69,12 @@ KUBECTL = Dialect(_WORDS | _spellings("y yes on", True) | _spellings("n no off",
 class _Mark(NamedTuple):
     line: int
     spelling: str | None
+    is_bare: bool
+
+    @classmethod
+    def of(cls, line: int, event: Any) -> "_Mark":
+        is_scalar = type(event) is yaml.ScalarEvent
+        return cls(line, event.value if is_scalar else None, is_scalar and not (event.style or event.tag))
 
 
 _Marks = dict[int, dict[str | int, _Mark]]
@@ -82,6 +100,10 @@ class Document:
         marks = list(self._marks_along(path))
         return marks[-1].spelling if marks and len(marks) == len(path) else None
 
+    def is_bare(self, path: KeyPath) -> bool:
+        """Whether the value at `path` is a scalar without quotes."""
+        return self.spelling(path) is not None and list(self._marks_along(path))[-1].is_bare
+
     @functools.cached_property
     def _marked(self) -> tuple[Any, _Marks]:
         """Most documents get no finding, so lines come from a second reading."""
@@ -101,8 +123,8 @@ def read_text(source: Path | BinaryIO, file: str) -> str:
     try:
         with source.open("rb") if isinstance(source, Path) else source as stream:
             content = stream.read(MAX_BYTES + 1)
-    except OSError as problem:
-        message = f"cannot read it: {problem.strerror}"
+    except (OSError, ValueError) as problem:
+        message = f"cannot read it: {getattr(problem, 'strerror', problem)}"
         raise _unreadable(message, "Check the path and its permissions.", Place(file)) from problem
     if len(content) > MAX_BYTES:
         raise _too_large(f"it is larger than {MAX_BYTES // 2**20} MiB", Place(file))
@@ -256,7 +278,7 @@ class _Builder:
         marks: dict[str | int, _Mark] = {}
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             if self._marks is not None:
-                marks[len(items)] = _Mark(self._line(event), getattr(event, "value", None))
+                marks[len(items)] = _Mark.of(self._line(event), event)
             items.append(self._value(event, depth))
         if self._marks is not None:
             self._marks[id(items)] = marks
@@ -280,7 +302,7 @@ class _Builder:
                 self._duplicates.append(_duplicate(key, written[key], Place(self._file, line)))
             mapping[key], written[key] = value, line
             if self._marks is not None:
-                marks[key] = _Mark(line, getattr(event, "value", None))
+                marks[key] = _Mark.of(line, event)
         if self._marks is not None:
             self._marks[id(mapping)] = marks
         return mapping
@@ -321,17 +343,18 @@ def _syntax_error(problem: yaml.YAMLError, text: str, file: str, lines_before: i
         message = f"not valid YAML: {str(problem).splitlines()[0]}"
         return error("bad-syntax", message, "Remove the character.", Place(file, lines_before + line + 1))
     line = problem.problem_mark.line
-    source = "".join(text.split("\n", line + 1)[line : line + 1])
     message = f"not valid YAML: {problem.problem}"
     if problem.context and problem.context_mark:
         message += f" ({problem.context} from line {lines_before + problem.context_mark.line + 1})"
+    # Tabs are fine in JSON, where they would be blamed for every mistake.
+    lines = (text.replace("\t", " ") if _JSON_START.match(text) else text).split("\n", line + 1)
+    nearby = lines[max(line - 2, 0) : line + 1]
+    for back, source in enumerate(reversed(nearby)):
+        for pattern, cause, fix in _LIKELY_CAUSES:
+            if re.search(pattern, source):
+                place = Place(file, lines_before + line + 1 - back)
+                return error("bad-syntax", f"{message}; this line has {cause}", fix, place)
     fix = "Check the indentation, quotes and brackets here and just above."
-    if re.match(r"[ -]*\t", source):
-        message, fix = "not valid YAML: this line is indented with a tab", "Indent with spaces."
-    elif re.search(r"[ \[,]\*(\.|\s*$)", source):
-        message, fix = "not valid YAML: a bare * starts an alias", 'Quote the value: "*.example.org".'
-    elif source.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in text:
-        message, fix = "not valid YAML: it holds a merge conflict", "Resolve the conflict."
     return error("bad-syntax", message, fix, Place(file, lines_before + line + 1))
 
 

@@ -57,8 +57,8 @@ def _denied(
     if not denies or not all(policies.selects_namespace(match, namespace) for match in matches):
         return
     for route in routes:
-        defaulted = catalogue.defaulted(route)
-        if not defaulted or not all(policies.selects(match, route) for match in matches):
+        is_selected = all(policies.selects(match, route) for match in matches)
+        if not is_selected or not (defaulted := catalogue.defaulted(route)):
             continue
         denials = list(policies.denials(policy.spec, route, defaulted, namespace))
         if denials and not has_errors(catalogue.findings(route)):  # Else it never reaches admission.

@@ -26,6 +26,19 @@ def evaluate(expression: str, data: Mapping[str, Any]) -> Any:
     return value
 
 
+def all_hold(expressions: tuple[str, ...], data: Mapping[str, Any]) -> bool:
+    """In one call, which converts the data once. An expression that fails does not hold."""
+    try:
+        return evaluate(_conjunction(expressions), data) is True
+    except EvaluationError:
+        return False
+
+
+@functools.cache
+def _conjunction(expressions: tuple[str, ...]) -> str:
+    return " && ".join(f"({expression}\n)" for expression in expressions) or "true"
+
+
 @functools.cache
 def _compiled(expression: str) -> Any:
     try:

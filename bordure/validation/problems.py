@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 DataPath = tuple[str | int, ...]
@@ -44,7 +44,7 @@ def shown(value: Any) -> str:
     """A value on one short line."""
     if isinstance(value, dict | list):
         return _TYPE_NAMES["object" if isinstance(value, dict) else "array"]
-    text = json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=not str(value).isprintable())  # Shows a no-break space.
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
@@ -78,13 +78,15 @@ def from_json_schema(failure: Any) -> Problem:
     return Problem(path, failure.message[:300], "Change it to fit the schema.")
 
 
-def wrong_type(path: DataPath, value: Any, types: Iterable[str]) -> Problem:
+def wrong_type(path: DataPath, value: Any, types: Collection[str]) -> Problem:
     names = [_TYPE_NAMES[name] for name in sorted(types)]
     fix = f"Write it as {' or '.join(names)}."
     if value is None:
         fix = "Give it a value, or remove it: server-side apply refuses an empty key."
     elif "text" in names and isinstance(value, int | float):
         fix = "Quote it: a bare number, or a word such as true, no or on, is not read as text."
+    elif "integer" in types and isinstance(value, str) and value.isdigit():
+        fix = "Remove the quotes."
     elif isinstance(value, str) and _is_placeholder(value):
         fix = text_fix(value)
     return Problem(path, f"it must be {' or '.join(names)}, not {shown(value)}", fix)

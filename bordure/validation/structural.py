@@ -11,6 +11,9 @@ from ..objects import Json
 from . import expressions
 from .problems import DataPath, Problem, from_json_schema, nearest, shown
 
+_Spoilt = dict[str | int, "_Spoilt"]
+"""The paths to the values that break the schema, as a tree."""
+
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _VALUE_KEYWORDS = frozenset(
     """type required enum pattern minimum maximum minLength maxLength minItems maxItems
@@ -58,10 +61,10 @@ class Schema:
         if not self._validator.is_valid(completed):
             problems += map(from_json_schema, self._validator.iter_errors(completed))
         # A rule above a bad value would only repeat the complaint, or fail on it.
-        spoilt = set()
+        spoilt: _Spoilt = {}
         for problem in problems:
-            spoilt |= {problem.path[:length] for length in range(len(problem.path) + 1)}
-        return [*problems, *self._root.broken_rules(completed, spoilt)]
+            functools.reduce(lambda branch, key: branch.setdefault(key, {}), problem.path, spoilt)
+        return [*problems, *self._root.broken_rules(completed, spoilt if problems else None)]
 
     @functools.cached_property
     def _validator(self) -> Any:
@@ -114,7 +117,7 @@ class _Node:
         self._list_keys = schema.get("x-kubernetes-list-map-keys", [])
         # A rule that compares with the stored object does not run on creation.
         self._rules = [r for r in schema.get("x-kubernetes-validations", []) if "oldSelf" not in r["rule"]]
-        self._all_rules = " && ".join(f"({rule['rule']}\n)" for rule in self._rules)
+        self._all_rules = tuple(rule["rule"] for rule in self._rules)
         children = [*self._fields.values(), self._others, self._items]
         self._has_rules: bool = bool(self._rules or self._list_type != "atomic") or any(
             child and child._has_rules for child in children
@@ -148,9 +151,9 @@ class _Node:
             fix = f"Check its indentation, or remove it. The fields here are: {', '.join(self._fields)}."
         return Problem((*path, key), f"there is no field {shown(key)} here", fix, is_unknown_key=True)
 
-    def broken_rules(self, value: Any, spoilt: set[DataPath]) -> list[Problem]:
-        """Paths, in `spoilt` and in the result, start at this node."""
-        if spoilt or not self._rules:
+    def broken_rules(self, value: Any, spoilt: _Spoilt | None) -> list[Problem]:
+        """The paths of the result start at this node."""
+        if spoilt is not None or not self._rules:
             return list(self._broken_below(value, spoilt))
         # Routes repeat each other's parents, matches and backends.
         key = repr(value)
@@ -158,18 +161,17 @@ class _Node:
             self._verdicts[key] = [*self._broken_here(value), *self._broken_below(value, spoilt)]
         return self._verdicts[key]
 
-    def _broken_below(self, value: Any, spoilt: set[DataPath]) -> Iterator[Problem]:
+    def _broken_below(self, value: Any, spoilt: _Spoilt | None) -> Iterator[Problem]:
         children: list[tuple[str | int, _Node | None]] = []
         if isinstance(value, dict):
             children = [(key, self._fields.get(key, self._others)) for key in value]
         elif isinstance(value, list):
             children = [(index, self._items) for index in range(len(value))]
-            if self._list_type != "atomic" and not spoilt:
+            if self._list_type != "atomic" and spoilt is None:
                 yield from self._repeats(value)
         for key, child in children:
             if child and child._has_rules and value[key] is not None:
-                below = {path[1:] for path in spoilt if path[:1] == (key,)} if (key,) in spoilt else set()
-                for problem in child.broken_rules(value[key], below):
+                for problem in child.broken_rules(value[key], spoilt.get(key) if spoilt else None):
                     yield problem.under(key)
 
     def _repeats(self, items: list[Any]) -> Iterator[Problem]:
@@ -182,16 +184,9 @@ class _Node:
             seen.add(repr(parts))
 
     def _broken_here(self, value: Any) -> Iterator[Problem]:
-        if _holds(self._all_rules, value):  # One call in place of a dozen, where nothing is wrong.
+        if expressions.all_hold(self._all_rules, {"self": value}):
             return
         for rule in self._rules:
-            if not _holds(rule["rule"], value):
+            if not expressions.all_hold((rule["rule"],), {"self": value}):
                 message = rule.get("message") or f"it breaks the rule {rule['rule']}"
                 yield Problem((), message.strip(), "Change it to meet that rule of the CRD.")
-
-
-def _holds(rule: str, value: Any) -> bool:
-    try:
-        return expressions.evaluate(rule, {"self": value}) is True
-    except expressions.EvaluationError:
-        return False

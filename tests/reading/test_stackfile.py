@@ -73,6 +73,7 @@ def test_a_qualified_name_in_a_config_folder(tmp_path):
         ("config:\n  Bordure:teams: {}", "misspelt-namespace", 2),
         ("config:\n  teams: {}\n  bordure:teams: {}", "duplicate-key", 3),
         ("config:\n  aws:key: {secure: x}\n  bordure:tls:\n    a: [{secure: x}]", "secret-in-config", 4),
+        ("config:\n  teams:\n    a: '2026-01-01'\n    b: 2026-01-01", "unquoted-date", 4),
         ("environment: [shared]", "environment-not-read", 1),
     ],
 )

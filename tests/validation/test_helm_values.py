@@ -4,7 +4,9 @@ import tarfile
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from bordure.cli import main
 from bordure.findings import CannotTell, dotted
 from bordure.validation import charts, values
 
@@ -97,3 +99,20 @@ def test_a_packaged_chart_also_knows_what_only_its_templates_read(offline):
         tar.add(source, "demo")
     for _ in ("digested", "cached"):
         assert [path for path, *_ in problems("{a: {b: 1, c: 1, x: 1}, d: 1}", "demo", "1.0.0")] == ["a.x"]
+
+
+def findings_of_check(folder, version):
+    cilium = f"cilium:\n    version: '{version}'\n    values:\n      gatewayApi: {{}}\n      MTU: big"
+    (folder / "Pulumi.t.yaml").write_text(f"config:\n  cluster: {{context: t}}\n  {cilium}\n")
+    result = CliRunner().invoke(main, ["check", "-C", str(folder), "--stack", "t", "--format", "json"])
+    return [(f["code"], f["line"]) for f in json.loads(result.stdout)["findings"] if f["object"] == "cilium"]
+
+
+def test_check_points_at_the_value_and_says_which_chart_it_used(tmp_path):
+    mistakes = [("unknown-helm-value", 6), ("invalid-helm-value", 7)]
+    assert findings_of_check(tmp_path, "1.20.0") == mistakes
+    assert findings_of_check(tmp_path, "1.20.5") == [("chart-substituted", 5), *mistakes]
+
+
+def test_check_says_so_when_it_has_no_chart(offline):
+    assert findings_of_check(offline, "1.20.5") == [("chart-not-checked", 5)]
