@@ -7,7 +7,7 @@ from typing import Any
 from ..objects import Json, Manifest
 from ..routing.fields import mappings, optional, required, section, texts
 from ..routing.selectors import read_namespaces
-from .expressions import EvaluationError, all_hold, evaluate
+from .expressions import EvaluationError, evaluate
 
 GROUP = "admissionregistration.k8s.io"
 
@@ -52,10 +52,7 @@ def denials(policy: Json, manifest: Manifest, defaulted: Json, namespace: Json) 
     for variable in mappings(policy, "variables"):
         with contextlib.suppress(EvaluationError):  # Variables are lazy: only a use of this one fails.
             variables[required(variable, "name", str)] = evaluate(required(variable, "expression", str), data)
-    validations = mappings(policy, "validations")
-    if all_hold(tuple(required(validation, "expression", str) for validation in validations), data):
-        return
-    for validation in validations:
+    for validation in mappings(policy, "validations"):
         outcome = _outcome(validation, data)
         if outcome is False:
             yield _message(validation, data)
