@@ -10,9 +10,7 @@ import click
 from . import check
 from .timing import Result
 
-_RUNS = click.option(
-    "--runs", type=click.IntRange(1), default=5, show_default=True, help="Runs of each side."
-)
+_RUNS = click.option("--runs", type=click.IntRange(1), default=5, show_default=True, help="Runs of each side.")
 
 
 @click.group()

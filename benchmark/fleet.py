@@ -26,9 +26,7 @@ def write(folder: Path, routes: int) -> list[str]:
 
 def _dump(file: Path, bodies: Iterator[Json]) -> None:
     """One at a time: a child's peak memory starts from that of this process."""
-    file.write_text(
-        "---\n".join(yaml.dump(body, Dumper=yaml.CSafeDumper, sort_keys=False) for body in bodies)
-    )
+    file.write_text("---\n".join(yaml.dump(body, Dumper=yaml.CSafeDumper, sort_keys=False) for body in bodies))
 
 
 def _hosts(team: str) -> list[str]:
@@ -54,9 +52,7 @@ def _listener(team: str, host: str) -> Json:
         "port": 443,
         "protocol": "HTTPS",
         "tls": {"certificateRefs": [{"name": host}]},
-        "allowedRoutes": {
-            "namespaces": {"from": "Selector", "selector": {"matchLabels": {NAMESPACE_LABEL: team}}}
-        },
+        "allowedRoutes": {"namespaces": {"from": "Selector", "selector": {"matchLabels": {NAMESPACE_LABEL: team}}}},
     }
 
 

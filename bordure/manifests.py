@@ -61,9 +61,7 @@ def read_manifests(
     return list(objects.values()), findings
 
 
-def _read_path(
-    path: str, root: Path, namespace: str, unreadable: list[Finding]
-) -> Iterator[Manifest | Finding]:
+def _read_path(path: str, root: Path, namespace: str, unreadable: list[Finding]) -> Iterator[Manifest | Finding]:
     in_folder = path != "-" and os.path.isdir(root / path)  # noqa: PTH112 (Path.is_dir can raise)
     for file in _walk(root, path, set()) if in_folder else [path]:
         if isinstance(file, Finding):
@@ -98,9 +96,7 @@ def _walk(root: Path, folder: str, seen: set[Path]) -> Iterator[str | Finding]:
         entries = sorted(os.scandir(real), key=lambda entry: entry.name)
     except OSError as problem:
         message = f"cannot read it: {problem.strerror}"
-        raise CannotTell(
-            error("unreadable-file", message, "Check its permissions.", Place(folder))
-        ) from problem
+        raise CannotTell(error("unreadable-file", message, "Check its permissions.", Place(folder))) from problem
     is_chart = any(entry.name == "Chart.yaml" for entry in entries)
     for entry in entries:
         path = str(Path(folder, entry.name))

@@ -136,8 +136,6 @@ def _not_served(manifest: Manifest, known: crds.Crds) -> Finding:
         place = manifest.place("apiVersion")
         return error("version-not-served", message, f"Write apiVersion: {served[0]}.", place, manifest.key)
     is_typo = nearest(manifest.kind, known.kinds, cutoff=0.9)
-    fix = (
-        f"Write {is_typo}." if is_typo else f"Use a version that has it, or one of {', '.join(known.kinds)}."
-    )
+    fix = f"Write {is_typo}." if is_typo else f"Use a version that has it, or one of {', '.join(known.kinds)}."
     message = f"{known.title} has no kind {manifest.kind}"
     return error("unknown-kind", message, fix, manifest.place("kind"), manifest.key)

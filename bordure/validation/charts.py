@@ -79,10 +79,8 @@ def _load(folder: Path) -> Chart:
 
 
 def _digest(files: list[Path]) -> Json:
-    if len(files) == 1:
-        texts = members(files[0])
-    else:
-        texts = {path.name: yamlfile.read_text(path, str(path)) for path in files}
+    is_packaged = len(files) == 1
+    texts = members(files[0]) if is_packaged else {f.name: yamlfile.read_text(f, str(f)) for f in files}
     documents = yamlfile.parse(texts.get(_VALUES, ""), str(files[0]), yamlfile.KUBECTL)
     defaults = documents[0].data if documents else {}
     try:
