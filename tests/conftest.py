@@ -6,6 +6,8 @@ import yaml
 import bench
 from bordure import upstream, versions
 
+from .project import Project
+
 
 @pytest.fixture(scope="session", autouse=True)
 def mirror():
@@ -46,3 +48,9 @@ def cilium_bench(empty_bench):
     )
     empty_bench.run("kubectl", "wait", "--for=condition=Accepted", "gatewayclass/cilium", "--timeout=180s")
     return empty_bench
+
+
+@pytest.fixture(scope="module")
+def project(empty_bench, tmp_path_factory):
+    """The shipped project on an empty cluster, before `pulumi stack init`."""
+    return Project(empty_bench, tmp_path_factory.mktemp("project"))

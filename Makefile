@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Each worker has a bench of its own, and spends much of its time waiting for it.
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
+
+# Every step of `up` is a Python process, which would compile its modules anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test quick test-long lint tools bench-up bench-down
+
+demo: bench-up
+	bench/exec pulumi stack select --create banc
+	bench/exec pulumi up --stack banc --yes --skip-preview
+	bench/exec pulumi stack output --stack banc caCertificate > .bordure/ca.pem
+	bench/exec curl --silent --show-error --fail --include --cacert .bordure/ca.pem \
+		--resolve podinfo.banc.test:443:192.0.2.10 https://podinfo.banc.test/
+	@printf '\nRun anything in the bench with `bench/exec COMMAND`. `make bench-down` ends it.\n'
+
+test: lint tools
+	$(PYTEST) -m 'not long'
+
+quick: lint
+	$(PYTEST) -m 'not bench and not long'
+
+test-long: tools
+	$(PYTEST) -m long
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+tools: .venv/installed
+	$(BIN)/python -m bench tools
+
+bench-up: .venv/installed
+	$(BIN)/python -m bench up
+
+bench-down: .venv/installed
+	$(BIN)/python -m bench down
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

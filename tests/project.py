@@ -1,0 +1,174 @@
+"""A Pulumi project on a bench, driven as its user would drive it."""
+
+import dataclasses
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from .data import CHECKOUT
+
+NODE = "192.0.2.10"
+PROGRAM = (CHECKOUT / "__main__.py").read_text()
+
+
+def banc_config():
+    """The keys of the shipped banc stack, without their prefix."""
+    config = yaml.safe_load((CHECKOUT / "Pulumi.banc.yaml").read_text())["config"]
+    return {key.removeprefix("bordure:"): value for key, value in config.items()}
+
+
+def minimal_config(**sections):
+    return {"cluster": {"context": "banc"}, "cilium": {"version": "1.20.5"}, **sections}
+
+
+def write_stack(folder, config, name="banc"):
+    """Keeps what Pulumi itself wrote into the file."""
+    file = Path(folder) / f"Pulumi.{name}.yaml"
+    kept = yaml.safe_load(file.read_text()) if file.exists() else {}
+    file.write_text(yaml.safe_dump(kept | {"config": {f"bordure:{key}": value for key, value in config.items()}}))
+
+
+def workload(name, namespace=None, *, port=8080, port_name="http", ready=True, **service_port):
+    """A Deployment and its Service. The bench's echo server answers with `message: NAME`."""
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
+    container = {
+        "name": "app",
+        "image": "example.org/echo:1",
+        "env": [{"name": "PODINFO_UI_MESSAGE", "value": name}],
+        "ports": [{"name": port_name, "containerPort": port}],
+        **({} if ready else {"readinessProbe": {"httpGet": {"path": "/status/503", "port": port}}}),
+    }
+    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
+    deployment = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    service = {"selector": {"app": name}, "ports": [{"name": port_name, "port": port, **service_port}]}
+    return [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
+    ]
+
+
+def eventually(attempt, timeout=60):
+    """The first true value that `attempt` gives."""
+    deadline = time.monotonic() + timeout
+    while not (value := attempt()):
+        assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+        time.sleep(0.3)
+    return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    exit_code: int
+    status: int
+    http_version: str
+    location: str | None
+    body: str
+    certificates: str
+
+    @property
+    def echo(self):
+        return json.loads(self.body)
+
+    @property
+    def backend(self):
+        """The message of the echo server that answered, if one did."""
+        return self.echo["message"] if self.status == 200 else None
+
+
+class Project:
+    """A copy of the shipped project in a folder of its own, with one stack."""
+
+    def __init__(self, bench, folder, stack="banc"):
+        self.bench = bench
+        self.folder = Path(folder)
+        self.stack = stack
+        self.env = {"PYTHONDONTWRITEBYTECODE": None}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in ("Pulumi.yaml", "Pulumi.banc.yaml", "Pulumi.prod.yaml", "__main__.py"):
+            shutil.copy(CHECKOUT / name, self.folder)
+        shutil.copytree(CHECKOUT / "apps", self.folder / "apps")
+        (self.folder / ".venv").symlink_to(sys.prefix)
+
+    def init(self, config=None):
+        if config is not None:
+            self.configure(config)
+        self.run("pulumi", "stack", "init", self.stack)
+        return self
+
+    def configure(self, config):
+        write_stack(self.folder, config, self.stack)
+
+    def write(self, name, objects):
+        """A YAML file in the project, for an app's `manifests`."""
+        (self.folder / name).write_text(yaml.safe_dump_all(objects))
+        return name
+
+    def run(self, *argv, env=None, **options):
+        return self.bench.run(*argv, cwd=self.folder, env=self.env | (env or {}), **options)
+
+    def pulumi(self, *argv, **options):
+        return self.run("pulumi", *argv, "--stack", self.stack, "--non-interactive", **options)
+
+    def up(self, *argv):
+        """Gives Pulumi's output."""
+        return self.pulumi("up", "--yes", "--skip-preview", *argv).stdout
+
+    def failing_up(self, *argv):
+        """Gives the diagnostics, which hold the findings without the progress before them."""
+        result = self.pulumi("up", "--yes", "--skip-preview", *argv, check=False)
+        assert result.returncode != 0, f"up passed:\n{result.stdout}"
+        assert "Traceback" not in result.stdout + result.stderr, result.stdout
+        return result.stdout.partition("Diagnostics:")[2] + result.stderr
+
+    def changes(self):
+        """What a preview would do: `{"update": {NAME, ...}, ...}`."""
+        changes = {}
+        for step in json.loads(self.pulumi("preview", "--json").stdout)["steps"]:
+            if step["op"] != "same":
+                changes.setdefault(step["op"], set()).add(step["urn"].rpartition("::")[2])
+        return changes
+
+    def outputs(self):
+        return json.loads(self.pulumi("stack", "output", "--json").stdout)
+
+    def state(self):
+        return json.loads(self.pulumi("stack", "export").stdout)["deployment"].get("resources", [])
+
+    def bordure(self, *argv, **options):
+        """Gives the exit code and the JSON."""
+        result = self.run("bordure", *argv, "--format", "json", check=False, **options)
+        assert result.stdout, result.stderr
+        return result.returncode, json.loads(result.stdout)
+
+    def kubectl(self, *argv, **options):
+        return self.run("kubectl", *argv, **options)
+
+    def get(self, kind, name, namespace="default"):
+        """None if it does not exist."""
+        text = self.kubectl("get", kind, name, "-n", namespace, "-o", "json", "--ignore-not-found").stdout
+        return json.loads(text) if text else None
+
+    def apply(self, objects, **options):
+        return self.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(objects), **options)
+
+    def trust(self, pem=None):
+        """Has `curl` verify against these roots; by default, the stack's exported CA."""
+        (self.folder / "ca.pem").write_text(pem or self.outputs()["caCertificate"])
+
+    def curl(self, url, *argv, address=NODE):
+        roots = ["--cacert", "ca.pem"] if (self.folder / "ca.pem").exists() else []
+        options = ["--silent", "--max-time", "5", "--connect-to", f"::{address}:", "--write-out", "\n%{json}"]
+        result = self.run("curl", *options, *roots, *argv, url, check=False)
+        body, _, report = result.stdout.rpartition("\n")
+        seen = json.loads(report)
+        status, version = seen["response_code"], str(seen["http_version"])
+        return Answer(result.returncode, status, version, seen["redirect_url"], body, seen["certs"] or "")
+
+    def audit_log(self):
+        """Every write that the API server has finished, oldest first."""
+        events = map(json.loads, (self.bench.logs / "audit.log").read_text().splitlines())
+        return [event for event in events if event["stage"] == "ResponseComplete" and "objectRef" in event]
