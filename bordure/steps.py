@@ -22,6 +22,11 @@ class Vantage(Record):
     """Set where requests are sent from a pod."""
     probe_image: str | None = None
 
+    @property
+    def setup_timeout(self) -> int:
+        """For what is no gate. A short gate should not cut off a node that is still pulling Cilium's images."""
+        return max(self.timeout, 600)
+
 
 class InstallCrds(Record):
     version: str

@@ -30,7 +30,8 @@ def run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | Non
         case steps.AwaitPolicy():
             setup.await_policy(cluster, vantage, step)
         case steps.FindReach(reach=wanted):
-            return wait_for(lambda: reach.settle(cluster, wanted), vantage.timeout).as_text()
+            timeout = vantage.timeout if wanted.entrances else vantage.setup_timeout
+            return wait_for(lambda: reach.settle(cluster, wanted), timeout).as_text()
         case steps.ReadBackend() as lookup:
             return wait_for(lambda: backends.describe(cluster, lookup), vantage.timeout)
         case steps.ProveGateway():

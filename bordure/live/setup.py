@@ -26,7 +26,7 @@ def install_crds(cluster: Cluster, vantage: steps.Vantage, step: steps.InstallCr
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         applied = list(pool.map(cluster.apply, bodies))
     waiting = [crd["metadata"]["name"] for crd in applied if crd["kind"] == kinds.CRD.kind]
-    wait_for(lambda: _require_established(cluster, waiting), vantage.timeout)
+    wait_for(lambda: _require_established(cluster, waiting), vantage.setup_timeout)
 
 
 def await_cilium(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitCilium) -> None:
@@ -35,7 +35,7 @@ def await_cilium(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitCili
     if step.gateway:
         _restart_operator_if_early(cluster, step.namespace)
         _ensure_class(cluster, step.namespace)
-    wait_for(lambda: _require_cilium(cluster, step), vantage.timeout)
+    wait_for(lambda: _require_cilium(cluster, step), vantage.setup_timeout)
 
 
 def await_policy(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitPolicy) -> None:
@@ -61,7 +61,7 @@ def await_policy(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitPoli
         raise Pending(error("policy-not-enforced", message, fix, object=step.team))
 
     if cluster.serves(kinds.HTTP_ROUTE):
-        wait_for(attempt, vantage.timeout)
+        wait_for(attempt, vantage.setup_timeout)
 
 
 def _require_established(cluster: Cluster, names: Sequence[str]) -> None:
