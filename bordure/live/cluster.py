@@ -93,6 +93,10 @@ class Cluster:
         query = {"container": container} | ({"tailLines": str(tail)} if tail else {})
         return self._at("GET", Kind("v1", "Pod"), namespace, pod, "log", query=query) or ""
 
+    def open_api(self, api_version: str) -> Json:
+        """The schemas of a named group's version, CRDs' defaults included. Any user may read them."""
+        return _parsed(self._call("GET", f"/openapi/v3/apis/{api_version}") or "{}")
+
     def create(self, body: Json, *, dry_run: bool = False) -> Json:
         query = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {})
         return self._write("POST", body, query, "application/json")

@@ -6,7 +6,7 @@ the CEL is plain enough for `check` to evaluate the very same text offline.
 
 import collections
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .. import hostnames, steps, versions
@@ -24,10 +24,10 @@ _PARENT_KIND = "(has(p.kind) ? p.kind : 'Gateway')"
 _PARENT = f"({_PARENT_KIND} + ' ' + {_PARENT_NAMESPACE} + '/' + p.name)"
 
 
-def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
-    """The policy and its binding, and the step that waits until they are in force."""
+def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> tuple[dict[str, str], list[Json]]:
+    """The variables and validations of a team's policy. `gateways` are the platform's, by namespace and name."""
     variables = {
-        "parents": f"has(object.spec.parentRefs) ? object.spec.parentRefs.filter(p, {_is_platform(stack)}) : []",
+        "parents": f"has(object.spec.parentRefs) ? object.spec.parentRefs.filter(p, {_is_platform(gateways)}) : []",
         "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
         "rules": "size(variables.parents) > 0 && has(object.spec.rules) ? object.spec.rules : []",
         "foreignHosts": f"variables.hostnames.filter(h, !({_owns(contract.hosts, contract.foreign_hosts)}))",
@@ -37,6 +37,13 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
         *_hostname_checks(contract),
         *(_refusal(*check) for check in policy_stalls.checks(contract.team, regex=contract.regex)),
     ]
+    return variables, validations
+
+
+def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
+    """The policy and its binding, and the step that waits until they are in force."""
+    gateways = [(gateway.namespace, name) for name, gateway in stack.config.gateways.items()]
+    variables, validations = route_checks(contract, gateways)
     revision = metadata.digest([variables, validations, contract.namespaces])
     probe = _refusal(f"object.metadata.name != {_literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
     spec = {
@@ -101,11 +108,10 @@ def _bound(name: str, place: Place, labels: dict[str, str], spec: Json) -> tuple
     )
 
 
-def _is_platform(stack: Stack) -> str:
+def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
     """Whatever its kind and group say, so that no spelling of a reference slips past."""
-    gateways = stack.config.gateways
-    keys = sorted(f"{gateway.namespace}/{name}" for name, gateway in gateways.items())
-    namespaces = sorted({gateway.namespace for gateway in gateways.values()})
+    keys = sorted(f"{namespace}/{name}" for namespace, name in gateways)
+    namespaces = sorted({namespace for namespace, _ in gateways})
     return (
         f"{_PARENT_NAMESPACE} + '/' + p.name in {_literal(keys)}"
         f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {_literal(namespaces)})"
