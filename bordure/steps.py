@@ -28,6 +28,10 @@ class Vantage(Record):
         return max(self.timeout, 600)
 
 
+class IdentifyCluster(Record):
+    """Prints the UID of the cluster."""
+
+
 class InstallCrds(Record):
     version: str
     sha256: dict[str, str] = Field(default_factory=dict)
@@ -146,7 +150,8 @@ class ProveNodePort(Record):
 
 
 Step = (
-    InstallCrds
+    IdentifyCluster
+    | InstallCrds
     | ReclaimRelease
     | PruneRelease
     | AwaitCilium

@@ -4,6 +4,7 @@ from .app_routes import AppRoutes
 from .certificate_issuers import CertificateIssuers
 from .cilium_release import CiliumRelease
 from .cluster import Cluster
+from .cluster_identity import ClusterIdentity
 from .edge import Edge
 from .lb_ipam_pool import LbIpamPool
 from .platform_gateway import PlatformGateway
@@ -15,6 +16,7 @@ __all__ = [
     "CertificateIssuers",
     "CiliumRelease",
     "Cluster",
+    "ClusterIdentity",
     "Edge",
     "LbIpamPool",
     "PlatformGateway",

@@ -10,6 +10,7 @@ from .app_routes import AppRoutes
 from .certificate_issuers import CertificateIssuers
 from .cilium_release import CiliumRelease
 from .cluster import Cluster
+from .cluster_identity import ClusterIdentity
 from .lb_ipam_pool import LbIpamPool
 from .platform_gateway import PlatformGateway
 from .team_access import TeamAccess
@@ -25,8 +26,9 @@ class Edge:
     def __init__(self, plan: Plan) -> None:
         # The preflight has made sure that whatever exists under a planned name is this stack's.
         self.cluster = cluster = Cluster(**plan.vantage.model_dump(by_alias=False), upsert=True)
-        self._namespaces = [resources.namespace(cluster, manifest) for manifest in plan.namespaces]
-        self.cilium = CiliumRelease("cilium", plan.cilium, cluster)
+        self.identity = ClusterIdentity("cluster", cluster)
+        self._namespaces = [resources.namespace(cluster, each, after=[self.identity]) for each in plan.namespaces]
+        self.cilium = CiliumRelease("cilium", plan.cilium, cluster, _after(self.identity))
         self.pool = LbIpamPool("pool", plan.pool, cluster, _after(self.cilium)) if plan.pool else None
         self.issuers = None
         if plan.issuers:
@@ -43,6 +45,8 @@ class Edge:
         }
         self.teams = {name: self._team(name, team) for name, team in plan.teams.items()}
         self.apps = {name: self._app(name, app) for name, app in plan.apps.items()}
+        parts = (self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values())
+        self.identity.guard_destroy([*filter(None, parts), *self.apps.values()])
 
     def export(self) -> None:
         pulumi.export("urls", {name: app.urls for name, app in self.apps.items()})

@@ -1,5 +1,6 @@
 """From a running Pulumi program to a plan that has passed every check. Nothing is registered before that."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import json
@@ -14,20 +15,25 @@ from bordure import upstream
 from bordure.config import stackfile
 from bordure.config.load import load_stack
 from bordure.findings import Finding, FindingsError, Severity, has_errors
+from bordure.live import state, transitions
 from bordure.manifests import read_manifests
 from bordure.plan import standalone
 from bordure.plan.build import make_plan
 from bordure.plan.model import AppPlan, Plan
-from bordure.rules.review import assemble, review
+from bordure.rules.review import apply_ignores, assemble, review
 from bordure.versions import Version
 
 from .cluster import Cluster
 
+_PREVIEW_PATIENCE_SECONDS = 15
+
 
 def read_plan() -> Plan:
     """The plan of the current stack. Stops the run on the errors of `bordure check`, and in `up` on the preflight's."""
-    with _without_traceback():
+    with _without_traceback(), concurrent.futures.ThreadPoolExecutor() as background:
         name, folder = pulumi.get_stack(), Path()
+        patience = _PREVIEW_PATIENCE_SECONDS if pulumi.runtime.is_dry_run() else None
+        last_run = background.submit(state.Backend(_qualified_stack(), folder).read, patience)
         plan = make_plan(load_stack(name, folder, _as_received(stackfile.read_stack(folder, name))))
         _report(review(assemble(plan, (), plan.cilium_version)).findings)
         # Whatever must be downloaded fails now, not halfway.
@@ -35,10 +41,13 @@ def read_plan() -> Plan:
             upstream.chart(release.chart, release.version)
         if plan.cilium.crds:
             upstream.gateway_api_files(plan.cilium.crds.version, plan.cilium.crds.sha256)
-        if not pulumi.runtime.is_dry_run():
+        if pulumi.runtime.is_dry_run():
+            with contextlib.suppress(state.PulumiFailed):  # `up` will say it, and stop.
+                _report(list(apply_ignores(plan, transitions.check(plan, last_run.result()))))
+        else:
             from bordure.live import cluster, preflight  # A preview needs no Kubernetes client.
 
-            _report(preflight.preflight(cluster.Cluster(plan.vantage.context), plan))
+            _report(preflight.preflight(cluster.Cluster(plan.vantage.context), plan, last_run.result()))
         return plan
 
 
@@ -57,6 +66,12 @@ def plan_team_app(name: str, values: Mapping[str, Any], cluster: Cluster, contra
         subject = assemble(None, [*platform, *plan.support, *plan.routes], Version.parse(terms.cilium))
         _report(review(subject, [*findings, *found]).findings)
         return plan
+
+
+def _qualified_stack() -> str:
+    """A backend of files calls its one organization `organization`, and in its old layout takes only a bare name."""
+    owner = pulumi.get_organization()
+    return pulumi.get_stack() if owner == "organization" else f"{owner}/{pulumi.get_project()}/{pulumi.get_stack()}"
 
 
 @contextlib.contextmanager

@@ -67,9 +67,11 @@ def _token(manifest: Manifest, version: str) -> str:
     return f"kubernetes:{manifest.group or 'core'}/{version}:{manifest.kind}"
 
 
-def namespace(cluster: Cluster, manifest: Manifest, parent: pulumi.Resource | None = None) -> KubernetesObject:
-    """Made, or taken as it is; and never deleted, for it holds workloads and keys. A patch does that on any provider."""
-    opts = pulumi.ResourceOptions(parent=parent, provider=cluster.provider, retain_on_delete=True)
+def namespace(
+    cluster: Cluster, manifest: Manifest, parent: pulumi.Resource | None = None, after: Resources = ()
+) -> KubernetesObject:
+    """Made, or taken as it is; never deleted, for it holds workloads and keys. A patch does that on any provider."""
+    opts = pulumi.ResourceOptions(parent=parent, provider=cluster.provider, depends_on=after, retain_on_delete=True)
     return KubernetesObject(manifest, opts, suffix="Patch")
 
 

@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("check", "render", "explain", "certs")
+_COMMANDS = ("check", "render", "explain", "audit", "access", "certs", "rebind", "recover")
 
 
 class _LazyGroup(click.Group):

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from .. import steps
 from ..findings import FindingsError
-from . import backends, gates, reach, releases, setup
+from . import backends, gates, identity, reach, releases, setup
 from .cluster import Cluster
 from .waiting import wait_for
 
 
-def run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | None:
+def run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
     match step:
+        case steps.IdentifyCluster():
+            return identity.read_uid(cluster)
         case steps.InstallCrds():
             setup.install_crds(cluster, vantage, step)
         case steps.ReclaimRelease():

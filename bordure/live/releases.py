@@ -31,6 +31,11 @@ class Revision:
         return str(self.content["info"]["status"])
 
     @property
+    def is_under_way(self) -> bool:
+        """Helm then refuses every change, and a run that was killed leaves it so for ever."""
+        return self.status.startswith("pending") or self.status == "uninstalling"
+
+    @property
     def values(self) -> Json:
         """Those that were given, without the chart's defaults."""
         return self.content.get("config") or {}
@@ -57,6 +62,11 @@ def reclaim(cluster: Cluster, step: ReclaimRelease) -> None:
         is_last, status = record is records[-1], record["metadata"]["labels"]["status"]
         if status == "deployed" or (is_last and status != "uninstalled"):
             _restate(cluster, _read(cluster, record), "failed" if is_last else "superseded")
+
+
+def give_up(cluster: Cluster, revision: Revision) -> None:
+    """Lets Helm upgrade past a revision that a killed run left pending."""
+    _restate(cluster, revision, "failed")
 
 
 def prune(cluster: Cluster, step: PruneRelease) -> None:

@@ -1,5 +1,7 @@
 """The address pool, and its announcement on the LAN."""
 
+import ipaddress
+
 from ..config.fields import Block
 from ..config.load import Stack
 from ..objects import GATEWAY_NAME_LABEL, Json
@@ -32,6 +34,13 @@ def plan_pool(stack: Stack) -> PoolPlan | None:
 
 def _block(block: Block) -> Json:
     return {"cidr": block.cidr} if block.cidr else {"start": str(block.first), "stop": str(block.last)}
+
+
+def read_block(block: Json) -> Block:
+    """One of a live pool's. Cilium masks the host bits of a CIDR."""
+    if "cidr" in block:
+        return Block.parse(str(ipaddress.ip_network(block["cidr"], strict=False)))
+    return Block.parse(f"{block['start']}-{block.get('stop', '')}")
 
 
 def _platform_services(stack: Stack) -> Json:

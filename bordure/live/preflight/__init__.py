@@ -1,13 +1,29 @@
 """All that `up` must ask of the cluster before it writes anything. It only reads."""
 
-from ...findings import Finding, in_order
+from collections.abc import Iterator
+
+from ...findings import Finding, has_errors, in_order
 from ...plan.model import Plan
 from ...rules.review import apply_ignores
+from .. import identity, transitions
 from ..cluster import Cluster
-from . import existing, ownership
+from ..state import State
+from . import changes, existing, leftovers, ownership
 
-_CHECKS = (ownership, existing)
+
+def preflight(cluster: Cluster, plan: Plan, state: State) -> list[Finding]:
+    return in_order(apply_ignores(plan, _findings(cluster, plan, state)))
 
 
-def preflight(cluster: Cluster, plan: Plan) -> list[Finding]:
-    return in_order(apply_ignores(plan, (finding for module in _CHECKS for finding in module.check(cluster, plan))))
+def _findings(cluster: Cluster, plan: Plan, state: State) -> Iterator[Finding]:
+    # After either of the first two, the rest would judge the wrong cluster or the wrong release.
+    if wrong := identity.mismatch(cluster, plan, state):
+        yield wrong
+        return
+    yield from (planned := list(transitions.check(plan, state)))
+    if has_errors(planned):
+        return
+    yield from leftovers.check(plan, state)
+    yield from ownership.check(cluster, plan, state)
+    yield from existing.check(cluster, plan)
+    yield from changes.check(cluster, plan)

@@ -77,6 +77,8 @@ def _crds_to_replace(plan: Plan, found: installation.GatewayApiSetup) -> Iterato
     ours = plan.config.gateway_api.sha256 or versions.GATEWAY_API_SHA256[plan.gateway_api]
     if found.version and found.version > Version.parse(plan.gateway_api):
         message = f"the cluster has the Gateway API v{found.version}; going back to {plan.gateway_api} can lose objects"
+        if stack_versions.mismatch(plan.cilium_version, found.version, experimental="tlsroutes" in found.experimental):
+            leave = f"Use a later Cilium: {plan.cilium_version} cannot run on them. Going back takes a rebuilt cluster."
         yield error("crd-downgrade", message, leave, place)
     elif experimental := [plural for plural in found.experimental if plural in ours]:
         message = f"the cluster has experimental CRDs ({', '.join(experimental)}); the standard ones would drop fields"

@@ -10,8 +10,10 @@ from ...plan import cilium, metadata
 from ...plan.model import Plan, Release
 from ...plan.values import value_at
 from ...rules import stack_pool
-from .. import installation, kinds, reach, releases
+from .. import installation, kinds, reach, releases, transitions
 from ..cluster import Cluster, Kind
+from ..state import State
+from . import leftovers
 
 _SECTIONS = {"cilium": ("cilium",), "cert-manager": ("tls", "certManager")}
 _WORKLOADS = {
@@ -20,9 +22,9 @@ _WORKLOADS = {
 }
 
 
-def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
+def check(cluster: Cluster, plan: Plan, state: State) -> Iterator[Finding]:
     for release in plan.releases:
-        yield from _release(cluster, plan, release)
+        yield from _release(cluster, plan, state, release)
     yield from _objects(cluster, plan)
     if plan.pool:
         nodes = cluster.list(kinds.NODE)
@@ -30,7 +32,15 @@ def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
         yield from stack_pool.holds_nodes(plan, {a: f"the node {kinds.key(node)}" for a, node in owners.items()})
 
 
-def _release(cluster: Cluster, plan: Plan, release: Release) -> Iterator[Finding]:
+def owns(plan: Plan, release: Release, live: releases.Revision) -> bool:
+    return _owner(release, live) == metadata.stack_mark(plan.stack.name)[metadata.STACK_LABEL]
+
+
+def _owner(release: Release, live: releases.Revision) -> str | None:
+    return (value_at(live.values, release.mark_path) or {}).get(metadata.STACK_LABEL)
+
+
+def _release(cluster: Cluster, plan: Plan, state: State, release: Release) -> Iterator[Finding]:
     section = _SECTIONS[release.chart]
     name, key, place = f"{release.namespace}/{release.name}", ".".join(section), plan.stack.place(*section)
     live = releases.latest(cluster, release.namespace, release.name)
@@ -41,13 +51,13 @@ def _release(cluster: Cluster, plan: Plan, release: Release) -> Iterator[Finding
             fix = f"Set {key}.install to false. If it is a release of another name or namespace, name it and adopt it."
             yield error("release-not-ours", message, fix, place, name)
         return
-    owner = (value_at(live.values, release.mark_path) or {}).get(metadata.STACK_LABEL)
-    if live.status.startswith("pending"):
+    owner = _owner(release, live)
+    if owns(plan, release, live):
+        yield from filter(None, [leftovers.stuck_release(plan, state, release, live)])
+    elif live.is_under_way:
         message = f"the Helm release {name} is {live.status}: a run is under way, or was killed"
         fix = f"If none is, run `helm rollback {release.name} -n {release.namespace}`, or uninstall a first revision."
         yield error("release-pending", message, fix, place, name)
-    elif owner == metadata.stack_mark(plan.stack.name)[metadata.STACK_LABEL]:
-        return
     elif not release.adopt:
         whose = f"belongs to the stack {owner}" if owner else "was not installed by this stack"
         fix = f"Set {key}.install to false to leave it to its owner, or {key}.adopt to true to take it over."
@@ -57,6 +67,8 @@ def _release(cluster: Cluster, plan: Plan, release: Release) -> Iterator[Finding
         message = f"adopting {name} would lose or change its values: {', '.join(lost)}"
         fix = f"Copy them from `helm get values {release.name} -n {release.namespace}` into {key}.values."
         yield error("adoption-loses-values", message, fix, plan.stack.place(*section, "values"), name)
+    elif release.chart == "cilium":
+        yield from transitions.restarts(plan, transitions.Installed(live.chart_version, live.values))
 
 
 def _lost_values(plan: Plan, release: Release, live: Json) -> Iterator[str]:

@@ -1,0 +1,131 @@
+"""A stack's state, through the pulumi command: a program has no other way to its own before it registers anything.
+
+Secrets stay encrypted. Nothing here needs a cluster or its client.
+"""
+
+import dataclasses
+import json
+import shlex
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..findings import CannotTell, error
+from ..objects import Json
+
+IDENTITY = "identity"
+"""The name of the step whose output is the cluster's UID."""
+DESTROY_GUARD = "destroy-guard"
+COMMAND = "command:local:Command"
+RELEASE = "kubernetes:helm.sh/v3:Release"
+
+_COMPONENT_PREFIX = "bordure:index:"
+
+
+class PulumiFailed(CannotTell):
+    def __init__(self, arguments: list[str], reason: str) -> None:
+        message = f"`{shlex.join(arguments)}` failed: {reason}"
+        super().__init__(error("pulumi-failed", message, "Put pulumi on PATH, log in, and name a stack that exists."))
+        self.reason = reason
+
+
+@dataclasses.dataclass(frozen=True)
+class Resource:
+    body: Json
+
+    @property
+    def urn(self) -> str:
+        return str(self.body["urn"])
+
+    @property
+    def type(self) -> str:
+        return str(self.body["type"])
+
+    @property
+    def name(self) -> str:
+        return self.urn.split("::", 3)[3]
+
+    @property
+    def inputs(self) -> Json:
+        return self.body.get("inputs") or {}
+
+    @property
+    def outputs(self) -> Json:
+        return self.body.get("outputs") or {}
+
+    @property
+    def is_in_component(self) -> bool:
+        """Whether one of bordure's components is its parent."""
+        *_, parent, _ = ["", *self.urn.split("::", 3)[2].split("$")]
+        return parent.startswith(_COMPONENT_PREFIX)
+
+
+@dataclasses.dataclass(frozen=True)
+class State:
+    document: Json
+    """As `pulumi stack export` gives it."""
+
+    @property
+    def resources(self) -> list[Resource]:
+        return [Resource(body) for body in self._deployment.get("resources") or ()]
+
+    @property
+    def unfinished(self) -> list[tuple[str, Resource]]:
+        """What a killed run was doing, such as `creating`, and to what. Components change nothing outside."""
+        operations = self._deployment.get("pending_operations") or ()
+        return [(each["type"], Resource(each["resource"])) for each in operations if each["resource"].get("custom")]
+
+    @property
+    def cluster_uid(self) -> str | None:
+        """None before the first `up`, and after `destroy`."""
+        identity = self.find(COMMAND, IDENTITY)
+        return identity.outputs.get("stdout") if identity else None
+
+    def of_type(self, type_: str) -> Iterator[Resource]:
+        """Those that bordure's components made."""
+        return (each for each in self.resources if each.type == type_ and each.is_in_component)
+
+    def find(self, type_: str, name: str) -> Resource | None:
+        return next((each for each in self.of_type(type_) if each.name == name), None)
+
+    def holding(self, resources: list[Json]) -> "State":
+        """The same stack with these resources, and nothing unfinished."""
+        deployment = {key: value for key, value in self._deployment.items() if key != "pending_operations"}
+        return State(self.document | {"deployment": deployment | {"resources": resources}})
+
+    @property
+    def _deployment(self) -> Json:
+        return self.document.get("deployment") or {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    """One stack, wherever Pulumi keeps it."""
+
+    stack: str
+    folder: Path
+
+    def read(self, timeout: float | None = None) -> State:
+        return State(json.loads(self.run("stack", "export", timeout=timeout)))
+
+    def write(self, state: State) -> None:
+        """Pulumi refuses a state that does not hold together, and a stack that is locked."""
+        self.run("stack", "import", text=json.dumps(state.document))
+
+    def run(self, *arguments: str, text: str = "", timeout: float | None = None) -> str:
+        argv = ["pulumi", *arguments, "--stack", self.stack]
+        try:
+            done = subprocess.run(
+                [*argv, "--non-interactive"],
+                cwd=self.folder,
+                input=text,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=timeout,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as problem:
+            raise PulumiFailed(argv, str(problem)) from problem
+        if done.returncode:
+            raise PulumiFailed(argv, (done.stderr or done.stdout).strip())
+        return done.stdout
