@@ -5,7 +5,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("check", "render", "explain", "audit", "access", "certs", "rebind", "recover")
+_COMMANDS = ("init", "check", "render", "explain", "diff", "audit", "access", "certs", "schema", "rebind", "recover")
 
 
 class _LazyGroup(click.Group):
@@ -34,4 +34,9 @@ def main() -> None:
       bordure check --stack prod
       helm template . | bordure check -f -
       bordure explain --stack prod https://shop.example.org/api/cart
+      bordure diff main --stack prod
+
+    \b
+    Completion, for bash (or zsh_source, fish_source):
+      eval "$(_BORDURE_COMPLETE=bash_source bordure)"
     """

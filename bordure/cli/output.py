@@ -66,7 +66,7 @@ def counted(number: int, noun: str) -> str:
 
 def plain(text: str) -> str:
     """Text from a file or a cluster on one line, unable to move a terminal's cursor or start a workflow command."""
-    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda found: repr(found[0])[1:-1], text)
     return re.sub(r"^(\s*):(?=:)|#(?=#\[)", lambda found: found[0] + "\\", escaped)
 
 

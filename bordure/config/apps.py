@@ -36,14 +36,16 @@ PreciseHostname = Annotated[Hostname, fields.matching(r"[^*]+", "one host", "Nam
 
 
 class Backend(Section):
-    service: Name
-    """The Service's name."""
+    service: Annotated[Name, pydantic.WithJsonSchema({"type": "string"})]
+    """The Service's name, or NAMESPACE/NAME."""
     namespace: Name | None = None
     """By default, the app's. Another team's needs a share."""
     port: Port
     """The Service's port."""
     weight: Annotated[fields.Integer, fields.whole_number(0, 1_000_000)] | None = None
     """Its share of the rule's requests."""
+
+    short_form = r"^[^:]+:\d+$"
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -60,7 +62,10 @@ class Backend(Section):
 Backends = Annotated[
     tuple[Backend, ...],
     Field(min_length=1, max_length=16),
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value],
+        json_schema_input_type=Backend | list[Backend],
+    ),
 ]
 
 
@@ -182,7 +187,7 @@ class App(Section):
     expect: tuple[Expectation, ...] = ()
     """Assertions, for `check` and `verify`."""
 
-    @pydantic.field_validator("probe", mode="before")
+    @pydantic.field_validator("probe", mode="before", json_schema_input_type=Probe | bool)
     @classmethod
     def _switch(cls, value: Any) -> Any:
         return None if value is False else {} if value is True else value

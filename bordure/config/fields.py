@@ -5,7 +5,7 @@ import ipaddress
 import re
 import urllib.parse
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
@@ -35,6 +35,9 @@ class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         frozen=True, extra="forbid", alias_generator=to_camel, defer_build=True, use_attribute_docstrings=True
     )
+
+    short_form: ClassVar[str | None] = None
+    """The pattern of a text that `expand` takes in place of the mapping."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -70,13 +73,22 @@ class Section(pydantic.BaseModel):
             raise Mistake(f"{to_camel(name)} and {clash[0]} exclude each other", fix, "conflicting-keys")
 
 
+@dataclasses.dataclass(frozen=True)
+class _Matching(AfterValidator):
+    pattern: str
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: pydantic.GetJsonSchemaHandler) -> dict[str, Any]:
+        text = handler(schema)
+        return {**text, "allOf": [*text.get("allOf", ()), {"pattern": f"^({self.pattern})$"}]}
+
+
 def matching(pattern: str, what: str, fix: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise Mistake(f"{text!r} is not {what}", fix)
         return text
 
-    return AfterValidator(check)
+    return _Matching(check, pattern)
 
 
 def _not_a_switch(value: Any) -> Any:

@@ -18,6 +18,8 @@ class Host(Section):
     tls: Literal["terminate", "passthrough"] = "terminate"
     """With `passthrough` the backend shows its own certificate."""
 
+    short_form = r"^[^/:]+$"
+
     @classmethod
     def expand(cls, value: Any) -> Any:
         return value if isinstance(value, dict) else {"name": value}

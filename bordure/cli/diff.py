@@ -1,0 +1,145 @@
+"""`bordure diff`."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from ..config.load import load_stack
+from ..config.stack import Config
+from ..config.stackfile import read_stack
+from ..diff import Action, Difference, compare
+from ..diff.snapshot import Snapshot
+from ..findings import CannotTell, Finding, FindingsError, has_errors
+from ..manifests import read_manifests
+from ..rules.review import assemble, review
+from ..rules.subject import Subject
+from ..versions import CILIUM, Version
+from . import markdown
+from .inputs import Inputs, input_options
+from .output import conclude, format_option, plain
+
+_SIGNS = {Action.ADDED: ("+", "green"), Action.REMOVED: ("-", "red"), Action.CHANGED: ("~", "yellow")}
+
+
+@click.command("diff")
+@click.argument("ref", metavar="GIT-REF")
+@input_options
+@format_option("markdown")
+def command(inputs: Inputs, output: str, ref: str) -> None:
+    """What does this change do to traffic? Needs no cluster.
+
+    Compares the files as they are now with those of a commit. Exits with 1 if `check` finds an error in
+    today's files, and otherwise with 0, whatever changed.
+
+    \b
+    Examples:
+      bordure diff HEAD --stack prod
+      bordure diff origin/main -f routes/ -n shop
+      bordure diff main --stack prod --format markdown
+    """
+    if not inputs.stack and not inputs.paths:
+        raise click.UsageError("Give --stack NAME, -f PATH, or both.")
+    if "-" in inputs.paths:
+        raise click.BadParameter("git holds no old version of standard input; name a file", param_hint="--file")
+    title = ", ".join([*([f"stack {inputs.stack}"] if inputs.stack else []), *inputs.paths])
+    try:
+        commit, difference, findings = _compared(inputs, ref)
+    except FindingsError as stop:
+        if output == "markdown":
+            click.echo(markdown.failure(title, stop.findings))
+        raise
+    if output == "markdown":
+        click.echo(markdown.summary(title, commit, difference, findings))
+        raise SystemExit(1 if has_errors(findings) else 0)
+    if output == "json":
+        changes = [change.as_json() for change in difference.changes]
+        conclude(findings, output, commit=commit, changes=changes, notes=difference.notes)
+        return
+    click.echo("\n".join(_lines(difference)))
+    if findings:
+        click.echo()
+        conclude(findings, output)
+
+
+def _compared(inputs: Inputs, ref: str) -> tuple[str, Difference, Sequence[Finding]]:
+    with tempfile.TemporaryDirectory(prefix="bordure-diff-") as scratch:
+        snapshot = Snapshot(inputs.folder, ref, Path(scratch))
+        copies = {path: copy for path in inputs.paths if (copy := snapshot.bring(path))}
+        # A file that was deleted or emptied is a change. One that never held anything is a mistake.
+        now = [path for path in inputs.paths if path not in copies or not _holds_nothing(inputs.folder / path)]
+        new, findings = _subject(dataclasses.replace(inputs, paths=now))
+        with _blamed_on(ref, Path(scratch).resolve()):
+            stack = inputs.stack if inputs.stack and _bring_stack(snapshot, inputs.stack) else None
+            then = [str(copy) for copy in copies.values() if not _holds_nothing(copy)]
+            old, _ = _subject(dataclasses.replace(inputs, stack=stack, folder=snapshot.folder, paths=then))
+        difference = compare(old, new)
+    absent = [f"The stack {inputs.stack}"] if inputs.stack and not stack else []
+    absent += (path for path in inputs.paths if path not in copies)
+    notes = [*(f"{name} does not exist at {ref}, so it is all new." for name in absent), *difference.notes]
+    return snapshot.commit, dataclasses.replace(difference, notes=notes), review(new, findings).findings
+
+
+def _subject(inputs: Inputs) -> tuple[Subject, list[Finding]]:
+    return inputs.subject() if inputs.stack or inputs.paths else (assemble(None, (), Version.parse(CILIUM)), [])
+
+
+def _holds_nothing(path: Path) -> bool:
+    try:
+        return not os.path.lexists(path) or not read_manifests([str(path)])[0]
+    except CannotTell as problem:
+        return [finding.code for finding in problem.findings] == ["no-objects"]
+
+
+def _bring_stack(snapshot: Snapshot, name: str) -> bool:
+    """Copies the stack's file and all that it names. False if the commit has no such stack."""
+    snapshot.bring_named("Pulumi.")
+    try:
+        file = read_stack(snapshot.folder, name)
+    except CannotTell as problem:
+        if problem.findings[0].code == "no-such-stack":
+            return False
+        raise
+    for path in _named_files(load_stack(name, snapshot.folder, file).config):
+        snapshot.bring(path)
+    return True
+
+
+def _named_files(config: Config) -> list[str]:
+    paths: list[str | None] = [path for app in config.apps.values() for path in app.manifests]
+    paths += (certificate.ca_bundle for certificate in config.tls.certificates.values())
+    for issuer in config.tls.issuers.values():
+        paths += (issuer.ca_bundle, issuer.acme.server_ca_bundle if issuer.acme else None)
+    return [path for path in paths if path]
+
+
+@contextlib.contextmanager
+def _blamed_on(ref: str, scratch: Path) -> Iterator[None]:
+    """Names the files of the old side as git does, REF:PATH."""
+    try:
+        yield
+    except FindingsError as stop:
+        findings = []
+        for finding in stop.findings:
+            file = f"{ref}:{os.path.relpath(finding.place.file, scratch)}" if finding.place.file else ref
+            fix = "Compare with a commit in which it can be read."
+            findings.append(dataclasses.replace(finding, place=dataclasses.replace(finding.place, file=file), fix=fix))
+        raise CannotTell(*findings) from None
+
+
+def _lines(difference: Difference) -> Iterator[str]:
+    for topic, changes in difference.by_topic().items():
+        yield click.style(topic.title(), bold=True)
+        for change in changes:
+            sign, colour = _SIGNS[change.action]
+            yield f"  {click.style(sign, fg=colour, bold=True)} {plain(change.subject)} {change.effect}"
+            for label, text in (("was", change.before), ("now", change.after)):
+                if text:
+                    yield f"      {label}: {plain(text)}"
+        yield ""
+    yield from (f"note: {plain(note)}" for note in difference.notes)
+    yield difference.headline

@@ -1,0 +1,64 @@
+"""The JSON Schema of `Pulumi.NAME.yaml`, made from the models. It knows keys and types; `check` knows the rest."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from ..objects import Json
+from .stack import Config
+from .stackfile import NAMESPACE
+
+_PULUMI_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
+_BOUNDS = {"ge": "minimum", "le": "maximum"}
+"""Behind a validator, pydantic leaves a bound under its own name."""
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])  # Null is added below, to every optional key alike.
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        section = super().model_schema(schema)
+        for key, generated in section["properties"].items():
+            field = {_BOUNDS.get(word, word): value for word, value in generated.items()}
+            section["properties"][key] = field if key in section.get("required", ()) else _or_null(field)
+        if not section.get("required"):
+            section["type"] = ["object", "null"]
+        if short_form := schema["cls"].short_form:
+            return {"anyOf": [{"type": "string", "pattern": short_form}, section]}
+        return section
+
+
+def _or_null(field: Json) -> Json:
+    """A key with nothing after it counts as absent."""
+    notes = {key: field[key] for key in ("description", "default") if field.get(key) not in (None, [])}
+    kind = {key: value for key, value in field.items() if key not in ("description", "default")}
+    return {"anyOf": [*kind.get("anyOf", [kind]), {"type": "null"}], **notes}
+
+
+def stack_file_schema() -> Json:
+    """In draft 7, which editors know best."""
+    config = Config.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_Generator)
+    sections = {f"{NAMESPACE}:{key}": section for key, section in config["properties"].items()}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A stack of bordure",
+        "type": "object",
+        "required": ["config"],
+        "properties": {
+            **{key: {"type": "string", "description": "Pulumi writes it."} for key in _PULUMI_KEYS},
+            "config": {
+                "type": "object",
+                "required": [f"{NAMESPACE}:{key}" for key in config["required"]],
+                "properties": sections,
+                # Keys of other namespaces are other programs' business.
+                "patternProperties": {f"^(?!{NAMESPACE}:)": {}},
+                "additionalProperties": False,
+            },
+        },
+        "definitions": config["$defs"],
+    }

@@ -1,0 +1,117 @@
+"""All that happens to one request, in a form that two ways of writing the same thing share."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from ..objects import Json
+from ..routing import Explanation, Outcome, Request
+from ..routing.routes import Rule
+from .changes import spelled
+
+_MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_COMPARED_ELSEWHERE = ("RequestRedirect", "URLRewrite", "RequestHeaderModifier", "ResponseHeaderModifier")
+_CARRIAGE = {"GRPCRoute": "as gRPC", "TLSRoute": "with TLS passed through", "TCPRoute": "as plain TCP"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    status: int | None
+    location: str | None
+    shares: Mapping[str, Fraction]
+    """By backend, without those that get nothing."""
+    team: str | None
+    rewritten: str | None
+    treatment: tuple[str, ...]
+    """Filters, timeouts and the like, each in a phrase."""
+
+    @property
+    def destinations(self) -> dict[str, str]:
+        """Where the request ends, and which part of the time."""
+        if self.outcome is Outcome.FORWARD:
+            return {backend: _percent(share) for backend, share in self.shares.items()}
+        if self.outcome is Outcome.REDIRECT:
+            return {f"{self.status} to {self.location}": _percent(Fraction(1))}
+        return {f"{self.status} from the Gateway" if self.status else "no answer": _percent(Fraction(1))}
+
+    def as_json(self) -> Json:
+        backends = [{"backend": backend, "share": float(share)} for backend, share in self.shares.items()]
+        names = ("outcome", "status", "location", "team", "rewritten", "treatment")
+        return {name: getattr(self, name) for name in names} | {"backends": backends}
+
+    def __str__(self) -> str:
+        ends = self.destinations
+        where = ", ".join(end if len(ends) == 1 else f"{end} {share}" for end, share in ends.items())
+        rewritten = self.rewritten and f"rewritten to {self.rewritten}"
+        return "; ".join(filter(None, (where, rewritten, *self.treatment, self.team and f"team {self.team}")))
+
+
+def answer(request: Request, explanation: Explanation, teams: Mapping[str, str]) -> Answer:
+    """`teams` gives the team of each namespace."""
+    total = sum(backend.weight for backend in explanation.backends)
+    shares = {
+        f"{backend}{f' ({backend.failure})' if backend.failure else ''}": Fraction(backend.weight, total)
+        for backend in sorted(explanation.backends, key=str)
+        if backend.weight
+    }
+    route, forwarded = explanation.route, explanation.forwarded
+    phrases = sorted(treatment(explanation.rule)) if explanation.rule else []
+    if route and route.kind in _CARRIAGE:
+        phrases.insert(0, _CARRIAGE[route.kind])
+    return Answer(
+        outcome=explanation.outcome,
+        status=explanation.status,
+        location=explanation.location,
+        shares=shares,
+        team=teams.get(route.namespace) if route else None,
+        rewritten="".join(forwarded) if forwarded and forwarded != (request.authority, request.target) else None,
+        treatment=tuple(phrases),
+    )
+
+
+def what_differs(old: Answer, new: Answer) -> list[str]:
+    if old.outcome is not new.outcome:
+        return ["answer", *(["team"] if old.team and new.team and old.team != new.team else [])]
+    aspects = {
+        "backend": old.shares.keys() != new.shares.keys(),
+        "weight": old.shares.keys() == new.shares.keys() and old.shares != new.shares,
+        "redirect" if new.location else "answer": (old.status, old.location) != (new.status, new.location),
+        "rewrite": old.rewritten != new.rewritten,
+        "treatment": old.treatment != new.treatment,
+        "team": old.team != new.team,
+    }
+    return [aspect for aspect, differs in aspects.items() if differs]
+
+
+def treatment(rule: Rule) -> Iterator[str]:
+    """What a rule does besides choosing a destination."""
+    for change in rule.header_changes:
+        header = f"{'request' if change.on_request else 'response'} header {change.name.lower()}"
+        value = "" if change.verb == "remove" else f": {change.value}"
+        yield f"{change.verb}s the {header}{value}{_scope(rule, change.at)}"
+    for entry in rule.filters:
+        if entry.type not in _COMPARED_ELSEWHERE:
+            holder = rule.body["backendRefs"][entry.at[1]] if entry.on_backend else rule.body
+            settings = [value for key, value in holder["filters"][entry.at[-1]].items() if key != "type"]
+            yield f"{entry.type} {' '.join(map(spelled, settings))}{_scope(rule, entry.at)}"
+    yield from (f"{to.key} is a {to.kind}" for to in rule.backends if to.kind != "Service")
+    for key, value in rule.body.items():
+        if key == "timeouts" and isinstance(value, dict):
+            yield from (f"{name} timeout {_seconds(str(limit))}" for name, limit in value.items())
+        elif value and key not in ("name", "matches", "filters", "backendRefs"):
+            yield f"{key} {spelled(value)}"
+
+
+def _scope(rule: Rule, at: tuple[str | int, ...]) -> str:
+    return f" for {rule.backends[int(at[1])].key}" if at[0] == "backendRefs" else ""
+
+
+def _seconds(duration: str) -> str:
+    parts = re.findall(r"(\d{1,5})(ms|h|m|s)", duration)
+    return f"{sum(int(number) * _MILLISECONDS[unit] for number, unit in parts) / 1000:.12g}s" if parts else duration
+
+
+def _percent(share: Fraction) -> str:
+    return f"{float(share) * 100:.6g}%"

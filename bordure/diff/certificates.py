@@ -1,0 +1,70 @@
+"""Certificates that are issued, reissued or dropped, and what clients must trust."""
+
+from collections.abc import Iterator
+
+from ..objects import Json
+from ..plan import metadata
+from ..rules.subject import Subject
+from .changes import Action, Change, Effects, Facts, Topic, differences, differing_paths, of_kind, spelled
+
+CERT_MANAGER_GROUP = "cert-manager.io"
+
+_NO_REISSUE = ("secretName", "secretTemplate", "renewBefore", "renewBeforePercentage", "revisionHistoryLimit")
+
+
+def compare_certificates(old: Subject, new: Subject) -> Iterator[Change]:
+    for facts, effects in (
+        (_certificates, Effects("is issued", "is no longer renewed", "is reissued")),
+        (_shown, Effects(None, None, "shows another certificate")),
+        (_client_validation, Effects("is asked for", "is no longer asked for", "changes")),
+        (_roots, Effects("is new", "is dropped", "holds other roots")),
+    ):
+        yield from differences(Topic.CERTIFICATES, facts(old), facts(new), effects)
+    before, after = _issuers(old), _issuers(new)
+    for issuer in sorted(before.keys() & after.keys()):
+        if paths := differing_paths(before[issuer], after[issuer]):
+            effect = "changes; its certificates stay until they are renewed"
+            yield Change(Topic.CERTIFICATES, Action.CHANGED, issuer, effect, after=f"other {', '.join(paths)}")
+
+
+def _certificates(side: Subject) -> Facts:
+    """By their Secret: cert-manager keeps one that still fits, whatever its Certificate is called."""
+    certificates = {}
+    for manifest in of_kind(side, CERT_MANAGER_GROUP, "Certificate"):
+        if not isinstance(manifest.spec, dict):
+            continue
+        rest = {key: value for key, value in manifest.spec.items() if key not in _NO_REISSUE}
+        names, issuer = rest.pop("dnsNames", None), rest.pop("issuerRef", None)
+        parts = [
+            f"for {', '.join(sorted(map(str, names)))}" if isinstance(names, list) else "",
+            f"from {issuer.get('kind', 'Issuer')} {issuer.get('name')}" if isinstance(issuer, dict) else "",
+            spelled(rest) if rest else "",
+        ]
+        subject = f"the certificate in {manifest.namespace}/{manifest.spec.get('secretName')}"
+        certificates[subject] = " ".join(filter(None, parts))
+    return certificates
+
+
+def _shown(side: Subject) -> Facts:
+    secrets = {}
+    for key, gateway in side.verdicts.gateways.items():
+        for listener in gateway.serving:
+            if listener.protocol in ("HTTPS", "TLS"):
+                names = ", ".join(reference.key for reference in listener.certificates)
+                secrets[f"{listener.hostname}:{listener.port} on {key}"] = names or "the backend's own"
+    return secrets
+
+
+def _client_validation(side: Subject) -> Facts:
+    specs = {key: gateway.manifest.spec for key, gateway in side.verdicts.gateways.items()}
+    return {f"mutual TLS on {key}": spelled(spec["tls"]) for key, spec in specs.items() if spec.get("tls")}
+
+
+def _roots(side: Subject) -> Facts:
+    trust = side.plan.reach.trust if side.plan else {}
+    bundles = {name: entry.pem for name, entry in trust.items() if entry.pem}
+    return {f"the CA bundle of {name}": f"digest {metadata.digest(pem)}" for name, pem in bundles.items()}
+
+
+def _issuers(side: Subject) -> dict[str, Json]:
+    return {str(issuer): issuer.spec for issuer in of_kind(side, CERT_MANAGER_GROUP, "Issuer", "ClusterIssuer")}

@@ -1,0 +1,113 @@
+"""One change, and the comparison of two sets of facts that gives most of them."""
+
+import dataclasses
+import enum
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..objects import Json, Manifest
+from ..rules.subject import Subject
+
+
+class Topic(enum.StrEnum):
+    """In the order in which they are shown."""
+
+    HOSTS = "hosts"
+    REQUESTS = "requests"
+    PORTS = "ports"
+    ROUTES = "routes"
+    RIGHTS = "rights"
+    CERTIFICATES = "certificates"
+    PLATFORM = "platform"
+
+
+class Action(enum.StrEnum):
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+
+
+class Flow(NamedTuple):
+    """The share of a request that one destination gets, on each side."""
+
+    destination: str
+    before: str | None
+    after: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    topic: Topic
+    action: Action
+    subject: str
+    effect: str
+    """Continues the subject. Unlike the other texts, it never holds a word from the user's files."""
+    before: str | None = None
+    after: str | None = None
+    flows: tuple[Flow, ...] = ()
+    details: Json = dataclasses.field(default_factory=dict)
+    """More fields for the JSON."""
+
+    def as_json(self) -> Json:
+        names = ("topic", "action", "subject", "effect", "before", "after")
+        return {name: getattr(self, name) for name in names} | self.details
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    changes: Sequence[Change]
+    notes: Sequence[str]
+    """What was assumed, and what was not compared."""
+
+    def by_topic(self) -> dict[Topic, list[Change]]:
+        grouped = {topic: [change for change in self.changes if change.topic is topic] for topic in Topic}
+        return {topic: changes for topic, changes in grouped.items() if changes}
+
+    @property
+    def headline(self) -> str:
+        counts = ", ".join(f"{topic} {len(changes)}" for topic, changes in self.by_topic().items())
+        return f"Changes: {counts}." if counts else "No traffic changes."
+
+
+class Effects(NamedTuple):
+    """What it means when a fact appears, disappears or gets another value. None says nothing."""
+
+    added: str | None
+    removed: str | None
+    changed: str | None = None
+
+
+Facts = Mapping[str, str]
+"""What holds on one side: a value, perhaps empty, for each subject."""
+
+
+def differences(topic: Topic, old: Facts, new: Facts, effects: Effects) -> Iterator[Change]:
+    for subject in sorted(old.keys() | new.keys()):
+        before, after = old.get(subject), new.get(subject)
+        action = action_of(before is not None, after is not None)
+        if before != after and (effect := getattr(effects, action)):
+            yield Change(topic, action, subject, effect, before or None, after or None)
+
+
+def action_of(was: bool, now: bool) -> Action:
+    return Action.CHANGED if was == now else Action.ADDED if now else Action.REMOVED
+
+
+def of_kind(side: Subject, group: str, *kinds: str) -> list[Manifest]:
+    return [manifest for manifest in side.objects if manifest.kind in kinds and manifest.group == group]
+
+
+def spelled(value: Any) -> str:
+    """Any data on one line, the same whatever the order of its keys."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+
+
+def differing_paths(old: Any, new: Any, path: str = "") -> list[str]:
+    """The dotted paths of the values that differ."""
+    if not all(isinstance(side, dict | None) for side in (old, new)) or not (old or new):
+        return [] if old == new else [path]
+    old, new, paths = old or {}, new or {}, []
+    for key in sorted(old.keys() | new.keys()):
+        paths += differing_paths(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    return paths

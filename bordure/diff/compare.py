@@ -1,0 +1,67 @@
+"""Two judged inputs -> every change between them."""
+
+from collections.abc import Iterator
+
+from ..findings import Severity
+from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json
+from ..rules.subject import Subject
+from . import imagined
+from .certificates import CERT_MANAGER_GROUP, compare_certificates
+from .changes import Difference, Topic
+from .platform import SETTINGS, compare_platform
+from .rights import compare_rights
+from .routes import compare_routes
+from .services import compare_services
+from .traffic import Edge, compare_traffic
+
+_COMPARED = {
+    *SETTINGS,
+    *((GATEWAY_GROUP, kind) for kind in (*ROUTE_KINDS, "Gateway", "ListenerSet", "ReferenceGrant")),
+    *((CERT_MANAGER_GROUP, kind) for kind in ("Certificate", "Issuer", "ClusterIssuer")),
+    ("", "Service"),
+}
+_NAMES_SHOWN = 10
+
+
+def compare(old: Subject, new: Subject) -> Difference:
+    has_gateways = any(side.verdicts.gateways or side.plan for side in (old, new))
+    traffic = compare_traffic(_edge(old, has_gateways), _edge(new, has_gateways), real_listeners=has_gateways)
+    changes = [
+        *traffic.changes,
+        *compare_services(old, new),
+        *compare_routes(old.verdicts, new.verdicts, traffic.shown_rules),
+        *compare_rights(old, new),
+        *compare_certificates(old, new),
+        *compare_platform(old, new),
+    ]
+    notes = [*traffic.notes, *_caveats(old, new)]
+    if not has_gateways and any(side.verdicts.cilium_routes for side in (old, new)):
+        notes.append(imagined.ASSUMPTION)
+    return Difference(sorted(changes, key=lambda change: list(Topic).index(change.topic)), notes)
+
+
+def _edge(side: Subject, has_gateways: bool) -> Edge:
+    teams = side.plan.teams if side.plan else {}
+    owners = {namespace: name for name, team in teams.items() for namespace in team.contract.namespaces}
+    return Edge(side.verdicts if has_gateways else imagined.with_imagined_gateways(side), owners)
+
+
+def _caveats(old: Subject, new: Subject) -> Iterator[str]:
+    if old.plan and any(finding.severity is Severity.ERROR for finding in old.plan.findings):
+        yield "The old stack has errors, so it may never have been applied. Its faulty parts count as absent."
+    before, after = _uncompared(old), _uncompared(new)
+    if names := sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name)):
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        yield f"These objects differ too, with an effect that was not judged: {', '.join(names[:_NAMES_SHOWN])}{more}."
+
+
+def _uncompared(side: Subject) -> dict[str, Json]:
+    """The user's own objects of other kinds, without their metadata."""
+    derived = set()
+    if plan := side.plan:
+        derived = {*plan.objects, *plan.brought_secrets}.difference(*(app.support for app in plan.apps.values()))
+    return {
+        str(manifest): {key: value for key, value in manifest.body.items() if key != "metadata"}
+        for manifest in side.objects
+        if (manifest.group, manifest.kind) not in _COMPARED and manifest not in derived
+    }

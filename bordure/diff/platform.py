@@ -1,0 +1,110 @@
+"""What restarts Cilium or cert-manager, and what moves an address."""
+
+from collections.abc import Iterator, Sequence
+
+from ..objects import GATEWAY_GROUP
+from ..plan import cilium
+from ..plan.model import Plan, Release
+from ..rules.subject import Subject
+from .changes import Action, Change, Effects, Facts, Topic, differences, differing_paths, of_kind, spelled
+
+SETTINGS = {
+    ("cilium.io", "CiliumLoadBalancerIPPool"): Effects(
+        "gives out addresses", "takes its addresses back", "changes, which can move an address that is not pinned"
+    ),
+    ("cilium.io", "CiliumL2AnnouncementPolicy"): Effects(
+        "announces addresses on the LAN", "stops announcing addresses", "changes who announces which address"
+    ),
+    ("cilium.io", "CiliumGatewayClassConfig"): Effects(
+        "sets how clients reach a Gateway", "no longer sets how clients reach a Gateway", "changes how clients connect"
+    ),
+    (GATEWAY_GROUP, "GatewayClass"): Effects(None, None, "changes, for all its Gateways"),
+}
+"""Objects whose whole spec matters."""
+
+_RESTARTING_VALUES = ("k8sServiceHost", "k8sServicePort", "k8sClientRateLimit", "envoy.enabled")
+_OPERATOR_VALUES = ("operator.podAnnotations", "operator.replicas")
+
+
+def compare_platform(old: Subject, new: Subject) -> Iterator[Change]:
+    for facts, effects in (
+        (_cluster, Effects(None, None, "is another one")),
+        (_gateway_api, Effects("are installed", "are no longer this stack's", "are replaced")),
+        (_releases, Effects("is installed", "is no longer this stack's", "is replaced by another Helm release")),
+        (_versions, Effects(None, None, "restarts, in another version")),
+        (_addresses, Effects("gets an address", "loses its address", "moves to another address")),
+        (_load_balancers, Effects(None, None, "asks otherwise for its load balancer, which can move its address")),
+    ):
+        yield from differences(Topic.PLATFORM, facts(old), facts(new), effects)
+    if old.plan and new.plan:
+        yield from _changed_values(old.plan, new.plan)
+    for (group, kind), effects in SETTINGS.items():
+        yield from differences(Topic.PLATFORM, _specs(old, group, kind), _specs(new, group, kind), effects)
+
+
+def _name(release: Release) -> str:
+    return "Cilium" if release.chart == "cilium" else release.chart
+
+
+def _cluster(side: Subject) -> Facts:
+    return {"the cluster": f"context {side.plan.vantage.context}"} if side.plan else {}
+
+
+def _gateway_api(side: Subject) -> Facts:
+    return {"the Gateway API's CRDs": side.plan.gateway_api} if side.plan and side.plan.cilium.crds else {}
+
+
+def _releases(side: Subject) -> Facts:
+    return {_name(each): f"release {each.namespace}/{each.name}" for each in (side.plan.releases if side.plan else ())}
+
+
+def _versions(side: Subject) -> Facts:
+    return {_name(release): release.version for release in (side.plan.releases if side.plan else ())}
+
+
+def _changed_values(old: Plan, new: Plan) -> Iterator[Change]:
+    """Names the keys and not their values, which may be credentials."""
+    earlier = {release.chart: release for release in old.releases}
+    for release in new.releases:
+        if release.chart in earlier and (paths := differing_paths(earlier[release.chart].values, release.values)):
+            effect = _effect_of_values(release, paths, old, new)
+            yield Change(Topic.PLATFORM, Action.CHANGED, _name(release), effect, after=f"other {', '.join(paths)}")
+
+
+def _effect_of_values(release: Release, paths: Sequence[str], *plans: Plan) -> str:
+    """Without the chart's templates, only the values that bordure itself sets have a known effect."""
+    if release.chart == "cilium":
+        in_config = [need.path for plan in plans for need in cilium.requirements(plan.config)]
+        if any(path.startswith((*in_config, *_RESTARTING_VALUES)) for path in paths):
+            return "restarts on every node, for new Helm values"
+        if all(path.startswith(_OPERATOR_VALUES) for path in paths):
+            return "gets new Helm values, which touch only its operator"
+    return "gets new Helm values, and restarts if they reach its config or its pods"
+
+
+def _addresses(side: Subject) -> Facts:
+    entrances = side.plan.reach.entrances.values() if side.plan else ()
+    planned = {f"{entrance.namespace}/{entrance.name}": entrance for entrance in entrances}
+    addresses = {}
+    for key, gateway in side.verdicts.gateways.items():
+        if entrance := planned.get(key):
+            nodes = f" on nodes {spelled(entrance.node_selector)}" if entrance.node_selector else ""
+            text = f"{entrance.via} {', '.join(sorted(entrance.addresses))}".strip() + nodes
+        else:
+            pins = gateway.manifest.spec.get("addresses")
+            text = spelled(pins) if pins else "chosen by its controller"
+        addresses[str(gateway.manifest)] = text
+    return addresses
+
+
+def _load_balancers(side: Subject) -> Facts:
+    requests = {}
+    for gateway in side.verdicts.gateways.values():
+        spec = gateway.manifest.spec
+        infrastructure = f" {spelled(spec['infrastructure'])}" if spec.get("infrastructure") else ""
+        requests[str(gateway.manifest)] = f"class {spec['gatewayClassName']}{infrastructure}"
+    return requests
+
+
+def _specs(side: Subject, group: str, kind: str) -> Facts:
+    return {str(manifest): spelled(manifest.spec) for manifest in of_kind(side, group, kind)}

@@ -1,0 +1,102 @@
+"""Routes that the controller judges otherwise, and rules whose effect no request can show."""
+
+import collections
+from collections.abc import Container, Iterator
+
+from ..plan import marker
+from ..routing import RouteVerdict, Verdicts
+from ..routing.routes import HTTP_KINDS, Route, Rule
+from .changes import Action, Change, Effects, Facts, Topic, differences, spelled
+
+_VERDICT_EFFECTS = {
+    "Accepted": ("stops being accepted", "is not accepted", "is accepted again"),
+    "ResolvedRefs": ("loses a backend", "lacks a backend", "has its backends again"),
+}
+
+
+def compare_routes(old: Verdicts, new: Verdicts, shown: Container[Rule]) -> Iterator[Change]:
+    """`shown` are the rules whose change a request already shows."""
+    for condition, effects in _VERDICT_EFFECTS.items():
+        yield from _changed_verdicts(_refusals(old, condition), _refusals(new, condition), *effects)
+    moved = "attaches elsewhere, on a Gateway that is not in the input"
+    yield from differences(Topic.ROUTES, _assumed_parents(old), _assumed_parents(new), Effects(None, None, moved))
+    before, after = _untried_rules(old), _untried_rules(new)
+    for action, ours, theirs in ((Action.REMOVED, before, after), (Action.ADDED, after, before)):
+        effect = f"{'gains' if action is Action.ADDED else 'loses'} a rule that sample requests cannot judge"
+        for signature, (route, rule) in ours.items():
+            if signature not in theirs and rule not in shown:
+                texts = (None, spelled(rule.body)) if action is Action.ADDED else (spelled(rule.body), None)
+                yield Change(Topic.ROUTES, action, str(route), effect, *texts)
+
+
+def _is_the_gates(rule: Rule) -> bool:
+    """Anyone can match on the gate's header. The gate's own rule also leads nowhere."""
+    paths = [match.path.value if match.path else "" for match in rule.matches]
+    ours = (marker.http_path(""), f"/{marker.GRPC_SERVICE}/")
+    return rule.is_marker and all(path.startswith(ours) for path in paths) and not _forwards_http(rule)
+
+
+def _forwards_http(rule: Rule) -> bool:
+    return bool(rule.backends) and any("path" in match for match in rule.body["matches"])
+
+
+def _visible(verdicts: Verdicts) -> Iterator[RouteVerdict]:
+    for verdict in verdicts.routes:
+        if not verdict.route.rules or not all(map(_is_the_gates, verdict.route.rules)):
+            yield verdict
+
+
+def _refusals(verdicts: Verdicts, condition: str) -> dict[str, str]:
+    """For each route, why the condition is false; empty where it is not."""
+    reasons: dict[str, set[str]] = collections.defaultdict(set)
+    for verdict in _visible(verdicts):
+        found = verdict.conditions[condition]
+        is_stopped = condition == "Accepted" and verdict.gateway and verdict.gateway.refusal
+        failed = found.status == "False" or is_stopped
+        reasons[str(verdict.route)].update([f"{found.reason}: {found.message}"] if failed else [])
+    return {route: "; ".join(sorted(texts)) for route, texts in reasons.items()}
+
+
+def _changed_verdicts(old: Facts, new: Facts, broken: str, born_broken: str, mended: str) -> Iterator[Change]:
+    for route, after in sorted(new.items()):
+        before = old.get(route)
+        if after and after != before:
+            effect = broken if before == "" else born_broken
+            yield Change(Topic.ROUTES, Action.REMOVED, route, effect, before or None, after)
+        elif before and not after:
+            yield Change(Topic.ROUTES, Action.ADDED, route, mended, before)
+
+
+def _is_assumed(verdict: RouteVerdict) -> bool:
+    return verdict.gateway is None and verdict.conditions["Accepted"].status == "Unknown"
+
+
+def _parent(verdict: RouteVerdict) -> str:
+    parent = verdict.parent
+    listener, port = parent.section and f"listener {parent.section}", parent.port and f"port {parent.port}"
+    return " ".join(str(part) for part in (parent.kind, parent.key, listener, port) if part)
+
+
+def _assumed_parents(verdicts: Verdicts) -> Facts:
+    parents = collections.defaultdict(set)
+    for verdict in filter(_is_assumed, _visible(verdicts)):
+        parents[str(verdict.route)].add(_parent(verdict))
+    return {route: ", ".join(sorted(names)) for route, names in parents.items()}
+
+
+def _untried_rules(verdicts: Verdicts) -> dict[str, tuple[Route, Rule]]:
+    """By all that a rule says, which leaves out its route's name."""
+    rules = {}
+    for verdict in _visible(verdicts):
+        route = verdict.route
+        if not (verdict.is_accepted or _is_assumed(verdict)):
+            continue
+        is_imagined = not verdicts.gateways and route.kind in HTTP_KINDS and verdict.parent.owner
+        is_untried = route.kind == "UDPRoute" or (_is_assumed(verdict) and not is_imagined)
+        for rule in route.rules:
+            has_regex = any(match.regexes for match in rule.matches)
+            if (is_untried or has_regex or rule.is_marker) and not _is_the_gates(rule):
+                body = {key: value for key, value in rule.body.items() if key != "name"}
+                where = route.kind, route.namespace, _parent(verdict), sorted(route.hostnames)
+                rules[spelled([where, body if is_untried or rule.is_marker else rule.matches])] = route, rule
+    return rules

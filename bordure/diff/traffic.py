@@ -1,0 +1,171 @@
+"""Hosts that come and go, and requests whose answer changes."""
+
+import dataclasses
+import enum
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ..routing import Request, Verdicts, Witness, hostnames, route_request
+from ..routing.dispatch import Arrival, consulted_hosts, dispatch
+from ..routing.reach import sample_host
+from ..routing.routes import Match, Rule
+from ..routing.tables import VirtualHost
+from . import trials
+from .answers import Answer, answer, what_differs
+from .changes import Action, Change, Flow, Topic, action_of
+from .trials import Site, starred
+
+
+class _Presence(enum.Enum):
+    ABSENT = enum.auto()
+    LISTENING = enum.auto()
+    ROUTED = enum.auto()
+
+
+_HOST_EFFECTS = {
+    (_Presence.ABSENT, _Presence.ROUTED): (Action.ADDED, "is newly public"),
+    (_Presence.LISTENING, _Presence.ROUTED): (Action.ADDED, "is newly public: it gets its first route"),
+    (_Presence.ABSENT, _Presence.LISTENING): (Action.ADDED, "is newly public, with no route in this input"),
+    (_Presence.ROUTED, _Presence.ABSENT): (Action.REMOVED, "is gone"),
+    (_Presence.ROUTED, _Presence.LISTENING): (Action.REMOVED, "is gone: it loses its last route"),
+    (_Presence.LISTENING, _Presence.ABSENT): (Action.REMOVED, "is gone: it loses its listener"),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Edge:
+    """One side, as a client meets it."""
+
+    verdicts: Verdicts
+    teams: Mapping[str, str]
+    """By namespace."""
+
+    @functools.cached_property
+    def listening(self) -> set[Site]:
+        sites = set()
+        for key, gateway in self.verdicts.gateways.items():
+            for listener in gateway.serving:
+                scheme = "https" if listener.protocol in ("HTTPS", "TLS") else "http"
+                sites.add(Site(sample_host(listener.hostname), scheme, listener.port, key))
+        return sites
+
+    def arrival(self, request: Request) -> Arrival:
+        proxy = self.verdicts.proxies.get(request.gateway or "")
+        return dispatch(proxy, request) if proxy else Arrival(None)
+
+    def answer(self, request: Request) -> Answer:
+        return answer(request, route_request(self.verdicts, request, losers=False), self.teams)
+
+    def virtual_hosts(self, site: Site) -> list[VirtualHost]:
+        door = self.arrival(site.request).door
+        if not door or not door.table:
+            return []
+        by_cilium = self.verdicts.gateways[site.gateway].cilium is not None
+        return list(consulted_hosts(door.table, site.request, by_cilium=by_cilium))
+
+    def matches(self, site: Site) -> list[Match]:
+        """In the order in which they are tried."""
+        entries = itertools.chain.from_iterable(host.entries for host in self.virtual_hosts(site))
+        return [entry.match for entry in entries if not entry.source.rule.is_marker]
+
+    def presence(self, site: Site, found: Sequence[Witness]) -> _Presence:
+        requests = [site.request, *(witness.request for witness in found)]
+        if self.matches(site) or any(_rule(self.arrival(request)) for request in requests):
+            return _Presence.ROUTED
+        covering = (site._replace(host=sample_host(name)) for name in hostnames.covering(site.host))
+        return _Presence.ABSENT if self.listening.isdisjoint(covering) else _Presence.LISTENING
+
+
+@dataclasses.dataclass(frozen=True)
+class Traffic:
+    changes: Sequence[Change]
+    shown_rules: frozenset[Rule]
+    """The rules, of either side, that take a request of `changes`."""
+    notes: Sequence[str]
+
+
+def compare_traffic(old: Edge, new: Edge, *, real_listeners: bool) -> Traffic:
+    found = trials.witnesses_by_site(old.verdicts, new.verdicts)
+    several = len(old.verdicts.gateways.keys() | new.verdicts.gateways.keys()) > 1
+    changes: list[Change] = []
+    rules: set[Rule] = set()
+    notes = []
+    for site in sorted(found.keys() | (old.listening | new.listening if real_listeners else set())):
+        witnesses, on = found.get(site, []), f" on {site.gateway}" if several else ""
+        presences = [edge.presence(site, witnesses) for edge in (old, new)]
+        if not real_listeners:
+            presences = [_Presence.ABSENT if each is _Presence.LISTENING else each for each in presences]
+        if effect := _HOST_EFFECTS.get((presences[0], presences[1])):
+            details = {"host": starred(site.host), "gateway": site.gateway}
+            changes.append(Change(Topic.HOSTS, effect[0], f"{_name(site, old, new)}{on}", effect[1], details=details))
+        requests, is_complete = _requests(site, witnesses, old, new)
+        if not is_complete:
+            notes.append(f"{site} has too many rules with conditions for every pair of them to be tried.")
+        for request, change in _changed_requests(requests, old, new):
+            changes.append(dataclasses.replace(change, subject=change.subject + on))
+            rules.update(filter(None, (_rule(edge.arrival(request)) for edge in (old, new))))
+    return Traffic(changes, frozenset(rules), notes)
+
+
+def _requests(site: Site, found: Sequence[Witness], old: Edge, new: Edge) -> tuple[list[Request], bool]:
+    requests = trials.neighbours(found)
+    before, after = old.matches(site), new.matches(site)
+    if before == after or not before or not after:
+        return requests, True  # No request can fall to another match than before.
+    more = trials.combinations(found, requests)
+    return [*requests, *itertools.islice(more, trials.MOST_COMBINATIONS)], next(more, None) is None
+
+
+def _changed_requests(requests: Iterable[Request], old: Edge, new: Edge) -> Iterator[tuple[Request, Change]]:
+    """Of the requests that go from one same match to another, only the first that changes."""
+    shown = set()
+    for request in requests:
+        arrivals = old.arrival(request), new.arrival(request)
+        way = tuple(arrival.entry or _rule(arrival) for arrival in arrivals)
+        if way in shown or not any(way):
+            continue
+        before, after = old.answer(request), new.answer(request)
+        if aspects := what_differs(before, after):
+            shown.add(way)
+            action = action_of(bool(way[0]), bool(way[1]))
+            effects = {Action.ADDED: "is newly served", Action.REMOVED: "is no longer served"}
+            effect = effects.get(action) or f"changes {' and '.join(aspects)}"
+            subject = _subject(request, arrivals, old, new)
+            details = {
+                "request": _as_json(request),
+                "aspects": aspects,
+                "old": before.as_json(),
+                "new": after.as_json(),
+            }
+            texts = starred(str(before)), starred(str(after))
+            yield request, Change(Topic.REQUESTS, action, subject, effect, *texts, _flows(before, after), details)
+
+
+def _rule(arrival: Arrival) -> Rule | None:
+    source = arrival.entry.source if arrival.entry else arrival.door and arrival.door.stream
+    return source.rule if source else None
+
+
+def _name(site: Site, *edges: Edge) -> str:
+    """A TCP listener's site has the scheme http only because a request needs one."""
+    doors = (edge.arrival(site.request).door for edge in edges)
+    is_tcp = any(door and door.listener and door.listener.protocol == "TCP" for door in doors)
+    return f"TCP port {site.port}" if is_tcp else str(site)
+
+
+def _subject(request: Request, arrivals: Sequence[Arrival], *edges: Edge) -> str:
+    if not any(arrival.entry for arrival in arrivals):
+        return _name(Site.of(request), *edges)
+    headers = "".join(f" [{name}: {value}]" for name, value in request.headers)
+    return starred(f"{request.method} {request.url}{headers}")
+
+
+def _as_json(request: Request) -> dict[str, object]:
+    """What `explain` takes."""
+    return {"url": request.url, "method": request.method, "headers": dict(request.headers), "gateway": request.gateway}
+
+
+def _flows(before: Answer, after: Answer) -> tuple[Flow, ...]:
+    was, now = before.destinations, after.destinations
+    return tuple(Flow(starred(end), was.get(end), now.get(end)) for end in was | now)

@@ -1,0 +1,102 @@
+"""The requests that are put to both sides.
+
+A rule's witness shows what happens to the rule. It does not show that the rule now takes fewer requests, or
+that another one now comes first, so each witness also gives the requests just beside it.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..routing import Request, Verdicts, Witness, witnesses
+from ..routing.reach import sample_host
+from ..routing.requests import DEFAULT_PORTS
+from ..routing.routes import HTTP_KINDS
+
+MOST_COMBINATIONS = 2000
+"""For one host, whose rules with conditions can be paired in very many ways."""
+
+_ANY_NAME = sample_host("*")
+_ANY_LABEL = sample_host("*.").removesuffix(".")
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT")
+
+
+class Site(NamedTuple):
+    """Where a client connects."""
+
+    host: str
+    """As a request carries it: a wildcard's star is a sample label."""
+    scheme: str
+    port: int
+    gateway: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Site":
+        return cls(request.host, request.scheme, request.port, request.gateway or "")
+
+    @property
+    def request(self) -> Request:
+        return Request(self.scheme, self.host, self.port, gateway=self.gateway)
+
+    def __str__(self) -> str:
+        port = "" if self.port == DEFAULT_PORTS[self.scheme] else f":{self.port}"
+        return starred(f"{self.scheme}://{self.host}{port}")
+
+
+def starred(text: str) -> str:
+    """With a star for each sample name."""
+    return text.replace(_ANY_NAME, "*").replace(_ANY_LABEL, "*")
+
+
+def witnesses_by_site(*sides: Verdicts) -> dict[Site, list[Witness]]:
+    grouped = collections.defaultdict(list)
+    for verdicts in sides:
+        for witness in witnesses(verdicts):
+            grouped[Site.of(witness.request)].append(witness)
+    return dict(sorted(grouped.items()))
+
+
+def neighbours(found: Sequence[Witness]) -> list[Request]:
+    """The witnesses of one site; then each with a longer path, and with a method that no rule names."""
+    requests = sorted(dict.fromkeys(witness.request for witness in found), key=_simplest_first)
+    if not any(witness.route.kind in HTTP_KINDS for witness in found):
+        return requests
+    requests += [_deeper(request) for request in requests]
+    if named := _named_methods(found):
+        other = next((method for method in _METHODS if method not in named), "PROPFIND")
+        requests += [dataclasses.replace(request, method=other) for request in requests]
+    return list(dict.fromkeys(requests))
+
+
+def combinations(found: Sequence[Witness], requests: Sequence[Request]) -> Iterator[Request]:
+    """Requests that meet the conditions of two rules at once, where precedence decides."""
+    methods = _named_methods(found)
+    demanding = {
+        w.request for w in found if w.request.headers or "?" in w.request.target or w.request.method in methods
+    }
+    for extra in sorted(demanding, key=_simplest_first):
+        for request in requests:
+            own = {name.lower() for name, _ in request.headers}
+            headers = request.headers + tuple(pair for pair in extra.headers if pair[0].lower() not in own)
+            query = "&".join(dict.fromkeys(filter(None, (_query(request), _query(extra)))))
+            method = extra.method if extra.method in methods else request.method
+            target = request.path + (f"?{query}" if query else "")
+            yield dataclasses.replace(request, method=method, headers=headers, target=target)
+
+
+def _named_methods(found: Iterable[Witness]) -> set[str]:
+    return {match.method for witness in found for match in witness.rule.matches if match.method}
+
+
+def _query(request: Request) -> str:
+    return request.target.partition("?")[2]
+
+
+def _deeper(request: Request) -> Request:
+    path = f"{request.path.removesuffix('/')}/{_ANY_LABEL}"
+    return dataclasses.replace(request, target=path + request.target.removeprefix(request.path))
+
+
+def _simplest_first(request: Request) -> tuple[object, ...]:
+    return len(request.headers), request.target, request.method != "GET", request.method, request.headers
