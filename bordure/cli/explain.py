@@ -14,9 +14,7 @@ from .inputs import Inputs, input_options
 from .output import format_option, plain, print_findings, print_json
 
 
-def _headers(
-    context: click.Context, option: click.Parameter, lines: Sequence[str]
-) -> tuple[tuple[str, str], ...]:
+def _headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
     headers = []
     for line in lines:
         name, colon, value = line.partition(":")
@@ -85,9 +83,7 @@ def _explain(subject: Subject, request: Request) -> tuple[Explanation, Sequence[
             known = ", ".join(verdicts.gateways) or "none"
             raise click.BadParameter(f"the input has no such Gateway; it has {known}", param_hint="--gateway")
         return route_request(verdicts, request), verdicts.assumptions
-    others = [
-        manifest for manifest in subject.objects if not manifest.is_route and manifest.kind != "GatewayClass"
-    ]
+    others = [manifest for manifest in subject.objects if not manifest.is_route and manifest.kind != "GatewayClass"]
     imagined = judge([*others, *assumed.with_assumed_gateway(verdicts, request)], cilium=subject.cilium)
     explanation = route_request(imagined, dataclasses.replace(request, gateway=None))
     return dataclasses.replace(explanation, gateway=None, listener=None), (

@@ -113,9 +113,7 @@ def attached_listeners(
                 yield listener
 
 
-def cilium_listeners(
-    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory
-) -> Iterator[Listener]:
+def cilium_listeners(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Iterator[Listener]:
     """The listeners to which Cilium adds a route that any parentRef got accepted on the Gateway.
 
     It disregards `allowedRoutes.kinds`, takes the port from any parentRef of the route, and treats a
@@ -149,15 +147,11 @@ def _no_such_listener(parent: ParentRef, owner: Owner) -> Condition:
 
 
 def _wrong_kind(route: Route, owner: Owner) -> Condition:
-    return false(
-        "NotAllowedByListeners", f"no listener that it names on {owner.manifest} takes a {route.kind}"
-    )
+    return false("NotAllowedByListeners", f"no listener that it names on {owner.manifest} takes a {route.kind}")
 
 
 def _not_admitted(route: Route, listeners: Sequence[Listener]) -> Condition:
-    closest = max(
-        listeners, key=lambda entry: (not hostnames.is_wildcard(entry.hostname), len(entry.hostname))
-    )
+    closest = max(listeners, key=lambda entry: (not hostnames.is_wildcard(entry.hostname), len(entry.hostname)))
     return false("NotAllowedByListeners", f"{closest} admits {closest.namespaces}, not {route.namespace}")
 
 

@@ -7,7 +7,8 @@ ETCD_LIMIT = 1_572_864
 """Bytes: etcd's default `--max-request-bytes`."""
 
 # The bytes of JSON that each part adds, besides the names and values in it.
-_BASE = 3100
+_BASE = 2400
+_SOCKET = 760
 _CERTIFICATE = 1550
 _PASSTHROUGH = 290
 _CLUSTER = 490
@@ -23,7 +24,8 @@ _CORS_IN_CHAIN = 120
 
 def envoy_config_size(proxy: Proxy) -> int:
     """An estimate in bytes, for a Gateway of Cilium's."""
-    size, chain = _BASE, _CERTIFICATE
+    sockets = {port for port in proxy.ports.values() if port.is_proxied}
+    size, chain = _BASE + _SOCKET * len(sockets), _CERTIFICATE
     secrets: set[tuple[int, str]] = set()
     clusters: set[str] = set()
     for listener in proxy.gateway.serving:
@@ -37,9 +39,7 @@ def envoy_config_size(proxy: Proxy) -> int:
                 size += _entry_size(entry, backends)
                 clusters.update(backends)
                 if entry.source.rule.cors_origins is not None:
-                    chain = (
-                        _CERTIFICATE + _CORS_IN_CHAIN
-                    )  # One such rule adds a filter for every certificate.
+                    chain = _CERTIFICATE + _CORS_IN_CHAIN  # One such rule adds a filter for every certificate.
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute" and (passed := stream.backends(by_cilium=True)):
             size += _PASSTHROUGH + 2 * sum(map(len, stream.placement.hostnames))

@@ -89,9 +89,7 @@ def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) 
     """Predicts the answer. Finding the `losers` takes a pass over all routes, so bulk callers turn it off."""
     proxies = [proxy for key, proxy in verdicts.proxies.items() if request.gateway in (None, key)]
     if not proxies:
-        return Explanation(
-            Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip()
-        )
+        return Explanation(Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip())
     arrivals = [(proxy, dispatch(proxy, request)) for proxy in proxies]
     proxy, arrival = min(arrivals, key=lambda pair: _distance(pair[0], pair[1], request))
     explanation = _answer(proxy, arrival, request)
@@ -127,23 +125,15 @@ def _answer(proxy: Proxy, arrival: Arrival, request: Request) -> Explanation:
         return _apply(arrival.entry, request)
     if door and door.stream:
         entry = Entry(door.stream.rule.matches[0], [door.stream], proxy.gateway.cilium is not None)
-        decided = Explanation(
-            Outcome.FORWARD, listener=door.listener, route=door.stream.route, rule=door.stream.rule
-        )
+        decided = Explanation(Outcome.FORWARD, listener=door.listener, route=door.stream.route, rule=door.stream.rule)
         if _is_served(entry.backends()):
             return dataclasses.replace(decided, backends=entry.backends())
-        return dataclasses.replace(
-            decided, outcome=Outcome.UNREACHABLE, reason=f"{door.stream} has no backend"
-        )
+        return dataclasses.replace(decided, outcome=Outcome.UNREACHABLE, reason=f"{door.stream} has no backend")
     listener = _intended_listener(proxy, request)
     if not door or door.table is None:
-        return Explanation(
-            Outcome.UNREACHABLE, reason=_why_closed(proxy, listener, request), listener=listener
-        )
+        return Explanation(Outcome.UNREACHABLE, reason=_why_closed(proxy, listener, request), listener=listener)
     if arrival.is_misdirected:
-        return Explanation(
-            Outcome.RESPOND, 421, "its Host belongs to another listener", listener=door.listener
-        )
+        return Explanation(Outcome.RESPOND, 421, "its Host belongs to another listener", listener=door.listener)
     return Explanation(Outcome.RESPOND, 404, "no rule matches it", listener=listener or door.listener)
 
 
@@ -167,16 +157,12 @@ def _is_served(backends: tuple[Backend, ...]) -> bool:
 
 def _apply(entry: Entry, request: Request) -> Explanation:
     source = entry.source
-    on_port = [
-        each.placement.listener for each in entry.acting if each.placement.listener.port == request.port
-    ]
+    on_port = [each.placement.listener for each in entry.acting if each.placement.listener.port == request.port]
     listener = on_port[0] if on_port else source.placement.listener
     decided = Explanation(Outcome.RESPOND, listener=listener, route=source.route, rule=source.rule)
     if redirect := source.rule.redirect:
         location = actions.location(entry, redirect, request)
-        return dataclasses.replace(
-            decided, outcome=Outcome.REDIRECT, status=redirect.status, location=location
-        )
+        return dataclasses.replace(decided, outcome=Outcome.REDIRECT, status=redirect.status, location=location)
     backends = entry.backends()
     if source.rule.cors_origins is not None and request.is_preflight and backends:
         return dataclasses.replace(decided, status=200, reason="the CORS filter answers preflights itself")

@@ -67,9 +67,7 @@ def judge_gateway(owner: Owner, sets: Sequence[Owner], inventory: Inventory, ins
     """`sets` are the ListenerSets that name this Gateway, oldest first. Raises Malformed."""
     manifest = owner.manifest
     cilium = installed if inventory.is_ciliums(required(manifest.spec, "gatewayClassName", str)) else None
-    allowed = read_namespaces(
-        section(manifest.spec, "allowedListeners", "namespaces"), manifest.namespace, "None"
-    )
+    allowed = read_namespaces(section(manifest.spec, "allowedListeners", "namespaces"), manifest.namespace, "None")
     if cilium and cilium.version < versions.CILIUM_LISTENER_SETS:
         sets = ()
     admitted = tuple(entry for entry in sets if inventory.admits(allowed, entry.manifest.namespace))
@@ -127,9 +125,7 @@ def _cilium_clash(first: Listener, second: Listener) -> str | None:
         return None if {first.protocol, second.protocol} == set(TRANSPORTS) else "ProtocolConflict"
     if first.protocol == second.protocol:
         return "HostnameConflict" if first.hostname == second.hostname else None
-    mixes_tls = "HTTPS" in (first.protocol, second.protocol) and (
-        first.is_passthrough or second.is_passthrough
-    )
+    mixes_tls = "HTTPS" in (first.protocol, second.protocol) and (first.is_passthrough or second.is_passthrough)
     return "ProtocolConflict" if mixes_tls and hostnames.overlap(first.hostname, second.hostname) else None
 
 
@@ -176,9 +172,7 @@ def _specified_conditions(
         accepted = false(conflict.reason, conflict.message)
     elif broken and len(broken) == len(authorities):
         accepted = false("NoValidCACertificate", broken[0].message)
-    resolved = (
-        _certificate_problem(listener, inventory) or _kinds_problem(listener) or next(iter(broken), RESOLVED)
-    )
+    resolved = _certificate_problem(listener, inventory) or _kinds_problem(listener) or next(iter(broken), RESOLVED)
     return {"Accepted": accepted, "ResolvedRefs": resolved, **({"Conflicted": conflict} if conflict else {})}
 
 
@@ -200,9 +194,7 @@ def _certificate_problem(listener: Listener, inventory: Inventory) -> Condition 
     owner = listener.manifest
     for reference in listener.certificates:
         if (reference.group, reference.kind) != SECRET:
-            return false(
-                "InvalidCertificateRef", f"certificate {reference.key} is not a Secret of the core group"
-            )
+            return false("InvalidCertificateRef", f"certificate {reference.key} is not a Secret of the core group")
         fault = inventory.fault(owner.kind, owner.namespace, reference, SECRET)
         if fault is Fault.NO_GRANT:
             return false("RefNotPermitted", f"no ReferenceGrant lets it use Secret {reference.key}")

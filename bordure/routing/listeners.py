@@ -110,9 +110,7 @@ def _listener(manifest: Manifest, index: int, body: Json) -> Listener:
     tls, allowed = section(body, "tls"), section(body, "allowedRoutes")
     certificates = []
     for position, entry in enumerate(mappings(tls, "certificateRefs")):
-        certificates.append(
-            read_reference(entry, "Secret", manifest.namespace, ("tls", "certificateRefs", position))
-        )
+        certificates.append(read_reference(entry, "Secret", manifest.namespace, ("tls", "certificateRefs", position)))
     return Listener(
         manifest,
         index,

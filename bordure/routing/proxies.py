@@ -26,6 +26,8 @@ class Port:
     """By the Host header."""
     tls: Mapping[str, Door]
     """By the server name."""
+    is_proxied: bool = True
+    """False for a TCP listener, which Cilium forwards without Envoy."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
         if listener.protocol == "TCP":
             oldest = next((stream for stream in streams if stream.placement.listener is listener), None)
             doors = {hostnames.ANY: Door(listener, stream=oldest)}
-            forwarded[listener.port] = Port(doors, doors)
+            forwarded[listener.port] = Port(doors, doors, is_proxied=False)
     return dataclasses.replace(proxy, ports={**proxy.ports, **forwarded})
 
 
@@ -101,13 +103,9 @@ def _cilium_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence
     if len(passing_ports) > 1:
         ports = dict.fromkeys(plain_ports, Port(plain, {}))
         for port in passing_ports:
-            ports[port] = Port(
-                {}, _stream_doors(each for each in working if each.placement.listener.port == port)
-            )
+            ports[port] = Port({}, _stream_doors(each for each in working if each.placement.listener.port == port))
     else:
-        ports = dict.fromkeys(
-            plain_ports | passing_ports, Port(plain if plain_ports else {}, _stream_doors(working))
-        )
+        ports = dict.fromkeys(plain_ports | passing_ports, Port(plain if plain_ports else {}, _stream_doors(working)))
     secure_ports = sorted({listener.port for listener in secure})
     contested = [port for port in secure_ports if port in ports]
     for port in secure_ports:

@@ -68,9 +68,7 @@ def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
     is_secure = bool(listener.certificates) if entry.by_cilium else listener.protocol == "HTTPS"
     scheme = "https" if is_secure else "http"
     for method, path in itertools.product(methods, _paths(match)):
-        request = Request(
-            scheme, host, listener.port, path + suffix, method, headers, proxy.gateway.manifest.key
-        )
+        request = Request(scheme, host, listener.port, path + suffix, method, headers, proxy.gateway.manifest.key)
         yield request
         if listener.port != DEFAULT_PORTS[scheme] and hostnames.is_wildcard(hostname):
             yield dataclasses.replace(request, headers=(*headers, ("Host", host)))

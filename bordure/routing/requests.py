@@ -38,9 +38,7 @@ class Request:
             raise ValueError("it must start with http:// or https://, and name a host")
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         host = parts.hostname.encode("idna").decode()
-        return cls(
-            parts.scheme, host, parts.port or DEFAULT_PORTS[parts.scheme], target, method, headers, gateway
-        )
+        return cls(parts.scheme, host, parts.port or DEFAULT_PORTS[parts.scheme], target, method, headers, gateway)
 
     @property
     def url(self) -> str:

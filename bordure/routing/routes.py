@@ -212,9 +212,7 @@ def _rule(kind: str, namespace: str, index: int, body: Json) -> Rule:
 def _with_filter(rule: Rule, body: Json, namespace: str, at: Path) -> Rule:
     entry = Filter(required(body, "type", str), at[0] == "backendRefs", at)
     rule = dataclasses.replace(rule, filters=(*rule.filters, entry))
-    key = {"URLRewrite": "urlRewrite", "CORS": "cors"}.get(
-        entry.type, entry.type[:1].lower() + entry.type[1:]
-    )
+    key = {"URLRewrite": "urlRewrite", "CORS": "cors"}.get(entry.type, entry.type[:1].lower() + entry.type[1:])
     settings = section(body, key)
     if entry.type.endswith("HeaderModifier"):
         changes = _header_changes(entry, settings, (*at, key))
@@ -222,9 +220,7 @@ def _with_filter(rule: Rule, body: Json, namespace: str, at: Path) -> Rule:
     if entry.on_backend:
         return rule
     if entry.type in ("RequestMirror", "ExternalAuth"):
-        helper = read_reference(
-            section(settings, "backendRef"), "Service", namespace, (*at, key, "backendRef")
-        )
+        helper = read_reference(section(settings, "backendRef"), "Service", namespace, (*at, key, "backendRef"))
         return dataclasses.replace(rule, helpers=(*rule.helpers, helper))
     if entry.type == "CORS":
         return dataclasses.replace(rule, cors_origins=texts(settings, "allowOrigins"))
@@ -252,9 +248,7 @@ def _path_change(body: Json) -> PathChange | None:
     if not body:
         return None
     is_prefix = body.get("type") == "ReplacePrefixMatch"
-    return PathChange(
-        is_prefix, required(body, "replacePrefixMatch" if is_prefix else "replaceFullPath", str)
-    )
+    return PathChange(is_prefix, required(body, "replacePrefixMatch" if is_prefix else "replaceFullPath", str))
 
 
 def _matches(kind: str, rule: Json) -> tuple[Match, ...]:

@@ -79,9 +79,7 @@ class Entry:
     @property
     def acting(self) -> Sequence[Source]:
         """The sources that have a say in the answer."""
-        forwards = (
-            len(self.sources) > 1 and not self.source.rule.redirect and self.source.backends(self.by_cilium)
-        )
+        forwards = len(self.sources) > 1 and not self.source.rule.redirect and self.source.backends(self.by_cilium)
         return self.sources if forwards else self.sources[:1]
 
     def listed_backends(self) -> list[Backend]:

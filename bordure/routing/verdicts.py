@@ -192,11 +192,7 @@ class _Judgement:
     def _conditions(
         self, route: Route, parent: ParentRef, owner: Owner, gateway: Gateway, resolved: Condition
     ) -> Conditions:
-        if (
-            gateway.cilium
-            and route.kind in ("TCPRoute", "UDPRoute")
-            and not gateway.cilium.has_transport_listeners
-        ):
+        if gateway.cilium and route.kind in ("TCPRoute", "UDPRoute") and not gateway.cilium.has_transport_listeners:
             message = f"Cilium serves a {route.kind} only from 1.20, and not in hostNetwork"
             return {"Accepted": false("UnsupportedValue", message), "ResolvedRefs": pending(message)}
         acceptance = attachment.cilium_acceptance if gateway.cilium else attachment.specified_acceptance
@@ -210,9 +206,7 @@ class _Judgement:
             kind, key = ("Gateway", owner.gateway_key) if owner else parent.owner
             if self.inventory.lacks_parent(kind, key):
                 return false("NoMatchingParent", f"{kind} {key} does not exist")
-            self.inventory.assume(
-                f"These {kind}s exist, are Cilium's and accept the routes that name them", key
-            )
+            self.inventory.assume(f"These {kind}s exist, are Cilium's and accept the routes that name them", key)
             return pending(f"{kind} {key} is not in the input, or cannot be read")
         if gateway.refusal:
             return pending(f"{gateway.manifest} is not accepted: {gateway.refusal}")
@@ -231,9 +225,7 @@ class _Judgement:
         serving: dict[Listener, Gateway] = {}
         for parent, owner, gateway, is_accepted in reached:
             by_cilium = gateway.cilium is not None
-            attached = list(
-                attachment.attached_listeners(route, parent, owner, self.inventory, by_cilium=by_cilium)
-            )
+            attached = list(attachment.attached_listeners(route, parent, owner, self.inventory, by_cilium=by_cilium))
             # For Cilium, one accepted parentRef lets in the route's others to the same Gateway.
             if is_accepted or (by_cilium and not accepting.isdisjoint((owner, gateway.owner))):
                 counting.update(attached)

@@ -1,12 +1,14 @@
-"""Parts of the Gateway API that this Cilium ignores without a word."""
+"""Parts of the Gateway API that this Cilium ignores, or gets wrong, without a word."""
 
 import contextlib
 from collections.abc import Iterator
 
-from ..findings import Finding, KeyPath, error
+from ..findings import Finding, KeyPath, error, warning
 from ..objects import GATEWAY_GROUP, Manifest
+from ..routing import actions
 from ..routing.fields import Malformed, mappings, section
 from ..routing.routes import Route
+from ..routing.tables import path_prefix
 from .subject import Subject
 
 _NEWER_SERIES = (1, 20)
@@ -25,6 +27,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 gaps.extend(_client_certificates(gateway.manifest))
     for route in subject.verdicts.cilium_routes:
         gaps.extend(_route_gaps(route, is_older))
+        yield from _mangled_redirects(route)
     for manifest, path, feature, fix in gaps:
         message = f"{manifest} uses {feature}, which Cilium {subject.cilium} does not implement"
         yield error("feature-unsupported", message, fix, manifest.place("spec", *path), manifest.key)
@@ -59,9 +62,7 @@ def _backend_policies(subject: Subject, is_older: bool) -> Iterator[_Gap]:
     for policy in policies.values():
         with contextlib.suppress(Malformed):
             spec = section(policy.body, "spec")
-            if backends.isdisjoint(
-                f"{policy.namespace}/{to.get('name')}" for to in mappings(spec, "targetRefs")
-            ):
+            if backends.isdisjoint(f"{policy.namespace}/{to.get('name')}" for to in mappings(spec, "targetRefs")):
                 continue
             if is_older:
                 yield policy, (), "the kind BackendTLSPolicy", _UPGRADE
@@ -85,13 +86,24 @@ def _route_gaps(route: Route, is_older: bool) -> Iterator[_Gap]:
             at = ("rules", rule.index, *entry.at)
             if entry.type == "ExtensionRef":
                 yield manifest, at, "an ExtensionRef filter", "Do what the filter did in the backend."
-            elif entry.on_backend and (
-                route.kind == "GRPCRoute" or not entry.type.endswith("HeaderModifier")
-            ):
+            elif entry.on_backend and (route.kind == "GRPCRoute" or not entry.type.endswith("HeaderModifier")):
                 yield manifest, at, f"a {entry.type} filter on one backend", "Move the filter to the rule."
             elif is_older and entry.type in ("CORS", "ExternalAuth"):
                 yield manifest, at, f"the {entry.type} filter", _UPGRADE
-            elif (
-                is_older and entry.type == "RequestRedirect" and rule.redirect and rule.redirect.status > 302
-            ):
+            elif is_older and entry.type == "RequestRedirect" and rule.redirect and rule.redirect.status > 302:
                 yield manifest, at, f"a {rule.redirect.status} redirect", _UPGRADE
+
+
+def _mangled_redirects(route: Route) -> Iterator[Finding]:
+    for rule in route.rules:
+        change, match = rule.redirect and rule.redirect.path, rule.matches[0]
+        if change and change.is_prefix:
+            path = f"{path_prefix(match)}/page"
+            meant, made = (
+                actions.specified_path(match, change, path),
+                actions.cilium_redirect_path(match, change, path),
+            )
+            if made != meant:
+                message = f"{route} should redirect {path} to {meant}, and Cilium redirects it to {made}"
+                fix = "End replacePrefixMatch with / only if the matched prefix is /, or use ReplaceFullPath."
+                yield warning("redirect-mangles-path", message, fix, route.place(rule, "filters"), route.key)

@@ -28,9 +28,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 def _contested_ports(proxy: Proxy) -> Iterator[Finding]:
     for listener in proxy.gateway.serving:
         if listener.port in proxy.contested_ports and listener.protocol in ("HTTP", "TLS"):
-            message = (
-                f"{listener} shares port {listener.port} with HTTPS, and Cilium gives each its own socket"
-            )
+            message = f"{listener} shares port {listener.port} with HTTPS, and Cilium gives each its own socket"
             fix = "Give it a port of its own, or keep all HTTPS and passthrough listeners on one port."
             yield error("listener-conflict", message, fix, listener.place("port"), listener.manifest.key)
 

@@ -25,9 +25,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         answer = route_request(subject.verdicts, request, losers=False)
         if wish := unmet(expectation, answer):
             message = f"{request.method} {expectation.url} should {wish}, but it {answer}"
-            fix = (
-                "Change the routes or the assertion. `bordure explain` with this URL shows which rules lost."
-            )
+            fix = "Change the routes or the assertion. `bordure explain` with this URL shows which rules lost."
             yield error("expectation-failed", message, fix, expectation.place)
 
 

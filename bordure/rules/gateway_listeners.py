@@ -23,9 +23,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         if gateway.refusal:
             manifest = gateway.manifest
             message = f"{manifest} is not accepted: {gateway.refusal}"
-            yield error(
-                "gateway-not-accepted", message, "Remove that field.", manifest.place("spec"), manifest.key
-            )
+            yield error("gateway-not-accepted", message, "Remove that field.", manifest.place("spec"), manifest.key)
     for (kind, _), owner in verdicts.owners.items():
         if kind == "ListenerSet":
             yield from _stray_set(subject, owner)
@@ -68,9 +66,7 @@ def _invalid(verdict: ListenerVerdict) -> Iterator[Finding]:
     if is_extension or (problem.reason == "InvalidRouteKinds" and listener.kinds):
         yield warning("listener-unknown-value", f"{listener}: {problem.message}", fix, listener.place(), key)
     else:
-        yield error(
-            "listener-invalid", f"{listener} is not valid: {problem.message}", fix, listener.place(), key
-        )
+        yield error("listener-invalid", f"{listener} is not valid: {problem.message}", fix, listener.place(), key)
 
 
 def _certificates(verdict: ListenerVerdict) -> Iterator[Finding]:
@@ -79,9 +75,7 @@ def _certificates(verdict: ListenerVerdict) -> Iterator[Finding]:
     if count > 1:
         message = f"{listener} has {count} certificateRefs, and Cilium serves one certificate for a hostname"
         fix = "Make one listener for each certificate, each with its hostname."
-        yield error(
-            "listener-several-certificates", message, fix, listener.place("tls", "certificateRefs"), key
-        )
+        yield error("listener-several-certificates", message, fix, listener.place("tls", "certificateRefs"), key)
     elif listener.protocol == "HTTPS" and not count:
         message = f"{listener} has no certificateRefs, so Cilium serves its routes over plain HTTP"
         yield error("listener-invalid", message, "Add a certificateRef.", listener.place(), key)

@@ -33,20 +33,14 @@ def check(subject: Subject) -> Iterator[Finding]:
                 if _may_select(policy, inventory.declared(*SERVICE).get(service)):
                     if _admits_envoy(policy):
                         opened.add(service)
-                    suspects.extend(
-                        (policy, service, *found) for found in _admitted(policy, homes, inventory)
-                    )
+                    suspects.extend((policy, service, *found) for found in _admitted(policy, homes, inventory))
             if not policy.namespace and _admits_envoy(policy):
                 return
     for policy, service, index, home in suspects:
         if service not in opened:
-            message = (
-                f"{policy} admits namespace {home}, but the Gateway's traffic has Cilium's identity `ingress`"
-            )
+            message = f"{policy} admits namespace {home}, but the Gateway's traffic has Cilium's identity `ingress`"
             fix = "Add a CiliumNetworkPolicy for these pods with fromEntities: [ingress]."
-            yield warning(
-                "policy-misses-gateway", message, fix, policy.place("spec", "ingress", index), policy.key
-            )
+            yield warning("policy-misses-gateway", message, fix, policy.place("spec", "ingress", index), policy.key)
 
 
 def _exposed_services(subject: Subject) -> dict[str, dict[str, set[str]]]:

@@ -45,16 +45,12 @@ def _refusal(verdict: RouteVerdict) -> Finding:
         return error("route-not-admitted", message, fix, place, route.key)
     if accepted.reason == "NoMatchingListenerHostname":
         fix = "Use a hostname that a listener serves, or add a listener for this one."
-        return error(
-            "route-no-common-hostname", message, fix, route.manifest.place("spec", "hostnames"), route.key
-        )
+        return error("route-no-common-hostname", message, fix, route.manifest.place("spec", "hostnames"), route.key)
     if accepted.reason == "UnsupportedValue":
         fix = "Write regular expressions in RE2's syntax, and change Host with a URLRewrite filter."
         if route.kind not in HTTP_KINDS:
             fix = "Expose the port with a Service, or use Cilium 1.20 behind a load balancer."
-        return error(
-            "route-unsupported-value", message, fix, route.manifest.place("spec", "rules"), route.key
-        )
+        return error("route-unsupported-value", message, fix, route.manifest.place("spec", "rules"), route.key)
     fix = "Correct the parentRef. Without a namespace, it means the route's own."
     if verdict.gateway and verdict.is_reported:
         fix = "Correct sectionName or port: a stack names each HTTPS listener after its host."
@@ -84,14 +80,15 @@ def _idle(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placemen
                 cause = f"{hostname} belongs to the more specific {rival}"
                 fix = f"Attach it to listener {rival.name}, which admits {rival.namespaces}."
     place = route.manifest.place("spec", "parentRefs", verdict.index)
-    yield error(
-        "route-serves-nothing", f"{route} is accepted and serves nothing: {cause}", fix, place, route.key
-    )
+    if placements:
+        message = f"{route} serves nothing through this parentRef: {cause}"
+        yield warning("route-hostname-not-served", message, fix, place, route.key)
+    else:
+        message = f"{route} is accepted and serves nothing: {cause}"
+        yield error("route-serves-nothing", message, fix, place, route.key)
 
 
-def _dead_hostnames(
-    route: Route, own: Sequence[RouteVerdict], placements: Sequence[Placement]
-) -> Iterator[Finding]:
+def _dead_hostnames(route: Route, own: Sequence[RouteVerdict], placements: Sequence[Placement]) -> Iterator[Finding]:
     """Where the route serves some of its hostnames, nothing in its status shows that it lost the others."""
     if not placements or len(route.hostnames) < 2 or not all(verdict.is_accepted for verdict in own):
         return

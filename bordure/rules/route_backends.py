@@ -38,9 +38,7 @@ def _unusable(route: Route, rule: Rule, reference: Reference, fault: Fault, inve
     if fault is Fault.NO_SUCH_PORT:
         ports = ", ".join(map(str, inventory.ports(reference.key) or ())) or "it has none"
         fix = f"Use one of the Service's ports ({ports}), not the pod's targetPort."
-        return error(
-            "backend-port-missing", message, fix, route.place(rule, *reference.at, "port"), route.key
-        )
+        return error("backend-port-missing", message, fix, route.place(rule, *reference.at, "port"), route.key)
     fix = f"Correct the name, or add the {reference.kind} to the input."
     return error("backend-missing", message, fix, place, route.key)
 

@@ -25,9 +25,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield from _joined(hostname, entry)
             for source in entry.sources:
                 if source.rule not in reachable:
-                    beaten.setdefault(
-                        source.rule, (source.route, obstacle or f"{entry.source} has the same match")
-                    )
+                    beaten.setdefault(source.rule, (source.route, obstacle or f"{entry.source} has the same match"))
         _note_transports(proxy, reachable, beaten)
     for rule, (route, cause) in beaten.items():
         if rule not in reachable:
@@ -60,9 +58,7 @@ def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
                 " the backends of both, with the filters of the latter"
             )
             fix = "Remove one of them, or make their matches differ."
-            yield warning(
-                "rule-shares-traffic", message, fix, source.route.place(source.rule), source.route.key
-            )
+            yield warning("rule-shares-traffic", message, fix, source.route.place(source.rule), source.route.key)
 
 
 def _note_transports(proxy: Proxy, reachable: set[Rule], beaten: dict[Rule, tuple[Route, str]]) -> None:

@@ -71,9 +71,7 @@ def service(key="shop/web", port=80, **fields):
 
 def grant(key, from_kind, from_namespace, to_kind, **to):
     source = {"group": GATEWAY_GROUP, "kind": from_kind, "namespace": from_namespace}
-    return api_object(
-        "ReferenceGrant", key, **{"from": [source], "to": [{"group": "", "kind": to_kind, **to}]}
-    )
+    return api_object("ReferenceGrant", key, **{"from": [source], "to": [{"group": "", "kind": to_kind, **to}]})
 
 
 def redirect(**settings):
@@ -125,9 +123,7 @@ def large_edge(hosts, namespace="edge", services=None):
     bodies = [gateway(key=f"{namespace}/large", allowedListeners={"namespaces": {"from": "Same"}})]
     for start in range(0, hosts, 64):
         key, chosen = f"{namespace}/large-{start}", names[start : start + 64]
-        listeners = [
-            listener(name, "HTTPS", None, name, tls={"certificateRefs": [{"name": name}]}) for name in chosen
-        ]
+        listeners = [listener(name, "HTTPS", None, name, tls={"certificateRefs": [{"name": name}]}) for name in chosen]
         bodies.append(api_object("ListenerSet", key, parentRef={"name": "large"}, listeners=listeners))
         for name in chosen:
             rules = [rule(prefix, to=services or ["web"]) for prefix in ("/", "/api", "/static", "/admin")]

@@ -12,9 +12,7 @@ def _regex(pattern):
 
 
 def _weights(*weights, names=("one", "two", "absent")):
-    return o.rule(
-        "/case", to=[o.backend(name, weight=each) for name, each in zip(names, weights, strict=False)]
-    )
+    return o.rule("/case", to=[o.backend(name, weight=each) for name, each in zip(names, weights, strict=False)])
 
 
 def _origin(length):

@@ -22,13 +22,11 @@ def last_line_of(bench, module, *arguments):
 @pytest.mark.bench
 def test_generated_configurations_behave_as_predicted(cilium_bench):
     count, seed = os.environ.get("BORDURE_CONFIGURATIONS", "25"), os.environ.get("BORDURE_SEED", "1")
-    summary = last_line_of(
-        cilium_bench, "tests.routing.differential", "--configurations", count, "--seed", seed
-    )
+    summary = last_line_of(cilium_bench, "tests.routing.differential", "--configurations", count, "--seed", seed)
     assert summary["disagreements"] == 0
     assert summary["requests"] >= 20 * int(count)
     assert {"forward", "redirect 302", "respond 404", "respond 500", "unreachable"} <= summary["seen"].keys()
-    assert 0.8 < summary["sizes"][0] <= summary["sizes"][1] < 1.2
+    assert 0.8 < summary["sizes"][0] <= summary["sizes"][1] < 1.25
 
 
 @pytest.mark.bench

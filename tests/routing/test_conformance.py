@@ -48,9 +48,7 @@ def test_case(case, controller, complete):
     departures = DEPARTURES.get(case, []) if controller == CILIUM_CONTROLLER else []
 
     for route in expected.get("routes", []):
-        found = [
-            each for each in report["routes"] if (each["kind"], key(each)) == (route["kind"], key(route))
-        ]
+        found = [each for each in report["routes"] if (each["kind"], key(each)) == (route["kind"], key(route))]
         found = [each for each in found if key(each["parent"]) == route["gateway"]]
         assert found, route
         for entry in found:

@@ -42,9 +42,7 @@ def test_text_shows_the_winner_the_rewrite_and_the_losers(explain):
 
 
 def test_method_and_headers_and_a_host_that_overrides_the_url(explain):
-    result = explain(
-        "http://192.0.2.1/", "-X", "POST", "-H", "X-Canary: a: b", "-H", "Host: a.x", "--format", "json"
-    )
+    result = explain("http://192.0.2.1/", "-X", "POST", "-H", "X-Canary: a: b", "-H", "Host: a.x", "--format", "json")
     answer = json.loads(result.stdout)
     assert (answer["schemaVersion"], answer["backends"][0]["service"]) == (1, "shop/canary")
 
@@ -71,18 +69,14 @@ def test_bad_usage(explain, arguments, hint):
 
 
 def test_routes_alone_get_an_assumed_gateway(explain):
-    to_https = o.route(
-        o.rule(to=[], filters=[o.redirect()]), key="a/a", hosts=["a.x"], parents=[o.parent("http")]
-    )
+    to_https = o.route(o.rule(to=[], filters=[o.redirect()]), key="a/a", hosts=["a.x"], parents=[o.parent("http")])
     answer = json.loads(explain("https://a.x/", "--format", "json", bodies=[ROUTE, to_https]).stdout)
     assert (answer["route"], answer["listener"]) == ("shop/web", None)
     assert "The input has no Gateway" in answer["assumptions"][-1]
 
 
 def test_a_stall_is_mentioned_because_nothing_would_go_live(explain):
-    result = explain(
-        "http://a.x/", bodies=[o.gateway(), ROUTE, o.route(STALLING["percent"][1], key="blog/b")]
-    )
+    result = explain("http://a.x/", bodies=[o.gateway(), ROUTE, o.route(STALLING["percent"][1], key="blog/b")])
     assert result.exit_code == 0
     assert "route-stalls-gateway" in result.stderr
 

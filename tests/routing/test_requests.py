@@ -16,9 +16,7 @@ def services(answer):
 def test_the_json_names_listener_route_and_weights():
     split = o.rule(to=[o.backend("v1", weight=90), o.backend("v2", weight=10)])
     found = o.explain([o.gateway(), o.route(split)], "http://a.x/").as_json()
-    assert {
-        key: found[key] for key in ("outcome", "status", "location", "listener", "route", "backends")
-    } == {
+    assert {key: found[key] for key in ("outcome", "status", "location", "listener", "route", "backends")} == {
         "outcome": "forward",
         "status": None,
         "location": None,
@@ -127,9 +125,7 @@ def test_the_share_of_a_missing_backend(name, failures):
 def test_each_value_of_a_repeated_header_is_matched_alone():
     def status(wanted):
         verdicts = o.verdicts_of(o.gateway(), o.route(o.rule({"headers": [{"name": "x", "value": wanted}]})))
-        return route_request(
-            verdicts, Request.from_url("http://a.x/", headers=(("X", "1"), ("x", "2")))
-        ).status
+        return route_request(verdicts, Request.from_url("http://a.x/", headers=(("X", "1"), ("x", "2")))).status
 
     assert [status(wanted) for wanted in ("1", "2", "1,2")] == [None, None, 404]
 
@@ -163,8 +159,6 @@ def test_each_reachable_rule_has_a_witness_that_hits_it():
     assert {witness.request.method for witness in found} == {"GET", "HEAD"}
 
 
-@pytest.mark.parametrize(
-    ("pattern", "count"), [(r"^[^a-z]\W?x{2,}$", 2), ("a", 1), (r"\pL", 0), ("(?=a)a", 0)]
-)
+@pytest.mark.parametrize(("pattern", "count"), [(r"^[^a-z]\W?x{2,}$", 2), ("a", 1), (r"\pL", 0), ("(?=a)a", 0)])
 def test_samples(pattern, count):
     assert len(samples(pattern)) == count

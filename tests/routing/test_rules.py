@@ -45,6 +45,11 @@ def codes(rules, *bodies, **options):
         ([EXACT, WILD], o.route(hosts=["a.x"], parents=TO_WILD), ["route-serves-nothing"]),
         ([EXACT, WILD], o.route(hosts=["b.x"], parents=[o.parent("a.x")]), ["route-serves-nothing"]),
         ([EXACT, WILD], o.route(hosts=["a.x", "b.x"], parents=TO_WILD), ["route-hostname-not-served"]),
+        (
+            [EXACT, WILD],
+            o.route(hosts=["a.x"], parents=[*TO_WILD, o.parent("a.x")]),
+            ["route-hostname-not-served"],
+        ),
         ([HTTP, EXACT], o.route(hosts=["a.x"]), ["route-served-in-clear"]),
         ([EXACT, PASSING], o.route(), ["route-served-in-clear"]),
         ([HTTP, EXACT], o.route(parents=[o.parent("http")]), []),
@@ -139,10 +144,7 @@ def test_stalls_that_take_two_routes():
 
 @pytest.mark.parametrize("rules", TLS_CASES.values(), ids=TLS_CASES)
 def test_stalls_of_passthrough(rules):
-    routes = [
-        o.route(rule, kind="TLSRoute", key=f"shop/{index}", hosts=["db.x"])
-        for index, rule in enumerate(rules)
-    ]
+    routes = [o.route(rule, kind="TLSRoute", key=f"shop/{index}", hosts=["db.x"]) for index, rule in enumerate(rules)]
     assert codes(envoy_limits, o.gateway(PASSING), *routes) == ["route-stalls-gateway"]
 
 
@@ -151,9 +153,7 @@ def test_a_port_that_two_envoy_listeners_want():
     assert codes(envoy_limits, *bodies) == ["listener-conflict"]
 
 
-@pytest.mark.parametrize(
-    ("hosts", "expected"), [(400, []), (640, ["gateway-nearly-full"]), (760, ["gateway-full"])]
-)
+@pytest.mark.parametrize(("hosts", "expected"), [(400, []), (640, ["gateway-nearly-full"]), (760, ["gateway-full"])])
 def test_capacity(hosts, expected):
     assert codes(envoy_limits, *o.large_edge(hosts)) == expected
 
@@ -180,6 +180,15 @@ BACKEND_TLS = o.api_object("BackendTLSPolicy", "shop/web", targetRefs=[{"name": 
 def test_features(bodies, lacking):
     found = [codes(cilium_features, *bodies, cilium=version) for version in (OLDER, o.CILIUM)]
     assert found == [["feature-unsupported"] * each for each in lacking]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "new", "warns"),
+    [("/", "/new", True), ("/", "/new/", False), ("/a", "/", True), ("/a", "/b", False)],
+)
+def test_redirects_that_cilium_gets_wrong(prefix, new, warns):
+    route = o.route(o.rule(prefix, to=[], filters=[o.redirect(path=o.new_prefix(new))]))
+    assert codes(cilium_features, route) == ["redirect-mangles-path"] * warns
 
 
 @pytest.mark.parametrize(
@@ -258,6 +267,4 @@ def test_expectations(path, expected, failure):
     moved = o.rule("/old", to=[], filters=[o.redirect(statusCode=301, path=o.new_path("/new"))])
     bodies = o.gateway(EXACT), o.route(o.rule("/api", to=["web", o.backend("idle", weight=0)]), moved)
     found = o.findings(expectations, *bodies, plan=types.SimpleNamespace(expectations=[expectation]))
-    assert [(each.severity, failure in each.message) for each in found] == [(Severity.ERROR, True)] * bool(
-        failure
-    )
+    assert [(each.severity, failure in each.message) for each in found] == [(Severity.ERROR, True)] * bool(failure)

@@ -27,8 +27,7 @@ def reason(verdict, condition="Accepted"):
 def test_json_has_one_entry_for_each_parent_and_listener():
     report = o.verdicts_of(o.gateway(), o.route(parents=[o.parent("http"), o.parent("nope")])).as_json()
     assert [entry["parent"] for entry in report["routes"]] == [
-        {"kind": "Gateway", "namespace": "edge", "name": "main", "sectionName": section}
-        for section in ("http", "nope")
+        {"kind": "Gateway", "namespace": "edge", "name": "main", "sectionName": section} for section in ("http", "nope")
     ]
     assert report["routes"][1]["conditions"]["Accepted"] == {
         "status": "False",
@@ -51,9 +50,7 @@ def test_json_has_one_entry_for_each_parent_and_listener():
 def test_a_service_is_missing_only_beside_others_of_its_namespace(others, complete, expected):
     verdicts = o.verdicts_of(o.gateway(), o.route(), *others, complete=complete)
     assert reason(verdicts.routes[0], "ResolvedRefs") == expected
-    assert verdicts.assumptions == (
-        ("These Services exist: shop/web.",) if expected == "ResolvedRefs" else ()
-    )
+    assert verdicts.assumptions == (("These Services exist: shop/web.",) if expected == "ResolvedRefs" else ())
 
 
 def test_a_planned_service_says_nothing_of_the_others():
@@ -131,9 +128,7 @@ def test_no_broken_field_crashes_the_model_or_its_rules():
     peer = {"namespaceSelector": {"matchLabels": {"name": "edge"}}, "podSelector": {}}
     policy = {"podSelector": {"matchLabels": {"a": "b"}}, "ingress": [{"from": [peer]}]}
     bodies = [
-        o.gateway(
-            TLS, WEB_TIER, tls={"frontend": {"default": validation}}, addresses=[{"value": "192.0.2.1"}]
-        ),
+        o.gateway(TLS, WEB_TIER, tls={"frontend": {"default": validation}}, addresses=[{"value": "192.0.2.1"}]),
         o.route(o.rule(match, filters=filters), o.rule(to=[], filters=[o.redirect(port=1)]), hosts=["a.x"]),
         o.api_object("ListenerSet", "edge/more", parentRef={"name": "main"}, listeners=[TLS]),
         o.api_object("BackendTLSPolicy", "shop/web", targetRefs=[{"name": "web"}], validation={}),

@@ -56,11 +56,7 @@ def requests_for(generator, verdicts):
         chosen = dict.fromkeys(generator.random.sample(hits[key], min(len(hits[key]), 12)))
         while len(chosen) < (_REQUESTS_EACH if hits[key] else _REQUESTS_EACH // 2):
             is_close = hits[key] and generator.chance(0.75)
-            near = (
-                generator.varied(generator.pick(hits[key]), ports)
-                if is_close
-                else generator.request(key, ports)
-            )
+            near = generator.varied(generator.pick(hits[key]), ports) if is_close else generator.request(key, ports)
             chosen[near] = None
         yield from chosen
 
@@ -105,9 +101,7 @@ def main():
     parser.add_argument("--configurations", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--patience", type=float, default=120, help="seconds for a batch to settle")
-    parser.add_argument(
-        "--keep", action="store_true", help="stop at the first disagreement, and leave its batch"
-    )
+    parser.add_argument("--keep", action="store_true", help="stop at the first disagreement, and leave its batch")
     options = parser.parse_args()
     cluster, generator = bench_cluster.Cluster(), Generator(random.Random(options.seed))
     context = list(bench_cluster.surroundings())
@@ -120,18 +114,14 @@ def main():
         conditions += outcome[1]
         answers += outcome[2]
         ratios += outcome[3]
-        print(
-            *outcome[0], f"batch from {names[start]}: {len(outcome[0])} disagreements", sep="\n", flush=True
-        )
+        print(*outcome[0], f"batch from {names[start]}: {len(outcome[0])} disagreements", sep="\n", flush=True)
         if problems and options.keep:
             return 1
     cluster.clear()
     cluster.withdraw(context)
     counts = {"configurations": len(names), "conditions": conditions.total(), "requests": answers.total()}
     sizes = [round(min(ratios), 2), round(max(ratios), 2)]
-    print(
-        json.dumps({**counts, "disagreements": len(problems), "seen": conditions + answers, "sizes": sizes})
-    )
+    print(json.dumps({**counts, "disagreements": len(problems), "seen": conditions + answers, "sizes": sizes}))
     return int(bool(problems))
 
 

@@ -103,9 +103,7 @@ class Cluster:
         """Deletes the cluster-wide ones of these, which could disturb other tests."""
         for body in bodies:
             if body["apiVersion"].startswith("cilium.io/"):
-                self._call(
-                    "delete", f"{_collection(body['apiVersion'], body['kind'])}/{body['metadata']['name']}"
-                )
+                self._call("delete", f"{_collection(body['apiVersion'], body['kind'])}/{body['metadata']['name']}")
 
     def addresses(self):
         found = {}

@@ -38,15 +38,11 @@ def compare_statuses(cluster, verdicts):
         statuses = live[owner.kind][owner.key].get("status", {}).get("listeners", [])
         found = {each["name"]: {**_written(each), "attached": each["attachedRoutes"]} for each in statuses}
         predicted = {**_brief(verdict.conditions), "attached": verdict.attached_routes}
-        pairs.append(
-            (verdict.listener, predicted if verdict.is_reported else {}, found.get(verdict.listener.name, {}))
-        )
+        pairs.append((verdict.listener, predicted if verdict.is_reported else {}, found.get(verdict.listener.name, {})))
     tally = collections.Counter()
     for _, _, found in pairs:
         tally.update(f"{name} {value[1]}" for name, value in found.items() if name != "attached")
-    return [
-        f"{what}: predicted {ours}, found {theirs}" for what, ours, theirs in pairs if ours != theirs
-    ], tally
+    return [f"{what}: predicted {ours}, found {theirs}" for what, ours, theirs in pairs if ours != theirs], tally
 
 
 def compare_answers(cluster, verdicts, requests):
@@ -65,9 +61,7 @@ def _shares(prediction):
     shares = collections.Counter()
     for backend in prediction.backends:
         answer = (
-            Answer(backend.failure)
-            if backend.failure
-            else Answer(200, None, backend.service, prediction.forwarded)
+            Answer(backend.failure) if backend.failure else Answer(200, None, backend.service, prediction.forwarded)
         )
         shares[answer] += backend.weight / total
     return +shares

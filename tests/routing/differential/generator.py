@@ -50,9 +50,7 @@ class Generator:
         """Shared by the configurations of one batch."""
         wishes = [(kind, "Service", SERVICES) for kind in ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute")]
         wishes += [(kind, "Secret", SECRETS) for kind in ("Gateway", "ListenerSet")]
-        for (source, target), (kind, to, names) in itertools.product(
-            itertools.permutations(NAMESPACES, 2), wishes
-        ):
+        for (source, target), (kind, to, names) in itertools.product(itertools.permutations(NAMESPACES, 2), wishes):
             if self.chance(0.5):
                 only = {"name": self.pick(names)} if self.chance(0.4) else {}
                 yield objects.grant(f"{target}/{source}-{kind.lower()}", kind, source, to, **only)
@@ -73,9 +71,7 @@ class Generator:
                     f"{self.pick(list(NAMESPACES))}/{name}-set{index}",
                     objects.parent(None, name, HOME),
                 )
-                owners.append(
-                    objects.api_object("ListenerSet", key, parentRef=above, listeners=self.listeners(2))
-                )
+                owners.append(objects.api_object("ListenerSet", key, parentRef=above, listeners=self.listeners(2)))
         return owners + [self.route(f"{name}-{index}", owners) for index in range(self.random.randint(2, 7))]
 
     def listeners(self, most):
@@ -211,18 +207,14 @@ class Generator:
     def request(self, gateway, ports):
         port = self.pick(ports)
         scheme = "https" if (port % 1000 == 443) == self.chance(0.85) else "http"
-        return self.varied(
-            Request(scheme, self.pick(_HOSTS), port, self.pick(_PATHS), gateway=gateway), ports
-        )
+        return self.varied(Request(scheme, self.pick(_HOSTS), port, self.pick(_PATHS), gateway=gateway), ports)
 
     def varied(self, request, ports):
         """A request close to this one, which may fall on either side of a match."""
         headers = list(request.headers)
         changes = {}
         if self.chance(0.4):
-            changes["target"] = self.pick(_PATHS) + self.pick(
-                ("", "", "?p=1", "?q=2&p=1", "?p=2&p=1", "?P=1")
-            )
+            changes["target"] = self.pick(_PATHS) + self.pick(("", "", "?p=1", "?q=2&p=1", "?p=2&p=1", "?P=1"))
         if self.chance(0.25):
             changes["host"] = self.pick(_HOSTS)
         if self.chance(0.15):
@@ -230,12 +222,12 @@ class Generator:
         if self.chance(0.2):
             changes["method"] = self.pick(("GET", "POST", "OPTIONS"))
         if changes.get("method") == "OPTIONS":
-            headers += [("Origin", self.pick(("https://a.x.test", "https://y.test"))), *_PREFLIGHT]
+            headers += [
+                ("Origin", self.pick(("https://a.x.test", "https://y.test"))),
+                ("Access-Control-Request-Method", "PUT"),
+            ]
         headers += [(name, self.pick("12")) for name in ("X-One", "x-two") if self.chance(0.25)]
         if self.chance(0.2) and "Host" not in dict(headers):
             host = self.pick(_HOSTS)
             headers.append(("Host", self.pick((host, host.upper(), f"{host}:{request.port}"))))
         return dataclasses.replace(request, headers=tuple(headers), **changes)
-
-
-_PREFLIGHT = (("Access-Control-Request-Method", "PUT"),)
