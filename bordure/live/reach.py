@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from .. import contract
 from ..config.fields import is_ip
 from ..contract import Contract, Entrance, Reach, Trust
-from ..findings import CannotTell, error
+from ..findings import CannotTell, Finding, error
 from ..objects import Json
 from . import kinds
-from .cluster import Cluster
+from .cluster import Cluster, Forbidden
 from .waiting import Pending
 
 
@@ -18,6 +18,22 @@ def settle(cluster: Cluster, reach: Reach) -> Reach:
     entrances = {name: settle_entrance(cluster, entrance) for name, entrance in reach.entrances.items()}
     trust = {name: _settle_trust(cluster, trust) for name, trust in reach.trust.items()}
     return reach.model_copy(update={"entrances": entrances, "trust": trust})
+
+
+def settle_each(cluster: Cluster, reach: Reach) -> tuple[Reach, list[str], list[Finding]]:
+    """The entrances and roots that can be settled now; which ones may not be read; and why the others are not there."""
+    parts = {f"the addresses of the Gateway {k}": Reach(entrances={k: v}) for k, v in reach.entrances.items()}
+    parts |= {f"the CA of {name}": Reach(trust={name: trust}) for name, trust in reach.trust.items()}
+    known, forbidden, findings = Reach(), list[str](), list[Finding]()
+    for what, part in parts.items():
+        try:
+            settled = settle(cluster, part)
+            known = Reach(entrances=known.entrances | settled.entrances, trust=known.trust | settled.trust)
+        except Forbidden:
+            forbidden.append(what)
+        except Pending as pending:
+            findings += pending.findings
+    return known, forbidden, findings
 
 
 def service_name(entrance: Entrance) -> str:

@@ -8,6 +8,8 @@ from ..objects import Json, Manifest
 from . import kinds
 from .cluster import Cluster, Forbidden, Kind, if_allowed
 
+FORBIDDEN = "these credentials may not read it"
+
 _CLUSTER_SCOPED = frozenset(
     (
         "CiliumClusterwideNetworkPolicy",
@@ -97,7 +99,7 @@ class Snapshot:
     def not_checked(self) -> list[NotChecked]:
         unread = [self._scope(kind) for kind, closed in self._closed.items() if closed]
         unread += (f"{kind.kind} {'/'.join(filter(None, key))}" for kind, *key in self._refused)
-        return [*(NotChecked(what, "these credentials may not read it") for what in sorted(unread)), *self._skipped]
+        return [*(NotChecked(what, FORBIDDEN) for what in sorted(unread)), *self._skipped]
 
     def _scope(self, kind: Kind) -> str:
         if None not in self._closed[kind]:

@@ -1,0 +1,64 @@
+"""`bordure audit`."""
+
+from pathlib import Path
+
+import click
+
+from ..findings import CannotTell, Finding, has_errors, in_order
+from ..live.audit import audit_stack, audit_team
+from ..live.snapshot import NotChecked, Snapshot
+from ..rules.review import apply_ignores
+from .connection import connect, context_option, team_option
+from .inputs import read_plan, stack_options
+from .output import counted, format_option, plain, print_findings
+
+_OUTSIDE_A_CONTRACT = NotChecked("drift, exposure, rights and certificates", "--team audits only the team's routes")
+
+
+@click.command("audit")
+@stack_options(required=False)
+@context_option
+@team_option
+@format_option()
+def command(stack: str | None, folder: Path, context: str | None, team: str | None, output: str) -> None:
+    """What drifted, and what is exposed around the Gateway? Only reads.
+
+    Exits with 2 if something could not be checked, and still reports the rest.
+
+    \b
+    Examples:
+      bordure audit --stack prod
+      bordure audit --team shop
+    """
+    if not stack and not team:
+        raise click.UsageError("Give --stack NAME, or --team NAME.")
+    plan = read_plan(stack, folder) if stack else None
+    if plan and has_errors(plan.findings):  # What is left out of the plan would show as extra.
+        raise CannotTell(*plan.findings)
+    findings: list[Finding] = []
+    snapshot: Snapshot | None = None
+    gaps: list[NotChecked] = []
+    try:
+        connection = connect(plan, context, team)
+        snapshot = connection.snapshot
+        if connection.contract:
+            findings += audit_team(snapshot, connection.contract)
+        elif plan:
+            findings += audit_stack(snapshot, plan)
+    except CannotTell as stop:
+        gaps.append(NotChecked("all that is not reported here", "the audit could not go on"))
+        findings += stop.findings
+    gaps[:0] = snapshot.not_checked if snapshot else ()
+    findings = in_order(apply_ignores(plan, findings))
+    _print(findings, [*gaps, *([_OUTSIDE_A_CONTRACT] if team else [])], output)
+    raise SystemExit(2 if gaps else int(has_errors(findings)))
+
+
+def _print(findings: list[Finding], gaps: list[NotChecked], output: str) -> None:
+    print_findings(findings, output, notChecked=[gap.as_json() for gap in gaps])
+    if output == "text":
+        for gap in gaps:
+            click.echo(plain(str(gap)))
+        errors = sum(has_errors([finding]) for finding in findings)
+        counts = [counted(errors, "error"), counted(len(findings) - errors, "warning")]
+        click.echo(", ".join([*counts, *([f"{len(gaps)} not checked"] if gaps else [])]))

@@ -1,0 +1,55 @@
+"""The further kinds that an audit reads, and how objects are told apart."""
+
+import shlex
+from collections.abc import Callable
+
+from ...findings import Finding
+from ...objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from ..cluster import Kind
+from ..snapshot import Snapshot
+
+Report = Callable[..., Finding]
+"""`error` or `warning`."""
+
+_RBAC_API = "rbac.authorization.k8s.io/v1"
+ROLE = Kind(_RBAC_API, "Role")
+ROLE_BINDING = Kind(_RBAC_API, "RoleBinding")
+CLUSTER_ROLE = Kind(_RBAC_API, "ClusterRole")
+CLUSTER_ROLE_BINDING = Kind(_RBAC_API, "ClusterRoleBinding")
+REFERENCE_GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
+INGRESS = Kind("networking.k8s.io/v1", "Ingress")
+
+
+def route_kinds(snapshot: Snapshot) -> list[Kind]:
+    """Each kind of route that the cluster serves, at one version."""
+    found: list[Kind] = []
+    for name in ROUTE_KINDS:
+        versions = (Kind(f"{GATEWAY_GROUP}/{version}", name) for version in ("v1", "v1alpha2"))
+        found += filter(None, [next(filter(snapshot.cluster.serves, versions), None)])
+    return found
+
+
+def routes(snapshot: Snapshot, namespace: str | None = None) -> list[Manifest]:
+    return [route for kind in route_kinds(snapshot) for route in snapshot.all(kind, namespace)]
+
+
+def identity(manifest: Manifest) -> tuple[str, str, str]:
+    return manifest.group, manifest.kind, manifest.key
+
+
+def uid(manifest: Manifest) -> str:
+    return str(manifest.body["metadata"]["uid"])
+
+
+def controller(manifest: Manifest) -> Json:
+    """The reference to what made it; empty if nothing did."""
+    owners: list[Json] = manifest.body["metadata"].get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def kubectl(verb: str, manifest: Manifest) -> str:
+    """Quoted, since a Role's name may hold anything."""
+    resource = ".".join(filter(None, (manifest.kind.lower(), manifest.group)))
+    return shlex.join(
+        ["kubectl", verb, resource, manifest.name, *(["-n", manifest.namespace] * bool(manifest.namespace))]
+    )
