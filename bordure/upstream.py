@@ -1,18 +1,19 @@
 """Upstream's CRDs and charts: from a mirror, else from the cache, else downloaded into it."""
 
+import gzip
 import hashlib
+import io
 import os
 import tarfile
 import tempfile
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from . import versions
 from .findings import CannotTell, error
 
-_CRD_URL = (
-    "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/standard/{file}"
-)
+_CRD_URL = "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/standard/{file}"
 _CHART_URLS = {
     "cilium": "https://helm.cilium.io/{file}",
     "cert-manager": "https://charts.jetstack.io/charts/{file}",
@@ -58,9 +59,10 @@ def _has_digest(expected: str) -> Verifier:
 
 def _is_whole_archive(path: Path) -> str | None:
     try:
-        with tarfile.open(path, "r:gz") as archive:
+        # Reading to the end verifies gzip's own checksum, which tarfile stops short of.
+        with tarfile.open(fileobj=io.BytesIO(gzip.decompress(path.read_bytes()))) as archive:
             names = archive.getnames()
-    except (tarfile.TarError, EOFError, OSError) as problem:
+    except (tarfile.TarError, zlib.error, EOFError, OSError) as problem:
         return f"it is not a whole archive ({problem})"
     return None if any(name.endswith("/Chart.yaml") for name in names) else "it holds no Chart.yaml"
 

@@ -30,6 +30,7 @@ HeaderName = Annotated[
 ]
 Duration = Annotated[
     str,
+    BeforeValidator(str),
     fields.matching(r"([0-9]{1,5}(h|m|s|ms)){1,4}", "a duration", "Write one such as 10s, 500ms or 1m30s."),
 ]
 PreciseHostname = Annotated[Hostname, fields.matching(r"[^*]+", "one host", "Name a host with no wildcard.")]

@@ -44,7 +44,7 @@ def plan_app(name: str, app: App, setting: Setting, locate: routes.Locate) -> tu
 
     served = {host: contract.listeners_for(host) for host in app.hosts}
     findings += _host_mistakes(app, served, contract, locate)
-    served = {host: listeners for host, listeners in served.items() if listeners}
+    served = {host: listeners for host, listeners in served.items() if listeners and not _lacks_http(app, listeners)}
     planned[:0] = routes.short_routes(f"{namespace}/{name}", app, served, locate, setting.labels)
     provable = [_provable(route, contract, app) for route in planned]
     plan = AppPlan(
@@ -132,6 +132,10 @@ def _left_out(key: str, place: Place) -> Finding:
     return warning("route-left-out", message, "Set mode to gateway, or use nodePort.", place, key)
 
 
+def _lacks_http(app: App, listeners: Sequence[Listener]) -> bool:
+    return listeners[0].protocol == "TLS" and bool(app.rules)
+
+
 def _host_mistakes(
     app: App, served: dict[str, list[Listener]], contract: Contract, locate: routes.Locate
 ) -> Iterator[Finding]:
@@ -141,7 +145,7 @@ def _host_mistakes(
             owned = ", ".join(contract.hosts) or "none"
             message = f"the team {contract.team} does not own {host} (its hosts: {owned})"
             yield error("host-not-owned", message, f"Add it to teams.{contract.team}.hosts.", place, host)
-        elif listeners[0].protocol == "TLS" and app.rules:
+        elif _lacks_http(app, listeners):
             message = f"{host} is passthrough, so the Gateway sees no path or header to match"
             yield error("passthrough-with-rules", message, "Use `to` in place of rules.", place, host)
 

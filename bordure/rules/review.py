@@ -69,8 +69,10 @@ def review(subject: Subject, earlier: Iterable[Finding] = ()) -> Report:
     findings = list(earlier)
     if subject.plan:
         findings += _stack_findings(subject.plan)
+    # The schema would refuse these objects too, in words that help less.
+    explained = {finding.object for finding in findings if finding.code in ("too-many-listeners", "gateway-empty")}
     for rule in _OBJECT_RULES:
-        findings += rule.check(subject)
+        findings += (found for found in rule.check(subject) if rule is not schemas or found.object not in explained)
     return Report(in_order(apply_ignores(subject.plan, findings)), subject.verdicts)
 
 

@@ -1,0 +1,128 @@
+"""One live stack, taken through every way of being reached."""
+
+import json
+import subprocess
+
+import pytest
+
+from ..project import NODE, eventually, minimal_config, workload
+
+pytestmark = pytest.mark.bench
+
+SHOP = "https://shop.banc.test/"
+CONNECTION_REFUSED = 7
+POOL = {"blocks": ["192.0.2.100-192.0.2.110", "192.0.2.128/30"], "interfaces": ["^eth0$"]}
+
+
+@pytest.fixture(scope="module")
+def config(project):
+    project.write("web.yaml", workload("web", port=8080, targetPort="http") + workload("admin"))
+    web = {"team": "shop", "hosts": ["shop.banc.test"], "to": "web:8080", "nodePort": True, "manifests": ["web.yaml"]}
+    project.init()
+    return minimal_config(teams={"shop": {"hosts": ["shop.banc.test"]}}, apps={"web": web})
+
+
+def up(project, config):
+    project.configure(config)
+    return project.up()
+
+
+def test_mode_none_leaves_nothing_on_80_or_443_and_serves_a_node_port(project, config):
+    output = up(project, config | {"exposition": {"mode": "none"}})
+    assert "the route shop/web is left out" in output
+    assert [project.curl(url).exit_code for url in (SHOP, "http://shop.banc.test/")] == [CONNECTION_REFUSED] * 2
+    port = project.get("service", "web-nodeport", "shop")["spec"]["ports"][0]["nodePort"]
+    assert project.outputs()["urls"] == {"web": [f"http://{NODE}:{port}"]}
+    assert project.curl(f"http://{NODE}:{port}/").backend == "web"
+
+
+def test_going_from_none_to_gateway_with_embedded_envoy(project, config):
+    config["cilium"]["envoy"] = "embedded"
+    config["apps"]["web"]["nodePort"] = 30080
+    output = up(project, config | {"exposition": {"mode": "hostport"}})
+    assert "deprecated alias" in output
+    project.trust()
+    assert project.curl(SHOP).backend == "web"
+    assert project.get("daemonset", "cilium-envoy", "kube-system") is None
+    assert project.outputs()["urls"] == {"web": ["https://shop.banc.test", f"http://{NODE}:30080"]}
+
+
+def test_a_pool_serves_each_gateway_on_its_pinned_address(project, config):
+    config["exposition"] = {"lbIpam": POOL}
+    config["gateways"] = {
+        "shared": {"address": "192.0.2.105"},
+        "internal": {"address": "192.0.2.129", "http": "closed", "service": {"sourceRanges": ["192.0.2.0/24"]}},
+    }
+    config["teams"]["shop"] = {
+        "gateways": ["shared"],
+        "hosts": [
+            "*.banc.test",
+            {"name": "shop.banc.test", "gateways": ["shared", "internal"]},
+            {"name": "admin.banc.test", "gateways": ["internal"]},
+        ],
+    }
+    config["apps"]["admin"] = {"team": "shop", "hosts": ["admin.banc.test"], "to": "admin:8080"}
+    up(project, config)
+    assert project.outputs()["addresses"] == {"shared": ["192.0.2.105"], "internal": ["192.0.2.129"]}
+    assert [project.curl(SHOP, address=a).backend for a in ("192.0.2.105", "192.0.2.129")] == ["web", "web"]
+    assert project.curl(SHOP).exit_code == CONNECTION_REFUSED
+    assert project.get("gatewayclass", "cilium")
+    annotations = project.get("gateway", "shared", "gateway")["metadata"]["annotations"]
+    assert annotations["external-dns.alpha.kubernetes.io/target"] == "192.0.2.105"
+
+
+def test_an_internal_host_does_not_answer_on_the_public_address(project):
+    assert project.curl("https://admin.banc.test/", address="192.0.2.129").backend == "admin"
+    assert project.curl("https://admin.banc.test/", address="192.0.2.105").status == 404
+    assert project.curl(SHOP, "-H", "Host: admin.banc.test", address="192.0.2.105").status == 404
+
+
+def test_a_class_of_its_own_reaches_the_service(project):
+    service = project.get("service", "cilium-gateway-internal", "gateway")["spec"]
+    assert service["loadBalancerSourceRanges"] == ["192.0.2.0/24"]
+    assert [port["port"] for port in service["ports"]] == [443]
+
+
+def test_the_pool_gives_nothing_to_a_teams_service(project):
+    metadata = {"name": "grab", "namespace": "shop", "labels": {"gateway.networking.k8s.io/gateway-name": "shared"}}
+    spec = {"type": "LoadBalancer", "ports": [{"port": 80}]}
+    project.apply([{"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}])
+    conditions = eventually(lambda: project.get("service", "grab", "shop")["status"].get("conditions"))
+    assert [(c["type"], c["status"]) for c in conditions] == [("cilium.io/IPAMRequestSatisfied", "False")]
+
+
+def test_a_clouds_load_balancer_with_a_hostname_and_a_node_port_gateway(project, config):
+    marks = {"labels": {"tier": "edge"}, "annotations": {"example.org/load-balancer-type": "network"}}
+    config["exposition"] = {"via": "loadBalancer"}
+    config["gateways"] = {
+        "cloud": {"service": marks, "http": "serve", "ports": {"http": 8080, "https": 8443}},
+        "bare": {"service": {"type": "NodePort"}},
+    }
+    config["teams"]["shop"] = {"gateways": ["cloud", "bare"], "hosts": ["shop.banc.test"]}
+    del config["apps"]["admin"]
+    project.configure(config)
+    command = ("pulumi", "up", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
+    log = project.folder / "up.log"
+    with (
+        log.open("w") as output,
+        project.bench.popen(
+            *command, cwd=project.folder, env=project.env, stdout=output, stderr=subprocess.STDOUT
+        ) as run,
+    ):
+        service = eventually(
+            lambda: run.poll() is not None or project.get("svc", "cilium-gateway-cloud", "gateway"), 300
+        )
+        assert run.poll() is None, log.read_text()
+        status = json.dumps({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.banc.test"}]}}})
+        patch = ("patch", "service", "cilium-gateway-cloud", "-n", "gateway", "--subresource=status", "--type=merge")
+        project.kubectl(*patch, "-p", status)
+        assert run.wait(400) == 0, log.read_text()
+
+    assert all(marks[key].items() <= service["metadata"][key].items() for key in marks)
+    assert project.outputs()["addresses"] == {"cloud": ["lb.banc.test"], "bare": [NODE]}
+    for url in ("https://shop.banc.test:8443/", "http://shop.banc.test:8080/"):
+        assert project.curl(url, address="lb.banc.test").backend == "web"
+    ports = {
+        port["port"]: port["nodePort"] for port in project.get("svc", "cilium-gateway-bare", "gateway")["spec"]["ports"]
+    }
+    assert project.curl(f"https://shop.banc.test:{ports[443]}/").backend == "web"
