@@ -14,7 +14,7 @@ from .inputs import Inputs, input_options
 from .output import format_option, plain, print_findings, print_json
 
 
-def _headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
+def parse_headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
     headers = []
     for line in lines:
         name, colon, value = line.partition(":")
@@ -33,7 +33,7 @@ def _headers(context: click.Context, option: click.Parameter, lines: Sequence[st
     "headers",
     metavar="'NAME: VALUE'",
     multiple=True,
-    callback=_headers,
+    callback=parse_headers,
     help="A header of the request. Host overrides the URL's host, as in curl.",
 )
 @click.option("--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host.")

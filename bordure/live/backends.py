@@ -34,6 +34,15 @@ def describe(cluster: Cluster, step: ReadBackend) -> str:
     return json.dumps({"selector": service["spec"]["selector"], "targetPort": port["targetPort"]})
 
 
+def has_ready_endpoint(slices: Iterable[Json], port: Json) -> bool:
+    """`slices` are a Service's, and `port` is one of its ports."""
+    for piece in slices:
+        has_port = any(entry.get("name", "") == port.get("name", "") for entry in piece.get("ports") or ())
+        if has_port and any(end.get("conditions", {}).get("ready", True) for end in piece.get("endpoints") or ()):
+            return True
+    return False
+
+
 def _service_port(cluster: Cluster, backend: BackendRef) -> tuple[Json, Json]:
     key = f"{backend.namespace}/{backend.name}"
     service = cluster.get(kinds.SERVICE, backend.name, backend.namespace)
@@ -49,10 +58,8 @@ def _service_port(cluster: Cluster, backend: BackendRef) -> tuple[Json, Json]:
 def _require_endpoint(cluster: Cluster, backend: BackendRef) -> None:
     service, port = _service_port(cluster, backend)
     slices = cluster.list(kinds.ENDPOINT_SLICE, backend.namespace, labels=f"kubernetes.io/service-name={backend.name}")
-    for piece in slices:
-        has_port = any(entry.get("name", "") == port.get("name", "") for entry in piece.get("ports") or ())
-        if has_port and any(end.get("conditions", {}).get("ready", True) for end in piece.get("endpoints") or ()):
-            return
+    if has_ready_endpoint(slices, port):
+        return
     pods = f"kubectl get pods -n {backend.namespace} -l '{kinds.selector(service['spec'].get('selector') or {})}'"
     message = f"no pod of the Service {kinds.key(service)} is ready on its port {backend.port}"
     raise Pending(error("no-ready-backend", message, f"See `{pods}`. {_DEPLOY}", object=kinds.key(service)))

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from ..contract import Listener, Reach
-from ..findings import Finding, FindingsError, error
+from ..findings import CannotTell, Finding, FindingsError, error
 from ..steps import Probe, ProveApp, ProveGateway, ProveNodePort, RouteProof, Vantage, Visit
 from . import answers, backends, causes, curl, probe_pod, reach, route_status
 from .answers import Attempt
 from .cluster import Cluster
-from .waiting import Pending, require_none, wait_for
+from .waiting import require_none, wait_for
 
 _ANY_ANSWER = Probe(shows="answer", path="/.well-known/bordure")
 _NOBODYS_HOST = "bordure-gate.invalid"
@@ -40,7 +40,7 @@ def prove_app(cluster: Cluster, vantage: Vantage, step: ProveApp) -> None:
         require_none(_send([check for route in step.routes for check in _route_checks(route, settled, run)], run))
 
     listeners = [visit.listener for route in step.routes for visit in route.visits]
-    _wait_and_explain(cluster, vantage, attempt, unsettled, listeners)
+    _wait_and_explain(cluster, vantage, attempt, unsettled, listeners, [route.namespace for route in step.routes])
 
 
 def prove_node_port(cluster: Cluster, vantage: Vantage, step: ProveNodePort) -> list[str]:
@@ -68,12 +68,15 @@ def _wait_and_explain(
     attempt: Callable[[], None],
     planned: Reach,
     listeners: Sequence[Listener],
+    namespaces: Sequence[str] = (),
 ) -> None:
     try:
         wait_for(attempt, vantage.timeout)
-    except Pending as pending:
-        symptoms = pending.findings
-        raise FindingsError(*causes.behind(cluster, symptoms, planned, listeners), *symptoms) from None
+    except CannotTell:
+        raise
+    except FindingsError as failure:
+        symptoms = failure.findings
+        raise FindingsError(*causes.behind(cluster, symptoms, planned, listeners, namespaces), *symptoms) from None
 
 
 def _send(checks: Sequence[tuple[Attempt, Judge]], run: curl.Runner) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -72,7 +72,11 @@ def read_cilium(cluster: Cluster, namespace: str) -> CiliumSetup | None:
 
 
 def read_gateway_api(cluster: Cluster) -> GatewayApiSetup:
-    named = ((crd["metadata"]["name"].partition("."), crd) for crd in cluster.list(kinds.CRD, only_metadata=True))
+    return gateway_api_of(cluster.list(kinds.CRD, only_metadata=True))
+
+
+def gateway_api_of(crds: Iterable[Json]) -> GatewayApiSetup:
+    named = ((crd["metadata"]["name"].partition("."), crd) for crd in crds)
     return GatewayApiSetup({plural: crd for (plural, _, group), crd in named if group == GATEWAY_GROUP})
 
 

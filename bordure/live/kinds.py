@@ -46,3 +46,13 @@ def key(body: Json) -> str:
 def annotation(body: Json, name: str) -> str | None:
     annotations: dict[str, str] = body["metadata"].get("annotations") or {}
     return annotations.get(name)
+
+
+def labels(body: Json) -> dict[str, str]:
+    return body["metadata"].get("labels") or {}
+
+
+def last_written(body: Json) -> str:
+    """When anything but its status last changed, in RFC 3339."""
+    writes = (entry for entry in body["metadata"].get("managedFields") or () if not entry.get("subresource"))
+    return str(max([body["metadata"]["creationTimestamp"], *(entry.get("time", "") for entry in writes)]))

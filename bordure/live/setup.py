@@ -7,7 +7,7 @@ import yaml
 
 from .. import steps, upstream
 from ..findings import error
-from ..objects import CILIUM_CONTROLLER, Json
+from ..objects import CILIUM_CONTROLLER
 from ..plan.metadata import STACK_LABEL
 from . import installation, kinds, releases, workloads
 from .cluster import Cluster, Forbidden
@@ -78,13 +78,8 @@ def _restart_operator_if_early(cluster: Cluster, namespace: str) -> None:
         return
     crds = installation.read_gateway_api(cluster).crds.values()
     last_crd = max((crd["metadata"]["creationTimestamp"] for crd in crds), default="")
-    if any(_started_at(pod) < last_crd for pod in workloads.pods(cluster, operator)):
+    if any(workloads.started_at(pod) < last_crd for pod in workloads.pods(cluster, operator)):
         workloads.restart(cluster, kinds.DEPLOYMENT, installation.OPERATOR, namespace)
-
-
-def _started_at(pod: Json) -> str:
-    states = (status.get("state", {}).get("running", {}) for status in pod["status"].get("containerStatuses", ()))
-    return str(next((state["startedAt"] for state in states if state), pod["metadata"]["creationTimestamp"]))
 
 
 def _ensure_class(cluster: Cluster, namespace: str) -> None:

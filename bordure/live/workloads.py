@@ -20,6 +20,11 @@ def pods(cluster: Cluster, workload: Json) -> list[Json]:
     return cluster.list(kinds.POD, workload["metadata"]["namespace"], labels=labels)
 
 
+def started_at(pod: Json) -> str:
+    states = (status.get("state", {}).get("running", {}) for status in pod["status"].get("containerStatuses", ()))
+    return str(next((state["startedAt"] for state in states if state), pod["metadata"]["creationTimestamp"]))
+
+
 def is_rolled_out(workload: Json, *, nodes_down: int = 0) -> bool:
     """A Deployment needs one ready pod and no old one; a DaemonSet, one on each node that is up."""
     status = workload.get("status", {})

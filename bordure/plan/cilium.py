@@ -44,14 +44,18 @@ class Requirement:
     """What happens without it."""
 
 
+GATEWAY_REQUIREMENTS = (
+    Requirement("kubeProxyReplacement", True, "kube-proxy-replacement", "the Gateway controller never starts"),
+    Requirement("l7Proxy", True, "enable-l7-proxy", "there is no Envoy"),
+    Requirement("gatewayAPI.enabled", True, "enable-gateway-api", "the Gateway controller never starts"),
+)
+
+
 def requirements(config: Config) -> Iterator[Requirement]:
     exposition = config.exposition
     if not serves_gateways(config):
         return
-    never_starts = "the Gateway controller never starts"
-    yield Requirement("kubeProxyReplacement", True, "kube-proxy-replacement", never_starts)
-    yield Requirement("l7Proxy", True, "enable-l7-proxy", "there is no Envoy")
-    yield Requirement("gatewayAPI.enabled", True, "enable-gateway-api", never_starts)
+    yield from GATEWAY_REQUIREMENTS
     yield Requirement("gatewayAPI.enableAlpn", True, "enable-gateway-api-alpn", "clients get no HTTP/2")
     yield Requirement(
         "gatewayAPI.hostNetwork.enabled",

@@ -49,3 +49,9 @@ def read_namespaces(body: Json, home: str, fallback: str) -> Namespaces:
         label, operator = required(entry, "key", str), required(entry, "operator", str)
         requirements.append(Requirement(label, operator, texts(entry, "values")))
     return Namespaces(mode, home, tuple(requirements))
+
+
+def selects(selector: Json | None, labels: Mapping[str, object]) -> bool:
+    """Whether a label selector takes these labels. An empty one, or none, takes all."""
+    requirements = read_namespaces({"selector": selector or {}}, "", "Selector").requirements
+    return all(need.holds(labels) for need in requirements)

@@ -31,10 +31,10 @@ def check(subject: Subject) -> Iterator[Finding]:
         with contextlib.suppress(Malformed):
             for service, homes in exposed[policy.namespace].items():
                 if _may_select(policy, inventory.declared(*SERVICE).get(service)):
-                    if _admits_envoy(policy):
+                    if admits_envoy(policy):
                         opened.add(service)
                     suspects.extend((policy, service, *found) for found in _admitted(policy, homes, inventory))
-            if not policy.namespace and _admits_envoy(policy):
+            if not policy.namespace and admits_envoy(policy):
                 return
     for policy, service, index, home in suspects:
         if service not in opened:
@@ -60,7 +60,7 @@ def _may_select(policy: Manifest, service: Manifest | None) -> bool:
     return all(known.get(label, value) == value for label, value in wanted.items())
 
 
-def _admits_envoy(policy: Manifest) -> bool:
+def admits_envoy(policy: Manifest) -> bool:
     rules = mappings(section(policy.body, "spec"), "ingress")
     if policy.kind == "NetworkPolicy":
         return any(not rule.get("from") for rule in rules)

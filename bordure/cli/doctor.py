@@ -1,0 +1,77 @@
+"""`bordure doctor`."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from ..live.doctor import Diagnosis, State, diagnose
+from ..routing import Request
+from .explain import parse_headers
+from .output import format_option, plain
+from .running import Running, finish, running_options
+
+
+@click.command("doctor")
+@click.argument("url", required=False)
+@click.option(
+    "--header",
+    "-H",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    callback=parse_headers,
+    help="A header of the request.",
+)
+@click.option("--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host.")
+@running_options
+@format_option()
+def command(
+    running: Running, url: str | None, headers: tuple[tuple[str, str], ...], gateway: str | None, output: str
+) -> None:
+    """Why does this not answer? Names the first broken link on the way to URL, or to every host.
+
+    Needs no stack, and changes nothing.
+
+    \b
+    Examples:
+      bordure doctor https://shop.example.org/api/cart
+      bordure doctor --stack prod
+      bordure doctor --team shop
+    """
+    if url is None and (headers or gateway):
+        raise click.UsageError("--header and --gateway need a URL.")
+    try:
+        request = Request.from_url(url if "://" in url else f"https://{url}", "GET", headers, gateway) if url else None
+    except ValueError as problem:
+        raise click.BadParameter(str(problem), param_hint="URL") from None
+    edge, sender = running.open()
+    diagnoses = diagnose(edge, sender, request)
+    if output == "text":
+        for line in _links(diagnoses[0]) if request else _hosts(diagnoses):
+            click.echo(plain(line))
+    findings = [finding for each in diagnoses for finding in each.findings]
+    has_sent = any(each.exchanges for each in diagnoses)
+    finish(edge, findings, output, has_sent=has_sent, paths=[each.as_json() for each in diagnoses])
+
+
+def _links(diagnosis: Diagnosis) -> Iterator[str]:
+    yield _title(diagnosis)
+    for link, state in diagnosis.links.items():
+        if state is not State.NOT_REACHED:
+            yield f"  {link:<16}{state.upper() if state is State.BROKEN else state}"
+
+
+def _hosts(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
+    for each in diagnoses:
+        unchecked = sum(state is State.NOT_CHECKED for state in each.links.values())
+        if each.broken_link:
+            yield f"{_title(each)}: BROKEN at {each.broken_link}"
+        elif not each.exchanges:
+            yield f"{_title(each)}: not checked"
+        else:
+            yield f"{_title(each)}: answers" + (f"; {unchecked} of its links were not checked" if unchecked else "")
+
+
+def _title(diagnosis: Diagnosis) -> str:
+    target = diagnosis.target
+    return target.url + (f" on {target.gateway.manifest}" if target.gateway else "")

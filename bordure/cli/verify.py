@@ -1,0 +1,88 @@
+"""`bordure verify`."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import click
+
+from ..findings import has_errors
+from ..live.traffic import comparison
+from ..live.verify import OldController, Options, Result, verify
+from .output import counted, format_option, plain
+from .running import Running, checked_address, finish, running_options
+
+
+def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[int, int]:
+    ports = {}
+    for pair in pairs:
+        found = re.fullmatch(r"([0-9]{1,5})=([0-9]{1,5})", pair)
+        if not found or not 0 < int(found[2]) < 65536:
+            raise click.BadParameter(f"write {pair!r} as two ports, such as 443=8443")
+        ports[int(found[1])] = int(found[2])
+    return ports
+
+
+@click.command("verify")
+@running_options
+@click.option("--unsafe", is_flag=True, help="Also send POST, PUT, PATCH, DELETE and gRPC calls, with no content.")
+@click.option(
+    "--samples",
+    type=click.IntRange(0, 10_000),
+    default=Options.samples,
+    show_default=True,
+    help="Requests to each address for each rule that splits its traffic.",
+)
+@click.option(
+    "--against",
+    metavar="ADDRESS",
+    callback=lambda context, option, given: given and checked_address(given),
+    help="Send the same requests to this old controller, and list the differences.",
+)
+@click.option(
+    "--against-port",
+    "ports",
+    metavar="PORT=PORT",
+    multiple=True,
+    callback=_ports,
+    help="A listener's port, and the old controller's for it.",
+)
+@format_option()
+def command(
+    running: Running, unsafe: bool, samples: int, against: str | None, ports: dict[int, int], output: str
+) -> None:
+    """Does every rule behave as predicted? Sends real requests, and changes nothing.
+
+    \b
+    Examples:
+      bordure verify --stack prod
+      bordure verify --team shop -f routes/ -n shop
+      bordure verify --stack prod --against 192.0.2.80
+    """
+    if ports and not against:
+        raise click.UsageError("--against-port needs --against.")
+    edge, sender = running.open()
+    result = verify(edge, sender, Options(unsafe, samples, OldController(against, ports) if against else None))
+    for line in _lines(result) if output == "text" else ():
+        click.echo(plain(line))
+    finish(
+        edge,
+        result.findings,
+        output,
+        has_sent=bool(result.checked),
+        requests=[each.as_json() for each in result.checked],
+        splits=[split.as_json() for split in result.splits],
+    )
+
+
+def _lines(result: Result) -> Iterator[str]:
+    for each in result.checked:
+        exchange = each.exchange
+        if has_errors(each.findings) or not exchange.call.is_marker:
+            source = f" from {' or '.join(each.backends)}" if each.backends else ""
+            is_tunnel = exchange.reply.shook_hands and not exchange.is_answered and not each.findings
+            answer = "TLS passes through" if is_tunnel else comparison.summary(exchange.reply)
+            yield f"{'FAIL' if has_errors(each.findings) else 'ok  '} {exchange}: {answer}{source}"
+    for split in result.splits:
+        if split.counts:
+            yield f"{'FAIL' if split.finding else 'ok  '} {split.first}: {split}"
+    yield f"{counted(len(result.checked), 'request')} sent, and {counted(len(result.splits), 'split')} sampled"

@@ -1,0 +1,46 @@
+"""Causes that are only suspicions until a real request has failed."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from ...findings import Finding, Severity, error
+from .. import kinds
+from ..traffic.comparison import STALE
+from ..traffic.edge import Edge
+from . import announcement, envoy_log, gateway, policies, route, ruled
+from .targets import Target
+
+_NO_CONNECTION = ("nothing-listening", "no-answer")
+_OTHER_CONFIGURATION = (STALE, "unexpected-answer", "wrong-backend", "plain-http-wrong", "handshake-failed")
+_OF_THE_PROXY = (*_NO_CONNECTION, *_OTHER_CONFIGURATION, "wrong-certificate", "no-ready-backend")
+
+Cause = tuple[str, list[Finding]]
+"""A link, and what is wrong with it."""
+
+
+def candidates(edge: Edge, target: Target, code: str) -> Iterator[Cause]:
+    """What may lie behind a symptom of this code, the likeliest first. Those that do not hold are empty."""
+    found = target.gateway
+    if not (found and found.cilium):
+        return
+    if code in (policies.DENIED, "no-ready-backend"):
+        closing = policies.network_policy(edge, target)
+        yield "network policy", [dataclasses.replace(each, severity=Severity.ERROR) for each in closing]
+    if code in _NO_CONNECTION and not edge.host_network:
+        yield "pool", list(announcement.unannounced(edge, found))
+    if code in _OF_THE_PROXY:
+        yield "route", list(ruled.stalls(edge, found))
+        yield "gateway", list(gateway.port_rivals(edge, found, older_only=False))
+        yield "gateway", list(envoy_log.complaints(edge, found))
+
+
+def refined(edge: Edge, target: Target, symptom: Finding) -> Finding:
+    """The same symptom, named for what the links before it have ruled out."""
+    if symptom.code == "unexpected-answer":
+        fix = "The objects are in order, and the proxy has not taken them: see the logs of its agent and of Envoy."
+        return dataclasses.replace(symptom, code=STALE, fix=fix)
+    homes = {reference.namespace for _, reference in route.references(target)}
+    if symptom.code == "no-ready-backend" and all(edge.snapshot.sees(kinds.ENDPOINT_SLICE, home) for home in homes):
+        fix = "Check that the Service's targetPort is where the application listens, and its appProtocol."
+        return error("backend-unreachable", f"pods are ready, and {symptom.message}", fix, object=symptom.object)
+    return symptom

@@ -1,0 +1,181 @@
+"""The edge as it runs, as far as these credentials can see it."""
+
+import base64
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ... import contract, versions
+from ...contract import Contract, Entrance, Reach, Trust
+from ...findings import CannotTell
+from ...objects import Manifest
+from ...routing import judge
+from ...routing.gateways import Gateway
+from ...routing.listeners import Listener
+from ...routing.routes import Route
+from ...rules.subject import Subject
+from .. import installation, kinds, reach
+from ..cluster import Forbidden, if_allowed
+from ..snapshot import Snapshot
+from ..waiting import Pending
+from . import gathering
+
+if TYPE_CHECKING:
+    from ...plan.model import Plan
+
+_TRAFFIC_KINDS = ("Gateway", "ListenerSet", "ReferenceGrant")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Edge:
+    snapshot: Snapshot
+    promised: Sequence[contract.Listener] = ()
+    """The listeners of the stack or of a team's contract."""
+    reach: Reach = dataclasses.field(default_factory=Reach)
+    plan: "Plan | None" = None
+    team: Contract | None = None
+    files: Sequence[Manifest] = ()
+    addresses: tuple[str, ...] = ()
+    """Where to connect, in place of what the cluster says."""
+    roots: str | None = None
+    """PEM that verifies every host, in place of what the stack or the cluster says."""
+
+    @functools.cached_property
+    def cilium_namespace(self) -> str:
+        if self.plan or self.promised:
+            return self.reach.cilium_namespace
+        agents = self.snapshot.all(kinds.DAEMON_SET, labels=installation.AGENT_LABELS)
+        return agents[0].namespace if agents else self.reach.cilium_namespace
+
+    @functools.cached_property
+    def cilium(self) -> installation.CiliumSetup | None:
+        """None where it is not installed, or may not be read."""
+        return if_allowed(lambda: installation.read_cilium(self.snapshot.cluster, self.cilium_namespace))
+
+    @property
+    def version(self) -> versions.Version:
+        declared = self.team.cilium if self.team else self.plan.config.cilium.version if self.plan else versions.CILIUM
+        return (self.cilium and self.cilium.version) or versions.Version.parse(declared)
+
+    @property
+    def host_network(self) -> bool:
+        if self.cilium:
+            return self.cilium.config.get("gateway-api-hostnetwork-enabled") == "true"
+        return any(entrance.via == "hostNetwork" for entrance in self.reach.entrances.values())
+
+    @functools.cached_property
+    def declared(self) -> list[Manifest]:
+        """The Gateways, routes and grants of the stack and the files."""
+        given = (*(self.plan.objects if self.plan else ()), *self.files)
+        return [manifest for manifest in given if manifest.is_route or manifest.kind in _TRAFFIC_KINDS]
+
+    @functools.cached_property
+    def running(self) -> Subject:
+        """The cluster's objects, judged afresh."""
+        return self._judged(gathering.live(self.snapshot, self.declared, self.promised, self.reach))
+
+    @functools.cached_property
+    def intended(self) -> Subject:
+        """The same, as if what is declared had been applied."""
+        live = gathering.live(self.snapshot, self.declared, self.promised, self.reach)
+        return self._judged(gathering.overlaid(live, self.declared))
+
+    def _judged(self, objects: Sequence[Manifest]) -> Subject:
+        objects = [*objects, *gathering.referenced(self.snapshot, objects)]
+        complete = all(map(self.snapshot.sees, (kinds.GATEWAY, kinds.SERVICE, kinds.NAMESPACE)))
+        verdicts = judge(objects, cilium=self.version, complete=complete, host_network=self.host_network)
+        return Subject(objects, verdicts, self.version, self.plan)
+
+    def concerns(self, route: Route) -> bool:
+        """A team asks about its own routes, and files without a stack about those that they hold."""
+        if self.team and route.namespace not in self.team.namespaces:
+            return False
+        return bool(self.plan) or not self.files or (route.kind, route.key) in self._filed
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.team or (self.files and not self.plan))
+
+    def concerns_listener(self, listener: Listener) -> bool:
+        if self.team:
+            return self.promise(listener) is not None
+        return not self.is_narrowed or (listener.manifest.kind, listener.manifest.key) in self._filed
+
+    @functools.cached_property
+    def _filed(self) -> set[tuple[str, str]]:
+        return {(manifest.kind, manifest.key) for manifest in self.files}
+
+    def promise(self, listener: Listener) -> contract.Listener | None:
+        holder = listener.manifest
+        return self._promises.get((holder.kind, holder.namespace, holder.name, listener.name))
+
+    @functools.cached_property
+    def _promises(self) -> dict[tuple[str, ...], contract.Listener]:
+        return {(*listener.parent, listener.name): listener for listener in self.promised}
+
+    def entrance(self, gateway: Gateway) -> Entrance:
+        """Where clients connect. Raises Pending while it has no address, and Forbidden."""
+        manifest = gateway.manifest
+        known = self.reach.entrances.get(manifest.name)
+        entrance = known if known and known.namespace == manifest.namespace else self._discovered(gateway)
+        if self.addresses:
+            return entrance.model_copy(update={"addresses": self.addresses, "settled": True})
+        try:
+            return reach.settle_entrance(self.snapshot.cluster, entrance)
+        except Forbidden:
+            if entrance is known and manifest.name in self._published.entrances:
+                return self._published.entrances[manifest.name]
+            raise
+
+    def _discovered(self, gateway: Gateway) -> Entrance:
+        entrance = Entrance(namespace=gateway.manifest.namespace, name=gateway.manifest.name, via="controller")
+        if not gateway.cilium or not self.cilium:
+            return entrance
+        if self.host_network:
+            pairs = self.cilium.config.get("gateway-api-hostnetwork-nodelabelselector", "").split(",")
+            labels = {name: value for name, _, value in (pair.partition("=") for pair in pairs if pair)}
+            return entrance.model_copy(update={"via": "hostNetwork", "node_selector": labels})
+        service = self.snapshot.get(kinds.SERVICE, reach.service_name(entrance), entrance.namespace)
+        is_node_port = service is not None and service.spec.get("type") == "NodePort"
+        return entrance.model_copy(update={"via": "nodePort" if is_node_port else "loadBalancer"})
+
+    def promised_trust(self, listener: Listener) -> Trust | None:
+        """What must verify the listener's certificate, if anyone has said."""
+        if self.roots:
+            return Trust(pem=self.roots)
+        promise = self.promise(listener)
+        return self._trusts.get(promise.trust) if promise and promise.trust else None
+
+    @functools.cached_property
+    def _trusts(self) -> dict[str, Trust]:
+        settled = {}
+        for name, trust in self.reach.trust.items():
+            try:
+                settled |= reach.settle(self.snapshot.cluster, Reach(trust={name: trust})).trust
+            except (Forbidden, Pending):
+                if name in self._published.trust:
+                    settled[name] = self._published.trust[name]
+        return settled
+
+    @functools.cached_property
+    def _published(self) -> Reach:
+        """What the readable contracts say, for someone who has the stack and only a team's credentials."""
+        entrances, trust = {}, {}
+        for team in self.plan.teams if self.plan else ():
+            with contextlib.suppress(CannotTell):
+                found = reach.read_contract(self.snapshot.cluster, team)[1]
+                entrances.update(found.entrances)
+                trust.update(found.trust)
+        return Reach(entrances=entrances, trust=trust)
+
+    def secret_text(self, listener: Listener, key: str) -> str | None:
+        """A public part of the listener's TLS Secret."""
+        for reference in listener.certificates[:1]:
+            if not self.snapshot.sees(kinds.SECRET, reference.namespace):
+                return None
+            secret = self.snapshot.get(kinds.SECRET, reference.name, reference.namespace)
+            if encoded := secret and (secret.body.get("data") or {}).get(key):
+                return base64.b64decode(encoded).decode(errors="replace")
+        return None

@@ -1,0 +1,128 @@
+"""Sends calls to every address that should serve them, and judges the connection."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from ... import contract
+from ...contract import Entrance, Trust
+from ...findings import Finding, Severity
+from ...routing.gateways import Gateway
+from .. import answers, curl
+from ..cluster import Forbidden
+from ..waiting import Pending
+from . import leaf
+from .calls import NOBODYS_HOST, Call
+from .edge import Edge
+
+_BATCH = 400
+"""A probe pod gets its batch in one variable, and returns every body in its log."""
+_EMPTY_GRPC_MESSAGE = bytes(5)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Exchange:
+    """One call at one address."""
+
+    call: Call
+    attempt: answers.Attempt
+    reply: curl.Reply
+    problem: Finding | None
+    """With the connection, the certificate or the protocol."""
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.reply.status)
+
+    def __str__(self) -> str:
+        return f"{self.call} at {self.attempt.request.endpoint}"
+
+
+class Sender:
+    def __init__(self, edge: Edge, run: curl.Runner = curl.run_here) -> None:
+        self._edge = edge
+        self._run = run
+        self._entrances: dict[str, Entrance | None] = {}
+        self.obstacles: dict[str, Sequence[Finding]] = {}
+        """Why a Gateway, by its key, has no address."""
+
+    def entrance(self, gateway: Gateway) -> Entrance | None:
+        key = gateway.manifest.key
+        if key not in self._entrances:
+            self._entrances[key] = None
+            try:
+                self._entrances[key] = self._edge.entrance(gateway)
+            except Pending as pending:
+                self.obstacles[key] = pending.findings
+            except Forbidden:
+                reason = "these credentials may not read its addresses; give --team or --address"
+                self._edge.snapshot.skip(f"requests to {gateway.manifest}", reason)
+        return self._entrances[key]
+
+    def send(self, calls: Sequence[Call]) -> list[Exchange]:
+        """A request whose certificate fails is sent again unverified, to see the certificate and the routing."""
+        attempts = [(call, attempt) for call in calls for attempt in self._attempts(call)]
+        replies = self.transfer([attempt.request for _, attempt in attempts])
+        refused = [index for index, reply in enumerate(replies) if reply.exit_code == curl.NOT_VERIFIED]
+        unverified = [dataclasses.replace(attempts[index][1].request, verify=False) for index in refused]
+        second = dict(zip(refused, self.transfer(unverified), strict=True))
+        exchanges = []
+        for index, ((call, attempt), reply) in enumerate(zip(attempts, replies, strict=True)):
+            answer = second.get(index, reply)
+            exchanges.append(Exchange(call, attempt, answer, self._problem(call, attempt, reply, answer)))
+        return exchanges
+
+    def transfer(self, requests: Sequence[curl.Request]) -> list[curl.Reply]:
+        batches = (requests[start : start + _BATCH] for start in range(0, len(requests), _BATCH))
+        return [reply for batch in batches for reply in curl.send(batch, self._run)]
+
+    def _attempts(self, call: Call) -> list[answers.Attempt]:
+        entrance, request, listener = self.entrance(call.gateway), call.request, call.listener
+        if entrance is None:
+            return []
+        is_terminated = request.scheme == "https" and not listener.is_passthrough
+        trust = None
+        if is_terminated:
+            trust = self._edge.promised_trust(listener) or Trust(pem=self._edge.secret_text(listener, "ca.crt"))
+        promise = self._edge.promise(listener)
+        door = contract.Listener(
+            name=listener.name,
+            host=listener.hostname,
+            protocol="HTTPS" if is_terminated else "TLS" if request.scheme == "https" else "HTTP",
+            port=request.port,
+            gateway=entrance.name,
+            namespace=entrance.namespace,
+            trust=promise.trust if promise else None,
+        )
+        first = curl.Request(
+            url=request.url,
+            address=entrance.addresses[0],
+            port=entrance.ports.get(request.port, request.port),
+            method=request.method,
+            headers=dict(request.headers) | ({"te": "trailers"} if call.is_grpc else {}),
+            body=_EMPTY_GRPC_MESSAGE if call.is_grpc else None,
+            roots=trust.pem if trust else None,
+            verify=trust is not None and (trust.pem is not None or not trust.staging),
+            seconds=4 if listener.is_passthrough else 10,
+        )
+        requests = (dataclasses.replace(first, address=address) for address in entrance.addresses)
+        return [answers.Attempt(door, request.host, each, trust, call.gateway.cilium is not None) for each in requests]
+
+    def _problem(self, call: Call, attempt: answers.Attempt, reply: curl.Reply, answer: curl.Reply) -> Finding | None:
+        """What no stack or contract has promised, such as HTTP/2 or a known CA, is only worth a warning."""
+        problem = answers.transport_problem(attempt, reply)
+        if problem and problem.code == "no-http2" and not (self._edge.promise(call.listener) or call.is_grpc):
+            return dataclasses.replace(problem, severity=Severity.WARNING)
+        if not problem or reply.exit_code != curl.NOT_VERIFIED:
+            return problem
+        host = None if attempt.host == NOBODYS_HOST else attempt.host
+        if answer.certificate and (flaw := leaf.flaw(answer.certificate, host)):
+            return attempt.finding(flaw.code, f"its certificate {flaw.what}", "Mend or renew the host's TLS Secret.")
+        if host is None:
+            self._edge.snapshot.skip(f"the certificate of {call.listener}", "it has no hostname; name one in a URL")
+            return None
+        if self._edge.promised_trust(call.listener):
+            fix = "Renew the host's certificate from the CA that clients trust."
+            return problem if attempt.listener.trust else dataclasses.replace(problem, fix=fix)
+        fix = "If a private CA signed it, give --cacert, --stack or --team."
+        untrusted = attempt.finding("certificate-untrusted", f"its certificate does not verify: {reply.error}", fix)
+        return dataclasses.replace(untrusted, severity=Severity.WARNING)

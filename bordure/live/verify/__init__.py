@@ -1,0 +1,6 @@
+"""Sends a request to every rule, and holds each answer against the prediction."""
+
+from .against import OldController
+from .run import Options, Result, verify
+
+__all__ = ["OldController", "Options", "Result", "verify"]

@@ -1,0 +1,49 @@
+"""The stack's `expect` assertions, held against the running edge."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ... import hostnames
+from ...findings import Finding, error
+from ...routing import route_request
+from ...rules import expectations
+from ..traffic import calls, comparison
+from ..traffic.edge import Edge
+from ..traffic.sending import Exchange
+from .cases import Case
+
+if TYPE_CHECKING:
+    from ...plan.model import Expectation
+
+_FIX = "Change the routes, the application or the assertion."
+
+
+def prepare(edge: Edge, *, unsafe: bool) -> Iterator[Case | Finding]:
+    """A case for each that can be sent, and a finding for each that the routes already contradict."""
+    verdicts = edge.intended.verdicts
+    for expectation in edge.plan.expectations if edge.plan else ():
+        name = f"{expectation.method} {expectation.url}"
+        try:
+            request = expectations.request_of(expectation)
+        except ValueError as problem:
+            yield error("expectation-failed", f"{name} cannot be requested: {problem}", _FIX, expectation.place)
+            continue
+        if edge.team and not any(hostnames.covers(host, request.host) for host in edge.team.hosts):
+            continue
+        predicted, call = route_request(verdicts, request, losers=False), calls.predict(verdicts, request)
+        if wish := expectations.unmet(expectation, predicted):
+            message = f"{name} should {wish}, but by the routes in the cluster it {predicted}"
+            yield error("expectation-failed", message, _FIX, expectation.place)
+        elif call and (unsafe or call.is_safe):
+            yield Case(call, expectation)
+        else:
+            reason = "its method is not safe; --unsafe sends it" if call else "no listener takes it"
+            edge.snapshot.skip(f"the assertion on {name}", reason)
+
+
+def failure(expectation: "Expectation", exchange: Exchange) -> Finding | None:
+    """Backend and location are the prediction's, which the answer was held against. Only the status is left."""
+    if expectation.status in (None, exchange.reply.status):
+        return None
+    message = f"{exchange} should get {expectation.status}, but {comparison.summary(exchange.reply)}"
+    return error("expectation-failed", message, _FIX, expectation.place)
