@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import tempfile
+import urllib.parse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -96,7 +97,17 @@ def send(requests: Sequence[Request], run: Runner = run_here) -> list[Reply]:
         if len(reports) != len(requests) or not all("exitcode" in report for report in reports.values()):
             message = "curl did not report on every request"
             raise CannotTell(error("no-curl", message, "Install curl, 7.88 or later, with HTTP/2."))
-        return [_reply(folder, index, reports[index]) for index in range(len(requests))]
+        return _with_certificates(requests, [_reply(folder, index, reports[index]) for index in range(len(requests))])
+
+
+def _with_certificates(requests: Sequence[Request], replies: Sequence[Reply]) -> list[Reply]:
+    """curl shows a certificate only for the request that opened a connection, not for those that reuse it."""
+    servers = [(urllib.parse.urlsplit(request.url)[:2], request.endpoint) for request in requests]
+    shown = {server: reply.certificate for server, reply in zip(servers, replies, strict=True) if reply.certificate}
+    return [
+        dataclasses.replace(reply, certificate=shown.get(server)) if reply.status and not reply.certificate else reply
+        for server, reply in zip(servers, replies, strict=True)
+    ]
 
 
 def _options(index: int, request: Request, roots: Mapping[str, str]) -> Iterator[str]:
