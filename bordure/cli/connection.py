@@ -10,7 +10,7 @@ from ..contract import Contract, Listener, Reach
 from ..findings import Finding
 from ..live.cluster import Cluster
 from ..live.reach import read_contract
-from ..live.snapshot import Snapshot
+from ..live.snapshot import FORBIDDEN, Snapshot
 from .output import Command, conclude, plain
 
 if TYPE_CHECKING:
@@ -61,6 +61,9 @@ def connect(
 def conclude_with_gaps(findings: Sequence[Finding], snapshot: Snapshot, output: str, **more: Any) -> None:
     """As `conclude`, and says what was not checked."""
     if output != "json":
-        for gap in snapshot.not_checked:
+        gaps = snapshot.not_checked
+        if forbidden := [gap.what for gap in gaps if gap.reason == FORBIDDEN]:
+            click.echo(plain(f"not checked: these credentials may not read {'; '.join(forbidden)}"))
+        for gap in (gap for gap in gaps if gap.reason != FORBIDDEN):
             click.echo(plain(str(gap)))
     conclude(findings, output, notChecked=[gap.as_json() for gap in snapshot.not_checked], **more)

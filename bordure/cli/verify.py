@@ -68,9 +68,10 @@ def command(
         edge,
         result.findings,
         output,
-        has_sent=bool(result.checked),
+        has_sent=bool(result.checked or result.node_ports),
         requests=[each.as_json() for each in result.checked],
         splits=[split.as_json() for split in result.splits],
+        nodePorts=list(result.node_ports),
     )
 
 
@@ -85,4 +86,6 @@ def _lines(result: Result) -> Iterator[str]:
     for split in result.splits:
         if split.counts:
             yield f"{'FAIL' if split.finding else 'ok  '} {split.first}: {split}"
-    yield f"{counted(len(result.checked), 'request')} sent, and {counted(len(result.splits), 'split')} sampled"
+    yield from (f"ok   GET {url}: it answers" for url in result.node_ports)
+    if dated := sum(each.exchange.call.is_marker and not each.findings for each in result.checked):
+        yield f"ok   the proxy serves the route's current revision, in {counted(dated, 'check')}"

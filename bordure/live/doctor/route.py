@@ -123,7 +123,7 @@ def _unresolved(sources: list[Route], reason: str, code: str, fix: str) -> Itera
 
 
 def _no_route(edge: Edge, target: Target) -> Iterator[Finding]:
-    if target.listener is None or not (edge.team or edge.snapshot.sees(kinds.HTTP_ROUTE)):
+    if target.listener is None or not edge.sees_routes:
         raise Unseen
     if not target.is_url and is_wildcard(target.hostname):
         return

@@ -89,7 +89,8 @@ def behind_symptoms(edge: Edge, seen: Sequence[Finding]) -> list[Finding]:
     """For a gate, whose own requests have failed: the errors on the way to the hosts that it promised."""
     hosts = {symptom.object for symptom in seen}.intersection(listener.host for listener in edge.promised)
     codes = list(dict.fromkeys(symptom.code for symptom in seen))
-    walker, findings = _Walker(edge), []
+    walker = _Walker(edge)
+    findings: list[Finding] = []
     for target in targets.for_every_host(edge):
         promise = edge.promise(target.listener) if target.listener else target.absent
         is_named = any(each.key == symptom.object for each in target.routes for symptom in seen)
@@ -121,8 +122,13 @@ class _Walker:
             if (name, target.gateway) not in self._shared:
                 self._shared[name, target.gateway] = self._result(name, shared(self._edge, target.gateway))
             yield name, self._shared[name, target.gateway]
+        is_lost = False
         for name, link in (_HOST_LINKS | _ROUTE_LINKS if with_routes else _HOST_LINKS).items():
-            yield name, self._result(name, link(self._edge, target))
+            state, found = self._result(name, link(self._edge, target))
+            yield name, (State.NOT_CHECKED if is_lost and state is State.OK else state, found)
+            # Beyond a listener or route that could not be found, there is nothing to call fine.
+            sought = {"listener": target.listener, "route": target.routes}.get(name, True)
+            is_lost = is_lost or (state is State.NOT_CHECKED and not sought)
 
     def _result(self, name: str, link: Iterator[Finding]) -> _Result:
         state, findings = State.OK, []
@@ -139,7 +145,7 @@ class _Walker:
 
 def _with_answers(edge: Edge, walked: Diagnosis, exchanges: Sequence[Exchange], pods: Pods) -> Diagnosis:
     target = walked.target
-    seen = [finding for exchange in exchanges for finding in _symptoms(exchange, pods)]
+    seen = [finding for exchange in exchanges for finding in _symptoms(edge, exchange, pods)]
     failure = next((finding for finding in seen if finding.severity is Severity.ERROR), None)
     links = walked.links | {_REQUEST: State.BROKEN if failure else State.OK if exchanges else State.NOT_CHECKED}
     link, causes = _cause(edge, target, failure.code) if failure else (_REQUEST, [])
@@ -151,10 +157,10 @@ def _with_answers(edge: Edge, walked: Diagnosis, exchanges: Sequence[Exchange], 
     return Diagnosis(target, links, [*causes, *seen, *earlier], exchanges)
 
 
-def _symptoms(exchange: Exchange, pods: Pods) -> Iterator[Finding]:
+def _symptoms(edge: Edge, exchange: Exchange, pods: Pods) -> Iterator[Finding]:
     if exchange.problem:
         yield exchange.problem
-    if not exchange.is_answered:
+    if not exchange.is_answered or not edge.can_predict(exchange.call.predicted):
         return
     if difference := comparison.mismatch(exchange, pods):
         yield difference

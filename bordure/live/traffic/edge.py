@@ -11,7 +11,7 @@ from ... import contract, versions
 from ...contract import Contract, Entrance, Reach, Trust
 from ...findings import CannotTell
 from ...objects import Manifest
-from ...routing import judge
+from ...routing import Explanation, judge
 from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
 from ...routing.routes import Route
@@ -94,6 +94,14 @@ class Edge:
             return False
         return bool(self.plan) or not self.files or (route.kind, route.key) in self._filed
 
+    def can_predict(self, predicted: Explanation) -> bool:
+        """That no route takes a request is known only where all that might can be read."""
+        return predicted.route is not None or self.sees_routes
+
+    @property
+    def sees_routes(self) -> bool:
+        return self.team is not None or self.snapshot.sees(kinds.HTTP_ROUTE)
+
     @property
     def is_narrowed(self) -> bool:
         return bool(self.team or (self.files and not self.plan))
@@ -150,7 +158,7 @@ class Edge:
 
     @functools.cached_property
     def _trusts(self) -> dict[str, Trust]:
-        settled = {}
+        settled: dict[str, Trust] = {}
         for name, trust in self.reach.trust.items():
             try:
                 settled |= reach.settle(self.snapshot.cluster, Reach(trust={name: trust})).trust

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ... import contract
 from ...contract import Entrance, Trust
-from ...findings import Finding, Severity
+from ...findings import CannotTell, Finding, Severity
 from ...routing.gateways import Gateway
 from .. import answers, curl
 from ..cluster import Forbidden
@@ -73,7 +73,10 @@ class Sender:
 
     def transfer(self, requests: Sequence[curl.Request]) -> list[curl.Reply]:
         batches = (requests[start : start + _BATCH] for start in range(0, len(requests), _BATCH))
-        return [reply for batch in batches for reply in curl.send(batch, self._run)]
+        try:
+            return [reply for batch in batches for reply in curl.send(batch, self._run)]
+        except Pending as no_pod:
+            raise CannotTell(*no_pod.findings) from None
 
     def _attempts(self, call: Call) -> list[answers.Attempt]:
         entrance, request, listener = self.entrance(call.gateway), call.request, call.listener

@@ -31,7 +31,9 @@ def prepare(edge: Edge, *, unsafe: bool) -> Iterator[Case | Finding]:
         if edge.team and not any(hostnames.covers(host, request.host) for host in edge.team.hosts):
             continue
         predicted, call = route_request(verdicts, request, losers=False), calls.predict(verdicts, request)
-        if wish := expectations.unmet(expectation, predicted):
+        if not edge.can_predict(predicted):
+            edge.snapshot.skip(f"the assertion on {name}", "these credentials may not read its routes")
+        elif wish := expectations.unmet(expectation, predicted):
             message = f"{name} should {wish}, but by the routes in the cluster it {predicted}"
             yield error("expectation-failed", message, _FIX, expectation.place)
         elif call and (unsafe or call.is_safe):

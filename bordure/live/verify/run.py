@@ -8,12 +8,14 @@ from ...findings import NOWHERE, Finding, Severity, has_errors
 from ...objects import Json
 from ...routing import Outcome
 from ...rules import envoy_limits, gateway_listeners, route_attachment, route_backends
-from .. import answers
+from .. import answers, gates
+from ..cluster import Forbidden
 from ..traffic import comparison
 from ..traffic.calls import Call
 from ..traffic.edge import Edge
 from ..traffic.pods import Pods
 from ..traffic.sending import Exchange, Sender
+from ..waiting import Pending
 from . import against, assertions, cases, splits
 from .cases import Case
 from .splits import Split
@@ -57,6 +59,8 @@ class Result:
     findings: Sequence[Finding]
     checked: Sequence[Checked]
     splits: Sequence[Split]
+    node_ports: Sequence[str]
+    """The URLs that answered."""
 
 
 def verify(edge: Edge, sender: Sender, options: Options) -> Result:
@@ -70,12 +74,12 @@ def verify(edge: Edge, sender: Sender, options: Options) -> Result:
     asserted = {(case.call.gateway, str(case.call)) for case in chosen if case.expectation}
     by_call = {c.call: c for c in chosen if c.expectation or (c.call.gateway, str(c.call)) not in asserted}
     exchanges, pods = sender.send(list(by_call)), Pods(edge.snapshot)
-    checked = [_check(by_call[exchange.call], exchange, pods) for exchange in exchanges]
+    checked = [_check(edge, by_call[exchange.call], exchange, pods) for exchange in exchanges]
     findings += (finding for obstacles in sender.obstacles.values() for finding in obstacles)
     findings += (finding for each in checked for finding in each.findings)
     measured = []
     for repeats in _repeated(edge, sender, checked, options.samples):
-        failures = (_check(Case(exchange.call), exchange, pods).findings for exchange in repeats)
+        failures = (_check(edge, Case(exchange.call), exchange, pods).findings for exchange in repeats)
         if failure := next(filter(has_errors, failures), None):
             findings += failure
         else:
@@ -84,7 +88,28 @@ def verify(edge: Edge, sender: Sender, options: Options) -> Result:
     _note_unshown(edge, checked, measured)
     if options.old:
         findings += against.differences(options.old, exchanges, sender, pods)
-    return Result(list(dict.fromkeys(findings)), checked, measured)
+    node_ports = list(_node_ports(edge))
+    findings += (each for each in node_ports if isinstance(each, Finding))
+    return Result(findings, checked, measured, [each for each in node_ports if isinstance(each, str)])
+
+
+def _node_ports(edge: Edge) -> Iterator[str | Finding]:
+    """These pass no Gateway and have no rules, so their gate's probe is all there is to send."""
+    if edge.plan is None:
+        return
+    at_once = edge.plan.vantage.model_copy(update={"timeout": 0})
+    for app in edge.plan.apps.values():
+        if not app.node_port or (edge.team and app.team != edge.team.team):
+            continue
+        if not app.node_port.proof.probe:
+            edge.snapshot.skip(f"the nodePort of {app.name}", "it has probe: false")
+            continue
+        try:
+            yield from gates.prove_node_port(edge.snapshot.cluster, at_once, app.node_port.proof)
+        except Pending as failure:
+            yield from failure.findings
+        except Forbidden as refusal:
+            edge.snapshot.skip(f"the nodePort of {app.name}", refusal.reason)
 
 
 def _unservable(edge: Edge) -> Iterator[Finding]:
@@ -98,10 +123,10 @@ def _unservable(edge: Edge) -> Iterator[Finding]:
                 yield finding if finding.place.file else dataclasses.replace(finding, place=NOWHERE)
 
 
-def _check(case: Case, exchange: Exchange, pods: Pods) -> Checked:
+def _check(edge: Edge, case: Case, exchange: Exchange, pods: Pods) -> Checked:
     found = [exchange.problem]
     if exchange.is_answered:
-        difference = comparison.mismatch(exchange, pods)
+        difference = comparison.mismatch(exchange, pods) if edge.can_predict(exchange.call.predicted) else None
         if case.expectation and case.expectation.status:
             found += [difference, assertions.failure(case.expectation, exchange)]
         else:
