@@ -50,7 +50,7 @@ def config(project):
         teams={
             "shop": {
                 "hosts": [*hosts, {"name": "db.example.net", "tls": "passthrough"}],
-                "shares": [{"service": "shop/api", "with": ["blog", "north", "south"]}],
+                "shares": [{"service": "shop/api", "with": ["blog"]}],
             },
             "blog": {"hosts": ["blog.banc.test"]},
         },
@@ -149,6 +149,7 @@ def test_the_same_routes_through_traefik_with_an_existing_issuer(edge, config):
 def test_a_hundred_hosts(edge, config):
     for team, hosts in (("north", MANY[:70]), ("south", MANY[70:])):
         config["teams"][team] = {"hosts": hosts, "gateways": ["shared"]}
+        config["teams"]["shop"]["shares"][0]["with"].append(team)
         config["apps"][team] = {"team": team, "hosts": hosts, "to": "shop/api:8080"}
     edge.configure(config)
     refusal = edge.failing_up()
