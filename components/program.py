@@ -3,13 +3,15 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pulumi
 from pulumi.runtime import config as runtime_config
+from pulumi.runtime import mocks, settings
 
 from bordure import upstream
 from bordure.config import stackfile
@@ -32,8 +34,7 @@ def read_plan() -> Plan:
     """The plan of the current stack. Stops the run on the errors of `bordure check`, and in `up` on the preflight's."""
     with _without_traceback(), concurrent.futures.ThreadPoolExecutor() as background:
         name, folder = pulumi.get_stack(), Path()
-        patience = _PREVIEW_PATIENCE_SECONDS if pulumi.runtime.is_dry_run() else None
-        last_run = background.submit(state.Backend(_qualified_stack(), folder).read, patience)
+        last_run = background.submit(_state_reader(folder))
         plan = make_plan(load_stack(name, folder, _as_received(stackfile.read_stack(folder, name))))
         _report(review(assemble(plan, (), plan.cilium_version)).findings)
         # Whatever must be downloaded fails now, not halfway.
@@ -68,10 +69,14 @@ def plan_team_app(name: str, values: Mapping[str, Any], cluster: Cluster, contra
         return plan
 
 
-def _qualified_stack() -> str:
-    """A backend of files calls its one organization `organization`, and in its old layout takes only a bare name."""
-    owner = pulumi.get_organization()
-    return pulumi.get_stack() if owner == "organization" else f"{owner}/{pulumi.get_project()}/{pulumi.get_stack()}"
+def _state_reader(folder: Path) -> Callable[[], state.State]:
+    """For another thread, which does not see Pulumi's settings. Under a unit test's mocks there is no backend."""
+    if isinstance(settings.get_monitor(), mocks.MockMonitor):
+        return lambda: state.State({})
+    owner, name = pulumi.get_organization(), pulumi.get_stack()
+    # A backend of files calls its one organization so, and in its old layout takes only a bare name.
+    backend = state.Backend(name if owner == "organization" else f"{owner}/{pulumi.get_project()}/{name}", folder)
+    return functools.partial(backend.read, _PREVIEW_PATIENCE_SECONDS if pulumi.runtime.is_dry_run() else None)
 
 
 @contextlib.contextmanager
