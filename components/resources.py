@@ -9,7 +9,7 @@ from pulumi_command import local
 from pulumi_kubernetes.helm import v3 as helm
 
 from bordure import steps
-from bordure.objects import GATEWAY_GROUP, Json, Manifest
+from bordure.objects import Json, Manifest
 from bordure.plan import metadata
 from bordure.plan.model import Release
 
@@ -25,7 +25,7 @@ _ANNOTATIONS = {
     # The gate does the waiting, and can name the cause.
     "pulumi.com/skipAwait": "true",
 }
-_ROUTE_VERSIONS = ("v1", "v1beta1", "v1alpha2", "v1alpha3")
+_API_VERSIONS = ("v1", "v1beta1", "v1beta2", "v1alpha1", "v1alpha2", "v1alpha3", "v2", "v2alpha1")
 _HELM_HISTORY = 10
 
 
@@ -45,9 +45,9 @@ class KubernetesObject(pulumi.CustomResource):
             body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
             opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"]))
         version = body["apiVersion"].rpartition("/")[2]
-        if manifest.group == GATEWAY_GROUP and manifest.kind != "Gateway":
+        if manifest.group:
             # The version is part of the type. With no alias, changing it would delete the live object.
-            others = (_token(manifest, other) for other in _ROUTE_VERSIONS if other != version)
+            others = (_token(manifest, other) for other in _API_VERSIONS if other != version)
             opts = opts.merge(pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=token) for token in others]))
         super().__init__(_token(manifest, version) + suffix, manifest.key, body, opts)
         self._digest = metadata.digest(None if manifest.kind == "Secret" else manifest.body)
