@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
 # Every step of `up` is a Python process, which would compile its modules anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick test-long lint tools bench-up bench-down
+.PHONY: demo test quick test-long lint generate tools bench-up bench-down
 
 demo: bench-up
 	bench/exec pulumi stack select --create banc
@@ -30,6 +30,9 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+generate: .venv/installed
+	$(BIN)/python -m tests.packaging.generated
 
 tools: .venv/installed
 	$(BIN)/python -m bench tools

@@ -29,20 +29,18 @@ def compare_routes(old: Verdicts, new: Verdicts, shown: Container[Rule]) -> Iter
                 yield Change(Topic.ROUTES, action, str(route), effect, *texts)
 
 
-def _is_the_gates(rule: Rule) -> bool:
-    """Anyone can match on the gate's header. The gate's own rule also leads nowhere."""
-    paths = [match.path.value if match.path else "" for match in rule.matches]
-    ours = (marker.http_path(""), f"/{marker.GRPC_SERVICE}/")
-    return rule.is_marker and all(path.startswith(ours) for path in paths) and not _forwards_http(rule)
-
-
-def _forwards_http(rule: Rule) -> bool:
-    return bool(rule.backends) and any("path" in match for match in rule.body["matches"])
+def _is_the_gates(route: Route, rule: Rule) -> bool:
+    """Anyone can match on the gate's header. The gate's own rule also reaches nothing that a backend serves."""
+    is_grpc = route.kind == "GRPCRoute"
+    prefix = f"/{marker.GRPC_SERVICE}/" if is_grpc else marker.http_path("")
+    is_narrow = all(match.path and match.path.value.startswith(prefix) and not match.regexes for match in rule.matches)
+    return rule.is_marker and is_narrow and (is_grpc or not rule.backends)
 
 
 def _visible(verdicts: Verdicts) -> Iterator[RouteVerdict]:
     for verdict in verdicts.routes:
-        if not verdict.route.rules or not all(map(_is_the_gates, verdict.route.rules)):
+        route = verdict.route
+        if not route.rules or not all(_is_the_gates(route, rule) for rule in route.rules):
             yield verdict
 
 
@@ -95,7 +93,7 @@ def _untried_rules(verdicts: Verdicts) -> dict[str, tuple[Route, Rule]]:
         is_untried = route.kind == "UDPRoute" or (_is_assumed(verdict) and not is_imagined)
         for rule in route.rules:
             has_regex = any(match.regexes for match in rule.matches)
-            if (is_untried or has_regex or rule.is_marker) and not _is_the_gates(rule):
+            if (is_untried or has_regex or rule.is_marker) and not _is_the_gates(route, rule):
                 body = {key: value for key, value in rule.body.items() if key != "name"}
                 where = route.kind, route.namespace, _parent(verdict), sorted(route.hostnames)
                 rules[spelled([where, body if is_untried or rule.is_marker else rule.matches])] = route, rule

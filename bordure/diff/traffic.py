@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ..routing import Request, Verdicts, Witness, hostnames, route_request
+from ..routing import Request, Verdicts, Witness, route_request
 from ..routing.dispatch import Arrival, consulted_hosts, dispatch
 from ..routing.reach import sample_host
 from ..routing.routes import Match, Rule
@@ -73,8 +73,7 @@ class Edge:
         requests = [site.request, *(witness.request for witness in found)]
         if self.matches(site) or any(_rule(self.arrival(request)) for request in requests):
             return _Presence.ROUTED
-        covering = (site._replace(host=sample_host(name)) for name in hostnames.covering(site.host))
-        return _Presence.ABSENT if self.listening.isdisjoint(covering) else _Presence.LISTENING
+        return _Presence.ABSENT if self.listening.isdisjoint(site.covering()) else _Presence.LISTENING
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +91,7 @@ def compare_traffic(old: Edge, new: Edge, *, real_listeners: bool) -> Traffic:
     rules: set[Rule] = set()
     notes = []
     for site in sorted(found.keys() | (old.listening | new.listening if real_listeners else set())):
-        witnesses, on = found.get(site, []), f" on {site.gateway}" if several else ""
+        witnesses, on = trials.witnesses_for(site, found), f" on {site.gateway}" if several else ""
         presences = [edge.presence(site, witnesses) for edge in (old, new)]
         if not real_listeners:
             presences = [_Presence.ABSENT if each is _Presence.LISTENING else each for each in presences]

@@ -6,10 +6,10 @@ that another one now comes first, so each witness also gives the requests just b
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..routing import Request, Verdicts, Witness, witnesses
+from ..routing import Request, Verdicts, Witness, hostnames, witnesses
 from ..routing.reach import sample_host
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import HTTP_KINDS
@@ -39,6 +39,10 @@ class Site(NamedTuple):
     def request(self) -> Request:
         return Request(self.scheme, self.host, self.port, gateway=self.gateway)
 
+    def covering(self) -> list["Site"]:
+        """Itself, then the wildcards above it."""
+        return list(dict.fromkeys(self._replace(host=sample_host(name)) for name in hostnames.covering(self.host)))
+
     def __str__(self) -> str:
         port = "" if self.port == DEFAULT_PORTS[self.scheme] else f":{self.port}"
         return starred(f"{self.scheme}://{self.host}{port}")
@@ -54,7 +58,18 @@ def witnesses_by_site(*sides: Verdicts) -> dict[Site, list[Witness]]:
     for verdicts in sides:
         for witness in witnesses(verdicts):
             grouped[Site.of(witness.request)].append(witness)
-    return dict(sorted(grouped.items()))
+    return dict(grouped)
+
+
+def witnesses_for(site: Site, by_site: Mapping[Site, Sequence[Witness]]) -> list[Witness]:
+    """Its own, and those of the wildcards above it, whose rules may have served it or may come to."""
+    found = []
+    for above in site.covering():
+        for witness in by_site.get(above, ()):
+            headers = tuple((name, value.replace(above.host, site.host)) for name, value in witness.request.headers)
+            request = dataclasses.replace(witness.request, host=site.host, headers=headers)
+            found.append(witness._replace(request=request))
+    return found
 
 
 def neighbours(found: Sequence[Witness]) -> list[Request]:
@@ -78,7 +93,7 @@ def combinations(found: Sequence[Witness], requests: Sequence[Request]) -> Itera
     for extra in sorted(demanding, key=_simplest_first):
         for request in requests:
             own = {name.lower() for name, _ in request.headers}
-            headers = request.headers + tuple(pair for pair in extra.headers if pair[0].lower() not in own)
+            headers = tuple(sorted([*request.headers, *(pair for pair in extra.headers if pair[0].lower() not in own)]))
             query = "&".join(dict.fromkeys(filter(None, (_query(request), _query(extra)))))
             method = extra.method if extra.method in methods else request.method
             target = request.path + (f"?{query}" if query else "")
