@@ -88,7 +88,9 @@ def _write(file: Path, roots: str) -> str:
 
 
 def _lines(guide: access.Guide, ca_file: str | None, node_ports: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    requests = [f"{way.curl}  # {way.note}" if way.note else way.curl for way in guide.ways]
+    requests: list[str] = []
+    for way in guide.ways:  # On a line of its own, since zsh does not take a comment after a pasted command.
+        requests += [f"# {way.note}", way.curl] if way.note else [way.curl]
     sections = {
         "With curl": requests,
         "With a browser, add to /etc/hosts": guide.hosts_file,

@@ -137,7 +137,8 @@ def stack_reach(snapshot: Snapshot, plan: Plan) -> tuple[Reach, list[Finding]]:
 
 
 def reachable(listeners: Iterable[Listener], known: Reach) -> list[Listener]:
-    return [each for each in listeners if each.gateway in known.entrances and each.trust in (None, *known.trust)]
+    gateways = {name for name, entrance in known.entrances.items() if entrance.addresses}
+    return [each for each in listeners if each.gateway in gateways and each.trust in (None, *known.trust)]
 
 
 def names_in_use(snapshot: Snapshot, contracts: Iterable[Contract]) -> dict[Listener, list[str]]:

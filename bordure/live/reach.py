@@ -62,10 +62,12 @@ def read_contract(cluster: Cluster, team: str) -> tuple[Contract, Reach]:
     if found is None:
         message = f"the cluster has no contract for the team {team}"
         raise CannotTell(error("no-contract", message, f"Ask the platform to declare teams.{team}."))
-    data = found["data"]
-    return Contract.model_validate_json(data[contract.CONTRACT_KEY]), Reach.model_validate_json(
-        data[contract.REACH_KEY]
-    )
+    try:
+        terms, reach = (found["data"][key] for key in (contract.CONTRACT_KEY, contract.REACH_KEY))
+        return Contract.model_validate_json(terms), Reach.model_validate_json(reach)
+    except (KeyError, ValueError) as problem:
+        message = f"the contract of the team {team} is damaged"
+        raise CannotTell(error("no-contract", message, "Ask the platform to run `pulumi up --refresh`.")) from problem
 
 
 def node_addresses(node: Json, *types: str) -> list[str]:

@@ -22,6 +22,7 @@ _ADMISSION_API = "admissionregistration.k8s.io/v1"
 _EDGE_KINDS = (
     *(kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, listing.REFERENCE_GRANT, kinds.CERTIFICATE),
     *(kinds.CLUSTER_ISSUER, kinds.SERVICE, kinds.CONFIG_MAP, listing.ROLE, listing.ROLE_BINDING),
+    kinds.DEPLOYMENT,
     Kind(_ADMISSION_API, "ValidatingAdmissionPolicy"),
     Kind(_ADMISSION_API, "ValidatingAdmissionPolicyBinding"),
     Kind("cilium.io/v2", "CiliumLoadBalancerIPPool"),

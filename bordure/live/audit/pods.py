@@ -57,7 +57,7 @@ class Owners:
         current = pod
         for _ in range(_LONGEST_CHAIN):
             owner = listing.controller(current)
-            if not owner:
+            if not owner or owner["kind"] == "Node" or Kind.of(current.body) in _TEMPLATED:
                 break
             kind = Kind(owner["apiVersion"], owner["kind"])
             if kind != _OWNERS.get(kind.kind):  # An operator's own kind, which only an exception can excuse.
