@@ -11,7 +11,6 @@ from ..findings import CannotTell, Finding
 from ..plan import metadata
 from ..plan.model import Plan
 from . import curl, kinds, reach
-from .audit import listing
 from .cluster import Forbidden, Unreachable, if_allowed
 from .snapshot import FORBIDDEN, Snapshot
 from .waiting import Pending
@@ -146,7 +145,7 @@ def names_in_use(snapshot: Snapshot, contracts: Iterable[Contract]) -> dict[List
     names: dict[Listener, list[str]] = {}
     for contract in contracts:
         namespaces = contract.namespaces if any(host.startswith("*") for host in contract.hosts) else ()
-        routes = [route for namespace in namespaces for route in listing.routes(snapshot, namespace)]
+        routes = [route for namespace in namespaces for route in snapshot.routes(namespace)]
         for host in sorted({host for route in routes for host in route.spec.get("hostnames") or ()}):
             for listener in contract.listeners_for(host):
                 names.setdefault(listener, []).append(host)

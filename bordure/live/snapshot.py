@@ -4,7 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Iterable
 
-from ..objects import Json, Manifest
+from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
 from . import kinds
 from .cluster import Cluster, Forbidden, Kind, if_allowed
 
@@ -79,6 +79,17 @@ class Snapshot:
                 self._refused.add(question)
             self._objects[question] = Manifest(body) if body else None
         return self._objects[question]
+
+    def route_kinds(self) -> list[Kind]:
+        """Each kind of route that the cluster serves, at one version."""
+        found: list[Kind] = []
+        for name in ROUTE_KINDS:
+            versions = (Kind(f"{GATEWAY_GROUP}/{version}", name) for version in ("v1", "v1alpha2"))
+            found += filter(None, [next(filter(self.cluster.serves, versions), None)])
+        return found
+
+    def routes(self, namespace: str | None = None) -> list[Manifest]:
+        return [route for kind in self.route_kinds() for route in self.all(kind, namespace)]
 
     def sees(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         """Whether what was asked, by `get` if a name is given and else by `all`, was answered in full."""

@@ -117,6 +117,13 @@ def test_a_contract_is_held_to_the_stack_and_to_the_cluster(tmp_path):
         assert judged(then, **{key: "{ not JSON"}) == ["drift-changed"]
 
 
+@pytest.mark.parametrize(("held", "gone"), [("192.0.2.10", ["192.0.2.11"]), ("10.0.0.10", [])], ids=["direct", "NAT"])
+def test_a_declared_address_that_no_node_has_is_reported(tmp_path, held, gone):
+    plan = plan_of(tmp_path, cluster={"context": "banc", "nodes": ["192.0.2.10", "192.0.2.11", "edge.example.org"]})
+    node = make("v1", "Node", "one", status={"addresses": [{"type": "InternalIP", "address": held}]})
+    assert [found.object for found in contracts.check(Snapshot(Shelf([node])), plan)] == gone
+
+
 def test_only_a_live_challenge_excuses_a_route_beside_the_gateway(tmp_path):
     challenge, gone = (make("acme.cert-manager.io/v1", "Challenge", "gateway/c") for _ in range(2))
     objects = [

@@ -7,8 +7,9 @@ from typing import Any
 import pydantic
 
 from ... import contract
+from ...config.fields import is_ip
 from ...contract import Reach
-from ...findings import Finding, error
+from ...findings import Finding, error, warning
 from ...objects import Manifest
 from ...plan.model import Plan, TeamPlan
 from .. import kinds, reach
@@ -26,6 +27,19 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     for team in plan.teams.values():
         if live := snapshot.get(kinds.CONFIG_MAP, team.contract_map.name, contract.NAMESPACE):
             yield from compare(team, live, today)
+    if plan.config.cluster.nodes:
+        yield from departed_nodes(plan, snapshot.all(kinds.NODE))
+
+
+def departed_nodes(plan: Plan, nodes: list[Manifest]) -> Iterator[Finding]:
+    """Where no declared address is a node's, clients come through NAT, and nothing can be told."""
+    held = {address for node in nodes for address in reach.node_addresses(node.body, "ExternalIP", "InternalIP")}
+    declared = plan.config.cluster.nodes
+    for index, address in enumerate(declared if held.intersection(declared) else ()):
+        if is_ip(address) and address not in held:
+            message = f"no node has the address {address}, which the stack gives to clients"
+            fix = "Correct cluster.nodes, and run `pulumi up`."
+            yield warning("node-gone", message, fix, plan.stack.place("cluster", "nodes", index), address)
 
 
 def compare(team: TeamPlan, live: Manifest, today: Reach) -> Iterator[Finding]:

@@ -124,7 +124,7 @@ def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 def _marked(snapshot: Snapshot, plan: Plan) -> Iterator[Manifest]:
     """What `up` once made. Charts and controllers hand the stack's label on to objects of their own."""
     mark = kinds.selector(metadata.stack_mark(plan.stack.name))
-    candidates = (*_EDGE_KINDS, *listing.route_kinds(snapshot), *(Kind.of(m.body) for m in plan.objects))
+    candidates = (*_EDGE_KINDS, *snapshot.route_kinds(), *(Kind.of(m.body) for m in plan.objects))
     for kind in dict.fromkeys(candidates):
         for live in snapshot.all(kind, labels=mark, only_metadata=True) if kind != kinds.NAMESPACE else ():
             meta = live.body["metadata"]
@@ -145,7 +145,7 @@ def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, l
         if live.namespace in platform | teams:
             yield live, f"opens the namespace {live.namespace} to references from others", warning
     parents = gateways | {made.key for gateway in plan.gateways.values() for made in gateway.listener_sets}
-    for live in listing.routes(snapshot):
+    for live in snapshot.routes():
         if live.namespace not in teams and not _solves_challenge(snapshot, live):
             accepted = [
                 entry["parentRef"]

@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Callable
 
 from ...findings import Finding
-from ...objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from ...objects import GATEWAY_GROUP, Json, Manifest
 from ..cluster import Kind
-from ..snapshot import Snapshot
 
 Report = Callable[..., Finding]
 """`error` or `warning`."""
@@ -18,19 +17,6 @@ CLUSTER_ROLE = Kind(_RBAC_API, "ClusterRole")
 CLUSTER_ROLE_BINDING = Kind(_RBAC_API, "ClusterRoleBinding")
 REFERENCE_GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
 INGRESS = Kind("networking.k8s.io/v1", "Ingress")
-
-
-def route_kinds(snapshot: Snapshot) -> list[Kind]:
-    """Each kind of route that the cluster serves, at one version."""
-    found: list[Kind] = []
-    for name in ROUTE_KINDS:
-        versions = (Kind(f"{GATEWAY_GROUP}/{version}", name) for version in ("v1", "v1alpha2"))
-        found += filter(None, [next(filter(snapshot.cluster.serves, versions), None)])
-    return found
-
-
-def routes(snapshot: Snapshot, namespace: str | None = None) -> list[Manifest]:
-    return [route for kind in route_kinds(snapshot) for route in snapshot.all(kind, namespace)]
 
 
 def identity(manifest: Manifest) -> tuple[str, str, str]:

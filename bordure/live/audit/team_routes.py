@@ -9,14 +9,13 @@ from ...plan import policy
 from ...plan.model import Plan
 from ...validation import policies
 from ..snapshot import Snapshot
-from . import listing
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     if not plan.gateways:
         return
     gateways = [(gateway.gateway.namespace, gateway.gateway.name) for gateway in plan.gateways.values()]
-    routes = listing.routes(snapshot)
+    routes = snapshot.routes()
     for team in plan.teams.values():
         yield from refused(team.contract, gateways, [r for r in routes if r.namespace in team.contract.namespaces])
 
@@ -24,7 +23,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
     gateways = {(listener.namespace, listener.gateway) for listener in contract.listeners}
     for namespace in contract.namespaces:
-        yield from refused(contract, gateways, listing.routes(snapshot, namespace))
+        yield from refused(contract, gateways, snapshot.routes(namespace))
 
 
 def refused(contract: Contract, gateways: Collection[tuple[str, str]], routes: list[Manifest]) -> Iterator[Finding]:

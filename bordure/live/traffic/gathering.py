@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ... import contract
 from ...contract import Reach
-from ...objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from ...objects import GATEWAY_GROUP, Json, Manifest
 from ...routing.fields import Malformed
 from ...routing.listeners import read_owner
 from ...routing.routes import Reference, read_route
@@ -14,7 +14,6 @@ from ..snapshot import Snapshot
 
 GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
 
-_ROUTE_VERSIONS = ("v1", "v1alpha2")
 _OWNERS = ("Gateway", "ListenerSet")
 
 
@@ -28,10 +27,7 @@ def live(
 ) -> list[Manifest]:
     """Where a kind may not be read, what was declared or promised is taken to be there."""
     served = {kind.kind: kind for kind in (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, GRANT)}
-    for name in ROUTE_KINDS:
-        candidates = (Kind(f"{GATEWAY_GROUP}/{version}", name) for version in _ROUTE_VERSIONS)
-        if kind := next(filter(snapshot.cluster.serves, candidates), None):
-            served[name] = kind
+    served |= {kind.kind: kind for kind in snapshot.route_kinds()}
     objects = [manifest for kind in served.values() for manifest in snapshot.all(kind)]
     assumed = {(each.kind, each.key): each for each in (*_promised_owners(promised, reach), *declared)}
     unseen = (m for m in assumed.values() if m.kind in served and not snapshot.sees(served[m.kind], m.namespace))
