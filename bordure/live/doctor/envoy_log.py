@@ -13,7 +13,7 @@ from ..traffic.edge import Edge
 CANNOT_BIND = "envoy-cannot-bind"
 
 _ENVOY_CONFIG = Kind("cilium.io/v2", "CiliumEnvoyConfig")
-_COMPLAINT = re.compile(r"cannot bind|rejected|NACK|Error adding/updating listener", re.IGNORECASE)
+_COMPLAINT = re.compile(r"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)")
 _GATEWAYS_RESOURCE = re.compile(r"([a-z0-9-]+/cilium-gateway-[a-z0-9.-]+)/")
 _LISTENER_TAKEN = "add/update listener"

@@ -10,9 +10,8 @@ from ...routing.routes import Reference, Route
 from ...routing.selectors import selects
 from .. import backends, kinds
 from ..route_status import parent_identity
-from ..traffic.edge import Edge
+from ..traffic.edge import SERVICE_LABEL, Edge
 from ..traffic.gathering import GRANT, is_live
-from ..traffic.pods import SERVICE_LABEL
 from . import ruled
 from .targets import Target, Unseen
 
@@ -55,10 +54,11 @@ def service(edge: Edge, target: Target) -> Iterator[Finding]:
 def endpoints(edge: Edge, target: Target) -> Iterator[Finding]:
     is_whole = True
     for _, reference in references(target):
-        found, pieces = service_of(edge, reference), slices(edge, reference)
-        if found is None or not edge.snapshot.sees(kinds.ENDPOINT_SLICE, reference.namespace):
+        found, pieces = service_of(edge, reference), edge.slices.get(reference.key, ())
+        is_seen = edge.snapshot.sees(kinds.ENDPOINT_SLICE, reference.namespace)
+        if found is None or not is_seen or found.spec.get("type") == "ExternalName":
             is_whole = False
-        elif found.spec.get("type") != "ExternalName":
+        else:
             port = next((port for port in found.spec.get("ports") or () if port["port"] == reference.port), None)
             if port and not backends.has_ready_endpoint(pieces, port):
                 yield _why_no_endpoint(edge, found, port)
@@ -74,11 +74,6 @@ def references(target: Target) -> Iterator[tuple[Route, Reference]]:
 
 def service_of(edge: Edge, reference: Reference) -> Manifest | None:
     return edge.running.verdicts.inventory.declared("", "Service").get(reference.key)
-
-
-def slices(edge: Edge, reference: Reference) -> list[Json]:
-    pieces = (piece for piece in edge.snapshot.all(kinds.ENDPOINT_SLICE) if piece.namespace == reference.namespace)
-    return [piece.body for piece in pieces if kinds.labels(piece.body).get(SERVICE_LABEL) == reference.name]
 
 
 def pods_of(edge: Edge, found: Manifest) -> list[Manifest]:

@@ -1,13 +1,12 @@
 """Causes that are only suspicions until a real request has failed."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from ...findings import Finding, Severity, error
-from .. import kinds
+from ...findings import Finding, Severity
 from ..traffic.comparison import STALE
 from ..traffic.edge import Edge
-from . import announcement, envoy_log, gateway, policies, route, ruled
+from . import announcement, envoy_log, gateway, policies, ruled
 from .targets import Target
 
 _NO_CONNECTION = ("nothing-listening", "no-answer")
@@ -34,13 +33,12 @@ def candidates(edge: Edge, target: Target, code: str) -> Iterator[Cause]:
         yield "gateway", list(envoy_log.complaints(edge, found))
 
 
-def refined(edge: Edge, target: Target, symptom: Finding) -> Finding:
-    """The same symptom, named for what the links before it have ruled out."""
-    if symptom.code == "unexpected-answer":
-        fix = "The objects are in order, and the proxy has not taken them: see the logs of its agent and of Envoy."
+def refined(symptom: Finding, sound: Container[str]) -> Finding:
+    """The same symptom, named for what the `sound` links have ruled out."""
+    if symptom.code == "unexpected-answer" and "route" in sound:
+        fix = "The route is in order, and the proxy has not taken it: see the logs of Cilium's agent and of Envoy."
         return dataclasses.replace(symptom, code=STALE, fix=fix)
-    homes = {reference.namespace for _, reference in route.references(target)}
-    if symptom.code == "no-ready-backend" and all(edge.snapshot.sees(kinds.ENDPOINT_SLICE, home) for home in homes):
-        fix = "Check that the Service's targetPort is where the application listens, and its appProtocol."
-        return error("backend-unreachable", f"pods are ready, and {symptom.message}", fix, object=symptom.object)
+    if symptom.code == "no-ready-backend" and "endpoints" in sound:
+        fix = "Its pods are ready: check that they listen on the Service's targetPort, and its appProtocol."
+        return dataclasses.replace(symptom, code="backend-unreachable", fix=fix)
     return symptom

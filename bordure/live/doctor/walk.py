@@ -78,7 +78,7 @@ def diagnose(edge: Edge, sender: Sender, request: Request | None = None) -> list
     by_call: dict[object, list[Exchange]] = {}
     for exchange in exchanges:
         by_call.setdefault(exchange.call, []).append(exchange)
-    pods, diagnoses = Pods(edge.snapshot), []
+    pods, diagnoses = Pods(edge.slices), []
     for each in walked:
         own = [exchange for call in each.target.calls for exchange in by_call.get(call, ())]
         diagnoses.append(each if each.broken_link else _with_answers(edge, each, own, pods))
@@ -152,7 +152,8 @@ def _with_answers(edge: Edge, walked: Diagnosis, exchanges: Sequence[Exchange], 
     if causes:
         links[link] = State.BROKEN
     else:
-        seen = [symptoms.refined(edge, target, finding) for finding in seen]
+        sound = [name for name, state in links.items() if state is State.OK]
+        seen = [symptoms.refined(finding, sound) for finding in seen]
     earlier = [each for each in walked.findings if not any(each.message == cause.message for cause in causes)]
     return Diagnosis(target, links, [*causes, *seen, *earlier], exchanges)
 

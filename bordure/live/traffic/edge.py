@@ -1,16 +1,17 @@
 """The edge as it runs, as far as these credentials can see it."""
 
 import base64
+import collections
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ... import contract, versions
 from ...contract import Contract, Entrance, Reach, Trust
 from ...findings import CannotTell
-from ...objects import Manifest
+from ...objects import Json, Manifest
 from ...routing import Explanation, judge
 from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
@@ -24,6 +25,8 @@ from . import gathering
 
 if TYPE_CHECKING:
     from ...plan.model import Plan
+
+SERVICE_LABEL = "kubernetes.io/service-name"
 
 _TRAFFIC_KINDS = ("Gateway", "ListenerSet", "ReferenceGrant")
 
@@ -177,6 +180,15 @@ class Edge:
                 entrances.update(found.entrances)
                 trust.update(found.trust)
         return Reach(entrances=entrances, trust=trust)
+
+    @functools.cached_property
+    def slices(self) -> Mapping[str, Sequence[Json]]:
+        """The EndpointSlices of each Service, by its key."""
+        grouped = collections.defaultdict(list)
+        for piece in self.snapshot.all(kinds.ENDPOINT_SLICE):
+            if service := kinds.labels(piece.body).get(SERVICE_LABEL):
+                grouped[f"{piece.namespace}/{service}"].append(piece.body)
+        return grouped
 
     def secret_text(self, listener: Listener, key: str) -> str | None:
         """A public part of the listener's TLS Secret."""

@@ -2,25 +2,22 @@
 
 import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
-from .. import curl, kinds
-from ..snapshot import Snapshot
-
-SERVICE_LABEL = "kubernetes.io/service-name"
+from ...objects import Json
+from .. import curl
 
 # Controllers put a hyphen in every pod's name; a bare word such as `web` may be in any page.
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)+")
 
 
 class Pods:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, slices: Mapping[str, Sequence[Json]]) -> None:
         self._services: dict[str, set[str]] = collections.defaultdict(set)
-        for piece in snapshot.all(kinds.ENDPOINT_SLICE):
-            service = kinds.labels(piece.body).get(SERVICE_LABEL)
-            for endpoint in piece.body.get("endpoints") or ():
-                if service and (pod := endpoint.get("targetRef", {}).get("name")):
-                    self._services[pod].add(f"{piece.namespace}/{service}")
+        for service, pieces in slices.items():
+            for endpoint in (each for piece in pieces for each in piece.get("endpoints") or ()):
+                if pod := endpoint.get("targetRef", {}).get("name"):
+                    self._services[pod].add(service)
 
     def behind(self, request: curl.Request, reply: curl.Reply, expected: Iterable[str]) -> set[str]:
         """The Services of the pod that answered; of the `expected` ones, if it is theirs. Empty if it does not show.

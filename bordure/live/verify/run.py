@@ -73,7 +73,7 @@ def verify(edge: Edge, sender: Sender, options: Options) -> Result:
             findings.append(prepared)
     asserted = {(case.call.gateway, str(case.call)) for case in chosen if case.expectation}
     by_call = {c.call: c for c in chosen if c.expectation or (c.call.gateway, str(c.call)) not in asserted}
-    exchanges, pods = sender.send(list(by_call)), Pods(edge.snapshot)
+    exchanges, pods = sender.send(list(by_call)), Pods(edge.slices)
     checked = [_check(edge, by_call[exchange.call], exchange, pods) for exchange in exchanges]
     findings += (finding for obstacles in sender.obstacles.values() for finding in obstacles)
     findings += (finding for each in checked for finding in each.findings)
