@@ -7,10 +7,13 @@ PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
 # Every step of `up` is a Python process, which would compile its modules anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick test-long lint generate tools bench-up bench-down
+.PHONY: demo test quick test-long benchmark lint generate tools bench-up bench-down
 
 demo: bench-up
+	@# Pulumi adds a salt to the file of a new stack, and would also reorder it. Only the salt is kept.
+	@mkdir -p .bordure && grep -v '^encryptionsalt:' Pulumi.banc.yaml > .bordure/unsalted.yaml
 	bench/exec pulumi stack select --create banc
+	@grep '^encryptionsalt:' Pulumi.banc.yaml >> .bordure/unsalted.yaml && mv .bordure/unsalted.yaml Pulumi.banc.yaml || true
 	bench/exec pulumi up --stack banc --yes --skip-preview
 	bench/exec pulumi stack output --stack banc caCertificate > .bordure/ca.pem
 	bench/exec curl --silent --show-error --fail --include --cacert .bordure/ca.pem \
@@ -25,6 +28,9 @@ quick: lint
 
 test-long: tools
 	$(PYTEST) -m long
+
+benchmark: tools
+	$(BIN)/python -m benchmark check
 
 lint: .venv/installed
 	$(BIN)/ruff check .
