@@ -65,7 +65,7 @@ def witnesses_for(site: Site, by_site: Mapping[Site, Sequence[Witness]]) -> list
     """Its own, and those of the wildcards above it, whose rules may have served it or may come to."""
     found = []
     for above in site.covering():
-        for witness in by_site.get(above, ()):
+        for witness in sorted(by_site.get(above, ()), key=lambda witness: _simplest_first(witness.request)):
             headers = tuple((name, value.replace(above.host, site.host)) for name, value in witness.request.headers)
             request = dataclasses.replace(witness.request, host=site.host, headers=headers)
             found.append(witness._replace(request=request))
@@ -74,7 +74,7 @@ def witnesses_for(site: Site, by_site: Mapping[Site, Sequence[Witness]]) -> list
 
 def neighbours(found: Sequence[Witness]) -> list[Request]:
     """The witnesses of one site; then each with a longer path, and with a method that no rule names."""
-    requests = sorted(dict.fromkeys(witness.request for witness in found), key=_simplest_first)
+    requests = list(dict.fromkeys(witness.request for witness in found))
     if not any(witness.route.kind in HTTP_KINDS for witness in found):
         return requests
     requests += [_deeper(request) for request in requests]

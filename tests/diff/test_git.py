@@ -101,6 +101,13 @@ def test_links_and_absolute_paths_lead_to_the_commits_files(repository):
         assert sentences(repository.diff("-f", path)) == CHANGED
 
 
+def test_a_stacks_absolute_path_is_owned_up_to(repository):
+    stack(repository.folder, str(repository.write("a.yaml", routes("v1"))))
+    repository.commit()
+    [note] = repository.diff("--stack", "banc")["notes"]
+    assert "both sides read today's file" in note
+
+
 def test_what_the_commit_lacks_is_all_new(repository):
     repository.commit()
     stack(repository.folder / "edge", "a.yaml")

@@ -47,15 +47,15 @@ def install(folder, requirement, *build_tools):
     """Makes a virtualenv with bordure in it, and gives its `bin`.
 
     To save a download, the dependencies that bordure declares are links to those of the tests' own
-    virtualenv. Nothing else is there, so one that it forgot to declare is missing.
+    virtualenv. Only pip is there besides, so one that it forgot to declare is missing.
     """
     venv.create(folder, symlinks=True)
     site = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    for distribution in _closure([*PROJECT["dependencies"], *build_tools]):
+    for distribution in _closure([*PROJECT["dependencies"], "pip", *build_tools]):
         for name in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
             if not (site / name).exists():
                 (site / name).symlink_to(distribution.locate_file(name))
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", *OFFLINE, requirement)
+    run(folder / "bin/python", "-m", "pip", "install", *OFFLINE, requirement)
     return folder / "bin"
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -22,7 +23,7 @@ CONTEXT = click.Context(main)
 
 
 def examples(*command):
-    lines = bordure(*command, "--help").stdout.partition("Examples:")[2].splitlines()
+    lines = bordure(*command, "--help").stdout.partition("  Example")[2].splitlines()
     return [line[line.index("bordure ") :] for line in lines if "bordure " in line and "_COMPLETE" not in line]
 
 
@@ -30,7 +31,7 @@ def examples(*command):
 def test_help_has_examples_whose_options_exist(command):
     assert examples(*command)
     for example in examples(*command):
-        words = shlex.split(example.partition(" |")[0].partition(" >")[0], comments=True)[1:]
+        words = shlex.split(re.split(" [|>&]", example)[0], comments=True)[1:]
         found = main
         while isinstance(found, click.Group):
             found = found.get_command(CONTEXT, words.pop(0))

@@ -53,7 +53,8 @@ for module in pkgutil.walk_packages(bordure.__path__, "bordure."):
         importlib.import_module(module.name)
 print(bordure.__file__)
 """
-    assert "/venv/lib/" in from_wheel.run(from_wheel.folder / ".venv/bin/python", "-c", script).stdout
+    environment = from_wheel.folder / ".venv"
+    assert from_wheel.run(environment / "bin/python", "-c", script).stdout.startswith(f"{environment}/lib/")
 
 
 def test_up_from_the_wheel(from_wheel):
