@@ -95,7 +95,12 @@ def test_a_clouds_load_balancer_with_a_hostname_and_a_node_port_gateway(project,
     marks = {"labels": {"tier": "edge"}, "annotations": {"example.org/load-balancer-type": "network"}}
     config["exposition"] = {"via": "loadBalancer"}
     config["gateways"] = {
-        "cloud": {"service": marks, "http": "serve", "ports": {"http": 8080, "https": 8443}},
+        # While the old pool is still there, LB-IPAM would clear the status of a Service with no class.
+        "cloud": {
+            "service": marks | {"loadBalancerClass": "example.org/cloud"},
+            "http": "serve",
+            "ports": {"http": 8080, "https": 8443},
+        },
         "bare": {"service": {"type": "NodePort"}},
     }
     config["teams"]["shop"] = {"gateways": ["cloud", "bare"], "hosts": ["shop.banc.test"]}
