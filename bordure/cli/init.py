@@ -8,6 +8,7 @@ import string
 from collections.abc import Iterator, Mapping
 from importlib import metadata, resources
 from pathlib import Path
+from typing import Any
 
 import click
 import pydantic
@@ -28,7 +29,7 @@ def _stack_name(context: click.Context, parameter: click.Parameter, name: str) -
     return name
 
 
-def _as_in_config(kind: object, text: str | None) -> str | None:
+def _as_in_config(kind: Any, text: str | None) -> str | None:
     try:
         value: str | None = None if text is None else pydantic.TypeAdapter(kind).validate_python(text)
     except pydantic.ValidationError as refusal:
@@ -93,11 +94,16 @@ def template(name: str) -> str:
 
 def _requirement(source: str) -> str:
     if _exists(Path(source)):
-        return f"bordure @ {Path(source).resolve().as_uri()}"
+        return _named(Path(source).resolve().as_uri())
     if not re.fullmatch(r"[a-z+]+://\S+", source):
         fix = "give a wheel, a folder, or a URL such as git+https://HOST/bordure.git@TAG"
         raise click.BadParameter(fix, param_hint="--source")
-    return f"bordure @ {source}"
+    return _named(source)
+
+
+def _named(url: str) -> str:
+    """The pip that comes with Python 3.11 refuses a name before a repository's URL that has no host."""
+    return url if "+file://" in url else f"bordure @ {url}"
 
 
 def _installed_from() -> str:
@@ -114,7 +120,7 @@ def _installed_from() -> str:
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if subdirectory := record.get("subdirectory"):
         url += f"#subdirectory={subdirectory}"
-    return f"-e {url}" if record.get("dir_info", {}).get("editable") else f"bordure @ {url}"
+    return f"-e {url}" if record.get("dir_info", {}).get("editable") else _named(url)
 
 
 def _notes(folder: Path, requirement: str) -> Iterator[str]:

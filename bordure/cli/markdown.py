@@ -39,7 +39,8 @@ def _sections(sections: Mapping[str, Sequence[str]]) -> list[str]:
     filled = {heading: items for heading, items in sections.items() if items}
     blocks = []
     for heading, items in filled.items():
-        room, shown = (MOST_BYTES - picture.MOST_CHARACTERS - _FRAME) // len(filled), []
+        room = (MOST_BYTES - picture.MOST_CHARACTERS - _FRAME) // len(filled)
+        shown: list[str] = []
         for item in items:
             room -= len(item.encode()) + 1
             if room < 0:

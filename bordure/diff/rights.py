@@ -23,7 +23,7 @@ def compare_rights(old: Subject, new: Subject) -> Iterator[Change]:
 def _teams_rights(side: Subject) -> Facts:
     if side.plan is None:
         return {}
-    rights = {}
+    rights: dict[str, str] = {}
     for name, team in side.plan.teams.items():
         owner, contract = f"team {name}", team.contract
         rights |= {f"the namespace {namespace}": owner for namespace in contract.namespaces}

@@ -38,7 +38,7 @@ def _open_ports(side: Subject) -> Facts:
 
 def _targets(side: Subject) -> Facts:
     """For each port of a declared Service that a route names, what stands behind it."""
-    named = set()
+    named: set[tuple[str, int | None]] = set()
     for route in side.verdicts.backend_faults:
         named.update((reference.key, reference.port) for _, reference in route.references())
     targets = {}
