@@ -6,23 +6,14 @@ import click
 
 from ..live.doctor import Diagnosis, State, diagnose
 from ..routing import Request
-from .explain import parse_headers
+from .explain import request_options
 from .output import format_option, plain
 from .running import Running, finish, running_options
 
 
 @click.command("doctor")
 @click.argument("url", required=False)
-@click.option(
-    "--header",
-    "-H",
-    "headers",
-    metavar="'NAME: VALUE'",
-    multiple=True,
-    callback=parse_headers,
-    help="A header of the request.",
-)
-@click.option("--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host.")
+@request_options
 @running_options
 @format_option()
 def command(

@@ -11,10 +11,10 @@ from ..routing.routes import Route, Rule
 from ..rules import envoy_limits
 from ..rules.subject import Subject
 from .inputs import Inputs, input_options
-from .output import format_option, plain, print_findings, print_json
+from .output import Command, format_option, plain, print_findings, print_json
 
 
-def parse_headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
+def _headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
     headers = []
     for line in lines:
         name, colon, value = line.partition(":")
@@ -24,19 +24,27 @@ def parse_headers(context: click.Context, option: click.Parameter, lines: Sequen
     return tuple(headers)
 
 
+def request_options(command: Command) -> Command:
+    """Adds `headers` and `gateway`."""
+    header = click.option(
+        "--header",
+        "-H",
+        "headers",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        callback=_headers,
+        help="A header of the request. Host overrides the URL's host, as in curl.",
+    )
+    gateway = click.option(
+        "--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host."
+    )
+    return header(gateway(command))
+
+
 @click.command("explain")
 @click.argument("url")
 @click.option("--request", "-X", "method", metavar="METHOD", default="GET", help="The request's method.")
-@click.option(
-    "--header",
-    "-H",
-    "headers",
-    metavar="'NAME: VALUE'",
-    multiple=True,
-    callback=parse_headers,
-    help="A header of the request. Host overrides the URL's host, as in curl.",
-)
-@click.option("--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host.")
+@request_options
 @input_options
 @format_option()
 def command(
