@@ -30,6 +30,8 @@ MAILPIT = {"namespace": "mail", "name": "mailpit", "port": 1025, "reason": "SMTP
 def stack(**exposition):
     config = banc_config()
     config["teams"]["demo"]["hosts"].append("*.demo.banc.test")
+    config["teams"]["demo"]["shares"] = [{"service": "demo/podinfo-v1", "with": ["blog"]}]
+    config["teams"]["wiki"] = {"hosts": ["wiki.banc.test"], "listenerSet": True}
     config["apps"]["direct"] = {"team": "demo", "to": "podinfo-v1:9898", "nodePort": True}
     config["apps"]["blog"]["manifests"].append("extras.yaml")
     return config | {"exposition": {"exceptions": [MAILPIT], **exposition}}
@@ -140,7 +142,7 @@ def test_changed_nodes_make_the_contracts_stale(edge):
     code, report = audit(edge)
     set_addresses(node["status"]["addresses"])
 
-    assert (code, found(report)) == (1, [("contract-stale", "bordure/blog"), ("contract-stale", "bordure/demo")])
+    assert (code, found(report)) == (1, [("contract-stale", f"bordure/{name}") for name in ("blog", "demo", "wiki")])
     assert f"gives {NODE} for the Gateway shared, which is now at 192.0.2.77" in report["findings"][0]["message"]
 
 
