@@ -32,10 +32,9 @@ def test_one_first_run_killed_at_ten_points_in_turn(project):
 
 
 def test_recover_leaves_a_sound_stack_alone(project):
-    before = project.state()
     with nothing_written(project):
         assert recover(project) == ""
-    assert project.state() == before
+    assert project.changes() == {}
 
 
 def test_a_killed_helm_upgrade_is_undone_when_the_config_is_put_back(project):

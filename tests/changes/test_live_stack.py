@@ -3,13 +3,12 @@
 The tests build on each other.
 """
 
-import copy
 import json
 import re
 
 import pytest
 
-from ..project import NODE, banc_config, eventually, workload
+from ..project import NODE, Project, banc_config, eventually, minimal_config, workload
 from .checks import assert_banc_works, errors, refused
 from .traffic import no_request_lost
 
@@ -170,16 +169,20 @@ def test_back_to_host_network_without_the_pool(project, config):
     assert project.changes() == {}
 
 
-def test_a_minor_version_cannot_be_skipped(project, config):
+def test_a_minor_version_cannot_be_skipped(project, tmp_path):
     """The bench has no such releases, so the agent's image stands for them. Nothing may come after this test."""
-    adopting = copy.deepcopy(banc_config())
-    adopting["cilium"]["adopt"] = True
-    for live, wanted, fix in (
-        ("1.18.9", banc_config(), "Run `pulumi up` with the newest 1.19 first"),
-        ("1.22.0", adopting, "Bring it to the newest 1.21 with Helm first"),
-    ):
-        image = f"cilium-agent=quay.io/cilium/cilium:v{live}"
+
+    def run_as(version):
+        image = f"cilium-agent=quay.io/cilium/cilium:v{version}"
         project.kubectl("set", "image", "-n", "kube-system", "daemonset/cilium", image)
-        said = refused(project, wanted)
-        assert errors(said) == {"cilium-minor-skipped"}
-        assert fix in said
+
+    run_as("1.22.0")
+    said = refused(project, banc_config())
+    assert errors(said) == {"cilium-minor-skipped"}
+    assert "Bring it to the newest 1.21 with Helm first" in said
+
+    run_as("1.18.9")
+    adopting = minimal_config(cilium={"version": "1.20.5", "adopt": True})
+    said = refused(Project(project.bench, tmp_path, "heir").init(adopting), adopting)
+    assert "runs Cilium 1.18.9, and going to 1.20.5 would skip 1.19" in said
+    assert "Run `pulumi up` with the newest 1.19 first" in said

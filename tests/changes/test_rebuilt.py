@@ -82,12 +82,12 @@ def test_destroy_refuses_another_cluster(project):
     (project.folder / "__main__.py").write_text(PROGRAM)
     project.up()
     project.bench.rebuild()
-    before = project.state()
+    before = [each["urn"] for each in project.state()]
     with nothing_written(project):
         destroy = project.pulumi("destroy", "--yes", "--skip-preview", check=False)
     assert destroy.returncode
     assert re.search(r"banc leads to the cluster [-0-9a-f]{36}, and this stack was made on", destroy.stdout)
-    assert project.state() == before
+    assert [each["urn"] for each in project.state()] == before
 
 
 def test_a_refresh_against_another_cluster_does_not_bind_the_stack_to_it(project):

@@ -141,4 +141,5 @@ def _listed(ports: set[int]) -> str:
 
 
 def _is_ours(plan: Plan, live: Json) -> bool:
-    return metadata.stack_mark(plan.stack.name).items() <= live["metadata"].get("labels", {}).items()
+    labels: dict[str, str] = live["metadata"].get("labels", {})
+    return metadata.stack_mark(plan.stack.name).items() <= labels.items()
