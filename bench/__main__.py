@@ -27,9 +27,7 @@ def _exec(argv: Sequence[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m bench", description="A local cluster, in $BORDURE_BENCH or .bench/"
-    )
+    parser = argparse.ArgumentParser("python -m bench", description="A local cluster, in $BORDURE_BENCH or .bench/")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("tools", help="install and build what the bench runs")
     commands.add_parser("up", help="start the bench, unless it runs")

@@ -35,17 +35,13 @@ def start(folder: Path, sandbox: Sandbox, environment: Mapping[str, str]) -> Acm
     if not sandbox.runs("pebble"):
         _launch(folder, sandbox, environment)
     authority, root = folder / "ca.crt", folder / "root.crt"
-    fetch = sandbox.inside(
-        ["curl", "-sf", "--cacert", authority, "-o", root, f"https://{_MANAGEMENT}/roots/0"], folder
-    )
+    fetch = sandbox.inside(["curl", "-sf", "--cacert", authority, "-o", root, f"https://{_MANAGEMENT}/roots/0"], folder)
     sandbox.wait_for(
         "pebble",
         lambda: subprocess.run(fetch, env=environment, check=False).returncode == 0,
         needs=["pebble-dns"],
     )
-    return Acme(
-        f"https://{_DIRECTORY}/dir", authority.read_text(), root.read_text(), sandbox.logs / "pebble.log"
-    )
+    return Acme(f"https://{_DIRECTORY}/dir", authority.read_text(), root.read_text(), sandbox.logs / "pebble.log")
 
 
 def _launch(folder: Path, sandbox: Sandbox, environment: Mapping[str, str]) -> None:

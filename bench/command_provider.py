@@ -104,9 +104,7 @@ class Provider:
         self._running: set[_Run] = set()
 
     def __getattr__(self, call: str) -> Any:
-        return lambda request, context: context.abort(
-            grpc.StatusCode.UNIMPLEMENTED, f"{call} is not implemented"
-        )
+        return lambda request, context: context.abort(grpc.StatusCode.UNIMPLEMENTED, f"{call} is not implemented")
 
     def GetPluginInfo(self, request: Any, context: Any) -> Any:
         return _protocol("plugin_pb2").PluginInfo(version="1.2.1")
@@ -118,9 +116,7 @@ class Provider:
     def Check(self, request: Any, context: Any) -> Any:
         news = _plain(request.news)
         if f"{_TYPE}::" not in request.urn or {"assetPaths", "archivePaths"} & news.keys():
-            context.abort(
-                grpc.StatusCode.UNKNOWN, f"the bench's stand-in serves only {_TYPE}, without assets"
-            )
+            context.abort(grpc.StatusCode.UNKNOWN, f"the bench's stand-in serves only {_TYPE}, without assets")
         return messages.CheckResponse(inputs=_struct(news))
 
     def Diff(self, request: Any, context: Any) -> Any:

@@ -59,9 +59,7 @@ class ControlPlane:
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
 
         self.sandbox.start("kube-apiserver", self._api_server(), environment)
-        self.sandbox.start(
-            "node", [sys.executable, "-m", "bench.node", self.folder, self.sandbox.logs], environment
-        )
+        self.sandbox.start("node", [sys.executable, "-m", "bench.node", self.folder, self.sandbox.logs], environment)
         self._wait_for_node_to_say("registered")
         self.sandbox.start("kube-controller-manager", self._controller_manager(), environment)
         self._wait_for_node_to_say("ready")

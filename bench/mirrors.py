@@ -22,18 +22,14 @@ _STAND_IN = "stand-in"
 
 def given() -> list[Path]:
     """The caller's own BORDURE_MIRROR."""
-    return [
-        Path(entry).absolute() for entry in os.environ.get("BORDURE_MIRROR", "").split(os.pathsep) if entry
-    ]
+    return [Path(entry).absolute() for entry in os.environ.get("BORDURE_MIRROR", "").split(os.pathsep) if entry]
 
 
 def mirror() -> list[Path]:
     """Folders that hold what bordure would download, best first. Needs no bench and builds no program."""
     shared = [folder for folder in [CHECKOUT.parent / "shared/upstream"] if folder.is_dir()]
     real = [*given(), *_downloads([*given(), *shared]), *shared]
-    stand_ins = (
-        stand_in(name, version, real) for name, version in CHARTS if not find_chart(name, version, real)
-    )
+    stand_ins = (stand_in(name, version, real) for name, version in CHARTS if not find_chart(name, version, real))
     return list(dict.fromkeys([*real, *filter(None, stand_ins)]))
 
 
@@ -88,9 +84,7 @@ def _downloads(at_hand: Sequence[Path]) -> list[Path]:
 
     def fetch(name: str, version: str, target: Path) -> None:
         cache.say(f"downloading {name} {version}")
-        paths = (
-            upstream.gateway_api_files(version) if name == "gateway-api" else [upstream.chart(name, version)]
-        )
+        paths = upstream.gateway_api_files(version) if name == "gateway-api" else [upstream.chart(name, version)]
         (target / name / version).mkdir(parents=True)
         for path in paths:
             shutil.copy(path, target / name / version)

@@ -33,9 +33,7 @@ class Identity:
         return cls(stem.with_suffix(".crt").read_bytes(), stem.with_suffix(".key").read_bytes())
 
 
-def issue(
-    name: str, *, by: Identity | None = None, groups: Sequence[str] = (), hosts: Sequence[str] = ()
-) -> Identity:
+def issue(name: str, *, by: Identity | None = None, groups: Sequence[str] = (), hosts: Sequence[str] = ()) -> Identity:
     """A new identity. Without `by` it signs itself, and can sign others."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = _subject(name, groups)
@@ -48,9 +46,7 @@ def issue(
         x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), start, end)
         .add_extension(x509.BasicConstraints(ca=by is None, path_length=None), critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
-        )
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
         .add_extension(_key_usage(signs_certificates=by is None), critical=True)
     )
     if hosts:
@@ -66,9 +62,7 @@ def _subject(name: str, groups: Sequence[str]) -> x509.Name:
     # X.509 allows 64 characters, but Kubernetes takes more, and an AWS ARN is often longer.
     with warnings.catch_warnings(action="ignore"):
         common_name = x509.NameAttribute(NameOID.COMMON_NAME, name, _validate=False)
-    return x509.Name(
-        [*(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups), common_name]
-    )
+    return x509.Name([*(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups), common_name])
 
 
 def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:

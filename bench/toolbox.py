@@ -34,10 +34,7 @@ def gather() -> Toolbox:
         "cert-manager's controllers": f"real, {golang.CERT_MANAGER_VERSION}, without the webhook",
         "Envoy": "real, without Cilium's filters",
         **{f"{plugin.name} provider": plugin.origin for plugin in plugins},
-        **{
-            f"{name} chart {version}": mirrors.origin(name, version, mirror)
-            for name, version in mirrors.CHARTS
-        },
+        **{f"{name} chart {version}": mirrors.origin(name, version, mirror) for name, version in mirrors.CHARTS},
         "kubelet, scheduler, Cilium's agent, applications": "stand-in",
     }
     return Toolbox(tuple(dict.fromkeys([cli.parent, programs])), tuple(mirror), plugins, parts)
@@ -47,8 +44,6 @@ def _operators() -> list[str]:
     extra = os.environ.get("BORDURE_BENCH_CILIUM", "").split()
     for version in [golang.CILIUM_VERSIONS[0], *extra]:
         if version not in golang.CILIUM_VERSIONS:
-            raise BenchError(
-                f"BORDURE_BENCH_CILIUM names {version}; use {' or '.join(golang.CILIUM_VERSIONS)}"
-            )
+            raise BenchError(f"BORDURE_BENCH_CILIUM names {version}; use {' or '.join(golang.CILIUM_VERSIONS)}")
         golang.build(golang.operator(version))
     return [version for version in golang.CILIUM_VERSIONS if golang.built(golang.operator(version))]

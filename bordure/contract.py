@@ -81,7 +81,7 @@ class Contract(Record):
 
     def listeners_for(self, host: str) -> list[Listener]:
         """Where the team may serve `host`; nowhere if it is not the team's."""
-        governing = hostnames.most_specific([*self.hosts, *self.foreign_hosts], host)
+        governing = hostnames.governing([*self.hosts, *self.foreign_hosts], host)
         return [listener for listener in self.listeners if listener.host == governing]
 
 

@@ -11,6 +11,7 @@ Json = dict[str, Any]
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 ROUTE_KINDS = ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute")
 CILIUM_CONTROLLER = "io.cilium/gateway-controller"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 """On what a controller makes for a Gateway, its Service above all."""
@@ -61,6 +62,12 @@ class Manifest:
     @property
     def is_route(self) -> bool:
         return self.group == GATEWAY_GROUP and self.kind in ROUTE_KINDS
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether a stack made it, in this run or for a team's file."""
+        labels = self.body["metadata"].get("labels")
+        return isinstance(labels, dict) and MANAGED_BY.items() <= labels.items()
 
     def place(self, *path: str | int) -> Place:
         return self.origin(path)

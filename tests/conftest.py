@@ -43,9 +43,7 @@ def cilium_bench(empty_bench):
     empty_bench.run("kubectl", "apply", "--server-side", *(f"--filename={file}" for file in crds))
     empty_bench.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
     chart = upstream.chart("cilium", versions.CILIUM)
-    empty_bench.run(
-        "helm", "install", "cilium", chart, "-n", "kube-system", "-f", "-", input=yaml.dump(values)
-    )
+    empty_bench.run("helm", "install", "cilium", chart, "-n", "kube-system", "-f", "-", input=yaml.dump(values))
     empty_bench.run("kubectl", "wait", "--for=condition=Accepted", "gatewayclass/cilium", "--timeout=180s")
     return empty_bench
 

@@ -36,9 +36,7 @@ class Api:
         tls = ssl.create_default_context(cadata=self.authority.decode())
         tls.load_cert_chain(folder / "node.crt", folder / "node.key")
         self.client = httpx.AsyncClient(base_url=addresses.API_SERVER, verify=tls, timeout=None)
-        self._turn = asyncio.Semaphore(
-            8
-        )  # httpx's pool slows down badly when hundreds of requests queue in it.
+        self._turn = asyncio.Semaphore(8)  # httpx's pool slows down badly when hundreds of requests queue in it.
 
     async def get(self, path: str) -> Json | None:
         return await self._send("GET", path, None)
@@ -58,9 +56,7 @@ class Api:
         while True:
             try:
                 async with self._turn:
-                    response = await self.client.request(
-                        method, path, json=body, headers={"content-type": media}
-                    )
+                    response = await self.client.request(method, path, json=body, headers={"content-type": media})
             except httpx.TransportError:
                 await asyncio.sleep(0.2)
                 continue
@@ -133,9 +129,7 @@ class Cluster:
         return self.nodes.get(("", addresses.NODE_NAME), {"metadata": {}})
 
     async def watch(self) -> None:
-        await asyncio.gather(
-            *(self._follow(store) for store in vars(self).values() if isinstance(store, Store))
-        )
+        await asyncio.gather(*(self._follow(store) for store in vars(self).values() if isinstance(store, Store)))
 
     async def _follow(self, store: Store) -> None:
         while True:

@@ -41,9 +41,7 @@ class Container:
 
     def may(self, capability: str) -> bool:
         security = self.spec.get("securityContext", {})
-        return bool(
-            security.get("privileged") or capability in security.get("capabilities", {}).get("add", [])
-        )
+        return bool(security.get("privileged") or capability in security.get("capabilities", {}).get("add", []))
 
 
 def image(pod: Json) -> tuple[str, str]:
@@ -72,9 +70,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 async def resolve(api: Api, pod: Json, address: str, folder: Path) -> Container:
     folder.mkdir(parents=True, exist_ok=True)
     sources = _Sources(api, pod)
-    return Container(
-        pod, address, folder, await _environment(sources, address), await _mounts(sources, folder)
-    )
+    return Container(pod, address, folder, await _environment(sources, address), await _mounts(sources, folder))
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,7 @@ class _Sources:
             if reference.get("optional"):
                 return {}
             raise CannotStart("CreateContainerConfigError", f'{plural[:-1]} "{name}" not found')
-        plain, encoded = (
-            ({}, item.get("data")) if plural == "secrets" else (item.get("data"), item.get("binaryData"))
-        )
+        plain, encoded = ({}, item.get("data")) if plural == "secrets" else (item.get("data"), item.get("binaryData"))
         content = {file: text.encode() for file, text in (plain or {}).items()}
         return content | {file: base64.b64decode(text) for file, text in (encoded or {}).items()}
 
@@ -116,9 +110,7 @@ async def _value_from(sources: _Sources, origin: Json, address: str) -> str | No
         if reference := origin.get(field):
             content = (await sources.read(plural, reference)).get(reference["key"])
             if content is None and not reference.get("optional"):
-                raise CannotStart(
-                    "CreateContainerConfigError", f"no key {reference['key']} in {reference['name']}"
-                )
+                raise CannotStart("CreateContainerConfigError", f"no key {reference['key']} in {reference['name']}")
             return None if content is None else content.decode(errors="replace")
     namespace, name = key(sources.pod)
     fields = {

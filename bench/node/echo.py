@@ -47,6 +47,4 @@ class Echo:
         headers = {"content-type": "application/grpc", "x-pod": self.pod}
         if request.target == _HEALTH_CHECK:
             return Response(200, _SERVING, headers, {"grpc-status": _GRPC_OK})
-        return Response(
-            200, b"", headers, {"grpc-status": _GRPC_UNIMPLEMENTED, "grpc-message": "unknown method"}
-        )
+        return Response(200, b"", headers, {"grpc-status": _GRPC_UNIMPLEMENTED, "grpc-message": "unknown method"})

@@ -111,23 +111,16 @@ def _link(part: Json, prefix: str) -> None:
 
 def _place(listener: Json, prefix: str, proxy_port: Callable[[str], int]) -> Address:
     """Give a listener its full name and its addresses, and return the first."""
-    matches = [
-        json.dumps(chain.get("filterChainMatch"), sort_keys=True)
-        for chain in listener.get("filterChains", [])
-    ]
+    matches = [json.dumps(chain.get("filterChainMatch"), sort_keys=True) for chain in listener.get("filterChains", [])]
     if len(set(matches)) < len(matches):
         raise InvalidConfig(f"listener {listener['name']} has filter chains with duplicate matching rules")
     listener["name"] = prefix + listener["name"]
     if "address" not in listener:
         listener["address"] = xds.socket_address("127.0.0.1", proxy_port(listener["name"]))
-    sockets = [
-        one["address"]["socketAddress"] for one in [listener, *listener.get("additionalAddresses", [])]
-    ]
+    sockets = [one["address"]["socketAddress"] for one in [listener, *listener.get("additionalAddresses", [])]]
     for socket in sockets:
         if socket["address"] == "0.0.0.0":
-            socket["address"] = (
-                addresses.NODE
-            )  # Pods share the node's network here, and keep their own ports.
+            socket["address"] = addresses.NODE  # Pods share the node's network here, and keep their own ports.
     # Envoy refuses to change some of a listener's ports. A new name replaces it, as Cilium 1.20.3 does.
     listener["name"] += ":" + ",".join(str(socket["portValue"]) for socket in sockets)
     return sockets[0]["address"], sockets[0]["portValue"]

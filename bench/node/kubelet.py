@@ -32,9 +32,7 @@ async def register(api: Api) -> None:
             "operatingSystem": "linux",
         },
     }
-    await api.create(
-        "/api/v1/nodes", {"metadata": {"name": addresses.NODE_NAME, "labels": labels}, "status": status}
-    )
+    await api.create("/api/v1/nodes", {"metadata": {"name": addresses.NODE_NAME, "labels": labels}, "status": status})
 
 
 @dataclass(frozen=True)
@@ -55,11 +53,7 @@ class Logs:
         whole = path.read_bytes()
         lines = whole.splitlines(keepends=True)
         shown = b"".join(lines[max(0, len(lines) - int(query.get("tailLines", len(lines)))) :])
-        more = (
-            self._follow((namespace, name), path, len(whole), request)
-            if query.get("follow") == "true"
-            else None
-        )
+        more = self._follow((namespace, name), path, len(whole), request) if query.get("follow") == "true" else None
         return Response(
             200, shown[: int(query.get("limitBytes", len(shown)))], {"content-type": "text/plain"}, more=more
         )

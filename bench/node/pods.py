@@ -78,8 +78,7 @@ class _Status:
             "podIP": self._address,
             "podIPs": [{"ip": self._address}],
             "conditions": [
-                {"type": name, "status": str(holds), "lastTransitionTime": now()}
-                for name, holds in conditions.items()
+                {"type": name, "status": str(holds), "lastTransitionTime": now()} for name, holds in conditions.items()
             ],
             "containerStatuses": [
                 {"name": one["name"], "image": one["image"], "imageID": "", **common}

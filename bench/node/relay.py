@@ -44,9 +44,7 @@ class Relay:
             forward = self._forwards.get(writer.get_extra_info("sockname"))
             client = writer.get_extra_info("peername")
             if forward and client and forward.admits(client[0]):
-                backend_reader, backend_writer = await asyncio.open_connection(
-                    *random.choice(forward.backends)
-                )
+                backend_reader, backend_writer = await asyncio.open_connection(*random.choice(forward.backends))
                 with contextlib.closing(backend_writer):
                     await asyncio.gather(_copy(reader, backend_writer), _copy(backend_reader, writer))
 

@@ -48,9 +48,7 @@ def tls(certificate: Path, key: Path, protocols: Sequence[str] = ("h2", "http/1.
 
 
 @contextlib.asynccontextmanager
-async def serving(
-    handler: Handler, host: str, port: int, context: ssl.SSLContext | None = None
-) -> AsyncIterator[int]:
+async def serving(handler: Handler, host: str, port: int, context: ssl.SSLContext | None = None) -> AsyncIterator[int]:
     """Yields the port. Leaving closes the open connections too, as the end of a process would."""
     writers: set[asyncio.StreamWriter] = set()
 
@@ -87,9 +85,7 @@ def _has_body(request: Request, response: Response) -> bool:
     return request.method != "HEAD" and response.status not in (204, 304)
 
 
-async def _http1(
-    handler: Handler, first: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
+async def _http1(handler: Handler, first: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     connection = h11.Connection(h11.SERVER)
     connection.receive_data(first)
 
@@ -102,9 +98,7 @@ async def _http1(
         body = b""
         while isinstance(event := await receive(), h11.Data):
             body += event.data
-        request = Request(
-            head.method.decode(), head.target.decode(), _headers(head.headers), body, reader.at_eof
-        )
+        request = Request(head.method.decode(), head.target.decode(), _headers(head.headers), body, reader.at_eof)
         response = await handler(request)
         length = {} if response.more else {"content-length": str(len(response.body))}
         headers = list({**response.headers, **length}.items())
@@ -162,9 +156,7 @@ class _Http2:
         request = Request(received[":method"], received[":path"], headers, bytes(body), self._reader.at_eof)
         response = await self._handler(request)
         with contextlib.suppress(h2.exceptions.ProtocolError):  # The client gave up on the stream.
-            self._connection.send_headers(
-                stream, [(":status", str(response.status)), *response.headers.items()]
-            )
+            self._connection.send_headers(stream, [(":status", str(response.status)), *response.headers.items()])
             await self._send_body(stream, response.body if _has_body(request, response) else b"")
             if response.trailers:
                 self._connection.send_headers(stream, list(response.trailers.items()), end_stream=True)

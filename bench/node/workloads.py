@@ -85,29 +85,21 @@ class Workloads:
             return await process.wait()
 
     async def _agent(self, start: Start) -> int:
-        item = await self.api.get(
-            f"/api/v1/namespaces/{key(start.container.pod)[0]}/configmaps/cilium-config"
-        )
+        item = await self.api.get(f"/api/v1/namespaces/{key(start.container.pod)[0]}/configmaps/cilium-config")
         if item is None:
             raise CannotStart("CreateContainerConfigError", 'configmap "cilium-config" not found')
         config = item.get("data", {})
         with self.agent.running(config):
             if config.get("external-envoy-proxy") != "true":
-                return await self._envoy(
-                    start, keeps_capability=config.get("envoy-keep-cap-netbindservice") == "true"
-                )
+                return await self._envoy(start, keeps_capability=config.get("envoy-keep-cap-netbindservice") == "true")
             await start.report(True)
             return await asyncio.Future[int]()
 
     async def _standalone_envoy(self, start: Start) -> int:
-        return await self._envoy(
-            start, keeps_capability="--keep-cap-net-bind-service" in start.container.words("args")
-        )
+        return await self._envoy(start, keeps_capability="--keep-cap-net-bind-service" in start.container.words("args"))
 
     async def _envoy(self, start: Start, *, keeps_capability: bool) -> int:
-        if not start.container.may("NET_ADMIN") or not (
-            start.container.may("SYS_ADMIN") or start.container.may("BPF")
-        ):
+        if not start.container.may("NET_ADMIN") or not (start.container.may("SYS_ADMIN") or start.container.may("BPF")):
             start.log.write_text("Cilium's Envoy needs the capabilities NET_ADMIN, and SYS_ADMIN or BPF\n")
             return 1
         bootstrap = start.container.folder / "bootstrap.json"
@@ -136,9 +128,7 @@ class Workloads:
     async def _kubeconfig(self, container: Container) -> Path:
         """The pod's own ServiceAccount, at the API server that its variables name."""
         account = f"{key(container.pod)[0]}/serviceaccounts/{container.pod['spec']['serviceAccountName']}"
-        issued = await self.api.create(
-            f"/api/v1/namespaces/{account}/token", {"spec": {"expirationSeconds": 10**7}}
-        )
+        issued = await self.api.create(f"/api/v1/namespaces/{account}/token", {"spec": {"expirationSeconds": 10**7}})
         if issued is None:
             raise CannotStart("ContainerCreating", f"no token for {account}")
         default = urlsplit(addresses.API_SERVER)
@@ -154,9 +144,7 @@ def _operator_program(tag: str) -> Path:
         if tag.startswith(f"v{version.rpartition('.')[0]}."):
             if program := golang.built(golang.operator(version)):
                 return program
-            raise CannotStart(
-                "ErrImagePull", f"run `BORDURE_BENCH_CILIUM={version} python -m bench tools` first"
-            )
+            raise CannotStart("ErrImagePull", f"run `BORDURE_BENCH_CILIUM={version} python -m bench tools` first")
     raise CannotStart("ErrImagePull", f"the bench has no operator for {tag}")
 
 
@@ -192,9 +180,7 @@ async def _acme_solver(start: Start) -> int:
     forward = Forward((("127.0.0.1", private_port),))
     try:
         async with _process(start, argv) as process:
-            await relay.serve(
-                {(container.address, port["containerPort"]): forward for port in ports(container.pod)}
-            )
+            await relay.serve({(container.address, port["containerPort"]): forward for port in ports(container.pod)})
             await start.report(True)
             return await process.wait()
     finally:
@@ -218,9 +204,7 @@ async def _skipped_job(start: Start) -> int:
 async def _echo(start: Start) -> int:
     container = start.container
     namespace, name = key(container.pod)
-    answers = echo.Echo(
-        name, namespace, container.environment.get("PODINFO_UI_MESSAGE", ""), image(container.pod)[1]
-    )
+    answers = echo.Echo(name, namespace, container.environment.get("PODINFO_UI_MESSAGE", ""), image(container.pod)[1])
     async with contextlib.AsyncExitStack() as servers:
         for port in ports(container.pod):
             handler = answers.grpc if port.get("name") == "grpc" else answers.http

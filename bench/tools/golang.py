@@ -122,9 +122,7 @@ def _go(recipe: Recipe, cwd: Path, *arguments: str) -> str:
     started = time.monotonic()
     argv = [str(_go_command()), *arguments]
     pipe = subprocess.PIPE
-    with subprocess.Popen(
-        argv, cwd=cwd, env=os.environ | _ENVIRONMENT, stdout=pipe, stderr=pipe, text=True
-    ) as go:
+    with subprocess.Popen(argv, cwd=cwd, env=os.environ | _ENVIRONMENT, stdout=pipe, stderr=pipe, text=True) as go:
         while True:
             try:
                 output, errors = go.communicate(timeout=_PROGRESS_SECONDS)

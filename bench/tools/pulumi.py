@@ -44,9 +44,7 @@ def plugin(name: str) -> Plugin:
     if given and (path := Path(given, program).absolute()).is_file():
         return Plugin(name, (str(path),), f"real, from {given}")
     version = _sdk_version(name)
-    if home := cache.download(
-        f"{program}-{version}", lambda target: _fetch(name, target), subprocess.SubprocessError
-    ):
+    if home := cache.download(f"{program}-{version}", lambda target: _fetch(name, target), subprocess.SubprocessError):
         return Plugin(name, (str(_folder(home, name) / program),), f"real, {version}")
     if name == "kubernetes":
         origin = f"real, {golang.KUBERNETES_PROVIDER_VERSION} built from source"

@@ -5,7 +5,21 @@ import importlib
 
 import click
 
-_COMMANDS = ("init", "check", "render", "explain", "diff", "verify", "doctor", "audit", "access", "certs", "schema", "rebind", "recover")
+_COMMANDS = (
+    "init",
+    "check",
+    "render",
+    "explain",
+    "diff",
+    "verify",
+    "doctor",
+    "audit",
+    "access",
+    "certs",
+    "schema",
+    "rebind",
+    "recover",
+)
 
 
 class _LazyGroup(click.Group):

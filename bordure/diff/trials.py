@@ -9,7 +9,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..routing import Request, Verdicts, Witness, hostnames, witnesses
+from .. import hostnames
+from ..routing import Request, Verdicts, Witness, witnesses
 from ..routing.reach import sample_host
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import HTTP_KINDS

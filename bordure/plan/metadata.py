@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..findings import Place
-from ..objects import GATEWAY_GROUP, NAMESPACE_LABEL, Json, Manifest, Origin
+from ..objects import GATEWAY_GROUP, MANAGED_BY, NAMESPACE_LABEL, Json, Manifest, Origin
 
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"
 STACK_LABEL = "bordure/stack"
 TEAM_LABEL = "bordure/team"
-MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 
 
 def stack_mark(stack: str) -> dict[str, str]:

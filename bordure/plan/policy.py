@@ -178,7 +178,7 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
     for parent in dict.fromkeys(listener.parent for listener in contract.listeners):
         gateway = next(listener.gateway for listener in contract.listeners if listener.parent == parent)
         here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
-        kept_off = [host for host in contract.hosts if host not in here and hostnames.most_specific(here, host)]
+        kept_off = [host for host in contract.hosts if host not in here and hostnames.governing(here, host)]
         if kept_off:
             name = _literal("{} {}/{}".format(*parent))
             yield _refusal(

@@ -78,7 +78,7 @@ def _contract(stack: Stack, team: str, listeners: Sequence[HostListener], namesp
         team=team,
         namespaces=namespaces,
         listeners=tuple(own),
-        foreign_hosts=tuple(sorted(host for host in others if hostnames.most_specific(wildcards, host))),
+        foreign_hosts=tuple(sorted(host for host in others if hostnames.governing(wildcards, host))),
         regex=stack.config.teams[team].regex,
         cilium=stack.config.cilium.version,
         gateway_api=gateway_api_version(stack.config),

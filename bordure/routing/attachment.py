@@ -5,7 +5,8 @@ The two differ for Cilium, whose status and Envoy configuration come from separa
 
 from collections.abc import Iterator, Sequence
 
-from . import hostnames, regexes
+from .. import hostnames
+from . import regexes
 from .conditions import ACCEPTED, RESOLVED, Condition, false
 from .gateways import Gateway
 from .inventory import SERVICE, SERVICE_IMPORT, Fault, Inventory

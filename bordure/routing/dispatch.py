@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import hostnames
+from .. import hostnames
 from .proxies import Door, Proxy
 from .requests import Request, mismatch
 from .tables import Entry, Table, VirtualHost

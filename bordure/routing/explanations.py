@@ -5,8 +5,9 @@ import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .. import hostnames
 from ..objects import Json
-from . import actions, hostnames
+from . import actions
 from .dispatch import Arrival, consulted_hosts, dispatch
 from .listeners import Listener
 from .proxies import Proxy

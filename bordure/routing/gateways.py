@@ -6,9 +6,8 @@ import functools
 import ipaddress
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from .. import versions
+from .. import hostnames, versions
 from ..objects import Manifest
-from . import hostnames
 from .conditions import ACCEPTED, RESOLVED, Condition, Conditions, false
 from .fields import default, mappings, required, section
 from .inventory import CONFIG_MAP, SECRET, Fault, Inventory

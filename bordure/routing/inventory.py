@@ -48,7 +48,7 @@ class Inventory:
         kind, spec = (manifest.group, manifest.kind), section(manifest.body, "spec")
         # A stack plans a Service for a nodePort, which says nothing of the application's own.
         labels = section(manifest.body, "metadata", "labels")
-        if labels.get("app.kubernetes.io/managed-by") != "bordure":
+        if not manifest.is_planned:
             self._listed.add((*kind, manifest.namespace))
         if kind == SERVICE:
             ports = mappings(spec, "ports")

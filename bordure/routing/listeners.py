@@ -4,9 +4,9 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+from .. import hostnames
 from ..findings import Place
 from ..objects import GATEWAY_GROUP, Json, Manifest
-from . import hostnames
 from .fields import default, mappings, optional, required, section
 from .routes import HTTP_KINDS, ParentRef, Reference, read_parent, read_reference
 from .selectors import Namespaces, read_namespaces

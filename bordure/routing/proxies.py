@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from . import hostnames
+from .. import hostnames
 from .gateways import Gateway
 from .listeners import TRANSPORTS, Listener
 from .routes import HTTP_KINDS

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import hostnames
+from .. import hostnames
 from .dispatch import dispatch
 from .proxies import Proxy
 from .requests import DEFAULT_PORTS, Request

@@ -7,7 +7,7 @@ from ..findings import Finding, error, has_errors, warning
 from ..objects import NAMESPACE_LABEL, Json, Manifest
 from ..routing.fields import Malformed, section, texts
 from ..validation import policies
-from ..validation.catalogue import Catalogue, is_planned
+from ..validation.catalogue import Catalogue
 from ..validation.expressions import Unsupported
 from . import schemas
 from .subject import Subject
@@ -36,7 +36,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _bound_policies(objects: Sequence[Manifest]) -> Iterator[tuple[Manifest, Manifest]]:
     """Only bordure's own: another's may use parameters, or CEL libraries that exist only in Kubernetes."""
-    ours = [m for m in objects if m.group == policies.GROUP and is_planned(m)]
+    ours = [m for m in objects if m.group == policies.GROUP and m.is_planned]
     by_name = {m.name: m for m in ours if m.kind == "ValidatingAdmissionPolicy"}
     for binding in ours:
         if isinstance(binding.spec, dict) and (policy := by_name.get(str(binding.spec.get("policyName")))):

@@ -56,10 +56,8 @@ def assemble(plan: "Plan | None", files: Sequence[Manifest], cilium: Version) ->
     objects = list(files)
     if plan:
         given = {(manifest.group, manifest.kind, manifest.key) for manifest in files}
-        # A NodePort's own Service would make the input seem to declare all Services of its namespace.
-        unfinished = {app.node_port.service for app in plan.apps.values() if app.node_port}
         planned = (*plan.objects, *plan.brought_secrets)
-        objects[:0] = (m for m in planned if m not in unfinished and (m.group, m.kind, m.key) not in given)
+        objects[:0] = (m for m in planned if (m.group, m.kind, m.key) not in given)
     host_network = plan is not None and plan.config.exposition.host_network
     return Subject(objects, judge(objects, cilium=cilium, host_network=host_network), cilium, plan)
 

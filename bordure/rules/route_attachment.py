@@ -3,9 +3,9 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from .. import versions
+from .. import hostnames, versions
 from ..findings import Finding, error, warning
-from ..routing import RouteVerdict, hostnames
+from ..routing import RouteVerdict
 from ..routing.listeners import Listener
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import HTTP_KINDS, Route

@@ -47,7 +47,7 @@ def _beneath_passthrough(plan: Plan) -> Iterator[Finding]:
     for name, team in plan.teams.items():
         wildcards = [listener.host for listener in team.contract.listeners if listener.protocol == "TLS"]
         for host in team.contract.foreign_hosts:
-            if above := hostnames.most_specific(wildcards, host):
+            if above := hostnames.governing(wildcards, host):
                 message = f"{host} is another team's, and the passthrough host {above} would take its connections"
                 fix = "Name the passthrough hosts one by one."
                 yield error("host-claimed-twice", message, fix, plan.stack.place("teams", name, "hosts"), host)

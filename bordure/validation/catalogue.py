@@ -60,7 +60,7 @@ class Catalogue:
             known = self._cilium if manifest.group == _CILIUM_GROUP else self._cert_manager
         if isinstance(known, Finding):
             # Our own pool and policy hold nothing that the config's models have not checked.
-            if not (manifest.group == _CILIUM_GROUP and is_planned(manifest)):
+            if not (manifest.group == _CILIUM_GROUP and manifest.is_planned):
                 yield known
         elif schema := known.schema(manifest.body["apiVersion"], manifest.kind):
             try:
@@ -99,12 +99,6 @@ class Catalogue:
     def _cilium(self) -> crds.Crds | Finding:
         message = "Cilium's objects were not checked: its CRDs are not at hand"
         return crds.cilium(self.cilium) or _not_checked(message, _supply("cilium", self.cilium))
-
-
-def is_planned(manifest: Manifest) -> bool:
-    """Whether a stack made it, in this run or for a team's file."""
-    labels = manifest.body["metadata"].get("labels")
-    return isinstance(labels, dict) and labels.get("app.kubernetes.io/managed-by") == "bordure"
 
 
 @functools.cache

@@ -30,9 +30,7 @@ class Site:
         return self.bench.run("kubectl", *arguments, **options).stdout
 
     def apply(self, manifest):
-        self.kubectl(
-            "apply", "-f", "-", input=manifest if isinstance(manifest, str) else json.dumps(manifest)
-        )
+        self.kubectl("apply", "-f", "-", input=manifest if isinstance(manifest, str) else json.dumps(manifest))
 
     def patch(self, target, patch, *flags):
         self.kubectl("patch", target, "--type=merge", "-p", json.dumps(patch), *flags)
@@ -70,9 +68,7 @@ class Site:
         return None if answer.returncode else json.loads(answer.stdout)["hostname"].partition("-")[0]
 
     def route_to(self, service, **rule):
-        self.patch(
-            "httproute/web", {"spec": {"rules": [{"backendRefs": [{"name": service, "port": 80}], **rule}]}}
-        )
+        self.patch("httproute/web", {"spec": {"rules": [{"backendRefs": [{"name": service, "port": 80}], **rule}]}})
 
     def envoy_log(self):
         return (self.bench.logs / "envoy.log").read_text()

@@ -63,9 +63,7 @@ def steady_load(site):
 
 
 def test_a_pod_tells_who_it_is_and_what_it_was_asked(site):
-    answer = site.curl(
-        "https://web.banc.test/status/418?a=b", "-H", "x-a: b", "-w", "%{http_code} %{http_version}"
-    )
+    answer = site.curl("https://web.banc.test/status/418?a=b", "-H", "x-a: b", "-w", "%{http_code} %{http_version}")
     body, trailer = answer.stdout.splitlines()
     echo = json.loads(body)
     assert trailer == "418 2"
@@ -137,9 +135,7 @@ def test_new_backends_pods_and_certificates_lose_no_request(site):
             site.route_to(service)
             eventually(lambda service=service: site.pod_behind() == service)
         site.kubectl("rollout", "restart", "deployment/green")
-        site.patch(
-            "secret/web", {"data": {name: base64.b64encode(pem).decode() for name, pem in data.items()}}
-        )
+        site.patch("secret/web", {"data": {name: base64.b64encode(pem).decode() for name, pem in data.items()}})
         eventually(lambda: served_name(site, "web.banc.test") == "renewed")
         eventually(lambda: len(site.kubectl("get", "pods", "-l", "app=green", "-o", "name").split()) == 1)
     assert set(statuses) == {"200"}
@@ -153,9 +149,7 @@ def test_a_rejected_route_table_leaves_the_old_one(site):
     site.route_to("blue", filters=[header])
     eventually(lambda: "routes rejected" in site.envoy_log())
     assert "a" not in json.loads(site.curl("https://web.banc.test/").stdout)["headers"]
-    assert "routes rejected" in site.kubectl(
-        "logs", "-n", "kube-system", "daemonset/cilium-envoy", "--tail=5"
-    )
+    assert "routes rejected" in site.kubectl("logs", "-n", "kube-system", "daemonset/cilium-envoy", "--tail=5")
 
 
 def test_a_held_envoy_stays_on_its_configuration(site):
@@ -197,9 +191,7 @@ metadata: {{name: acme}}
 spec: {{secretName: acme, dnsNames: [acme.banc.test], issuerRef: {{kind: ClusterIssuer, name: pebble}}}}
 """)
     site.kubectl("wait", "certificate/acme", "--for=condition=Ready", "--timeout=90s")
-    leaf, issuer = x509.load_pem_x509_certificates(
-        base64.b64decode(site.field("secret/acme", r".data.tls\.crt"))
-    )
+    leaf, issuer = x509.load_pem_x509_certificates(base64.b64decode(site.field("secret/acme", r".data.tls\.crt")))
     leaf.verify_directly_issued_by(issuer)
     issuer.verify_directly_issued_by(x509.load_pem_x509_certificate(acme.root.encode()))
     assert acme.orders() == 1
@@ -246,9 +238,7 @@ def test_envoy_listens_on_selected_nodes_and_waits_for_a_taken_port(site):
         }
     )
     hold = "import socket; held = socket.create_server(('', 4443)); print(flush=True); input()"
-    with site.bench.popen(
-        sys.executable, "-c", hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
+    with site.bench.popen(sys.executable, "-c", hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
         site.kubectl("label", "node/banc", "edge=true")
         eventually(lambda: "Address already in use" in site.envoy_log())

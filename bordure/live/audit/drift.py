@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from ...findings import Finding, FindingsError, error, warning
-from ...objects import GATEWAY_GROUP, Json, Manifest
+from ...objects import GATEWAY_GROUP, MANAGED_BY, Json, Manifest
 from ...plan import metadata
 from ...plan.model import NodePortPlan, Plan
 from ...validation.structural import Schema
@@ -128,7 +128,7 @@ def _marked(snapshot: Snapshot, plan: Plan) -> Iterator[Manifest]:
     for kind in dict.fromkeys(candidates):
         for live in snapshot.all(kind, labels=mark, only_metadata=True) if kind != kinds.NAMESPACE else ():
             meta = live.body["metadata"]
-            is_ours = metadata.MANAGED_BY.items() <= meta["labels"].items() or metadata.TEAM_LABEL in meta["labels"]
+            is_ours = MANAGED_BY.items() <= meta["labels"].items() or metadata.TEAM_LABEL in meta["labels"]
             if is_ours and not meta.get("ownerReferences") and not meta.get("deletionTimestamp"):
                 yield live
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ... import contract
 from ...findings import Finding, error
+from ...hostnames import ANY
 from ...objects import Json, Manifest
 from ...plan import cilium
 from ...routing.fields import seniority
 from ...routing.gateways import Gateway
-from ...routing.hostnames import ANY
 from ...routing.listeners import Listener
 from ...routing.routes import Reference
 from .. import installation, kinds

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 
 from ...findings import Finding, Severity, error, has_errors
+from ...hostnames import is_wildcard
 from ...objects import Json, Manifest
-from ...routing.hostnames import is_wildcard
 from ...routing.routes import Reference, Route
 from ...routing.selectors import selects
 from .. import backends, kinds

@@ -4,9 +4,9 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ... import contract
+from ... import contract, hostnames
 from ...objects import Manifest
-from ...routing import Request, Verdicts, hostnames, route_request, witnesses
+from ...routing import Request, Verdicts, route_request, witnesses
 from ...routing.gateways import Gateway
 from ...routing.listeners import TRANSPORTS, Listener
 from ...routing.reach import sample_host

@@ -5,9 +5,10 @@ import dataclasses
 import enum
 from collections.abc import Callable, Iterator, Sequence
 
+from ... import hostnames
 from ...findings import NOWHERE, Finding, Severity, has_errors
 from ...objects import Json
-from ...routing import Request, hostnames
+from ...routing import Request
 from ...routing.gateways import Gateway
 from ..cluster import Forbidden
 from ..traffic import comparison

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
+from ...hostnames import ANY
 from ...routing import Explanation, Request, Verdicts, route_request
 from ...routing.gateways import Gateway
-from ...routing.hostnames import ANY
 from ...routing.listeners import Listener
 from ...routing.reach import find_request, sample_host
 

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ...hostnames import ANY
 from ...routing import Request, witnesses
-from ...routing.hostnames import ANY
 from ...routing.listeners import TRANSPORTS
 from ...routing.routes import Rule
 from ..traffic import calls
