@@ -60,9 +60,10 @@ def operator(edge: Edge, gateway: Gateway | None) -> Iterator[Finding]:
         yield error("cilium-missing", message, "Install it, or run `pulumi up --refresh`.")
         return
     yield from _settings(edge, edge.cilium)
-    parts = {"operator": deployment.body, "agent": edge.cilium.agent, "envoy": edge.cilium.envoy}
-    for part, workload in parts.items():
-        yield from _not_ready(edge, part, workload) if workload else ()
+    yield from _not_ready(edge, "operator-not-ready", deployment.body)
+    yield from _not_ready(edge, "agent-not-ready", edge.cilium.agent)
+    if edge.cilium.envoy:
+        yield from _not_ready(edge, "envoy-not-ready", edge.cilium.envoy)
     if _has_given_up(edge, deployment.body):
         message = "Cilium's operator started while a CRD of the Gateway API was missing, and does not look again"
         yield error(
@@ -136,7 +137,7 @@ def _settings(edge: Edge, setup: installation.CiliumSetup) -> Iterator[Finding]:
             yield error("cilium-values-missing", f"as Cilium is set up, {need.otherwise}", fix)
 
 
-def _not_ready(edge: Edge, part: str, workload: Json) -> Iterator[Finding]:
+def _not_ready(edge: Edge, code: str, workload: Json) -> Iterator[Finding]:
     """While some of its pods are ready, the walk goes on: the requests show whether it matters."""
     try:
         workloads.require_rolled_out(edge.snapshot.cluster, workload)
@@ -148,7 +149,7 @@ def _not_ready(edge: Edge, part: str, workload: Json) -> Iterator[Finding]:
         if workload["spec"].get("replicas") == 0:
             scale = f"kubectl scale -n {edge.cilium_namespace} deployment/{workload['metadata']['name']} --replicas 1"
             found = dataclasses.replace(found, message=f"{found.message}: it is scaled to 0", fix=f"Run `{scale}`.")
-        yield dataclasses.replace(found, code=f"{part}-not-ready", severity=severity)
+        yield dataclasses.replace(found, code=code, severity=severity)
 
 
 def _has_given_up(edge: Edge, deployment: Json) -> bool:
