@@ -47,7 +47,6 @@ class Inventory:
     def _learn(self, manifest: Manifest) -> None:
         kind, spec = (manifest.group, manifest.kind), section(manifest.body, "spec")
         # A stack plans a Service for a nodePort, which says nothing of the application's own.
-        labels = section(manifest.body, "metadata", "labels")
         if not manifest.is_planned:
             self._listed.add((*kind, manifest.namespace))
         if kind == SERVICE:

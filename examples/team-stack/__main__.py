@@ -1,9 +1,8 @@
 """The team `demo` serves a preview of podinfo v2 under a path of its own host."""
 
 import pulumi
-from pulumi_command import local
-
 from pulumi_bordure import AppRoutes, Cluster
+from pulumi_command import local
 
 preview = AppRoutes(
     "preview",

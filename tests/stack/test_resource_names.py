@@ -28,7 +28,8 @@ class Echo(pulumi.runtime.Mocks):
 class Recorder(mocks.MockMonitor):
     def RegisterResource(self, request):
         parent = request.parent.split("::")[2].rpartition("$")[2] if request.parent else "-"
-        print(parent.replace("pulumi:pulumi:Stack", "-"), request.type, request.name, *["retained"] * request.retainOnDelete)
+        retained = ["retained"] * request.retainOnDelete
+        print(parent.replace("pulumi:pulumi:Stack", "-"), request.type, request.name, *retained)
         return super().RegisterResource(request)
 
 pulumi.runtime.set_mocks(Echo(), "bordure", "banc", preview=True, monitor=Recorder(Echo()))
