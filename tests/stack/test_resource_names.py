@@ -16,8 +16,10 @@ from ..project import minimal_config, workload, write_stack
 PINNED = Path(__file__).with_name("resource_names.txt")
 
 PROGRAM = """
-import asyncio, json, pulumi
+import pulumi
 from pulumi.runtime import mocks
+
+seen = []
 
 class Echo(pulumi.runtime.Mocks):
     def new_resource(self, args):
@@ -29,7 +31,8 @@ class Recorder(mocks.MockMonitor):
     def RegisterResource(self, request):
         parent = request.parent.split("::")[2].rpartition("$")[2] if request.parent else "-"
         retained = ["retained"] * request.retainOnDelete
-        print(parent.replace("pulumi:pulumi:Stack", "-"), request.type, request.name, *retained)
+        if request.type != "pulumi:pulumi:Stack":
+            seen.append(" ".join([parent.replace("pulumi:pulumi:Stack", "-"), request.type, request.name, *retained]))
         return super().RegisterResource(request)
 
 pulumi.runtime.set_mocks(Echo(), "bordure", "banc", preview=True, monitor=Recorder(Echo()))
@@ -40,6 +43,7 @@ def program():
     Edge(read_plan())
 
 program()
+print(*sorted(seen), sep="\\n")
 """
 
 EVERYTHING = minimal_config(
@@ -85,10 +89,7 @@ def test_names_are_as_released(tmp_path):
         [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
     )
     assert run.returncode == 0, run.stderr
-    assert (
-        sorted(line for line in run.stdout.splitlines() if "pulumi:pulumi:Stack" not in line)
-        == PINNED.read_text().splitlines()
-    )
+    assert run.stdout.splitlines() == PINNED.read_text().splitlines()
 
 
 def test_bordure_never_imports_pulumi():
