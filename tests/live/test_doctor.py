@@ -225,6 +225,11 @@ def repaired(edge, repair):
     assert edge.is_healthy()
 
 
+def test_a_cluster_with_nothing_installed(empty_bench):
+    """Comes first: the other tests install into this cluster."""
+    assert "gatewayclasses" in ForeignEdge(empty_bench).diagnosed("crd-missing", link="CRDs")["message"]
+
+
 def test_a_healthy_url_passes_every_link_and_nothing_is_written(edge):
     log = edge.bench.logs / "audit.log"
     before = len(log.read_text())

@@ -4,8 +4,16 @@ import pytest
 from click.testing import CliRunner
 
 from bordure.cli import main
+from bordure.contract import Entrance, Listener, Reach
+from bordure.live.cluster import Forbidden
 from bordure.live.doctor.envoy_log import standing
+from bordure.live.snapshot import Snapshot
+from bordure.live.traffic.edge import Edge
 from bordure.live.verify.splits import is_plausible
+from bordure.objects import Manifest
+from bordure.routing import Request, route_request
+
+from .foreign_edge import route
 
 CONFIG, WRITTEN = "edge/cilium-gateway-main", "2026-01-02T10:00:00Z"
 OLD_REFUSAL = "[2026-01-02 09:59:59.900][7][warning][config] gRPC config for RouteConfiguration rejected: bad"
@@ -53,3 +61,32 @@ def test_bad_usage(argv, said, tmp_path, monkeypatch):
     monkeypatch.setattr("kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", str(tmp_path / "absent"))
     result = CliRunner().invoke(main, argv, env={"KUBECONFIG": str(tmp_path / "absent")})
     assert result.exit_code == 2 and said in result.output
+
+
+class ForbiddingCluster:
+    """A stand-in that serves every kind and lets nothing be read."""
+
+    def serves(self, kind):
+        return True
+
+    def get(self, *args, **options):
+        raise Forbidden(403, "read", "no")
+
+    list = get
+
+
+def test_a_contract_stands_for_the_gateway_that_a_team_cannot_read():
+    """Its listeners may all be in a ListenerSet, and may serve plain HTTP."""
+    where = {"host": "shop.example.org", "gateway": "shared", "namespace": "gateway", "listener_set": "shared-shop"}
+    promised = [
+        Listener(name="secure", protocol="HTTPS", port=443, **where),
+        Listener(name="plain", protocol="HTTP", port=80, **where),
+    ]
+    reach = Reach(entrances={"shared": Entrance(namespace="gateway", name="shared", via="hostNetwork")})
+    own = route(key="shop/web", host="shop.example.org")
+    own["spec"]["parentRefs"] = [listener.parent_ref() for listener in promised]
+    edge = Edge(Snapshot(ForbiddingCluster()), promised, reach, files=[Manifest(own)])
+    for scheme in ("http", "https"):
+        predicted = route_request(edge.running.verdicts, Request.from_url(f"{scheme}://shop.example.org/"))
+        assert str(predicted) == "goes to shop/web:8080"
+    assert "ListenerSet" in [gap.what for gap in edge.snapshot.not_checked]
