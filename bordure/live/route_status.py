@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from ..findings import Finding, FindingsError, error
-from ..objects import GATEWAY_GROUP, Json
+from ..objects import CILIUM_CONTROLLER, GATEWAY_GROUP, Json
 from ..steps import RouteProof
 from . import kinds
 from .cluster import Cluster, Kind, if_allowed
@@ -17,6 +17,10 @@ _PARENT_KINDS = {"Gateway": kinds.GATEWAY, "ListenerSet": kinds.LISTENER_SET}
 def parent_identity(ref: Json, namespace: str) -> tuple[str, str, str, str, str | None, int | None]:
     group, kind = ref.get("group", GATEWAY_GROUP), ref.get("kind", "Gateway")
     return group, kind, ref.get("namespace", namespace), ref["name"], ref.get("sectionName"), ref.get("port")
+
+
+def _is_ciliums(entry: Json) -> bool:
+    return bool(entry["controllerName"] == CILIUM_CONTROLLER)
 
 
 class Acceptance:
@@ -34,7 +38,8 @@ class Acceptance:
         if route is None:
             message = f"{proof.kind} {key} is not in the cluster"
             raise FindingsError(error("route-missing", message, "Run `pulumi up --refresh`.", object=key))
-        entries = route.get("status", {}).get("parents") or ()
+        # Traefik also writes an entry for a parent that is Cilium's, so Cilium's own goes last and wins.
+        entries = sorted(route.get("status", {}).get("parents") or (), key=_is_ciliums)
         statuses = {parent_identity(entry["parentRef"], proof.namespace): entry for entry in entries}
         for ref in route["spec"].get("parentRefs") or ():
             identity = parent_identity(ref, proof.namespace)

@@ -10,7 +10,6 @@ from ..objects import Json, Manifest, Origin
 from . import metadata
 
 _MOST_HOSTNAMES = 16
-_MOST_PARENTS = 32
 
 Locate = Callable[..., Place]
 """The place of a path within the app's config."""
@@ -20,46 +19,43 @@ Locate = Callable[..., Place]
 class _Batch:
     """Hosts that one route can serve."""
 
-    shape: tuple[bool, frozenset[str]]
-    """Whether they are passthrough, and their Gateways. Mixed, one could leak through another's wildcard."""
     hosts: list[str] = dataclasses.field(default_factory=list)
     parents: dict[Listener, str] = dataclasses.field(default_factory=dict)
-    """Each with the first host that needs it."""
-
-    def has_room(self, listeners: Sequence[Listener]) -> bool:
-        return len(self.hosts) < _MOST_HOSTNAMES and len({*self.parents, *listeners}) <= _MOST_PARENTS
+    """Each with the first host that needs it. A host has at most two, so they stay within a route's 32."""
 
 
 def short_routes(
     key: str, app: App, served: Mapping[str, Sequence[Listener]], locate: Locate, labels: dict[str, str]
 ) -> Iterator[Manifest]:
-    """The first route is named `key`. `served` gives each host's listeners."""
-    for number, batch in enumerate(_batches(served), start=1):
-        passthrough = batch.shape[0]
-        rules = [_rule(rule) for rule in app.rules] or [{"backendRefs": _backend_refs(app.to or ())}]
-        spec = {
-            "parentRefs": [listener.parent_ref() for listener in batch.parents],
-            "hostnames": batch.hosts,
-            "rules": rules,
-        }
-        kind, numbered = (
-            "TLSRoute" if passthrough else "HTTPRoute",
-            key + (f".{number}" if number > 1 else ""),
-        )
-        yield metadata.make(metadata.GATEWAY_API, kind, numbered, _origin(app, batch, locate), labels, spec=spec)
+    """`served` gives each host's listeners.
+
+    No route spans Gateways: a host could leak onto the other through a wildcard there, and two controllers
+    overwrite each other's status without end.
+    """
+    grouped = _batches(served)
+    spans_gateways = len({gateway for gateway, _ in grouped}) > 1
+    rules = [_rule(rule) for rule in app.rules] or [{"backendRefs": _backend_refs(app.to or ())}]
+    for (gateway, kind), batches in grouped.items():
+        for number, batch in enumerate(batches, start=1):
+            name = key + (f".{gateway}" if spans_gateways else "") + (f".{number}" if number > 1 else "")
+            parents = [listener.parent_ref() for listener in batch.parents]
+            spec = {"parentRefs": parents, "hostnames": batch.hosts, "rules": rules}
+            yield metadata.make(metadata.GATEWAY_API, kind, name, _origin(app, batch, locate), labels, spec=spec)
 
 
-def _batches(served: Mapping[str, Sequence[Listener]]) -> list[_Batch]:
-    batches: list[_Batch] = []
+def _batches(served: Mapping[str, Sequence[Listener]]) -> dict[tuple[str, str], list[_Batch]]:
+    """By Gateway and kind of route."""
+    grouped: dict[tuple[str, str], list[_Batch]] = {}
     for host, listeners in served.items():
-        shape = listeners[0].protocol == "TLS", frozenset(listener.gateway for listener in listeners)
-        batch = next((batch for batch in batches if batch.shape == shape and batch.has_room(listeners)), None)
-        if batch is None:
-            batches.append(batch := _Batch(shape))
-        batch.hosts.append(host)
         for listener in listeners:
-            batch.parents.setdefault(listener, host)
-    return batches
+            kind = "TLSRoute" if listener.protocol == "TLS" else "HTTPRoute"
+            batches = grouped.setdefault((listener.gateway, kind), [_Batch()])
+            if host not in batches[-1].hosts:
+                if len(batches[-1].hosts) == _MOST_HOSTNAMES:
+                    batches.append(_Batch())
+                batches[-1].hosts.append(host)
+            batches[-1].parents.setdefault(listener, host)
+    return grouped
 
 
 def _origin(app: App, batch: _Batch, locate: Locate) -> Origin:

@@ -155,3 +155,20 @@ def test_the_text_form_is_a_file_that_check_reads(stack):
 def test_nothing_is_rendered_from_a_config_with_errors(stack):
     result = stack.write(teams={"Shop": {}}).run("render")
     assert (result.exit_code, result.stdout) == (1, "") and "teams.Shop" in result.stderr
+
+
+def test_no_route_spans_gateways_or_holds_more_than_16_hosts(stack):
+    hosts = [f"h{number}.example.org" for number in range(17)]
+    both = {"name": hosts[0], "gateways": ["a", "b"]}
+    stack.write(
+        exposition={"via": "loadBalancer"},
+        gateways={"a": {"http": "serve"}, "b": {"http": "closed"}},
+        teams={"shop": {"gateways": ["a"], "hosts": [both, *hosts[1:]]}},
+        apps={"web": {"team": "shop", "hosts": hosts, "to": "web:80"}},
+    )
+    specs = {name: route["spec"] for name, route in stack.objects("HTTPRoute").items()}
+    assert {name: ({ref["name"] for ref in spec["parentRefs"]}, spec["hostnames"]) for name, spec in specs.items()} == {
+        "web.a": ({"a"}, hosts[:16]),
+        "web.a.2": ({"a"}, hosts[16:]),
+        "web.b": ({"b"}, hosts[:1]),
+    }
