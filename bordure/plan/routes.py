@@ -1,8 +1,8 @@
 """An app's short form -> HTTPRoutes, and TLSRoutes for its passthrough hosts."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from .. import hostnames
 from ..config.apps import App, Backend, Redirect, Rewrite, Rule
 from ..contract import Listener
 from ..findings import KeyPath, Place
@@ -15,15 +15,6 @@ Locate = Callable[..., Place]
 """The place of a path within the app's config."""
 
 
-@dataclasses.dataclass
-class _Batch:
-    """Hosts that one route can serve."""
-
-    hosts: list[str] = dataclasses.field(default_factory=list)
-    parents: dict[Listener, str] = dataclasses.field(default_factory=dict)
-    """Each with the first host that needs it. A host has at most two, so they stay within a route's 32."""
-
-
 def short_routes(
     key: str, app: App, served: Mapping[str, Sequence[Listener]], locate: Locate, labels: dict[str, str]
 ) -> Iterator[Manifest]:
@@ -32,39 +23,35 @@ def short_routes(
     No route spans Gateways: a host could leak onto the other through a wildcard there, and two controllers
     overwrite each other's status without end.
     """
-    grouped = _batches(served)
-    spans_gateways = len({gateway for gateway, _ in grouped}) > 1
-    rules = [_rule(rule) for rule in app.rules] or [{"backendRefs": _backend_refs(app.to or ())}]
-    for (gateway, kind), batches in grouped.items():
-        for number, batch in enumerate(batches, start=1):
-            name = key + (f".{gateway}" if spans_gateways else "") + (f".{number}" if number > 1 else "")
-            parents = [listener.parent_ref() for listener in batch.parents]
-            spec = {"parentRefs": parents, "hostnames": batch.hosts, "rules": rules}
-            yield metadata.make(metadata.GATEWAY_API, kind, name, _origin(app, batch, locate), labels, spec=spec)
-
-
-def _batches(served: Mapping[str, Sequence[Listener]]) -> dict[tuple[str, str], list[_Batch]]:
-    """By Gateway and kind of route."""
-    grouped: dict[tuple[str, str], list[_Batch]] = {}
+    groups: dict[tuple[str, str], dict[str, list[Listener]]] = {}
     for host, listeners in served.items():
         for listener in listeners:
             kind = "TLSRoute" if listener.protocol == "TLS" else "HTTPRoute"
-            batches = grouped.setdefault((listener.gateway, kind), [_Batch()])
-            if host not in batches[-1].hosts:
-                if len(batches[-1].hosts) == _MOST_HOSTNAMES:
-                    batches.append(_Batch())
-                batches[-1].hosts.append(host)
-            batches[-1].parents.setdefault(listener, host)
-    return grouped
+            groups.setdefault((listener.gateway, kind), {}).setdefault(host, []).append(listener)
+    spans_gateways = len({gateway for gateway, _ in groups}) > 1
+    rules = [_rule(rule) for rule in app.rules] or [{"backendRefs": _backend_refs(app.to or ())}]
+    for (gateway, kind), group in groups.items():
+        for name, hosts in _within_limit(f"{key}.{gateway}" if spans_gateways else key, list(group)).items():
+            parents = {listener: host for host in hosts for listener in group[host]}
+            spec = {"parentRefs": [each.parent_ref() for each in parents], "hostnames": hosts, "rules": rules}
+            origin = _origin(app, hosts, list(parents.values()), locate)
+            yield metadata.make(metadata.GATEWAY_API, kind, name, origin, labels, spec=spec)
 
 
-def _origin(app: App, batch: _Batch, locate: Locate) -> Origin:
+def _within_limit(name: str, hosts: list[str]) -> dict[str, list[str]]:
+    """Past the limit each host has its own route. In batches, removing one would move another, and drop requests."""
+    if len(hosts) <= _MOST_HOSTNAMES:
+        return {name: hosts}
+    return {f"{name}.{hostnames.as_object_name(host)}": [host] for host in hosts}
+
+
+def _origin(app: App, hosts: Sequence[str], parents_hosts: Sequence[str], locate: Locate) -> Origin:
     def place(path: KeyPath) -> Place:
         match tuple(path):
             case ("spec", "hostnames", int(index), *_):
-                return locate("hosts", app.hosts.index(batch.hosts[index]))
+                return locate("hosts", app.hosts.index(hosts[index]))
             case ("spec", "parentRefs", int(index), *_):
-                return locate("hosts", app.hosts.index(list(batch.parents.values())[index]))
+                return locate("hosts", app.hosts.index(parents_hosts[index]))
             case ("spec", "rules", int(index), *rest) if index < len(app.rules):
                 return locate("rules", index, *(["to"] if "backendRefs" in rest else []))
             case ("spec", "rules", *_) if app.to:

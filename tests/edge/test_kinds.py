@@ -150,7 +150,12 @@ def test_a_hundred_hosts(edge, config):
     for team, hosts in (("north", MANY[:70]), ("south", MANY[70:])):
         config["teams"][team] = {"hosts": hosts, "gateways": ["shared"]}
         config["teams"]["shop"]["shares"][0]["with"].append(team)
-        config["apps"][team] = {"team": team, "hosts": hosts, "to": "shop/api:8080"}
+        for start in range(0, len(hosts), 16):
+            config["apps"][f"{team}-{start}"] = {
+                "team": team,
+                "hosts": hosts[start : start + 16],
+                "to": "shop/api:8080",
+            }
     edge.configure(config)
     refusal = edge.failing_up()
     assert "error[too-many-listeners]" in refusal and "listenerSet: true" in refusal

@@ -168,7 +168,6 @@ def test_no_route_spans_gateways_or_holds_more_than_16_hosts(stack):
     )
     specs = {name: route["spec"] for name, route in stack.objects("HTTPRoute").items()}
     assert {name: ({ref["name"] for ref in spec["parentRefs"]}, spec["hostnames"]) for name, spec in specs.items()} == {
-        "web.a": ({"a"}, hosts[:16]),
-        "web.a.2": ({"a"}, hosts[16:]),
+        **{f"web.a.{host}": ({"a"}, [host]) for host in hosts},
         "web.b": ({"b"}, hosts[:1]),
     }
