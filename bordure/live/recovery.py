@@ -34,10 +34,10 @@ class Outcome:
 
 def recover(backend: Backend, cluster: Cluster, plan: Plan) -> Outcome:
     """Afterwards `up` can go on. No running object is touched."""
-    state = backend.read()
+    state, done = _read_mended(backend)
     if wrong := identity.mismatch(cluster, plan, state):
         raise FindingsError(wrong)
-    done = ["removed the stack's lock"] if _unlock(backend, state) else []
+    done += ["removed the stack's lock"] if _unlock(backend, state) else []
     stuck = list(_free_releases(cluster, plan, state))
     done += (f"marked the Helm release {chart} as failed, so that Helm takes it up again" for chart in stuck)
     done += (f"cleared the unfinished operation: {action} {each.name}" for action, each in state.unfinished)
@@ -55,7 +55,8 @@ def recover(backend: Backend, cluster: Cluster, plan: Plan) -> Outcome:
 
 def rebind(backend: Backend, cluster: Cluster, plan: Plan) -> Outcome:
     """Forgets what lived in the old cluster and every step that ran against it. Writes to no cluster."""
-    state, uid = backend.read(), identity.read_uid(cluster)
+    state, done = _read_mended(backend)
+    uid = identity.read_uid(cluster)
     place = plan.stack.place("cluster", "context")
     if state.cluster_uid is None:
         raise FindingsError(error("not-bound", "this stack is bound to no cluster yet", "Run `pulumi up`.", place))
@@ -63,7 +64,7 @@ def rebind(backend: Backend, cluster: Cluster, plan: Plan) -> Outcome:
         message = f"the context {cluster.context} leads to the cluster that this stack is bound to"
         fix = "Run `pulumi up`, with --refresh to make again what was deleted."
         raise FindingsError(error("same-cluster", message, fix, place))
-    done = ["removed the stack's lock"] if _unlock(backend, state) else []
+    done += ["removed the stack's lock"] if _unlock(backend, state) else []
     after = rebound(state, uid)
     backend.write(after)
     done.append(f"forgot {len(state.resources) - len(after.resources)} resources of the cluster {state.cluster_uid}")
@@ -107,6 +108,15 @@ def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
     if "propertyDependencies" in body:
         body["propertyDependencies"] = {key: left(urns) for key, urns in body["propertyDependencies"].items()}
     return body
+
+
+def _read_mended(backend: Backend) -> tuple[State, list[str]]:
+    try:
+        return backend.read(), []
+    except PulumiFailed:
+        if not backend.mend_files():
+            raise
+    return backend.read(), ["removed the empty .attrs file that kept Pulumi from loading the state"]
 
 
 def _unlock(backend: Backend, state: State) -> bool:

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import shlex
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +21,8 @@ COMMAND = "command:local:Command"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 
 _COMPONENT_PREFIX = "bordure:index:"
+_TORN = "failed to load checkpoint"
+_PAUSES_SECONDS = (0.2, 1)
 
 
 class PulumiFailed(CannotTell):
@@ -106,14 +109,44 @@ class Backend:
     folder: Path
 
     def read(self, timeout: float | None = None) -> State:
-        return State(json.loads(self.run("stack", "export", timeout=timeout)))
+        """Tries again where the file backend cannot load it, as happens for a moment while a run writes it."""
+        for pause in _PAUSES_SECONDS:
+            try:
+                return self._export(timeout)
+            except PulumiFailed as failure:
+                if _TORN not in failure.reason:
+                    raise
+                time.sleep(pause)
+        return self._export(timeout)
+
+    def mend_files(self) -> bool:
+        """Whether it had to. The file backend empties and then fills a side file `.attrs` at each write.
+
+        A kill in between leaves a stack that no command can load. The state is whole, and loads without that file.
+        """
+        url = json.loads(self._call(["whoami", "--json"]))["url"]
+        if not url.startswith("file://"):
+            return False
+        root = self.folder / Path(url.removeprefix("file://").partition("?")[0]).expanduser()
+        name = self.stack.rpartition("/")[2]
+        side_files = (file for file in root.glob(".pulumi/stacks/**/*.attrs") if file.name.startswith(f"{name}.json"))
+        empty = [file for file in side_files if file.stat().st_size == 0]
+        for file in empty:
+            file.unlink()
+        return bool(empty)
 
     def write(self, state: State) -> None:
         """Pulumi refuses a state that does not hold together, and a stack that is locked."""
         self.run("stack", "import", text=json.dumps(state.document))
 
     def run(self, *arguments: str, text: str = "", timeout: float | None = None) -> str:
-        argv = ["pulumi", *arguments, "--stack", self.stack]
+        return self._call([*arguments, "--stack", self.stack], text, timeout)
+
+    def _export(self, timeout: float | None) -> State:
+        return State(json.loads(self.run("stack", "export", timeout=timeout)))
+
+    def _call(self, arguments: list[str], text: str = "", timeout: float | None = None) -> str:
+        argv = ["pulumi", *arguments]
         try:
             done = subprocess.run(
                 [*argv, "--non-interactive"],

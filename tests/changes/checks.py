@@ -27,7 +27,7 @@ def helm_statuses(project):
 def recover(project):
     """Gives what it did."""
     code, report = project.bordure("recover", "--stack", project.stack)
-    assert (code, report["findings"]) == (0, [])
+    assert (code, report["findings"]) == (0, []), report
     return "\n".join(report["done"])
 
 

@@ -1,6 +1,7 @@
 """`pulumi up` is killed, and the next one must end in a working edge. The tests build on each other."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -17,10 +18,6 @@ def test_one_first_run_killed_at_ten_points_in_turn(project):
         kill_up_at(project, point)
         if point.name == "helm-cert-manager":
             assert helm_statuses(project)["cert-manager"] == "pending-install"
-            project.pulumi("cancel", "--yes")
-            said = project.failing_up()
-            assert errors(said) == {"release-pending"}
-            assert "`bordure recover --stack banc`" in said
             assert "Helm release cert-manager" in recover(project)
         else:
             assert "lock" in recover(project)
@@ -37,12 +34,27 @@ def test_recover_leaves_a_sound_stack_alone(project):
     assert project.changes() == {}
 
 
+def test_a_kill_in_the_middle_of_a_write_of_the_state(project):
+    """Kills do leave this, but not at will."""
+    before = len(project.state())
+    backend = Path(project.bench.environment()["PULUMI_BACKEND_URL"].removeprefix("file://"))
+    (backend / ".pulumi/stacks/bordure/banc.json.attrs").write_text("")
+    assert "failed to load checkpoint: EOF" in project.failing_up()
+    assert ".attrs" in recover(project)
+    assert len(project.state()) == before
+
+
 def test_a_killed_helm_upgrade_is_undone_when_the_config_is_put_back(project):
     project.configure(banc_config() | {"tls": {"certManager": {"values": {"global": {"logLevel": 3}}}}})
     kill_up_at(project, helm_record("cert-manager"))
     assert helm_statuses(project)["cert-manager"] == "pending-upgrade"
 
     project.configure(banc_config())
+    project.pulumi("cancel", "--yes")
+    said = project.failing_up()
+    assert errors(said) == {"release-pending"}
+    assert "`bordure recover --stack banc`" in said
+
     recover(project)
     project.up()
     assert helm_statuses(project)["cert-manager"] == "deployed"
@@ -72,4 +84,4 @@ def test_recover_refuses_while_the_run_is_alive(project):
     with up_until(project, Point("gate", "gate/blog updating")):
         code, report = project.bordure("recover", "--stack", "banc")
     assert (code, [finding["code"] for finding in report["findings"]]) == (1, ["run-under-way"])
-    assert "lock" in recover(project)
+    assert "unfinished operation: updating gate/blog" in recover(project)
