@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Each worker has a bench of its own, and spends much of its time waiting for it.
 WORKERS ?= 3
-PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 # Every step of `up` is a Python process, which would compile its modules anew.
 unexport PYTHONDONTWRITEBYTECODE

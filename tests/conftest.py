@@ -52,3 +52,9 @@ def cilium_bench(empty_bench):
 def project(empty_bench, tmp_path_factory):
     """The shipped project on an empty cluster, before `pulumi stack init`."""
     return Project(empty_bench, tmp_path_factory.mktemp("project"))
+
+
+def pytest_collection_modifyitems(items):
+    """Files with a bench start first, so that the short ones fill the end of a parallel run."""
+    slow = {item.path for item in items if item.get_closest_marker("bench")}
+    items.sort(key=lambda item: item.path not in slow)
