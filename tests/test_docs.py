@@ -53,7 +53,7 @@ def stack_examples():
         yield from (pytest.param(block, id=f"{page.name}-{number}") for number, block in enumerate(stacks))
 
 
-@pytest.mark.parametrize("example", stack_examples())
+@pytest.mark.parametrize("example", list(stack_examples()))
 def test_a_config_example_has_no_error(example, tmp_path):
     if not re.search(r"^config:", example, re.MULTILINE):
         required = 'bordure:cluster: {context: prod}\nbordure:cilium: {version: "1.20.5"}\n'
