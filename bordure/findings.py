@@ -2,7 +2,8 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 KeyPath = Sequence[str | int]
@@ -42,8 +43,12 @@ class Finding:
     """What `ignore` matches: `namespace/name`, or the bare name of something without a namespace."""
 
     def __str__(self) -> str:
-        head = f"{self.severity}[{self.code}]: {self.message}\n    fix: {self.fix}"
-        return f"{self.place}: {head}" if str(self.place) else head
+        return self.as_text()
+
+    def as_text(self, highlight: Callable[[str], str] = str) -> str:
+        place = f"{plain(str(self.place))}: " if str(self.place) else ""
+        message, fix = ("\n      ".join(map(plain, text.split("\n"))) for text in (self.message, self.fix))
+        return f"{place}{highlight(f'{self.severity}[{self.code}]')}: {message}\n    fix: {fix}"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -73,6 +78,12 @@ def has_errors(findings: Iterable[Finding]) -> bool:
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """Each finding once, as a reader meets them in the files."""
     return sorted(dict.fromkeys(findings), key=lambda f: (f.place.file or "", f.place.line or 0))
+
+
+def plain(text: str) -> str:
+    """Text from a file or a cluster on one line, unable to move a terminal's cursor or start a workflow command."""
+    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda found: repr(found[0])[1:-1], text)
+    return re.sub(r"^(\s*):(?=:)|#(?=#\[)", lambda found: found[0] + "\\", escaped)
 
 
 def dotted(path: KeyPath) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from ..findings import CannotTell, Finding, Place, error, has_errors
+from ..findings import CannotTell, Finding, Place, error, has_errors, plain
 from ..live import access
 from .connection import connect, context_option, team_option
 from .inputs import read_plan, stack_options
-from .output import format_option, plain, print_findings
+from .output import format_option, print_findings
 
 
 @click.command("access")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from ..findings import CannotTell, Finding, has_errors, in_order
+from ..findings import CannotTell, Finding, has_errors, in_order, plain
 from ..live.audit import audit_stack, audit_team
 from ..live.snapshot import NotChecked, Snapshot
 from ..rules.review import apply_ignores
 from .connection import connect, context_option, team_option
 from .inputs import read_plan, stack_options
-from .output import counted, format_option, plain, print_findings
+from .output import counted, format_option, print_findings
 
 _OUTSIDE_A_CONTRACT = NotChecked("drift, exposure, rights and certificates", "--team audits only the team's routes")
 

@@ -2,9 +2,10 @@
 
 import click
 
+from ..findings import plain
 from ..rules.review import review
 from .inputs import Inputs, input_options
-from .output import conclude, format_option, plain
+from .output import conclude, format_option
 
 
 @click.command("check")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..contract import Contract, Listener, Reach
-from ..findings import Finding
+from ..findings import Finding, plain
 from ..live.cluster import Cluster
 from ..live.reach import read_contract
 from ..live.snapshot import FORBIDDEN, Snapshot
-from .output import Command, conclude, plain
+from .output import Command, conclude
 
 if TYPE_CHECKING:
     from ..plan.model import Plan

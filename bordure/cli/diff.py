@@ -14,14 +14,14 @@ from ..config.stack import Config
 from ..config.stackfile import read_stack
 from ..diff import Action, Difference, compare
 from ..diff.snapshot import Snapshot
-from ..findings import CannotTell, Finding, FindingsError, has_errors
+from ..findings import CannotTell, Finding, FindingsError, has_errors, plain
 from ..manifests import read_manifests
 from ..rules.review import assemble, review
 from ..rules.subject import Subject
 from ..versions import CILIUM, Version
 from . import markdown
 from .inputs import Inputs, input_options
-from .output import conclude, format_option, plain
+from .output import conclude, format_option
 
 _SIGNS = {Action.ADDED: ("+", "green"), Action.REMOVED: ("-", "red"), Action.CHANGED: ("~", "yellow")}
 

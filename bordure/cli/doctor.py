@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from ..findings import plain
 from ..live.doctor import Diagnosis, State, diagnose
 from ..routing import Request
 from .explain import request_options
-from .output import format_option, plain
+from .output import format_option
 from .running import Running, finish, running_options
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ..findings import Severity
+from ..findings import Severity, plain
 from ..routing import Explanation, Request, assumed, judge, route_request
 from ..routing.routes import Route, Rule
 from ..rules import envoy_limits
 from ..rules.subject import Subject
 from .inputs import Inputs, input_options
-from .output import Command, format_option, plain, print_findings, print_json
+from .output import Command, format_option, print_findings, print_json
 
 
 def _headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:

@@ -15,8 +15,8 @@ import pydantic
 
 from .. import versions
 from ..config import fields
-from ..findings import CannotTell, Place, error
-from .output import format_option, plain, print_json
+from ..findings import CannotTell, Place, error, plain
+from .output import format_option, print_json
 from .schema import schema_text
 
 WORKFLOW = ".github/workflows/bordure.yml"

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..diff import Change, Difference, picture
-from ..findings import Finding, Severity
-from .output import plain
+from ..findings import Finding, Severity, plain
 
 MOST_BYTES = 60_000
 """A pull request's comment holds 65,536 characters, and a job's summary more."""

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,21 +63,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def plain(text: str) -> str:
-    """Text from a file or a cluster on one line, unable to move a terminal's cursor or start a workflow command."""
-    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda found: repr(found[0])[1:-1], text)
-    return re.sub(r"^(\s*):(?=:)|#(?=#\[)", lambda found: found[0] + "\\", escaped)
-
-
 def _coloured(finding: Finding) -> str:
     colour = "red" if finding.severity is Severity.ERROR else "yellow"
-    label = click.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
-    place = f"{plain(str(finding.place))}: " if str(finding.place) else ""
-    return f"{place}{label}: {_indented(finding.message)}\n    fix: {_indented(finding.fix)}"
-
-
-def _indented(text: str) -> str:
-    return "\n      ".join(plain(line) for line in text.split("\n"))
+    return finding.as_text(functools.partial(click.style, fg=colour, bold=True))
 
 
 def _annotation(finding: Finding) -> str:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from ..findings import FindingsError, has_errors
+from ..findings import FindingsError, has_errors, plain
 from ..live import recovery
 from ..live.cluster import Cluster
 from ..live.state import Backend
 from ..plan.model import Plan
 from .inputs import read_plan, stack_options
-from .output import format_option, plain, print_findings
+from .output import format_option, print_findings
 
 
 @click.command("recover")

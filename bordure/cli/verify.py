@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ..findings import has_errors
+from ..findings import has_errors, plain
 from ..live.traffic import comparison
 from ..live.verify import OldController, Options, Result, verify
-from .output import counted, format_option, plain
+from .output import counted, format_option
 from .running import Running, checked_address, finish, running_options
 
 

@@ -15,6 +15,7 @@ from . import (
     expectations,
     gateway_listeners,
     helm_values,
+    host_network,
     network_policies,
     route_attachment,
     route_backends,
@@ -31,6 +32,7 @@ _OBJECT_RULES = (
     helm_values,
     admission,
     gateway_listeners,
+    host_network,
     route_attachment,
     route_backends,
     route_precedence,
@@ -58,8 +60,8 @@ def assemble(plan: "Plan | None", files: Sequence[Manifest], cilium: Version) ->
         given = {(manifest.group, manifest.kind, manifest.key) for manifest in files}
         planned = (*plan.objects, *plan.brought_secrets)
         objects[:0] = (m for m in planned if (m.group, m.kind, m.key) not in given)
-    host_network = plan is not None and plan.config.exposition.host_network
-    return Subject(objects, judge(objects, cilium=cilium, host_network=host_network), cilium, plan)
+    on_nodes = plan is not None and plan.config.exposition.host_network
+    return Subject(objects, judge(objects, cilium=cilium, host_network=on_nodes), cilium, plan)
 
 
 def review(subject: Subject, earlier: Iterable[Finding] = ()) -> Report:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from bordure.findings import FindingsError, error
+
 from ..project import workload
 
 SHOP = {"shop": {"hosts": ["shop.example.org"]}}
@@ -296,3 +298,21 @@ def test_a_route_of_the_wrong_shape_is_an_error_and_no_traceback(stack, spec):
     (stack.folder / "route.yaml").write_text(f"{head}spec: {spec}\n")
     findings = stack.write(teams=SHOP, apps={"web": {"team": "shop", "manifests": ["route.yaml"]}}).findings()
     assert ("error", "route.yaml") in {(found["severity"], found["file"]) for found in findings}
+
+
+def test_a_gateway_in_a_file_cannot_share_the_nodes_ports_or_pin_an_address(stack):
+    listeners = [{"name": name, "protocol": "HTTP", "port": port} for name, port in (("a", 8080), ("b", 80))]
+    spec = {"gatewayClassName": "cilium", "addresses": [{"value": "192.0.2.100"}], "listeners": listeners}
+    gateway = {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": {"name": "own"}}
+    (stack.folder / "own.json").write_text(json.dumps(gateway | {"spec": spec}))
+    own = {"teams": SHOP, "apps": {"own": {"team": "shop", "manifests": ["own.json"]}}}
+    assert [(found["code"], found["path"]) for found in stack.write(**own).findings()] == [
+        ("ignored-in-host-network", "spec.addresses"),
+        ("port-taken", "spec.listeners[1]"),
+    ]
+    assert stack.write(**own, exposition={"via": "loadBalancer"}).findings() == []
+
+
+def test_a_users_text_starts_no_workflow_command_in_pulumis_output():
+    text = str(FindingsError(error("bad-value", "a\n::error::b\r::error::c\x1b[2J", "Mend it.")))
+    assert not any(line.strip().startswith("::") for line in text.splitlines()) and "\x1b" not in text
