@@ -5,23 +5,28 @@ import sys
 import tempfile
 from pathlib import Path
 
-import bordure
+import pulumi
+
 from bordure import upstream
 from bordure.plan.model import Release
 from bordure.steps import Vantage
 
+from . import step_server
+
 _FOLDER = Path(".bordure")
+_CLIENT = Path(__file__).with_name("step_client.py")
 
 
 def launcher(name: str, vantage: Vantage) -> str:
-    """Writes the script that runs steps, since Pulumi puts no virtualenv on a Command's PATH.
+    """The script through which a Command has this program run a step.
 
-    The vantage is in the script and not in the state, so a longer timeout reruns no gate.
+    The vantage is not in the state, so a longer timeout reruns no gate.
     """
-    source = shlex.quote(str(Path(bordure.__file__).parent.parent))
-    command = shlex.join([sys.executable, "-P", "-m", "bordure.live", vantage.as_text()])
-    script = f'#!/bin/sh\nPYTHONPATH={source}${{PYTHONPATH:+:$PYTHONPATH}} exec {command} "$@"\n'
-    return _write(_FOLDER / "steps" / name, script.encode())
+    path = _FOLDER / "steps" / name
+    if not pulumi.runtime.is_dry_run():  # A preview runs no step, and must not take the script from a running `up`.
+        command = shlex.join([sys.executable, "-I", "-S", str(_CLIENT), step_server.start(vantage)])
+        _write(path, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
+    return path.as_posix()
 
 
 def chart(release: Release) -> str:

@@ -1,15 +1,12 @@
 """Which cluster a context leads to, and whether it is the one that the stack was made on."""
 
 import shlex
-from typing import TYPE_CHECKING
 
 from ..findings import CannotTell, Finding, error
+from ..plan.model import Plan
 from . import kinds
 from .cluster import Cluster
-
-if TYPE_CHECKING:  # Every step imports this module, and needs neither.
-    from ..plan.model import Plan
-    from .state import State
+from .state import State
 
 
 def read_uid(cluster: Cluster) -> str:
@@ -21,7 +18,7 @@ def read_uid(cluster: Cluster) -> str:
     return str(namespace["metadata"]["uid"])
 
 
-def mismatch(cluster: Cluster, plan: "Plan", state: "State") -> Finding | None:
+def mismatch(cluster: Cluster, plan: Plan, state: State) -> Finding | None:
     if state.cluster_uid is None or state.cluster_uid == (found := read_uid(cluster)):
         return None
     message = (

@@ -1,5 +1,7 @@
 """Trying until something holds, saying meanwhile what it waits for."""
 
+import contextvars
+import functools
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -12,9 +14,16 @@ T = TypeVar("T")
 
 _MOST_SHOWN = 10
 
+progress: contextvars.ContextVar[Callable[[str], None]] = contextvars.ContextVar("progress")
+"""Takes this thread's lines of progress, in place of stderr."""
+
 
 class Pending(FindingsError):
     """Does not hold yet, and waiting may cure it. Any other FindingsError ends the wait at once."""
+
+
+def say(line: str) -> None:
+    progress.get(functools.partial(print, file=sys.stderr, flush=True))(line)
 
 
 def require_none(obstacles: Sequence[Finding]) -> None:
@@ -31,10 +40,10 @@ def wait_for(attempt: Callable[[], T], timeout: float) -> T:
         except (Pending, Unreachable) as pending:
             waited = time.monotonic() - start
             if waited >= timeout:
-                print(f"gave up after {timeout:g} s", file=sys.stderr)
+                say(f"gave up after {timeout:g} s")
                 raise Pending(*_one_of_each_kind_first(pending.findings)[:_MOST_SHOWN]) from None
             if (reason := pending.findings[0].message) != said:
-                print(f"waiting: {(said := reason)}", file=sys.stderr, flush=True)
+                say(f"waiting: {(said := reason)}")
             time.sleep(min(0.1 + waited / 30, 2))
 
 

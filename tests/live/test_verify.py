@@ -336,10 +336,14 @@ def test_a_kubeconfig_list_with_an_exec_plugin(site, team, tmp_path):
 
 def test_a_failing_gate_prints_doctors_diagnosis_first(site, team):
     plan = read_plan("banc", site.folder)
-    vantage = plan.vantage.model_copy(update={"timeout": 0}).as_text()
+    program = """if True:
+        import subprocess, sys
+        from pulumi_bordure import workspace
+        from bordure.steps import Vantage
+        subprocess.run(["sh", workspace.launcher("test", Vantage(context="banc", timeout=0)), sys.argv[1]])"""
 
     def gate(step, **options):
-        argv = ("python", "-m", "bordure.live", vantage, type(step).__name__)
+        argv = ("python", "-c", program, type(step).__name__)
         said = site.run(*argv, input=step.as_text(), check=False, **options).stderr
         assert "Traceback" not in said, said
         return list(dict.fromkeys(re.findall(r"error\[([a-z0-9-]+)\]", said)))

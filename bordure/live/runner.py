@@ -1,21 +1,23 @@
-"""Runs one step for Pulumi: `python -m bordure.live VANTAGE KIND < STEP`.
-
-The result goes to stdout, which Pulumi stores. Progress and findings go to stderr.
-"""
+"""Runs one step of `up`."""
 
 import json
-import sys
 import typing
 from pathlib import Path
 
 from .. import steps
-from ..findings import FindingsError
-from . import backends, gates, identity, reach, releases, setup
+from . import backends, backup, gates, identity, reach, releases, setup
 from .cluster import Cluster
-from .waiting import wait_for
+from .waiting import say, wait_for
+
+_MODELS = {model.__name__: model for model in typing.get_args(steps.Step)}
 
 
-def run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
+def run(vantage: steps.Vantage, kind: str, step: str) -> str:
+    """`step` is the JSON of a step of that class. Gives what Pulumi stores, or raises FindingsError."""
+    return _run(Cluster(vantage.context), vantage, _MODELS[kind].model_validate_json(step)) or ""
+
+
+def _run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
     match step:
         case steps.IdentifyCluster():
             return identity.read_uid(cluster)
@@ -46,25 +48,5 @@ def run(cluster: Cluster, vantage: steps.Vantage, step: steps.Step) -> str | Non
 
 
 def _restore(cluster: Cluster, file: Path) -> None:
-    from . import backup  # It brings the whole plan, which no other step needs.
-
     if file.exists():  # Before the first `bordure certs save`, it does not.
-        print(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}", file=sys.stderr)
-
-
-def main(vantage_text: str, kind: str) -> int:
-    vantage = steps.Vantage.model_validate_json(vantage_text)
-    model = next(model for model in typing.get_args(steps.Step) if model.__name__ == kind)
-    try:
-        print(
-            run(Cluster(vantage.context), vantage, model.model_validate_json(sys.stdin.buffer.read())) or "",
-            end="",
-        )
-    except FindingsError as failure:
-        print(failure, file=sys.stderr)
-        return failure.exit_code
-    return 0
-
-
-if __name__ == "__main__":
-    raise SystemExit(main(*sys.argv[1:]))
+        say(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}")
