@@ -30,7 +30,7 @@ test-long: tools
 	$(PYTEST) -m long
 
 benchmark: tools
-	$(BIN)/python -m benchmark check
+	$(BIN)/python -m benchmark check; missed=$$?; $(BIN)/python -m benchmark up && exit $$missed
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -7,9 +7,9 @@ from bench import Bench, mirror
 from bordure import versions
 
 from . import fleet
+from .projects import CHECKOUT
 from .timing import Result, in_turns, timed
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
 _ROUTES = 2000
 _MEGABYTES = 300
 
@@ -59,8 +59,8 @@ def _small_stack(bench: Bench, folder: Path, runs: int) -> list[Result]:
     bench.run("pulumi", "stack", "init", "empty", cwd=empty)
     stack = ("--stack", "banc")
     sides = {
-        "check": timed(bench, "bordure", "check", *stack, cwd=_CHECKOUT),
-        "explain": timed(bench, "bordure", "explain", "https://podinfo.banc.test/", *stack, cwd=_CHECKOUT),
+        "check": timed(bench, "bordure", "check", *stack, cwd=CHECKOUT),
+        "explain": timed(bench, "bordure", "explain", "https://podinfo.banc.test/", *stack, cwd=CHECKOUT),
         "preview": timed(bench, "pulumi", "preview", "--non-interactive", cwd=empty),
     }
     costs = in_turns(sides, runs)

@@ -1,6 +1,6 @@
-"""The plain files of a large edge: ten hosts a team, four routes a host, five teams a Gateway."""
+"""The objects of a large edge: ten hosts a team, and four routes a host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import yaml
@@ -8,41 +8,69 @@ import yaml
 from bordure.objects import GATEWAY_GROUP, NAMESPACE_LABEL, Json
 
 GATEWAY_NAMESPACE = "gateway"
+WEIGHT = 90
+
 _TEAMS_A_GATEWAY = 5
 _HOSTS_A_TEAM = 10
 _ROUTES_A_HOST = 4
+_PORT = 8080
 
 
-def write(folder: Path, routes: int) -> list[str]:
-    """One file for each team, and one for the Gateways. Gives the namespaces that they use."""
-    teams = [f"team-{number}" for number in range(routes // (_HOSTS_A_TEAM * _ROUTES_A_HOST))]
-    groups = [teams[start : start + _TEAMS_A_GATEWAY] for start in range(0, len(teams), _TEAMS_A_GATEWAY)]
+def write(folder: Path, route_count: int) -> list[str]:
+    """Plain files: one for each team, and one for the Gateways. Gives the namespaces that they use."""
+    names = teams(route_count // (_HOSTS_A_TEAM * _ROUTES_A_HOST))
+    groups = [names[start : start + _TEAMS_A_GATEWAY] for start in range(0, len(names), _TEAMS_A_GATEWAY)]
     folder.mkdir(parents=True)
-    _dump(folder / "gateways.yaml", (_gateway(f"edge-{n}", group) for n, group in enumerate(groups)))
-    for number, team in enumerate(teams):
-        _dump(folder / f"{team}.yaml", _routes(team, f"edge-{number // _TEAMS_A_GATEWAY}"))
-    return [GATEWAY_NAMESPACE, *teams]
+    dump(folder / "gateways.yaml", (_gateway(f"edge-{n}", group) for n, group in enumerate(groups)))
+    for number, team in enumerate(names):
+        parent = {"name": f"edge-{number // _TEAMS_A_GATEWAY}"}
+        dump(folder / f"{team}.yaml", (route for host in hosts(team) for route in routes(team, host, parent)))
+    return [GATEWAY_NAMESPACE, *names]
 
 
-def _dump(file: Path, bodies: Iterator[Json]) -> None:
+def dump(file: Path, bodies: Iterable[Json]) -> None:
     """One at a time: a child's peak memory starts from that of this process."""
     file.write_text("---\n".join(yaml.dump(body, Dumper=yaml.CSafeDumper, sort_keys=False) for body in bodies))
 
 
-def _hosts(team: str) -> list[str]:
+def teams(count: int) -> list[str]:
+    return [f"team-{number}" for number in range(count)]
+
+
+def hosts(team: str) -> list[str]:
     return [f"app-{number}.{team}.example.org" for number in range(_HOSTS_A_TEAM)]
 
 
-def _object(kind: str, namespace: str, name: str, spec: Json) -> Json:
-    metadata = {"name": name, "namespace": namespace}
-    return {"apiVersion": f"{GATEWAY_GROUP}/v1", "kind": kind, "metadata": metadata, "spec": spec}
+def routes(team: str, host: str, parent: Json, backend: str | None = None, weight: int = WEIGHT) -> Iterator[Json]:
+    """No two share a path, nor by default a backend, so that remembered verdicts cannot flatter the result."""
+    for number in range(_ROUTES_A_HOST):
+        name = f"{team}-{host.partition('.')[0]}-{number}"
+        spec = {
+            "parentRefs": [parent | {"namespace": GATEWAY_NAMESPACE, "sectionName": host}],
+            "hostnames": [host],
+            "rules": [_rule(name, number, backend or name, weight)],
+        }
+        yield _object(f"{GATEWAY_GROUP}/v1", "HTTPRoute", team, name, spec)
 
 
-def _gateway(name: str, teams: list[str]) -> Json:
-    listeners: list[Json] = []
-    for team in teams:
-        listeners += (_listener(team, host) for host in _hosts(team))
-    return _object("Gateway", GATEWAY_NAMESPACE, name, {"gatewayClassName": "cilium", "listeners": listeners})
+def workload(team: str, name: str) -> list[Json]:
+    """What `routes` need of that backend."""
+    container = {"name": name, "image": "example.org/echo:1", "ports": [{"containerPort": _PORT}]}
+    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
+    deployment = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    service = {"selector": {"app": name}, "ports": [{"port": _PORT}]}
+    services = (_object("v1", "Service", team, each, service) for each in (name, f"{name}-canary"))
+    return [_object("apps/v1", "Deployment", team, name, deployment), *services]
+
+
+def _object(api_version: str, kind: str, namespace: str, name: str, spec: Json) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
+def _gateway(name: str, names: list[str]) -> Json:
+    listeners = [_listener(team, host) for team in names for host in hosts(team)]
+    spec = {"gatewayClassName": "cilium", "listeners": listeners}
+    return _object(f"{GATEWAY_GROUP}/v1", "Gateway", GATEWAY_NAMESPACE, name, spec)
 
 
 def _listener(team: str, host: str) -> Json:
@@ -56,25 +84,13 @@ def _listener(team: str, host: str) -> Json:
     }
 
 
-def _routes(team: str, gateway: str) -> Iterator[Json]:
-    """No two share a path or a backend, so that remembered verdicts cannot flatter the result."""
-    for host in _hosts(team):
-        for number in range(_ROUTES_A_HOST):
-            name = f"{team}-{host.partition('.')[0]}-{number}"
-            spec = {
-                "parentRefs": [{"name": gateway, "namespace": GATEWAY_NAMESPACE, "sectionName": host}],
-                "hostnames": [host],
-                "rules": [_rule(name, number)],
-            }
-            yield _object("HTTPRoute", team, name, spec)
-
-
-def _rule(name: str, number: int) -> Json:
+def _rule(name: str, number: int, backend: str, weight: int) -> Json:
     """In turn: plain, a split, a header match, a rewrite."""
     match: Json = {"path": {"type": "PathPrefix", "value": f"/{name}"}}
-    rule: Json = {"matches": [match], "backendRefs": [{"name": name, "port": 8080}]}
+    rule: Json = {"matches": [match], "backendRefs": [{"name": backend, "port": _PORT}]}
     if number == 1:
-        rule["backendRefs"] = [{"name": f"{name}-{w}", "port": 8080, "weight": w} for w in (90, 10)]
+        shares = {backend: weight, f"{backend}-canary": 10}
+        rule["backendRefs"] = [{"name": each, "port": _PORT, "weight": share} for each, share in shares.items()]
     elif number == 2:
         match["headers"] = [{"name": "x-canary", "value": "always"}]
     elif number == 3:

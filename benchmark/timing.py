@@ -12,6 +12,8 @@ from pathlib import Path
 
 from bench import Bench, BenchError
 
+from .usage import watching
+
 # pip compiles what it installs, while a checkout is compiled by the warm-up.
 _AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": None}
 
@@ -21,6 +23,9 @@ class Cost:
     seconds: float
     megabytes: float
     """The peak resident memory of the largest process."""
+    own_megabytes: float
+    cpu_seconds: Mapping[str, float]
+    output: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Result:
     target: float
     """The highest ratio that is acceptable."""
     unit: str = "s"
+    cpu_seconds: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Of the measured side, by part."""
 
     @property
     def holds(self) -> bool:
@@ -51,27 +58,35 @@ def timed(bench: Bench, *argv: str | Path, cwd: Path | None = None) -> Callable[
             process = bench.popen(
                 *argv, cwd=cwd, env=_AS_INSTALLED, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                output.seek(0)
-                raise BenchError(f"{argv} exited with {process.returncode}:\n{output.read(4000)}")
-        return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+            with watching(process.pid) as usage:
+                _, status, totals = os.wait4(process.pid, 0)
+                seconds = time.perf_counter() - start
+            output.seek(0)
+            said = output.read()
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise BenchError(f"{argv} exited with {process.returncode}:\n{said[-4000:]}")
+        return Cost(seconds, totals.ru_maxrss * 1024 / 1e6, usage.own_megabytes, usage.cpu_seconds(), said)
 
     return run
 
 
 def in_turns(sides: Mapping[str, Callable[[], Cost]], runs: int) -> dict[str, Cost]:
-    """Each side's median time and highest memory, after one round that only warms the caches."""
+    """Each side's summary, after one round that only warms the caches."""
     costs: dict[str, list[Cost]] = {name: [] for name in sides}
     for round_ in range(runs + 1):
         for name, side in sides.items():
             costs[name].append(side())
             label = f"run {round_}" if round_ else "warm-up"
             print(f"{label}: {name}: {costs[name][-1].seconds:.2f} s", file=sys.stderr)
-    return {name: _summary(costs[name][1:]) for name in sides}
+    return {name: summary(costs[name][1:]) for name in sides}
 
 
-def _summary(costs: Sequence[Cost]) -> Cost:
-    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+def summary(costs: Sequence[Cost]) -> Cost:
+    """The median times and the highest memory."""
+    return Cost(
+        statistics.median(cost.seconds for cost in costs),
+        max(cost.megabytes for cost in costs),
+        max(cost.own_megabytes for cost in costs),
+        {part: statistics.median(cost.cpu_seconds[part] for cost in costs) for part in costs[0].cpu_seconds},
+    )
