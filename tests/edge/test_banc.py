@@ -18,6 +18,7 @@ from ..project import NODE, Project, banc_config, eventually
 pytestmark = pytest.mark.bench
 
 PODINFO = "https://podinfo.banc.test/"
+SHELL = """a b'"; $(touch obeyed) `touch obeyed`"""
 
 
 def backends(project, count, *options):
@@ -166,6 +167,14 @@ def test_up_takes_back_what_destroy_kept(project):
     assert "enable-l2-announcements" not in project.get("configmap", "cilium-config", "kube-system")["data"]
     (release,) = json.loads(project.run("helm", "list", "-n", "kube-system", "-o", "json").stdout)
     assert release["status"] == "deployed"
+
+
+def test_a_context_stays_text_in_every_command(project):
+    project.kubectl("config", "set-context", SHELL, "--cluster=banc", "--user=banc")
+    project.configure(banc_config() | {"cluster": {"context": SHELL}, "gate": {"from": "cluster"}})
+    assert "gate/podinfo updated" in project.up()
+    project.pulumi("destroy", "--yes", "--skip-preview")
+    assert not list(project.folder.rglob("obeyed"))
 
 
 def test_cilium_goes_too_where_the_stack_says_so(project):
