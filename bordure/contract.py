@@ -20,11 +20,7 @@ class Record(pydantic.BaseModel):
     """Travels as camelCase JSON. Fields that a later release added are ignored."""
 
     model_config = pydantic.ConfigDict(
-        frozen=True,
-        alias_generator=to_camel,
-        validate_by_name=True,
-        serialize_by_alias=True,
-        defer_build=True,
+        frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
     )
 
     def as_text(self) -> str:
@@ -52,13 +48,7 @@ class Listener(Record):
 
     def parent_ref(self) -> Json:
         kind, namespace, name = self.parent
-        return {
-            "group": GATEWAY_GROUP,
-            "kind": kind,
-            "namespace": namespace,
-            "name": name,
-            "sectionName": self.name,
-        }
+        return {"group": GATEWAY_GROUP, "kind": kind, "namespace": namespace, "name": name, "sectionName": self.name}
 
     def url(self, host: str) -> str:
         scheme, usual_port = ("http", 80) if self.protocol == "HTTP" else ("https", 443)
@@ -108,6 +98,10 @@ class Trust(Record):
     """NAMESPACE/NAME of a private CA's Secret, from which `pem` is still to be read."""
     staging: bool = False
     """Nothing trusts Let's Encrypt's staging roots, so only the name and the issuer are checked."""
+
+    @property
+    def can_verify(self) -> bool:
+        return self.pem is not None or not self.staging
 
 
 class Reach(Record):

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import yamlfile
 from .findings import CannotTell, Finding, KeyPath, Place, dotted, error, warning
-from .objects import GATEWAY_GROUP, Json, Manifest, Origin
+from .objects import CLUSTER_SCOPED, GATEWAY_GROUP, Json, Manifest, Origin
 
 MAX_OBJECTS = 100_000
 STDIN = "<stdin>"
@@ -17,15 +17,6 @@ STDIN = "<stdin>"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io"
 _KUSTOMIZE_FILES = ("kustomization.yaml", "kustomization.yml")
-_CLUSTER_SCOPED = frozenset(
-    """APIService CSIDriver CSINode CertificateSigningRequest CiliumBGPAdvertisement CiliumBGPClusterConfig
-    CiliumBGPPeerConfig CiliumCIDRGroup CiliumClusterwideEnvoyConfig CiliumClusterwideNetworkPolicy
-    CiliumEgressGatewayPolicy CiliumL2AnnouncementPolicy CiliumLoadBalancerIPPool CiliumNode ClusterIssuer
-    ClusterRole ClusterRoleBinding CustomResourceDefinition FlowSchema GatewayClass IngressClass
-    MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node
-    PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass StorageClass
-    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration""".split()  # noqa: SIM905
-)
 # creationTimestamp stays: the older of two routes wins a tie, and the API server ignores it in a write.
 _SET_BY_SERVER = ("managedFields", "resourceVersion", "uid", "generation", "selfLink")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -177,7 +168,7 @@ def _applicable(data: Json, namespace: str) -> Json:
     metadata = {k: v for k, v in data["metadata"].items() if k not in dropped and v is not None}
     if isinstance(annotations := metadata.get("annotations"), dict):
         metadata["annotations"] = {k: v for k, v in annotations.items() if k != _LAST_APPLIED}
-    if data["kind"] in _CLUSTER_SCOPED:
+    if data["kind"] in CLUSTER_SCOPED:
         metadata.pop("namespace", None)
     elif not metadata.get("namespace"):
         metadata["namespace"] = namespace

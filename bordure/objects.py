@@ -15,6 +15,15 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 """On what a controller makes for a Gateway, its Service above all."""
+CLUSTER_SCOPED = frozenset(
+    """APIService CSIDriver CSINode CertificateSigningRequest CiliumBGPAdvertisement CiliumBGPClusterConfig
+    CiliumBGPPeerConfig CiliumCIDRGroup CiliumClusterwideEnvoyConfig CiliumClusterwideNetworkPolicy
+    CiliumEgressGatewayPolicy CiliumL2AnnouncementPolicy CiliumLoadBalancerIPPool CiliumNode ClusterIssuer
+    ClusterRole ClusterRoleBinding CustomResourceDefinition FlowSchema GatewayClass IngressClass
+    MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node
+    PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass StorageClass
+    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration""".split()  # noqa: SIM905
+)
 
 Origin = Callable[[KeyPath], Place]
 """Gives the place of a field. Called only for findings, so it may be slow."""

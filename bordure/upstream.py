@@ -14,10 +14,7 @@ from . import versions
 from .findings import CannotTell, error
 
 _CRD_URL = "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/standard/{file}"
-_CHART_URLS = {
-    "cilium": "https://helm.cilium.io/{file}",
-    "cert-manager": "https://charts.jetstack.io/charts/{file}",
-}
+_CHART_URLS = {"cilium": "https://helm.cilium.io/{file}", "cert-manager": "https://charts.jetstack.io/charts/{file}"}
 
 Verifier = Callable[[Path], str | None]
 """Says what is wrong with a file, if anything."""

@@ -37,11 +37,7 @@ _LIKELY_CAUSES = (
     (r"[ \[,]\*(\.|\s*$)", "a bare *, which starts an alias", 'Quote the value: "*.example.org".'),
     (r"^(<{7}|={7}|>{7})", "the mark of a merge conflict", "Resolve the conflict."),
     (r"^ *```", "a Markdown fence", "Remove the lines of backticks."),
-    (
-        r"^\s*(//|/\*)",
-        "a comment that neither YAML nor JSON allows",
-        "Remove it, or in YAML start it with #.",
-    ),
+    (r"^\s*(//|/\*)", "a comment that neither YAML nor JSON allows", "Remove it, or in YAML start it with #."),
 )
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import pulumi
 
-from bordure.objects import Json
 from bordure.plan.model import AppPlan, NodePortPlan
 
 from . import program, resources
@@ -64,13 +63,8 @@ class AppRoutes(resources.Component):
         support: Sequence[resources.KubernetesObject],
         proves: Sequence[pulumi.Input[object]],
     ) -> pulumi.Output[list[str]]:
-        def spec(lookup: str) -> Json:
-            backend = json.loads(lookup)
-            port = plan.service.spec["ports"][0] | {"targetPort": backend["targetPort"]}
-            return plan.service.spec | {"selector": backend["selector"], "ports": [port]}
-
         lookup = self._step(f"backend/{name}", plan.lookup, support, reruns_on=[made.fingerprint for made in support])
-        service = self._object(plan.service, spec=lookup.stdout.apply(spec))
+        service = self._object(plan.service, spec=lookup.stdout.apply(json.loads).apply(plan.spec))
         gate = self._gate(
             f"node-port-gate/{name}", plan.proof, [service], [*proves, service.fingerprint, lookup.stdout]
         )

@@ -10,7 +10,7 @@ from ..live.snapshot import NotChecked, Snapshot
 from ..rules.review import apply_ignores
 from .connection import connect, context_option, team_option
 from .inputs import read_plan, stack_options
-from .output import counted, format_option, print_findings
+from .output import format_option, print_findings, tally
 
 _OUTSIDE_A_CONTRACT = NotChecked("drift, exposure, rights and certificates", "--team audits only the team's routes")
 
@@ -59,6 +59,4 @@ def _print(findings: list[Finding], gaps: list[NotChecked], output: str) -> None
     if output == "text":
         for gap in gaps:
             click.echo(plain(str(gap)))
-        errors = sum(has_errors([finding]) for finding in findings)
-        counts = [counted(errors, "error"), counted(len(findings) - errors, "warning")]
-        click.echo(", ".join([*counts, *([f"{len(gaps)} not checked"] if gaps else [])]))
+        click.echo(tally(findings) + (f", {len(gaps)} not checked" if gaps else ""))

@@ -1,20 +1,16 @@
 """Which cluster a command asks, and on whose behalf."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
 
 import click
 
 from ..contract import Contract, Listener, Reach
-from ..findings import Finding, plain
 from ..live.cluster import Cluster
 from ..live.reach import read_contract
-from ..live.snapshot import FORBIDDEN, Snapshot
-from .output import Command, conclude
-
-if TYPE_CHECKING:
-    from ..plan.model import Plan
+from ..live.snapshot import Snapshot
+from ..plan.model import Plan
+from .output import Command
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +41,7 @@ def team_option(command: Command) -> Command:
 
 
 def connect(
-    plan: "Plan | None", context: str | None, team: str | None = None, namespaces: Iterable[str] = ()
+    plan: Plan | None, context: str | None, team: str | None = None, namespaces: Iterable[str] = ()
 ) -> Connection:
     """`namespaces` are further ones to try where the credentials may not list across the cluster."""
     cluster = Cluster(context or (plan.config.cluster.context if plan else None))
@@ -56,14 +52,3 @@ def connect(
         planned = [manifest.namespace for manifest in plan.objects if manifest.namespace]
         return Connection(Snapshot(cluster, (*planned, *namespaces)), None, plan.listeners, plan.reach)
     return Connection(Snapshot(cluster, namespaces), None, (), Reach())
-
-
-def conclude_with_gaps(findings: Sequence[Finding], snapshot: Snapshot, output: str, **more: Any) -> None:
-    """As `conclude`, and says what was not checked."""
-    if output != "json":
-        gaps = snapshot.not_checked
-        if forbidden := [gap.what for gap in gaps if gap.reason == FORBIDDEN]:
-            click.echo(plain(f"not checked: these credentials may not read {'; '.join(forbidden)}"))
-        for gap in (gap for gap in gaps if gap.reason != FORBIDDEN):
-            click.echo(plain(str(gap)))
-    conclude(findings, output, notChecked=[gap.as_json() for gap in snapshot.not_checked], **more)

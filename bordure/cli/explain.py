@@ -48,12 +48,7 @@ def request_options(command: Command) -> Command:
 @input_options
 @format_option()
 def command(
-    inputs: Inputs,
-    output: str,
-    url: str,
-    method: str,
-    headers: tuple[tuple[str, str], ...],
-    gateway: str | None,
+    inputs: Inputs, output: str, url: str, method: str, headers: tuple[tuple[str, str], ...], gateway: str | None
 ) -> None:
     """Where does this request go, and why not elsewhere? Needs no cluster, and sends nothing.
 
@@ -94,10 +89,7 @@ def _explain(subject: Subject, request: Request) -> tuple[Explanation, Sequence[
     others = [manifest for manifest in subject.objects if not manifest.is_route and manifest.kind != "GatewayClass"]
     imagined = judge([*others, *assumed.with_assumed_gateway(verdicts, request)], cilium=subject.cilium)
     explanation = route_request(imagined, dataclasses.replace(request, gateway=None))
-    return dataclasses.replace(explanation, gateway=None, listener=None), (
-        *verdicts.assumptions,
-        assumed.ASSUMPTION,
-    )
+    return dataclasses.replace(explanation, gateway=None, listener=None), (*verdicts.assumptions, assumed.ASSUMPTION)
 
 
 def _lines(request: Request, explanation: Explanation) -> Iterator[str]:

@@ -7,6 +7,7 @@ import shlex
 import string
 from collections.abc import Iterator, Mapping
 from importlib import metadata, resources
+from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
         _GITIGNORE: template("gitignore.txt"),
     }
     notes = list(_notes(folder, requirement))
-    if _exists(folder / _GITIGNORE):
+    if lexists(folder / _GITIGNORE):
         notes.append(f"{_GITIGNORE} is left as it is. See that it has: {' '.join(files.pop(_GITIGNORE).split())}")
     _write_all({folder / name: text for name, text in files.items()})
     if output == "json":
@@ -93,7 +94,7 @@ def template(name: str) -> str:
 
 
 def _requirement(source: str) -> str:
-    if _exists(Path(source)):
+    if lexists(Path(source)):
         return _named(Path(source).resolve().as_uri())
     if not re.fullmatch(r"[a-z+]+://\S+", source):
         fix = "give a wheel, a folder, or a URL such as git+https://HOST/bordure.git@TAG"
@@ -127,27 +128,19 @@ def _notes(folder: Path, requirement: str) -> Iterator[str]:
     if "file://" in requirement:
         yield "requirements.txt names a path on this machine. Before you push, put a git URL in its place."
     above = folder.resolve().parents
-    if not _exists(folder / ".git") and any(_exists(parent / ".git") for parent in above):
+    if not lexists(folder / ".git") and any(lexists(parent / ".git") for parent in above):
         yield "GitHub runs only the workflows at the top of a repository. Move it there, and set working-directory."
-
-
-def _exists(path: Path) -> bool:
-    """A link to nowhere exists too."""
-    with contextlib.suppress(OSError):
-        path.lstat()
-        return True
-    return False
 
 
 def _write_all(files: Mapping[Path, str]) -> None:
     """All or none."""
-    if taken := [path for path in files if _exists(path)]:
+    if taken := [path for path in files if lexists(path)]:
         fix = "Name another folder, or move it away. Nothing was written."
         raise CannotTell(*(error("file-exists", "it is already there", fix, Place(str(path))) for path in taken))
     try:
         with contextlib.ExitStack() as undo:
             for path, text in files.items():
-                for parent in reversed([parent for parent in path.parents if not _exists(parent)]):
+                for parent in reversed([parent for parent in path.parents if not lexists(parent)]):
                     parent.mkdir()
                     undo.callback(parent.rmdir)
                 with path.open("x", encoding="utf-8") as file:

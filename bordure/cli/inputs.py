@@ -13,12 +13,11 @@ from .. import versions
 from ..findings import Finding
 from ..manifests import read_manifests
 from ..objects import Manifest
+from .output import Command
 
 if TYPE_CHECKING:
     from ..plan.model import Plan
     from ..rules.subject import Subject
-
-Command = Callable[..., None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,21 +92,38 @@ def stack_options(*, required: bool) -> Callable[[Command], Command]:
     return lambda command: stack(folder(command))
 
 
-def input_options(command: Command) -> Command:
-    """Adds the options for a stack and for plain files, and passes them on as `inputs`."""
+def files_option(text: str) -> Callable[[Command], Command]:
+    """Adds `paths`."""
+    return click.option("--file", "--filename", "-f", "paths", metavar="PATH", multiple=True, help=text)
 
-    @stack_options(required=False)
-    @click.option("--file", "-f", "paths", metavar="PATH", multiple=True, help="YAML or JSON: a file, a folder, or -.")
-    @click.option("--namespace", "-n", default="default", help="The namespace of objects in files that name none.")
-    @click.option(
+
+def bundled(name: str, bundle: type, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Adds the options, and passes them on as `name`: one dataclass with a field for each."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> None:
+            fields = {field.name: given.pop(field.name) for field in dataclasses.fields(bundle)}
+            command(**{name: bundle(**fields)}, **given)
+
+        decorated: Command = gathered
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+input_options = bundled(
+    "inputs",
+    Inputs,
+    stack_options(required=False),
+    files_option("YAML or JSON: a file, a folder, or -."),
+    click.option("--namespace", "-n", default="default", help="The namespace of objects in files that name none."),
+    click.option(
         "--cilium",
         metavar="VERSION",
         callback=_checked_version,
         help=f"Judge by this Cilium. Default: the stack's, else {versions.CILIUM}.",
-    )
-    @functools.wraps(command)
-    def gathered(**options: Any) -> None:
-        names = [field.name for field in dataclasses.fields(Inputs)]
-        command(inputs=Inputs(**{name: options.pop(name) for name in names}), **options)
-
-    return gathered
+    ),
+)

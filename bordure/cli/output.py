@@ -53,10 +53,14 @@ def conclude(findings: Sequence[Finding], output: str, **more: Any) -> None:
     """Prints the findings and their count, and exits with 1 if one is an error."""
     print_findings(findings, output, **more)
     if output != "json":
-        errors = sum(finding.severity is Severity.ERROR for finding in findings)
-        click.echo(f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
+        click.echo(tally(findings))
     if has_errors(findings):
         raise SystemExit(1)
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    errors = sum(finding.severity is Severity.ERROR for finding in findings)
+    return f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,7 +1,6 @@
 """The options of the commands that send requests to the running edge."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +9,16 @@ from typing import Any
 import click
 
 from ..config.fields import is_ip
-from ..findings import CannotTell, Finding, error, has_errors
+from ..findings import CannotTell, Finding, error, has_errors, plain
 from ..live import curl, probe_pod
+from ..live.snapshot import FORBIDDEN
 from ..live.traffic.edge import Edge
 from ..live.traffic.sending import Sender
 from ..manifests import read_manifests
 from ..rules.review import apply_ignores
-from .connection import conclude_with_gaps, connect, context_option, team_option
-from .inputs import read_plan, stack_options
-from .output import Command
+from .connection import connect, context_option, team_option
+from .inputs import bundled, files_option, read_plan, stack_options
+from .output import print_findings, tally
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,44 +63,43 @@ def checked_address(address: str) -> str:
     return address
 
 
-def running_options(command: Command) -> Command:
-    """Passes them on as `running`."""
-
-    @stack_options(required=False)
-    @click.option("--filename", "-f", "paths", metavar="PATH", multiple=True, help="Routes that should be there.")
-    @click.option("--namespace", "-n", help="For files that name none, and for credentials that read only it.")
-    @context_option
-    @team_option
-    @click.option(
+running_options = bundled(
+    "running",
+    Running,
+    stack_options(required=False),
+    files_option("Routes that should be there."),
+    click.option("--namespace", "-n", help="For files that name none, and for credentials that read only it."),
+    context_option,
+    team_option,
+    click.option(
         "--address",
         "addresses",
         metavar="ADDRESS",
         multiple=True,
         callback=lambda context, option, given: tuple(map(checked_address, given)),
         help="Connect here, not to the Gateway's own addresses.",
-    )
-    @click.option(
+    ),
+    click.option(
         "--cacert",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="Verify every host against these roots.",
-    )
-    @functools.wraps(command)
-    def gathered(**options: Any) -> None:
-        names = [field.name for field in dataclasses.fields(Running)]
-        command(running=Running(**{name: options.pop(name) for name in names}), **options)
-
-    return gathered
+    ),
+)
 
 
 def finish(edge: Edge, findings: Sequence[Finding], output: str, *, has_sent: bool, **more: Any) -> None:
-    """With no error and no request sent, nothing is known, and the command exits with 2."""
-    kept = list(dict.fromkeys(apply_ignores(edge.plan, findings)))
-    if has_sent or has_errors(kept):
-        conclude_with_gaps(kept, edge.snapshot, output, **more)
-        return
-    fix = "Check the context and the input. With only a team's credentials, give --team NAME."
-    nothing = error("nothing-checked", "there is no Gateway or route here that a request could be sent to", fix)
-    try:
-        conclude_with_gaps([*kept, nothing], edge.snapshot, output, **more)
-    except SystemExit:
-        raise SystemExit(CannotTell.exit_code) from None
+    """Says what was not checked. With no error and no request sent, nothing is known, and it exits with 2."""
+    kept, gaps = list(dict.fromkeys(apply_ignores(edge.plan, findings))), edge.snapshot.not_checked
+    is_known = has_sent or has_errors(kept)
+    if not is_known:
+        fix = "Check the context and the input. With only a team's credentials, give --team NAME."
+        kept.append(error("nothing-checked", "there is no Gateway or route here that a request could be sent to", fix))
+    if output == "text":
+        if forbidden := [gap.what for gap in gaps if gap.reason == FORBIDDEN]:
+            click.echo(plain(f"not checked: these credentials may not read {'; '.join(forbidden)}"))
+        for gap in (gap for gap in gaps if gap.reason != FORBIDDEN):
+            click.echo(plain(str(gap)))
+    print_findings(kept, output, notChecked=[gap.as_json() for gap in gaps], **more)
+    if output == "text":
+        click.echo(tally(kept))
+    raise SystemExit(int(has_errors(kept)) if is_known else CannotTell.exit_code)

@@ -25,8 +25,7 @@ RequestTarget = Annotated[
     str, fields.matching(r"/[!-~]*", "a path", "Start it with /, and percent-encode spaces and accents.")
 ]
 HeaderName = Annotated[
-    str,
-    fields.matching(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]{1,256}", "a header name", "Write one such as x-canary."),
+    str, fields.matching(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]{1,256}", "a header name", "Write one such as x-canary.")
 ]
 Duration = Annotated[
     str,

@@ -12,8 +12,7 @@ from .teams import Team
 from .tls import Tls
 
 GatewayName = Annotated[
-    Name,
-    fields.matching(".{1,48}", "short enough", "Use up to 48 characters, so that its Service can bear it."),
+    Name, fields.matching(".{1,48}", "short enough", "Use up to 48 characters, so that its Service can bear it.")
 ]
 
 

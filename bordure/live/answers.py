@@ -13,10 +13,10 @@ from . import curl
 
 UPSTREAM_HEADER = "x-envoy-upstream-service-time"
 """Envoy adds it to what a backend answered, and never to an answer of its own."""
+EMPTY_GRPC_MESSAGE = bytes(5)
 
 _PROXY_STATUSES = (403, 404, 500, 502, 503, 504)
 _GRPC_UNAVAILABLE = "14"
-_EMPTY_GRPC_MESSAGE = bytes(5)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +48,9 @@ def attempts(reach: Reach, listener: Listener, host: str, probe: Probe) -> Itera
             port=entrance.ports.get(listener.port, listener.port),
             method=probe.method,
             headers=probe.headers | ({"content-type": "application/grpc", "te": "trailers"} if is_grpc else {}),
-            body=_EMPTY_GRPC_MESSAGE if is_grpc else None,
+            body=EMPTY_GRPC_MESSAGE if is_grpc else None,
             roots=trust.pem if trust else None,
-            verify=trust is not None and (trust.pem is not None or not trust.staging),
+            verify=trust is not None and trust.can_verify,
             # What lies behind a passthrough host need not speak HTTP, and may never answer.
             seconds=4 if listener.protocol == "TLS" else 10,
         )

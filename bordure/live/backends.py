@@ -57,7 +57,7 @@ def _service_port(cluster: Cluster, backend: BackendRef) -> tuple[Json, Json]:
 
 def _require_endpoint(cluster: Cluster, backend: BackendRef) -> None:
     service, port = _service_port(cluster, backend)
-    slices = cluster.list(kinds.ENDPOINT_SLICE, backend.namespace, labels=f"kubernetes.io/service-name={backend.name}")
+    slices = cluster.list(kinds.ENDPOINT_SLICE, backend.namespace, labels=f"{kinds.SERVICE_LABEL}={backend.name}")
     if has_ready_endpoint(slices, port):
         return
     pods = f"kubectl get pods -n {backend.namespace} -l '{kinds.selector(service['spec'].get('selector') or {})}'"

@@ -80,10 +80,4 @@ def _portable(secret: Json) -> Json:
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if "cert-manager.io/" in key}
     kept = {key: metadata[key] for key in ("name", "namespace", "labels") if key in metadata}
     kept["annotations"] = annotations | {_FORMAT_KEY: _FORMAT}
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": kept,
-        "type": secret["type"],
-        "data": secret["data"],
-    }
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": kept, "type": secret["type"], "data": secret["data"]}

@@ -109,15 +109,7 @@ class Cluster:
     def patch(self, kind: Kind, name: str, namespace: str | None, changes: Json) -> None:
         """A JSON merge patch. An object that is not there is left so."""
         headers = {"Content-Type": "application/merge-patch+json"}
-        self._at(
-            "PATCH",
-            kind,
-            namespace,
-            name,
-            query={"fieldManager": FIELD_MANAGER},
-            headers=headers,
-            body=changes,
-        )
+        self._at("PATCH", kind, namespace, name, query={"fieldManager": FIELD_MANAGER}, headers=headers, body=changes)
 
     def delete(self, kind: Kind, name: str, namespace: str | None = None) -> None:
         self._at("DELETE", kind, namespace, name, query={"propagationPolicy": "Background"})
@@ -158,12 +150,7 @@ class Cluster:
     ) -> str | None:
         """None for 404."""
         request = self._client.param_serialize(
-            method,
-            path,
-            None,
-            list((query or {}).items()),
-            dict(headers or {}),
-            auth_settings=["BearerToken"],
+            method, path, None, list((query or {}).items()), dict(headers or {}), auth_settings=["BearerToken"]
         )
         try:
             response = self._client.call_api(*request[:3], body=body, _request_timeout=_TIMEOUTS)

@@ -133,12 +133,7 @@ def _options(index: int, request: Request, roots: Mapping[str, str]) -> Iterator
     if request.method != "HEAD":
         settings.append(("request", request.method))
     yield from (f'{name} = "{_escaped(value)}"\n' for name, value in settings)
-    switches = {
-        "globoff": True,
-        "path-as-is": True,
-        "head": request.method == "HEAD",
-        "insecure": not request.verify,
-    }
+    switches = {"globoff": True, "path-as-is": True, "head": request.method == "HEAD", "insecure": not request.verify}
     yield from (f"{name}\n" for name, is_on in switches.items() if is_on)
 
 

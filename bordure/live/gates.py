@@ -96,12 +96,7 @@ def _gateway_checks(step: ProveGateway, settled: Reach) -> Iterator[tuple[Attemp
     for host in terminated if step.http == "redirect" and terminated else [_NOBODYS_HOST]:
         namespace = settled.entrances[step.gateway].namespace
         plain = Listener(
-            name="http",
-            host=host,
-            protocol="HTTP",
-            port=step.http_port,
-            gateway=step.gateway,
-            namespace=namespace,
+            name="http", host=host, protocol="HTTP", port=step.http_port, gateway=step.gateway, namespace=namespace
         )
         for attempt in answers.attempts(settled, plain, host, _ANY_ANSWER):
             yield attempt, functools.partial(_plain_http_problem, step)

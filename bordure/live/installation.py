@@ -17,6 +17,9 @@ AGENT_LABELS = "k8s-app=cilium"
 CERT_MANAGER_LABELS = "app.kubernetes.io/name=cert-manager,app.kubernetes.io/component=controller"
 OPERATOR = "cilium-operator"
 
+_ALWAYS_NEEDED = ("gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants")
+_NEEDED_FROM_1_20 = ("backendtlspolicies", "tlsroutes")
+
 
 @dataclasses.dataclass(frozen=True)
 class CiliumSetup:
@@ -29,6 +32,10 @@ class CiliumSetup:
     @property
     def version(self) -> Version | None:
         return image_version(self.agent)
+
+    @property
+    def host_network(self) -> bool:
+        return self.config.get("gateway-api-hostnetwork-enabled") == "true"
 
     def missing_capabilities(self, *, low_ports: bool) -> dict[str, Any]:
         """As the Helm value that would mend it; empty if nothing is missing."""
@@ -78,6 +85,11 @@ def read_gateway_api(cluster: Cluster) -> GatewayApiSetup:
 def gateway_api_of(crds: Iterable[Json]) -> GatewayApiSetup:
     named = ((crd["metadata"]["name"].partition("."), crd) for crd in crds)
     return GatewayApiSetup({plural: crd for (plural, _, group), crd in named if group == GATEWAY_GROUP})
+
+
+def needed_crds(cilium_version: Version) -> tuple[str, ...]:
+    """The plurals without which the operator starts no Gateway controller."""
+    return _ALWAYS_NEEDED + (_NEEDED_FROM_1_20 if cilium_version.series >= (1, 20) else ())
 
 
 def main_container(workload: Json) -> Json:

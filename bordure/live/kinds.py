@@ -19,9 +19,20 @@ GATEWAY_CLASS = Kind(f"{GATEWAY_GROUP}/v1", "GatewayClass")
 GATEWAY = Kind(f"{GATEWAY_GROUP}/v1", "Gateway")
 LISTENER_SET = Kind(f"{GATEWAY_GROUP}/v1", "ListenerSet")
 HTTP_ROUTE = Kind(f"{GATEWAY_GROUP}/v1", "HTTPRoute")
+REFERENCE_GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
+POOL = Kind("cilium.io/v2", "CiliumLoadBalancerIPPool")
+L2_POLICY = Kind("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy")
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
 CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer")
 CHALLENGE = Kind("acme.cert-manager.io/v1", "Challenge")
+
+SERVICE_LABEL = "kubernetes.io/service-name"
+"""On the EndpointSlices of a Service."""
+
+
+def made_for(gateway: str) -> str:
+    """The name of the Service and the CiliumEnvoyConfig that Cilium makes for a Gateway."""
+    return f"cilium-gateway-{gateway}"
 
 
 def condition(holder: Json | None, type_: str) -> Json:

@@ -55,11 +55,7 @@ def _pod(namespace: str, image: str | None, folder: str) -> Json:
         "restartPolicy": "Never",
         "activeDeadlineSeconds": _LIFETIME_SECONDS,
         "automountServiceAccountToken": False,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": 65534,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
     }
     metadata = {"generateName": "bordure-probe-", "namespace": namespace, "labels": LABEL}

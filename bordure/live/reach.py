@@ -36,10 +36,6 @@ def settle_each(cluster: Cluster, reach: Reach) -> tuple[Reach, list[str], list[
     return known, forbidden, findings
 
 
-def service_name(entrance: Entrance) -> str:
-    return f"cilium-gateway-{entrance.name}"
-
-
 def settle_entrance(cluster: Cluster, entrance: Entrance, service: str | None = None) -> Entrance:
     """`service` is the Service that leads in, if it is not a Gateway's."""
     if entrance.settled:
@@ -48,7 +44,7 @@ def settle_entrance(cluster: Cluster, entrance: Entrance, service: str | None = 
     if entrance.via in ("hostNetwork", "nodePort"):
         addresses = addresses or _node_addresses(cluster, entrance.node_selector)
     if entrance.via == "nodePort":
-        spec = _service(cluster, entrance.namespace, service or service_name(entrance))["spec"]
+        spec = _service(cluster, entrance.namespace, service or kinds.made_for(entrance.name))["spec"]
         ports = {port["port"]: port["nodePort"] for port in spec["ports"] if "nodePort" in port}
     elif entrance.via == "loadBalancer":
         addresses = _balancer_addresses(cluster, entrance)
@@ -97,7 +93,7 @@ def _service(cluster: Cluster, namespace: str, name: str) -> Json:
 
 def _balancer_addresses(cluster: Cluster, entrance: Entrance) -> tuple[str, ...]:
     """From the Service: the Gateway's status goes on showing an address that was taken away."""
-    service = _service(cluster, entrance.namespace, service_name(entrance))
+    service = _service(cluster, entrance.namespace, kinds.made_for(entrance.name))
     ingress = service.get("status", {}).get("loadBalancer", {}).get("ingress") or ()
     given = tuple(entry.get("ip") or entry["hostname"] for entry in ingress)
     missing = [address for address in entrance.addresses if is_ip(address) and address not in given]

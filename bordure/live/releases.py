@@ -91,10 +91,7 @@ def _read(cluster: Cluster, record: Json) -> Revision:
 
 
 def _restate(cluster: Cluster, revision: Revision, status: str) -> None:
-    info = revision.content["info"] | {
-        "status": status,
-        "description": "Still running; handed over to a Pulumi stack",
-    }
+    info = revision.content["info"] | {"status": status, "description": "Still running; handed over to a Pulumi stack"}
     packed = gzip.compress(json.dumps(revision.content | {"info": info}).encode())
     changes = {
         "metadata": {"labels": {"status": status, _RECLAIMED: "true"}},

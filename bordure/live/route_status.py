@@ -53,10 +53,7 @@ class Acceptance:
         if accepted.get("observedGeneration") != route["metadata"]["generation"] or accepted["status"] == "Unknown":
             message = f"the controller of {parent_name} has not judged this generation of {name}"
             yield error(
-                "route-not-judged",
-                message,
-                "Check that this parent exists, and its controller runs.",
-                object=key,
+                "route-not-judged", message, "Check that this parent exists, and its controller runs.", object=key
             )
         elif accepted["status"] == "False":
             message = f"{parent_name} rejects {name}: {accepted['reason']}, {accepted['message']}"

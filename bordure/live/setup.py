@@ -41,12 +41,7 @@ def await_cilium(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitCili
 def await_policy(cluster: Cluster, vantage: steps.Vantage, step: steps.AwaitPolicy) -> None:
     """The API server takes a moment to load a policy, during which the old one would judge new routes."""
     metadata = {"name": steps.POLICY_PROBE, "namespace": step.namespace}
-    route = {
-        "apiVersion": kinds.HTTP_ROUTE.api_version,
-        "kind": "HTTPRoute",
-        "metadata": metadata,
-        "spec": {},
-    }
+    route = {"apiVersion": kinds.HTTP_ROUTE.api_version, "kind": "HTTPRoute", "metadata": metadata, "spec": {}}
 
     def attempt() -> None:
         try:

@@ -4,29 +4,11 @@ import collections
 import dataclasses
 from collections.abc import Iterable
 
-from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
+from ..objects import CLUSTER_SCOPED, GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
 from . import kinds
 from .cluster import Cluster, Forbidden, Kind, if_allowed
 
 FORBIDDEN = "these credentials may not read it"
-
-_CLUSTER_SCOPED = frozenset(
-    (
-        "CiliumClusterwideNetworkPolicy",
-        "CiliumL2AnnouncementPolicy",
-        "CiliumLoadBalancerIPPool",
-        "ClusterIssuer",
-        "ClusterRole",
-        "ClusterRoleBinding",
-        "CustomResourceDefinition",
-        "GatewayClass",
-        "IngressClass",
-        "Namespace",
-        "Node",
-        "ValidatingAdmissionPolicy",
-        "ValidatingAdmissionPolicyBinding",
-    )
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +105,7 @@ class Snapshot:
             self._open[kind].update([namespace] if namespace else ())
             return [Manifest(body) for body in bodies]
         self._closed[kind].add(namespace)
-        if namespace or kind.kind in _CLUSTER_SCOPED:
+        if namespace or kind.kind in CLUSTER_SCOPED:
             return []
         listed = (manifest.name for manifest in self.all(kinds.NAMESPACE, only_metadata=True))
         found: list[Manifest] = []

@@ -40,11 +40,7 @@ def plan_gateways(
 
 class _GatewayBuilder:
     def __init__(
-        self,
-        stack: Stack,
-        name: str,
-        listeners: Sequence[HostListener],
-        namespaces: Mapping[str, Sequence[str]],
+        self, stack: Stack, name: str, listeners: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
     ) -> None:
         self._stack = stack
         self._name = name
@@ -172,10 +168,7 @@ class _GatewayBuilder:
         if listener.protocol == "HTTP":
             admitted.update(self._challenge_namespaces([entry]))
         elif certificate:
-            made["tls"] = {
-                "mode": "Terminate",
-                "certificateRefs": [{"kind": "Secret", "name": certificate.secret}],
-            }
+            made["tls"] = {"mode": "Terminate", "certificateRefs": [{"kind": "Secret", "name": certificate.secret}]}
         else:
             made["tls"] = {"mode": "Passthrough"}
         return made | _allowed_routes(admitted)
@@ -194,17 +187,9 @@ class _GatewayBuilder:
     def _redirect(self) -> Manifest:
         port = self._settings.ports.https
         redirect = metadata.without_empty(scheme="https", port=None if port == 443 else port, statusCode=301)
-        parent = {
-            "group": GATEWAY_GROUP,
-            "kind": "Gateway",
-            "name": self._name,
-            "sectionName": PLAIN_LISTENER,
-        }
+        parent = {"group": GATEWAY_GROUP, "kind": "Gateway", "name": self._name, "sectionName": PLAIN_LISTENER}
         rule = {"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}
-        key, spec = (
-            f"{self._settings.namespace}/{self._name}-redirect",
-            {"parentRefs": [parent], "rules": [rule]},
-        )
+        key, spec = (f"{self._settings.namespace}/{self._name}-redirect", {"parentRefs": [parent], "rules": [rule]})
         return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self._place, self._mark, spec=spec)
 
     def _reservation(self, entry: HostListener) -> Manifest:

@@ -43,10 +43,7 @@ def grpc_rule(method: str, revision: str, backend_refs: list[Json]) -> Json:
     stamp = {"set": [{"name": REVISION_HEADER, "value": revision}]}
     return {
         "matches": [
-            {
-                "method": {"type": "Exact", "service": GRPC_SERVICE, "method": method},
-                "headers": [_HEADER_MATCH],
-            }
+            {"method": {"type": "Exact", "service": GRPC_SERVICE, "method": method}, "headers": [_HEADER_MATCH]}
         ],
         "filters": [{"type": "ResponseHeaderModifier", "responseHeaderModifier": stamp}],
         "backendRefs": backend_refs,

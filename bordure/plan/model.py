@@ -93,6 +93,11 @@ class NodePortPlan:
     lookup: steps.ReadBackend
     proof: steps.ProveNodePort
 
+    def spec(self, backend: Json) -> Json:
+        """The Service's, completed with what `lookup` found."""
+        port = self.service.spec["ports"][0] | {"targetPort": backend["targetPort"]}
+        return self.service.spec | {"selector": backend["selector"], "ports": [port]}
+
 
 @dataclasses.dataclass(frozen=True)
 class AppPlan:
@@ -179,11 +184,5 @@ class Plan:
 
     def _objects(self) -> Iterator[Manifest]:
         yield from self.namespaces
-        for part in (
-            self.pool,
-            self.issuers,
-            *self.gateways.values(),
-            *self.teams.values(),
-            *self.apps.values(),
-        ):
+        for part in (self.pool, self.issuers, *self.gateways.values(), *self.teams.values(), *self.apps.values()):
             yield from part.objects if part else ()

@@ -48,10 +48,7 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
     probe = _refusal(f"object.metadata.name != {_literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
     spec = {
         "matchConditions": [
-            {
-                "name": "spec-changes",
-                "expression": "request.operation == 'CREATE' || object.spec != oldObject.spec",
-            }
+            {"name": "spec-changes", "expression": "request.operation == 'CREATE' || object.spec != oldObject.spec"}
         ],
         "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
         "validations": [probe, *validations],
@@ -85,12 +82,7 @@ def _refusal(expression: str, message: str) -> Json:
 
 
 def _scope(groups: list[str], resources: list[str], namespaces: Sequence[str]) -> Json:
-    rule = {
-        "apiGroups": groups,
-        "apiVersions": ["*"],
-        "operations": ["CREATE", "UPDATE"],
-        "resources": resources,
-    }
+    rule = {"apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
     constraints = {
         "matchPolicy": "Equivalent",
         "namespaceSelector": metadata.namespace_selector(namespaces),

@@ -26,10 +26,7 @@ def checks(team: str, *, regex: bool) -> Iterator[tuple[str, str]]:
         _all_modifiers(f"{_all_written(f'!e.name.matches({_HOST})')} && {removable}"),
         f"A filter may not set or remove Host or a pseudo-header; use URLRewrite's hostname. {_STALLS}",
     )
-    yield (
-        _all_filters(_new_paths_are_one_line()),
-        f"A redirect's or rewrite's path must be one line. {_STALLS}",
-    )
+    yield (_all_filters(_new_paths_are_one_line()), f"A redirect's or rewrite's path must be one line. {_STALLS}")
     short_origin = f"!o.contains('*') || size(o) <= {_LONGEST_WILDCARD_ORIGIN}"
     yield (
         _all_filters(f"!has(f.cors) || {_each('f.cors.allowOrigins', 'o', short_origin)}"),

@@ -1,6 +1,8 @@
 """The address pool, and its announcement on the LAN."""
 
+import contextlib
 import ipaddress
+from collections.abc import Iterator
 
 from ..config.fields import Block
 from ..config.load import Stack
@@ -36,11 +38,14 @@ def _block(block: Block) -> Json:
     return {"cidr": block.cidr} if block.cidr else {"start": str(block.first), "stop": str(block.last)}
 
 
-def read_block(block: Json) -> Block:
-    """One of a live pool's. Cilium masks the host bits of a CIDR."""
-    if "cidr" in block:
-        return Block.parse(str(ipaddress.ip_network(block["cidr"], strict=False)))
-    return Block.parse(f"{block['start']}-{block.get('stop', '')}")
+def read_blocks(spec: Json) -> Iterator[Block]:
+    """Those of a live pool that hold any address. Cilium masks the host bits of a CIDR."""
+    for block in spec.get("blocks") or ():
+        with contextlib.suppress(ValueError):
+            if "cidr" in block:
+                yield Block.parse(str(ipaddress.ip_network(block["cidr"], strict=False)))
+            else:
+                yield Block.parse(f"{block.get('start', '')}-{block.get('stop', '')}")
 
 
 def _platform_services(stack: Stack) -> Json:

@@ -63,11 +63,7 @@ def takes_path(route: Manifest, target: str) -> bool:
 
 
 def _with_rules(route: Manifest, name: str, rules: list[Json]) -> Manifest:
-    body = {
-        **route.body,
-        "metadata": {**route.body["metadata"], "name": name},
-        "spec": {**route.spec, "rules": rules},
-    }
+    body = {**route.body, "metadata": {**route.body["metadata"], "name": name}, "spec": {**route.spec, "rules": rules}}
     return Manifest(body, route.origin)
 
 

@@ -62,10 +62,7 @@ def _origin(app: App, hosts: Sequence[str], parents_hosts: Sequence[str], locate
 
 
 def _rule(rule: Rule) -> Json:
-    path = {
-        "type": "Exact" if rule.exact_path else "PathPrefix",
-        "value": rule.exact_path or rule.path or "/",
-    }
+    path = {"type": "Exact" if rule.exact_path else "PathPrefix", "value": rule.exact_path or rule.path or "/"}
     headers = [{"type": "Exact", "name": name, "value": value} for name, value in rule.headers.items()]
     return metadata.without_empty(
         matches=[metadata.without_empty(path=path, method=rule.method, headers=headers)],

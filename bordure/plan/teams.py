@@ -91,12 +91,7 @@ def _rights(stack: Stack, terms: Contract) -> Iterator[Manifest]:
         return
     resources = [f"{kind.lower()}s" for kind in ROUTE_KINDS]
     routes = {"apiGroups": [GATEWAY_GROUP], "resources": resources, "verbs": list(_ROUTE_VERBS)}
-    own_contract = {
-        "apiGroups": [""],
-        "resources": ["configmaps"],
-        "resourceNames": [terms.team],
-        "verbs": ["get"],
-    }
+    own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": ["get"]}
     roles = {f"{namespace}/{ROLE}": routes for namespace in terms.namespaces}
     roles[f"{contract.NAMESPACE}/{terms.team}"] = own_contract
     place, labels = stack.place("teams", terms.team, "deployers"), _labels(stack, terms.team)

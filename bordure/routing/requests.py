@@ -26,11 +26,7 @@ class Request:
 
     @classmethod
     def from_url(
-        cls,
-        url: str,
-        method: str = "GET",
-        headers: tuple[tuple[str, str], ...] = (),
-        gateway: str | None = None,
+        cls, url: str, method: str = "GET", headers: tuple[tuple[str, str], ...] = (), gateway: str | None = None
     ) -> "Request":
         """Raises ValueError, saying what is wrong with the URL."""
         parts = urllib.parse.urlsplit(url)
@@ -83,6 +79,19 @@ class Request:
         return self.method == "OPTIONS" and all(map(headers.get, ("origin", "access-control-request-method")))
 
 
+def same_url(first: str, second: str) -> bool:
+    """Cilium spells out the default port, and others do not."""
+    return _without_default_port(first) == _without_default_port(second)
+
+
+def _without_default_port(url: str) -> str:
+    try:
+        parts = urllib.parse.urlsplit(url)
+    except ValueError:
+        return url
+    return parts._replace(netloc=parts.netloc.removesuffix(f":{DEFAULT_PORTS.get(parts.scheme)}")).geturl()
+
+
 def mismatch(entry: Entry, request: Request) -> str | None:
     """Why the entry does not take the request; None if it does."""
     match = entry.match
@@ -103,11 +112,7 @@ def mismatch(entry: Entry, request: Request) -> str | None:
 
 def describe_path(match: Match) -> str:
     compare, value = match.path or ROOT
-    wording = {
-        Compare.EXACT: "the path",
-        Compare.PREFIX: "a path under",
-        Compare.REGEX: "a path that matches",
-    }
+    wording = {Compare.EXACT: "the path", Compare.PREFIX: "a path under", Compare.REGEX: "a path that matches"}
     return f"{wording[compare]} {value}"
 
 

@@ -215,10 +215,7 @@ class _Judgement:
         return None
 
     def _place(
-        self,
-        route: Route,
-        faults: dict[Reference, Fault],
-        reached: list[tuple[ParentRef, Owner, Gateway, bool]],
+        self, route: Route, faults: dict[Reference, Fault], reached: list[tuple[ParentRef, Owner, Gateway, bool]]
     ) -> None:
         accepting = {owner for _, owner, _, is_accepted in reached if is_accepted}
         counting: set[Listener] = set()

@@ -35,10 +35,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _client_certificates(gateway: Manifest) -> Iterator[_Gap]:
     frontend = section(gateway.spec, "tls", "frontend")
-    settings = [
-        section(frontend, "default"),
-        *(section(each, "tls") for each in mappings(frontend, "perPort")),
-    ]
+    settings = [section(frontend, "default"), *(section(each, "tls") for each in mappings(frontend, "perPort"))]
     if any(section(each, "validation") for each in settings):
         fix = "Any client would get in. Pass TLS through, and validate clients in the backend."
         yield gateway, ("tls", "frontend"), "client-certificate validation", fix
@@ -76,12 +73,7 @@ def _route_gaps(route: Route, is_older: bool) -> Iterator[_Gap]:
     for rule in route.rules:
         if rule.body.get("sessionPersistence"):
             at: KeyPath = ("rules", rule.index, "sessionPersistence")
-            yield (
-                manifest,
-                at,
-                "session persistence",
-                "Remove it, and keep sessions where every pod finds them.",
-            )
+            yield (manifest, at, "session persistence", "Remove it, and keep sessions where every pod finds them.")
         for entry in rule.filters:
             at = ("rules", rule.index, *entry.at)
             if entry.type == "ExtensionRef":

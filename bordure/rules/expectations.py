@@ -1,17 +1,15 @@
 """The stack's `expect` assertions, held against the prediction."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..findings import Finding, error
 from ..routing import Explanation, Outcome, Request, route_request
+from ..routing.requests import same_url
 from .subject import Subject
 
 if TYPE_CHECKING:
     from ..plan.model import Expectation
-
-_DEFAULT_PORT = re.compile(r"(?:(http://[^/]*):80|(https://[^/]*):443)(?=/|$)")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -59,4 +57,4 @@ def _leads_to(location: str | None, expected: str) -> bool:
         return False
     if expected.startswith("/"):
         return "/" + location.split("/", 3)[3] == expected
-    return _DEFAULT_PORT.sub(r"\1\2", location) == _DEFAULT_PORT.sub(r"\1\2", expected)
+    return same_url(location, expected)

@@ -59,10 +59,7 @@ def _invalid(verdict: ListenerVerdict) -> Iterator[Finding]:
         return
     fix = _FIXES.get(problem.reason, "Name a ConfigMap that holds the CA.")
     # Another controller may well have protocols and kinds of its own.
-    is_extension = not verdict.gateway.cilium and problem.reason in (
-        "UnsupportedProtocol",
-        "InvalidRouteKinds",
-    )
+    is_extension = not verdict.gateway.cilium and problem.reason in ("UnsupportedProtocol", "InvalidRouteKinds")
     if is_extension or (problem.reason == "InvalidRouteKinds" and listener.kinds):
         yield warning("listener-unknown-value", f"{listener}: {problem.message}", fix, listener.place(), key)
     else:

@@ -8,7 +8,7 @@ from ..findings import Finding, warning
 from ..objects import NAMESPACE_LABEL, Json, Manifest
 from ..routing.fields import Malformed, mappings, section, texts
 from ..routing.inventory import SERVICE, Inventory
-from ..routing.selectors import read_namespaces
+from ..routing.selectors import selects
 from .subject import Subject
 
 _POD_NAMESPACE_LABELS = ("io.kubernetes.pod.namespace", "k8s:io.kubernetes.pod.namespace")
@@ -83,5 +83,4 @@ def _selects_namespace(peer: Json, namespace: str, inventory: Inventory) -> bool
     declared = inventory.declared("", "Namespace").get(namespace)
     # Where its labels are unknown, a selector on the customary `name` label still shows the intent.
     labels = section(declared.body, "metadata", "labels") if declared else {"name": namespace}
-    selector = read_namespaces({"selector": peer["namespaceSelector"]}, namespace, "Selector")
-    return all(need.holds({**labels, NAMESPACE_LABEL: namespace}) for need in selector.requirements)
+    return selects(section(peer, "namespaceSelector"), {**labels, NAMESPACE_LABEL: namespace})

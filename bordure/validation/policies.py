@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..objects import Json, Manifest
+from ..routing import selectors
 from ..routing.fields import mappings, optional, required, section, texts
-from ..routing.selectors import read_namespaces
 from .expressions import EvaluationError, evaluate
 
 GROUP = "admissionregistration.k8s.io"
@@ -103,6 +103,5 @@ def _covers(rule: Json, manifest: Manifest) -> bool:
 
 
 def _labels_fit(selector: Json, body: Json) -> bool:
-    requirements = read_namespaces({"from": "Selector", "selector": selector}, "", "").requirements
     labels = body["metadata"].get("labels")
-    return all(need.holds(labels if isinstance(labels, dict) else {}) for need in requirements)
+    return selectors.selects(selector, labels if isinstance(labels, dict) else {})

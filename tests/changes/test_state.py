@@ -104,7 +104,7 @@ def test_what_cuts_nothing(change, before, after):
     ],
 )
 def test_blocks_of_a_live_pool(block, read):
-    assert str(pool.read_block(block)) == read
+    assert list(map(str, pool.read_blocks({"blocks": [{"cidr": "none"}, {}, block]}))) == [read]
 
 
 def test_rebinding_keeps_what_belongs_to_another_cluster():

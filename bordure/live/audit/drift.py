@@ -20,13 +20,11 @@ PUT_BACK = "Run `pulumi up --refresh`"
 _ADMISSION_API = "admissionregistration.k8s.io/v1"
 # Looked through even where the plan has none, since the last of a kind may be the one that was dropped.
 _EDGE_KINDS = (
-    *(kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, listing.REFERENCE_GRANT, kinds.CERTIFICATE),
+    *(kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT, kinds.CERTIFICATE),
     *(kinds.CLUSTER_ISSUER, kinds.SERVICE, kinds.CONFIG_MAP, listing.ROLE, listing.ROLE_BINDING),
-    kinds.DEPLOYMENT,
+    *(kinds.DEPLOYMENT, kinds.POOL, kinds.L2_POLICY),
     Kind(_ADMISSION_API, "ValidatingAdmissionPolicy"),
     Kind(_ADMISSION_API, "ValidatingAdmissionPolicyBinding"),
-    Kind("cilium.io/v2", "CiliumLoadBalancerIPPool"),
-    Kind("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy"),
     Kind("cilium.io/v2alpha1", "CiliumGatewayClassConfig"),
 )
 # Others' objects of these kinds are large or private, so they are never fetched in bulk.
@@ -103,8 +101,7 @@ def _with_backend(snapshot: Snapshot, plan: NodePortPlan, live: Manifest) -> Jso
             "selector": live.spec.get("selector"),
             "targetPort": live.spec.get("ports", [{}])[0].get("targetPort"),
         }
-    port = plan.service.spec["ports"][0] | {"targetPort": backend["targetPort"]}
-    return plan.service.body | {"spec": plan.service.spec | {"selector": backend["selector"], "ports": [port]}}
+    return plan.service.body | {"spec": plan.spec(backend)}
 
 
 def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -141,7 +138,7 @@ def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, l
     for live in snapshot.all(kinds.LISTENER_SET):
         if (parent := _parent(live.spec["parentRef"], live)) in gateways and live.namespace in platform:
             yield live, f"adds listeners to the Gateway {parent}", error
-    for live in snapshot.all(listing.REFERENCE_GRANT):
+    for live in snapshot.all(kinds.REFERENCE_GRANT):
         if live.namespace in platform | teams:
             yield live, f"opens the namespace {live.namespace} to references from others", warning
     parents = gateways | {made.key for gateway in plan.gateways.values() for made in gateway.listener_sets}

@@ -112,7 +112,7 @@ def _is_a_gateways(snapshot: Snapshot, plan: Plan, service: Manifest) -> bool:
         return False
     key = f"{service.namespace}/{owner['name']}"
     elsewhere = {f"{each.namespace}/{name}" for name, each in plan.config.gateways.items() if not each.is_cilium}
-    if service.name != f"cilium-gateway-{owner['name']}" and key not in elsewhere:
+    if service.name != kinds.made_for(owner["name"]) and key not in elsewhere:
         return False
     uids = [listing.uid(gateway) for gateway in snapshot.all(kinds.GATEWAY) if gateway.key == key]
     return owner["uid"] in uids or not snapshot.sees(kinds.GATEWAY, service.namespace)

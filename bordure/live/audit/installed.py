@@ -80,7 +80,7 @@ def _crds(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     found = installation.read_gateway_api(snapshot.cluster).crds
     place = plan.stack.place("gatewayApi")
     fix = "Run `pulumi up --refresh --replace '**::gateway-api-crds'`"
-    for plural in existing.needed_crds(plan.cilium_version):
+    for plural in installation.needed_crds(plan.cilium_version):
         if plural not in found:
             name = f"{plural}.{GATEWAY_GROUP}"
             yield error("drift-missing", f"the CRD {name} is not in the cluster", f"{fix}.", place, name)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 
 from ...findings import Finding
-from ...objects import GATEWAY_GROUP, Json, Manifest
+from ...objects import Json, Manifest
 from ..cluster import Kind
 
 Report = Callable[..., Finding]
@@ -15,7 +15,6 @@ ROLE = Kind(_RBAC_API, "Role")
 ROLE_BINDING = Kind(_RBAC_API, "RoleBinding")
 CLUSTER_ROLE = Kind(_RBAC_API, "ClusterRole")
 CLUSTER_ROLE_BINDING = Kind(_RBAC_API, "ClusterRoleBinding")
-REFERENCE_GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
 INGRESS = Kind("networking.k8s.io/v1", "Ingress")
 
 

@@ -23,7 +23,7 @@ _LINES = 1000
 
 def complaints(edge: Edge, gateway: Gateway) -> Iterator[Finding]:
     snapshot, manifest = edge.snapshot, gateway.manifest
-    config = snapshot.get(_ENVOY_CONFIG, f"cilium-gateway-{manifest.name}", manifest.namespace)
+    config = snapshot.get(_ENVOY_CONFIG, kinds.made_for(manifest.name), manifest.namespace)
     if config is None:
         return
     label = "cilium" if edge.cilium and not edge.cilium.envoy else "cilium-envoy"

@@ -13,12 +13,9 @@ from .. import installation, kinds, workloads
 from ..traffic.edge import Edge
 from ..traffic.gathering import is_live
 from ..waiting import Pending
-from .announcement import POOL
 from .targets import Unseen
 
 _BASIC_CRDS = ("gatewayclasses", "gateways", "httproutes")
-_CILIUM_CRDS = (*_BASIC_CRDS, "grpcroutes", "referencegrants")
-_CRDS_FROM_1_20 = ("backendtlspolicies", "tlsroutes")
 _GAVE_UP = "Required GatewayAPI resources are not found"
 _PROVEN_LATER = ("enable-gateway-api-alpn", "envoy-keep-cap-netbindservice")
 """Later links name these more exactly."""
@@ -35,7 +32,7 @@ def crds(edge: Edge, gateway: Gateway | None) -> Iterator[Finding]:
     if problem := version and mismatch(edge.version, version, experimental="tlsroutes" in found.experimental):
         yield error("gateway-api-mismatch", problem, install)
         return
-    for plural in _required_crds(edge) if by_cilium else _BASIC_CRDS:
+    for plural in installation.needed_crds(edge.version) if by_cilium else _BASIC_CRDS:
         if plural not in found.crds:
             name = f"{plural}.{GATEWAY_GROUP}"
             yield error("crd-missing", f"the CRD {name} is not installed", install, object=name)
@@ -103,12 +100,12 @@ def pool(edge: Edge, gateway: Gateway | None) -> Iterator[Finding]:
 
 
 def _why_no_address(edge: Edge, gateway: Gateway) -> list[Finding]:
-    service = edge.snapshot.get(kinds.SERVICE, f"cilium-gateway-{gateway.manifest.name}", gateway.manifest.namespace)
+    service = edge.snapshot.get(kinds.SERVICE, kinds.made_for(gateway.manifest.name), gateway.manifest.namespace)
     if not gateway.cilium or service is None or service.spec.get("type") != "LoadBalancer":
         return []
-    if edge.snapshot.all(POOL) or not edge.snapshot.sees(POOL):
+    if edge.snapshot.all(kinds.POOL) or not edge.snapshot.sees(kinds.POOL):
         return []
-    message = f"{gateway.manifest} has no address: there is no {POOL.kind}, and no cloud has given it one"
+    message = f"{gateway.manifest} has no address: there is no {kinds.POOL.kind}, and no cloud has given it one"
     fix = "Make a pool (in a stack, exposition.lbIpam), or have Gateways listen on the nodes with hostNetwork."
     return [error("no-pool", message, fix, object=gateway.manifest.key)]
 
@@ -123,10 +120,6 @@ def _restart(edge: Edge) -> str:
 
 def _installed_crds(edge: Edge) -> installation.GatewayApiSetup:
     return installation.gateway_api_of(crd.body for crd in edge.snapshot.all(kinds.CRD, only_metadata=True))
-
-
-def _required_crds(edge: Edge) -> tuple[str, ...]:
-    return _CILIUM_CRDS + (_CRDS_FROM_1_20 if edge.version.series >= (1, 20) else ())
 
 
 def _settings(edge: Edge, setup: installation.CiliumSetup) -> Iterator[Finding]:
@@ -155,7 +148,10 @@ def _not_ready(edge: Edge, code: str, workload: Json) -> Iterator[Finding]:
 def _has_given_up(edge: Edge, deployment: Json) -> bool:
     """The operator looks a moment after it starts, so times only raise the suspicion, and its log decides."""
     installed = _installed_crds(edge).crds
-    last = max((kinds.last_written(installed[name]) for name in _required_crds(edge) if name in installed), default="")
+    last = max(
+        (kinds.last_written(installed[name]) for name in installation.needed_crds(edge.version) if name in installed),
+        default="",
+    )
     cluster = edge.snapshot.cluster
     ready = (pod for pod in workloads.pods(cluster, deployment) if kinds.holds(pod, "Ready"))
     suspects = (pod["metadata"]["name"] for pod in ready if workloads.started_at(pod) <= last)

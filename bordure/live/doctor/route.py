@@ -10,8 +10,8 @@ from ...routing.routes import Reference, Route
 from ...routing.selectors import selects
 from .. import backends, kinds
 from ..route_status import parent_identity
-from ..traffic.edge import SERVICE_LABEL, Edge
-from ..traffic.gathering import GRANT, is_live
+from ..traffic.edge import Edge
+from ..traffic.gathering import is_live
 from . import ruled
 from .targets import Target, Unseen
 
@@ -36,7 +36,7 @@ def route(edge: Edge, target: Target) -> Iterator[Finding]:
 def grant(edge: Edge, target: Target) -> Iterator[Finding]:
     yield from (finding for finding in _backend_findings(edge, target) if finding.code == _NO_GRANT)
     foreign = [(source, to) for source, to in references(target) if to.namespace != source.namespace]
-    if unseen := [source for source, to in foreign if not edge.snapshot.sees(GRANT, to.namespace)]:
+    if unseen := [source for source, to in foreign if not edge.snapshot.sees(kinds.REFERENCE_GRANT, to.namespace)]:
         fix = "Ask the Service's owner for a ReferenceGrant; in a stack, for `shares`."
         yield from _unresolved(unseen, "RefNotPermitted", _NO_GRANT, fix)
         raise Unseen
@@ -149,6 +149,6 @@ def _why_no_endpoint(edge: Edge, found: Manifest, port: Json) -> Finding:
         if name not in (each.get("name") for each in ports):
             message = f"{found} has the targetPort {name}, and {ready[0]} has no port of that name"
             return error("target-port-missing", message, "Name a port of the container.", object=found.key)
-    see = f"pods -l '{selector}'" if selector else f"endpointslices -l {SERVICE_LABEL}={found.name}"
+    see = f"pods -l '{selector}'" if selector else f"endpointslices -l {kinds.SERVICE_LABEL}={found.name}"
     message = f"no endpoint of {found} is ready on its port {port['port']}"
     return error("no-ready-backend", message, f"See `kubectl describe {see} -n {found.namespace}`.", object=found.key)

@@ -9,9 +9,7 @@ from ...plan import metadata, pool
 from ...plan.model import Plan
 from ...versions import Version
 from .. import installation, kinds, workloads
-from ..cluster import Cluster, Kind
-
-_POOL = Kind("cilium.io/v2", "CiliumLoadBalancerIPPool")
+from ..cluster import Cluster
 
 
 def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
@@ -20,7 +18,7 @@ def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
         return
     if plan.cilium.release:
         yield from _minor_versions(cluster, plan, found)
-    if found.config.get("gateway-api-hostnetwork-enabled") != "true":
+    if not found.host_network:
         yield from _addresses(cluster, plan)
     elif plan.config.exposition.host_network:
         # The release is upgraded before a Gateway is written, so the planned version takes the change.
@@ -54,12 +52,12 @@ def _skips(old: Version, new: Version) -> bool:
 
 def _addresses(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
     """A Service loses its address the moment that no block holds it."""
-    live = cluster.get(_POOL, pool.NAME)
+    live = cluster.get(kinds.POOL, pool.NAME)
     if live is None or not _is_ours(plan, live):
         return
     if plan.pool and live["spec"].get("blocks") == plan.pool.pool.spec["blocks"]:
         return
-    before = [pool.read_block(block) for block in live["spec"].get("blocks") or ()]
+    before = list(pool.read_blocks(live["spec"]))
     after = plan.config.exposition.pool.blocks if plan.config.exposition.pool else ()
     for service in cluster.list(kinds.SERVICE):
         for entry in service.get("status", {}).get("loadBalancer", {}).get("ingress") or ():
@@ -71,7 +69,7 @@ def _addresses(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
 
 def _gives_up(plan: Plan, service: Json, address: str) -> bool:
     """Whether the config asks for more than a smaller pool: that this Service's Gateway goes, or does without one."""
-    name = service["metadata"].get("labels", {}).get(GATEWAY_NAME_LABEL)
+    name = kinds.labels(service).get(GATEWAY_NAME_LABEL)
     if name is None:
         return False
     planned = plan.gateways.get(name)
@@ -84,7 +82,7 @@ def _gives_up(plan: Plan, service: Json, address: str) -> bool:
 
 
 def _address_in_use(plan: Plan, service: Json, address: str) -> Finding:
-    name = service["metadata"].get("labels", {}).get(GATEWAY_NAME_LABEL)
+    name = kinds.labels(service).get(GATEWAY_NAME_LABEL)
     setting = f"gateways.{name}.address"
     if name is None:
         fix = "Give that Service an address of another pool first."
@@ -141,5 +139,4 @@ def _listed(ports: set[int]) -> str:
 
 
 def _is_ours(plan: Plan, live: Json) -> bool:
-    labels: dict[str, str] = live["metadata"].get("labels", {})
-    return metadata.stack_mark(plan.stack.name).items() <= labels.items()
+    return metadata.stack_mark(plan.stack.name).items() <= kinds.labels(live).items()

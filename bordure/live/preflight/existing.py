@@ -15,9 +15,6 @@ from ...versions import Version
 from .. import installation, kinds
 from ..cluster import Cluster, Kind
 
-_ALWAYS_NEEDED = ("gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants")
-_NEEDED_FROM_1_20 = ("backendtlspolicies", "tlsroutes")
-
 
 def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
     if not plan.config.cilium.install:
@@ -29,11 +26,6 @@ def check(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
         yield from _crds_as_they_are(cluster, plan, gateway_api)
     if plan.issuers and not plan.issuers.release:
         yield from _cert_manager(cluster, plan)
-
-
-def needed_crds(cilium_version: Version) -> tuple[str, ...]:
-    """The plurals without which the operator starts no Gateway controller."""
-    return _ALWAYS_NEEDED + (_NEEDED_FROM_1_20 if cilium_version.series >= (1, 20) else ())
 
 
 def _cilium(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
@@ -52,10 +44,7 @@ def _cilium(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
         message = f"the cluster runs Cilium {found.version}, and the stack was checked against {settings.version}"
         report = warning if found.version.series == plan.cilium_version.series else error
         yield report(
-            "cilium-version-differs",
-            message,
-            f'Write "{found.version}".',
-            plan.stack.place("cilium", "version"),
+            "cilium-version-differs", message, f'Write "{found.version}".', plan.stack.place("cilium", "version")
         )
     unmet = [need for need in cilium.requirements(plan.config) if not found.meets(need)]
     missing: dict[str, Any] = {need.path: need.value for need in unmet}
@@ -88,15 +77,12 @@ def _crds_to_replace(plan: Plan, found: installation.GatewayApiSetup) -> Iterato
 def _crds_as_they_are(cluster: Cluster, plan: Plan, found: installation.GatewayApiSetup) -> Iterator[Finding]:
     place = plan.stack.place("gatewayApi", "install")
     install = f"Have the standard CRDs of {plan.gateway_api} applied, or let bordure install them."
-    missing = [plural for plural in needed_crds(plan.cilium_version) if plural not in found.crds]
+    missing = [plural for plural in installation.needed_crds(plan.cilium_version) if plural not in found.crds]
     used = {Kind.of(manifest.body) for manifest in plan.objects if manifest.group == GATEWAY_GROUP}
     missing = missing or [f"{kind.kind} {kind.api_version}" for kind in sorted(used) if not cluster.serves(kind)]
     if missing:
         yield error(
-            "crd-missing",
-            f"the cluster lacks these CRDs of the Gateway API: {', '.join(missing)}",
-            install,
-            place,
+            "crd-missing", f"the cluster lacks these CRDs of the Gateway API: {', '.join(missing)}", install, place
         )
     elif found.version and cilium.serves_gateways(plan.config):
         experimental = "tlsroutes" in found.experimental
@@ -109,10 +95,7 @@ def _cert_manager(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
     controllers = cluster.list(kinds.DEPLOYMENT, labels=installation.CERT_MANAGER_LABELS)
     if not controllers:
         yield error(
-            "cert-manager-missing",
-            "cert-manager does not run in this cluster",
-            "Let bordure install it.",
-            place,
+            "cert-manager-missing", "cert-manager does not run in this cluster", "Let bordure install it.", place
         )
         return
     if not cluster.serves(kinds.CERTIFICATE):

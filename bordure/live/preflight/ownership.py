@@ -103,7 +103,7 @@ def _objects(cluster: Cluster, plan: Plan) -> Iterator[Finding]:
     for kind, by_key in planned.items():
         for live in cluster.list(kind, labels=mark.replace("=", "!="), only_metadata=True):
             if manifest := by_key.get(kinds.key(live)):
-                owner = live["metadata"].get("labels", {}).get(metadata.STACK_LABEL)
+                owner = kinds.labels(live).get(metadata.STACK_LABEL)
                 message = f"{manifest} exists, and " + (
                     f"belongs to the stack {owner}" if owner else "no stack made it"
                 )

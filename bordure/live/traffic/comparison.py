@@ -1,11 +1,10 @@
 """Holds an answer against the prediction."""
 
 import dataclasses
-import urllib.parse
 
 from ...findings import NOWHERE, Finding, Severity, error
 from ...routing import Outcome
-from ...routing.requests import DEFAULT_PORTS
+from ...routing.requests import same_url
 from .. import answers, curl
 from .pods import Pods
 from .sending import Exchange
@@ -58,19 +57,6 @@ def summary(reply: curl.Reply) -> str:
         return f"it gets no answer ({reply.error})"
     location = reply.headers.get("location")
     return f"it gets {reply.status}" + (f" to {location}" if location else "")
-
-
-def same_url(first: str, second: str) -> bool:
-    """Cilium spells out the default port, and others do not."""
-    return _without_default_port(first) == _without_default_port(second)
-
-
-def _without_default_port(url: str) -> str:
-    try:
-        parts = urllib.parse.urlsplit(url)
-    except ValueError:
-        return url
-    return parts._replace(netloc=parts.netloc.removesuffix(f":{DEFAULT_PORTS.get(parts.scheme)}")).geturl()
 
 
 def _not_forwarded(exchange: Exchange) -> Finding | None:

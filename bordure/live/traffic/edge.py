@@ -6,12 +6,12 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from ... import contract, versions
 from ...contract import Contract, Entrance, Reach, Trust
 from ...findings import CannotTell
 from ...objects import Json, Manifest
+from ...plan.model import Plan
 from ...routing import Explanation, judge
 from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
@@ -23,11 +23,6 @@ from ..snapshot import Snapshot
 from ..waiting import Pending
 from . import gathering
 
-if TYPE_CHECKING:
-    from ...plan.model import Plan
-
-SERVICE_LABEL = "kubernetes.io/service-name"
-
 _TRAFFIC_KINDS = ("Gateway", "ListenerSet", "ReferenceGrant")
 
 
@@ -37,7 +32,7 @@ class Edge:
     promised: Sequence[contract.Listener] = ()
     """The listeners of the stack or of a team's contract."""
     reach: Reach = dataclasses.field(default_factory=Reach)
-    plan: "Plan | None" = None
+    plan: Plan | None = None
     team: Contract | None = None
     files: Sequence[Manifest] = ()
     addresses: tuple[str, ...] = ()
@@ -65,7 +60,7 @@ class Edge:
     @property
     def host_network(self) -> bool:
         if self.cilium:
-            return self.cilium.config.get("gateway-api-hostnetwork-enabled") == "true"
+            return self.cilium.host_network
         return any(entrance.via == "hostNetwork" for entrance in self.reach.entrances.values())
 
     @functools.cached_property
@@ -148,7 +143,7 @@ class Edge:
             pairs = self.cilium.config.get("gateway-api-hostnetwork-nodelabelselector", "").split(",")
             labels = {name: value for name, _, value in (pair.partition("=") for pair in pairs if pair)}
             return entrance.model_copy(update={"via": "hostNetwork", "node_selector": labels})
-        service = self.snapshot.get(kinds.SERVICE, reach.service_name(entrance), entrance.namespace)
+        service = self.snapshot.get(kinds.SERVICE, kinds.made_for(entrance.name), entrance.namespace)
         is_node_port = service is not None and service.spec.get("type") == "NodePort"
         return entrance.model_copy(update={"via": "nodePort" if is_node_port else "loadBalancer"})
 
@@ -186,7 +181,7 @@ class Edge:
         """The EndpointSlices of each Service, by its key."""
         grouped = collections.defaultdict(list)
         for piece in self.snapshot.all(kinds.ENDPOINT_SLICE):
-            if service := kinds.labels(piece.body).get(SERVICE_LABEL):
+            if service := kinds.labels(piece.body).get(kinds.SERVICE_LABEL):
                 grouped[f"{piece.namespace}/{service}"].append(piece.body)
         return grouped
 

@@ -12,8 +12,6 @@ from .. import kinds
 from ..cluster import Kind
 from ..snapshot import Snapshot
 
-GRANT = Kind(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant")
-
 _OWNERS = ("Gateway", "ListenerSet")
 
 
@@ -26,7 +24,9 @@ def live(
     snapshot: Snapshot, declared: Sequence[Manifest], promised: Sequence[contract.Listener], reach: Reach
 ) -> list[Manifest]:
     """Where a kind may not be read, what was declared or promised is taken to be there."""
-    served = {kind.kind: kind for kind in (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, GRANT)}
+    served = {
+        kind.kind: kind for kind in (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT)
+    }
     served |= {kind.kind: kind for kind in snapshot.route_kinds()}
     objects = [manifest for kind in served.values() for manifest in snapshot.all(kind)]
     assumed = {(each.kind, each.key): each for each in (*_promised_owners(promised, reach), *declared)}
@@ -55,7 +55,7 @@ def referenced(snapshot: Snapshot, objects: Sequence[Manifest]) -> Iterator[Mani
             snapshot.all(kinds.SECRET, reference.namespace, only_metadata=True)
             if not snapshot.sees(kinds.SECRET, reference.namespace):
                 yield _placeholder(kinds.SECRET, reference.namespace, reference.name)
-        if reference.namespace != source.namespace and not snapshot.sees(GRANT, reference.namespace):
+        if reference.namespace != source.namespace and not snapshot.sees(kinds.REFERENCE_GRANT, reference.namespace):
             yield _assumed_grant(source, reference)
     for namespace in sorted(homes):
         yield from snapshot.all(kinds.SECRET, namespace, only_metadata=True)
@@ -78,7 +78,9 @@ def _assumed_grant(source: Manifest, reference: Reference) -> Manifest:
         "from": [{"group": GATEWAY_GROUP, "kind": source.kind, "namespace": source.namespace}],
         "to": [{"group": reference.group, "kind": reference.kind, "name": reference.name}],
     }
-    return _placeholder(GRANT, reference.namespace, f"{source.kind}.{source.namespace}.{reference.name}", spec=spec)
+    return _placeholder(
+        kinds.REFERENCE_GRANT, reference.namespace, f"{source.kind}.{source.namespace}.{reference.name}", spec=spec
+    )
 
 
 def _promised_owners(promised: Sequence[contract.Listener], reach: Reach) -> Iterator[Manifest]:

@@ -16,7 +16,6 @@ from .edge import Edge
 
 _BATCH = 400
 """A probe pod gets its batch in one variable, and returns every body in its log."""
-_EMPTY_GRPC_MESSAGE = bytes(5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -102,9 +101,9 @@ class Sender:
             port=entrance.ports.get(request.port, request.port),
             method=request.method,
             headers=dict(request.headers) | ({"te": "trailers"} if call.is_grpc else {}),
-            body=_EMPTY_GRPC_MESSAGE if call.is_grpc else None,
+            body=answers.EMPTY_GRPC_MESSAGE if call.is_grpc else None,
             roots=trust.pem if trust else None,
-            verify=trust is not None and (trust.pem is not None or not trust.staging),
+            verify=trust is not None and trust.can_verify,
             seconds=4 if listener.is_passthrough else 10,
         )
         requests = (dataclasses.replace(first, address=address) for address in entrance.addresses)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...findings import CannotTell, Finding, Severity, error
+from ...routing.requests import same_url
 from .. import curl
 from ..traffic import comparison
 from ..traffic.calls import NOBODYS_HOST
@@ -49,7 +50,7 @@ def _difference(old: Exchange, new: Exchange, pods: Pods) -> tuple[Severity, str
     """How much it matters, what happened before, and what happens now."""
     told = comparison.summary(old.reply), comparison.summary(new.reply)
     places = [exchange.reply.headers.get("location", "") for exchange in (old, new)]
-    if not comparison.same_url(*places):
+    if not same_url(*places):
         return Severity.ERROR, *told
     if old.reply.status != new.reply.status:
         # Such as ingress-nginx's 308 against a 301: browsers end up at the same place.

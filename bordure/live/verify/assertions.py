@@ -1,19 +1,16 @@
 """The stack's `expect` assertions, held against the running edge."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ... import hostnames
 from ...findings import Finding, error
+from ...plan.model import Expectation
 from ...routing import route_request
 from ...rules import expectations
 from ..traffic import calls, comparison
 from ..traffic.edge import Edge
 from ..traffic.sending import Exchange
 from .cases import Case
-
-if TYPE_CHECKING:
-    from ...plan.model import Expectation
 
 _FIX = "Change the routes, the application or the assertion."
 
@@ -43,7 +40,7 @@ def prepare(edge: Edge, *, unsafe: bool) -> Iterator[Case | Finding]:
             edge.snapshot.skip(f"the assertion on {name}", reason)
 
 
-def failure(expectation: "Expectation", exchange: Exchange) -> Finding | None:
+def failure(expectation: Expectation, exchange: Exchange) -> Finding | None:
     """Backend and location are the prediction's, which the answer was held against. Only the status is left."""
     if expectation.status in (None, exchange.reply.status):
         return None

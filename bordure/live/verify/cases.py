@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ...hostnames import ANY
+from ...plan.model import Expectation
 from ...routing import Request, witnesses
 from ...routing.listeners import TRANSPORTS
 from ...routing.routes import Rule
@@ -12,14 +12,11 @@ from ..traffic import calls
 from ..traffic.calls import Call
 from ..traffic.edge import Edge
 
-if TYPE_CHECKING:
-    from ...plan.model import Expectation
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Case:
     call: Call
-    expectation: "Expectation | None" = None
+    expectation: Expectation | None = None
 
 
 def derived(edge: Edge, *, unsafe: bool) -> list[Case]:
