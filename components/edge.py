@@ -17,7 +17,7 @@ from .team_access import TeamAccess
 
 
 def _after(*earlier: pulumi.Resource | None) -> pulumi.ResourceOptions:
-    return pulumi.ResourceOptions(depends_on=[resource for resource in earlier if resource])
+    return pulumi.ResourceOptions(depends_on=list(dict.fromkeys(filter(None, earlier))))
 
 
 class Edge:
@@ -60,6 +60,7 @@ class Edge:
 
     def _app(self, name: str, app: AppPlan) -> AppRoutes:
         gateways = [self.gateways[key] for key in sorted({visit.listener.gateway for visit in app.visits})]
-        opts = _after(self.teams[app.team], *(parent for gateway in gateways for parent in gateway.parents))
+        listeners = (visit.listener for visit in app.visits)
+        opts = _after(self.teams[app.team], *(self.gateways[each.gateway].parents[each.parent] for each in listeners))
         rests_on = [self.cilium.fingerprint, *(gateway.fingerprint for gateway in gateways)]
         return AppRoutes(name, app, self.cluster, opts, rests_on=rests_on)

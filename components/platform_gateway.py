@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pulumi
 from pulumi_command import local
@@ -22,8 +22,8 @@ _SERVICE_GONE_SECONDS = 900
 class PlatformGateway(resources.Component):
     """A Gateway with its listeners, Certificates and redirect, and the gate that proves every host."""
 
-    parents: Sequence[pulumi.Resource]
-    """What routes attach to. An app waits for these and not for the gate, which waits for every team's certificate."""
+    parents: Mapping[tuple[str, str, str], pulumi.Resource]
+    """What routes attach to, by kind, namespace and name. An app waits for its own, and not for the gate."""
     reach: pulumi.Output[Reach]
     """Holds its entrance, as soon as it has an address."""
     fingerprint: pulumi.Output[str]
@@ -60,7 +60,8 @@ class PlatformGateway(resources.Component):
         proves = [self.fingerprint, *(each.fingerprint for each in made)]
         gate = self._gate(f"gate/{name}", plan.proof, [*made, found], proves)
 
-        self.parents = parents
+        names = ((each.kind, each.namespace, each.name) for each in (plan.gateway, *plan.listener_sets))
+        self.parents = dict(zip(names, parents, strict=True))
         self.reach = found.stdout.apply(Reach.model_validate_json)
         addresses = self.reach.apply(lambda reach: list(reach.entrances[plan.proof.gateway].addresses))
         self.addresses = resources.once_passed(gate, addresses)

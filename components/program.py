@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import gc
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -32,6 +33,7 @@ _PREVIEW_PATIENCE_SECONDS = 15
 
 def read_plan() -> Plan:
     """The plan of the current stack. Stops the run on the errors of `bordure check`, and in `up` on the preflight's."""
+    gc.set_threshold(100_000)  # The plan and the resources stay alive, so scanning them often is waste.
     with _without_traceback(), concurrent.futures.ThreadPoolExecutor() as background:
         name, folder = pulumi.get_stack(), Path()
         last_run = background.submit(_state_reader(folder))

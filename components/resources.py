@@ -1,7 +1,9 @@
 """How an object, a Helm release and a step become Pulumi resources. Their names are for ever."""
 
+import contextlib
 import shlex
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pulumi
@@ -26,7 +28,19 @@ _ANNOTATIONS = {
     "pulumi.com/skipAwait": "true",
 }
 _API_VERSIONS = ("v1", "v1beta1", "v1beta2", "v1alpha1", "v1alpha2", "v1alpha3", "v2", "v2alpha1")
+_VERSIONS_OF_COMMON_KINDS = {"HTTPRoute": ("v1", "v1beta1"), "Deployment": ("v1",)}
 _HELM_HISTORY = 10
+
+
+@contextlib.contextmanager
+def _without_stack_trace() -> Iterator[None]:
+    """The SDK would store one with each resource: a fifth of a state that a file backend rewrites at every step."""
+    before = getattr(sys, "tracebacklimit", None)
+    vars(sys)["tracebacklimit"] = 1
+    try:
+        yield
+    finally:
+        vars(sys)["tracebacklimit"] = before
 
 
 class KubernetesObject(pulumi.CustomResource):
@@ -34,6 +48,7 @@ class KubernetesObject(pulumi.CustomResource):
 
     metadata: pulumi.Output[Json]
 
+    @_without_stack_trace()
     def __init__(self, manifest: Manifest, opts: pulumi.ResourceOptions, suffix: str = "", **overrides: Any) -> None:
         body = {**manifest.body, **overrides}
         if suffix:
@@ -45,9 +60,8 @@ class KubernetesObject(pulumi.CustomResource):
             body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
             opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"]))
         version = body["apiVersion"].rpartition("/")[2]
-        if manifest.group:
-            # The version is part of the type. With no alias, changing it would delete the live object.
-            others = (_token(manifest, other) for other in _API_VERSIONS if other != version)
+        # The version is part of the type. With no alias, changing it would delete the live object.
+        if others := [_token(manifest, other) for other in _versions(manifest) if other != version]:
             opts = opts.merge(pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=token) for token in others]))
         super().__init__(_token(manifest, version) + suffix, manifest.key, body, opts)
         self._digest = metadata.digest(None if manifest.kind == "Secret" else manifest.body)
@@ -61,6 +75,13 @@ class KubernetesObject(pulumi.CustomResource):
     def fingerprint(self) -> pulumi.Output[str]:
         """Changes with every write, a revert included, which would otherwise find its gate already passed."""
         return self.metadata.apply(lambda live: f"{self._digest} {live.get('uid')} {live.get('generation')}")
+
+
+def _versions(manifest: Manifest) -> Sequence[str]:
+    """Those in which a user may have written it before. An alias costs the SDK more than the resource does."""
+    if not manifest.group or (manifest.is_planned and not manifest.is_route):
+        return ()
+    return _VERSIONS_OF_COMMON_KINDS.get(manifest.kind, _API_VERSIONS)
 
 
 def _token(manifest: Manifest, version: str) -> str:
@@ -82,6 +103,7 @@ def fingerprint(parts: Iterable[pulumi.Input[Any]]) -> pulumi.Output[str]:
 class Component(pulumi.ComponentResource):
     """Gives its children their parent and provider, and none of its own options."""
 
+    @_without_stack_trace()
     def __init__(self, kind: str, name: str, cluster: Cluster, opts: pulumi.ResourceOptions | None) -> None:
         super().__init__(f"bordure:index:{kind}", name, None, opts)
         self._cluster = cluster
@@ -93,6 +115,7 @@ class Component(pulumi.ComponentResource):
     def _objects(self, manifests: Iterable[Manifest], after: Resources = ()) -> list[KubernetesObject]:
         return [self._object(manifest, after) for manifest in manifests]
 
+    @_without_stack_trace()
     def _step(
         self,
         name: str,

@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import json
 import shutil
+import signal
 import socket
 import tempfile
 import threading
@@ -16,15 +17,32 @@ from pathlib import Path
 from bordure.findings import FindingsError
 from bordure.steps import Vantage
 
+_folders: list[str] = []
+
 
 def start(vantage: Vantage) -> str:
     """Gives the path of a socket, in a folder that only this user can enter."""
     folder = tempfile.mkdtemp(prefix="bordure-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    _folders.append(folder)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, _end_quietly)
     address = str(Path(folder, "steps"))
     listener = socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
     threading.Thread(target=_accept, args=(listener, vantage), daemon=True).start()
     return address
+
+
+@atexit.register
+def _clean_up() -> None:
+    for folder in _folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _end_quietly(number: int, frame: object) -> None:
+    """Pulumi interrupts the program after a failed step. Python's traceback would bury that step's findings."""
+    _clean_up()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def _accept(listener: socket.socket, vantage: Vantage) -> None:

@@ -1,5 +1,6 @@
 """The way from a Command to the program and back. A made-up runner stands in for the steps."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,7 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subproce
 def program(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", PROGRAM], **PIPES) as process:
         assert process.stdout.readline() == ".bordure/steps/test\n"
         yield process
@@ -88,6 +90,13 @@ def test_a_step_fails_without_the_program(program):
         program.kill()
         assert "program ended" in client.stderr.read() and client.wait(60) == 2
     assert step("Echo", "a")[2] == 2
+
+
+def test_an_interrupted_program_leaves_no_traceback_and_no_socket(program):
+    assert list(Path().glob("bordure-*/steps"))
+    program.send_signal(signal.SIGINT)
+    assert (program.wait(60), program.stderr.read()) == (-signal.SIGINT, "")
+    assert not list(Path().glob("bordure-*"))
 
 
 def test_a_preview_leaves_a_running_up_alone(program):
