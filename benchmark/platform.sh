@@ -3,7 +3,7 @@
 set -eu
 
 kubectl apply --server-side --filename crds
-kubectl wait --for=condition=Established crd --all
+kubectl wait --for=condition=Established crd gateways.gateway.networking.k8s.io httproutes.gateway.networking.k8s.io
 
 helm upgrade --install cilium ./cilium.tgz --namespace kube-system --values cilium.yaml
 for workload in deployment/cilium-operator daemonset/cilium daemonset/cilium-envoy; do

@@ -39,7 +39,7 @@ def _unusable(route: Route, rule: Rule, reference: Reference, fault: Fault, inve
         ports = ", ".join(map(str, inventory.ports(reference.key) or ())) or "it has none"
         fix = f"Use one of the Service's ports ({ports}), not the pod's targetPort."
         return error("backend-port-missing", message, fix, route.place(rule, *reference.at, "port"), route.key)
-    fix = f"Correct the name, or add the {reference.kind} to the input."
+    fix = f"Correct the name, or {'deploy' if inventory.complete else 'add'} the {reference.kind}."
     return error("backend-missing", message, fix, place, route.key)
 
 
