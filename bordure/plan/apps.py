@@ -37,6 +37,9 @@ def plan_app(name: str, app: App, setting: Setting, locate: routes.Locate) -> tu
     support = tuple(manifest for manifest in given if not manifest.is_route)
     planned = [manifest for manifest in given if manifest.is_route]
     node_port = _node_port(name, namespace, app, setting, locate) if app.node_port else None
+    if node_port and name[0].isdigit():
+        message = f"its Service would be named {node_port.service.name}, and such a name must start with a letter"
+        findings.append(error("bad-value", message, "Rename the app.", locate("nodePort")))
     if not setting.has_gateway:
         left_out = [*([f"{namespace}/{name}"] if app.hosts else []), *(route.key for route in planned)]
         findings += (_left_out(key, locate()) for key in left_out)

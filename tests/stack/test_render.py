@@ -171,3 +171,9 @@ def test_no_route_spans_gateways_or_holds_more_than_16_hosts(stack):
         **{f"web.a.{host}": ({"a"}, [host]) for host in hosts},
         "web.b": ({"b"}, hosts[:1]),
     }
+
+
+def test_a_node_ports_service_needs_a_name_that_starts_with_a_letter(stack):
+    app = {"team": "shop", "to": "web:8080", "nodePort": True}
+    (found,) = (each for each in stack.write(teams={"shop": {}}, apps={"1st": app}).findings() if each["path"])
+    assert (found["code"], found["path"]) == ("bad-value", "apps.1st.nodePort")
