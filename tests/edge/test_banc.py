@@ -169,17 +169,13 @@ def test_up_takes_back_what_destroy_kept(project):
     assert release["status"] == "deployed"
 
 
-def test_a_context_stays_text_in_every_command(project):
+def test_cilium_goes_too_where_the_stack_says_so_and_a_context_stays_text(project):
     project.kubectl("config", "set-context", SHELL, "--cluster=banc", "--user=banc")
-    project.configure(banc_config() | {"cluster": {"context": SHELL}, "gate": {"from": "cluster"}})
+    config = banc_config() | {"cluster": {"context": SHELL}, "gate": {"from": "cluster"}}
+    config["cilium"]["onDestroy"] = "remove"
+    project.configure(config)
     assert "gate/podinfo updated" in project.up()
-    project.pulumi("destroy", "--yes", "--skip-preview")
-    assert not list(project.folder.rglob("obeyed"))
-
-
-def test_cilium_goes_too_where_the_stack_says_so(project):
-    project.configure(banc_config() | {"cilium": {"version": "1.20.5", "onDestroy": "remove"}})
-    project.up()
     project.pulumi("destroy", "--yes", "--skip-preview")
     eventually(lambda: project.get("daemonset", "cilium", "kube-system") is None)
     assert project.get("crd", "gateways.gateway.networking.k8s.io")
+    assert not list(project.folder.rglob("obeyed"))
