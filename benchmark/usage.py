@@ -8,7 +8,7 @@ import psutil
 
 PARTS = _OURS, _PULUMI, _PROVIDERS, _OTHERS = "bordure", "Pulumi's engine", "Providers", "The cluster and the rest"
 
-_INTERVAL_SECONDS = 0.25
+_INTERVAL_SECONDS = 0.5
 _SIGNS = {
     "pulumi-language-python-exec": _OURS,
     "step_client.py": _OURS,
