@@ -26,7 +26,6 @@ class Shell:
     def __init__(self, folder):
         self.folder = copy_source(folder / "bordure")
         self.env = {"BORDURE_BENCH": str(folder / "bench"), "PULUMI_SKIP_CONFIRMATIONS": "true"}
-        self.env["PIP_COMPILE"] = "false"  # Most of what it installs is never imported here.
 
     def outside(self, *argv, **options):
         return run(*argv, cwd=self.folder, env=self.env, timeout=1200, **options)
