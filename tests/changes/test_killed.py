@@ -44,7 +44,6 @@ def test_a_kill_in_the_middle_of_a_write_of_the_state(project):
     assert len(project.state()) == before
 
 
-@pytest.mark.long
 def test_a_killed_helm_upgrade_is_undone_when_the_config_is_put_back(project):
     project.configure(banc_config() | {"tls": {"certManager": {"values": {"global": {"logLevel": 3}}}}})
     kill_up_at(project, helm_record("cert-manager"))
@@ -64,7 +63,6 @@ def test_a_killed_helm_upgrade_is_undone_when_the_config_is_put_back(project):
     assert_banc_works(project)
 
 
-@pytest.mark.long
 def test_a_release_that_was_installed_and_never_recorded(project):
     """As when only the engine dies, and its provider finishes the install."""
     urn = next(each["urn"] for each in project.state() if each["urn"].endswith("v3:Release::cert-manager"))
