@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from bench import Bench, mirror
+from bench.sandbox import CHECKOUT
 from bordure import versions
 
 from . import fleet
-from .projects import CHECKOUT
 from .timing import Result, in_turns, timed
 
 _ROUTES = 2000

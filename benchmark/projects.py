@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
+from bench.sandbox import CHECKOUT
 from bordure import versions
 from bordure.objects import Json
 
 from . import fleet
 
-CHECKOUT = Path(__file__).resolve().parent.parent
 STACK = "banc"
 
 _STACK_FILE = f"Pulumi.{STACK}.yaml"
