@@ -7,14 +7,18 @@ from pathlib import Path
 
 from bench import Bench
 from bordure import upstream
+from bordure.manifests import read_manifests
 from bordure.objects import Manifest
 from bordure.plan.model import Plan
+
+from .projects import TEAM_FILES
 
 PLATFORM = Path(__file__).with_name("platform.sh")
 ROUTES = Path(__file__).with_name("routes.sh")
 
 
-def write(folder: Path, plan: Plan) -> None:
+def write(folder: Path, plan: Plan, *, with_markers: bool) -> None:
+    """Only routes that a stack applies have the gate's marker. Those that a team applies are as it wrote them."""
     assert plan.issuers
     (folder / "crds").mkdir(parents=True, exist_ok=True)
     for file in upstream.gateway_api_files(plan.gateway_api):
@@ -26,23 +30,24 @@ def write(folder: Path, plan: Plan) -> None:
     gateways = [manifest for gateway in plan.gateways.values() for manifest in gateway.objects]
     _write_list(folder / "issuers.json", plan.issuers.objects)
     _write_list(folder / "platform.json", [*plan.namespaces, *gateways, *teams])
-    _write_list(folder / "apps.json", (manifest for app in plan.apps.values() for manifest in app.objects))
+    apps = [manifest for app in plan.apps.values() for manifest in app.objects]
+    _write_list(folder / "apps.json", apps if with_markers else read_manifests([TEAM_FILES], root=folder)[0])
     (root,) = (manifest for manifest in plan.issuers.objects if manifest.kind == "Certificate")
     (folder / "root").write_text(root.spec["secretName"])
     # What is applied last fails longest, so with it first a round of requests gives up soonest.
-    (folder / "requests").write_text("next\n".join(reversed(list(_requests(plan)))))
+    (folder / "requests").write_text("next\n".join(reversed(list(_requests(plan, with_markers=with_markers)))))
 
 
 def _write_list(file: Path, manifests: Iterable[Manifest]) -> None:
     file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [each.body for each in manifests]}))
 
 
-def _requests(plan: Plan) -> Iterator[str]:
+def _requests(plan: Plan, *, with_markers: bool) -> Iterator[str]:
     for listener in plan.listeners:
         yield _request(f"http://{listener.host}/", {}, 301)
     for route in (route for app in plan.apps.values() if app.proof for route in app.proof.routes):
         for visit in route.visits:
-            for probe in route.probes:
+            for probe in (each for each in route.probes if with_markers or not each.revision):
                 url = visit.listener.url(visit.host) + probe.path
                 yield _request(url, probe.headers, 302 if probe.revision else 200, probe.revision)
 

@@ -53,16 +53,6 @@ def routes(team: str, host: str, parent: Json, backend: str | None = None, weigh
         yield _object(f"{GATEWAY_GROUP}/v1", "HTTPRoute", team, name, spec)
 
 
-def workload(team: str, name: str) -> list[Json]:
-    """What `routes` need of that backend."""
-    container = {"name": name, "image": "example.org/echo:1", "ports": [{"containerPort": _PORT}]}
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
-    deployment = {"selector": {"matchLabels": {"app": name}}, "template": template}
-    service = {"selector": {"app": name}, "ports": [{"port": _PORT}]}
-    services = (_object("v1", "Service", team, each, service) for each in (name, f"{name}-canary"))
-    return [_object("apps/v1", "Deployment", team, name, deployment), *services]
-
-
 def _object(api_version: str, kind: str, namespace: str, name: str, spec: Json) -> Json:
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
 

@@ -27,6 +27,10 @@ class Cost:
     cpu_seconds: Mapping[str, float]
     output: str = ""
 
+    def __str__(self) -> str:
+        parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in self.cpu_seconds.items() if seconds)
+        return f"{self.seconds:.2f} s (processor: {parts})"
+
 
 @dataclasses.dataclass(frozen=True)
 class Result:
@@ -78,7 +82,7 @@ def in_turns(sides: Mapping[str, Callable[[], Cost]], runs: int) -> dict[str, Co
         for name, side in sides.items():
             costs[name].append(side())
             label = f"run {round_}" if round_ else "warm-up"
-            print(f"{label}: {name}: {costs[name][-1].seconds:.2f} s", file=sys.stderr)
+            print(f"{label}: {name}: {costs[name][-1]}", file=sys.stderr)
     return {name: summary(costs[name][1:]) for name in sides}
 
 

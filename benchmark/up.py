@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from bench import Bench, BenchError
+from bench.projects import copy_shipped
 from bordure.cli.inputs import read_plan
 
 from . import by_hand, fleet, projects
@@ -37,7 +38,7 @@ class Work:
     runs: Sequence[Run]
     """One after the other, on one bench."""
     write_platform: Writer | None = None
-    """The stack without its apps, where the teams apply those themselves."""
+    """The stack without its apps, where the teams apply their files with kubectl."""
 
 
 WORKS = {
@@ -74,7 +75,7 @@ def _compare(folder: Path, work: Work, rounds: int) -> Iterator[Result]:
     for round_ in range(1, rounds + 1):
         for name, side in {"script": _with_script, "bordure": _with_bordure}.items():
             for run, cost in zip(work.runs, side(folder, work), strict=True):
-                print(f"run {round_}: {name}: {run.title}: {cost.seconds:.1f} s", file=sys.stderr)
+                print(f"run {round_}: {name}: {run.title}: {cost}", file=sys.stderr)
                 costs[name, run].append(cost)
     for run in work.runs:
         ours, theirs = summary(costs["bordure", run]), summary(costs["script", run])
@@ -94,9 +95,9 @@ def _with_bordure(folder: Path, work: Work) -> Iterator[Cost]:
     with _fresh(folder) as (bench, project):
         bench.run("pulumi", "stack", "init", projects.STACK, cwd=project)
         for run in work.runs:
-            _write_for_script(project, work, run)
             if work.write_platform:
-                work.write_platform(project, run.weight)
+                _write_for_script(project, work, run)
+            (work.write_platform or work.write)(project, run.weight)
             command = f'{_UP}; sh "$0"' if work.write_platform else _UP
             cost = timed(bench, "sh", "-ec", command, by_hand.ROUTES, cwd=project)()
             if run.updates not in (None, set(re.findall(r"(\S+) (?:updated|created) \(", cost.output))):
@@ -106,14 +107,14 @@ def _with_bordure(folder: Path, work: Work) -> Iterator[Cost]:
 
 def _write_for_script(project: Path, work: Work, run: Run) -> None:
     work.write(project, run.weight)
-    by_hand.write(project, read_plan(projects.STACK, project))
+    by_hand.write(project, read_plan(projects.STACK, project), with_markers=not work.write_platform)
 
 
 @contextlib.contextmanager
 def _fresh(folder: Path) -> Iterator[tuple[Bench, Path]]:
     bench, project = Bench(folder / "bench"), folder / "project"
     shutil.rmtree(project, ignore_errors=True)
-    projects.start(project)
+    copy_shipped(project)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             bench.up()

@@ -2,53 +2,17 @@
 
 import dataclasses
 import json
-import shutil
-import sys
 import time
 from pathlib import Path
 
 import yaml
 
+from bench.projects import copy_shipped, write_stack
+
 from .data import CHECKOUT
 
 NODE = "192.0.2.10"
 PROGRAM = (CHECKOUT / "__main__.py").read_text()
-
-
-def banc_config():
-    """The keys of the shipped banc stack, without their prefix."""
-    config = yaml.safe_load((CHECKOUT / "Pulumi.banc.yaml").read_text())["config"]
-    return {key.removeprefix("bordure:"): value for key, value in config.items()}
-
-
-def minimal_config(**sections):
-    return {"cluster": {"context": "banc"}, "cilium": {"version": "1.20.5"}, **sections}
-
-
-def write_stack(folder, config, name="banc"):
-    """Keeps what Pulumi itself wrote into the file."""
-    file = Path(folder) / f"Pulumi.{name}.yaml"
-    kept = yaml.safe_load(file.read_text()) if file.exists() else {}
-    file.write_text(yaml.safe_dump(kept | {"config": {f"bordure:{key}": value for key, value in config.items()}}))
-
-
-def workload(name, namespace=None, *, port=8080, port_name="http", ready=True, **service_port):
-    """A Deployment and its Service. The bench's echo server answers with `message: NAME`."""
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-    container = {
-        "name": "app",
-        "image": "example.org/echo:1",
-        "env": [{"name": "PODINFO_UI_MESSAGE", "value": name}],
-        "ports": [{"name": port_name, "containerPort": port}],
-        **({} if ready else {"readinessProbe": {"httpGet": {"path": "/status/503", "port": port}}}),
-    }
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
-    deployment = {"selector": {"matchLabels": {"app": name}}, "template": template}
-    service = {"selector": {"app": name}, "ports": [{"name": port_name, "port": port, **service_port}]}
-    return [
-        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
-    ]
 
 
 def eventually(attempt, timeout=60):
@@ -87,11 +51,7 @@ class Project:
         self.folder = Path(folder)
         self.stack = stack
         self.env = {"PYTHONDONTWRITEBYTECODE": None}
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for name in ("Pulumi.yaml", "Pulumi.banc.yaml", "Pulumi.prod.yaml", "__main__.py"):
-            shutil.copy(CHECKOUT / name, self.folder)
-        shutil.copytree(CHECKOUT / "apps", self.folder / "apps")
-        (self.folder / ".venv").symlink_to(sys.prefix)
+        copy_shipped(self.folder)
 
     def init(self, config=None):
         if config is not None:

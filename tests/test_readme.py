@@ -6,9 +6,10 @@ import re
 import pytest
 import yaml
 
+from bench.projects import workload
+
 from .data import CHECKOUT
 from .packaging.installation import copy_source, run
-from .project import workload
 
 pytestmark = pytest.mark.bench
 

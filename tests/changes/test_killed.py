@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ..project import banc_config
+from bench.projects import banc_config
+
 from .checks import assert_banc_works, errors, helm_statuses, nothing_written, recover
 from .killing import POINTS, Point, helm_record, kill_up_at, up_until
 

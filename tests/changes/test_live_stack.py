@@ -8,7 +8,9 @@ import re
 
 import pytest
 
-from ..project import NODE, Project, banc_config, eventually, minimal_config, workload
+from bench.projects import banc_config, minimal_config, workload
+
+from ..project import NODE, Project, eventually
 from .checks import assert_banc_works, errors, refused
 from .traffic import no_request_lost
 

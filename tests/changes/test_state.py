@@ -5,13 +5,14 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from bench.projects import minimal_config, write_stack
 from bordure.cli import main
 from bordure.cli.inputs import read_plan
 from bordure.live import recovery, transitions
 from bordure.live.state import COMMAND, RELEASE, State
 from bordure.plan import pool
 
-from ..project import NODE, minimal_config, write_stack
+from ..project import NODE
 
 EDGE_PROVIDER = "urn:pulumi:banc::bordure::pulumi:providers:kubernetes::cluster::1"
 OTHER_PROVIDER = "urn:pulumi:banc::bordure::pulumi:providers:kubernetes::staging::2"

@@ -2,9 +2,9 @@
 
 import pytest
 
+from bench.projects import banc_config
 from bench.tools import golang
 
-from ..project import banc_config
 from .checks import assert_banc_works
 
 pytestmark = [pytest.mark.bench, pytest.mark.long]

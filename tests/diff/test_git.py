@@ -9,7 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ..project import minimal_config, write_stack
+from bench.projects import minimal_config, write_stack
+
 from ..routing.objects import gateway, parent, route, rule
 from .repository import bordure, sentences
 

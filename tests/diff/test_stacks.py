@@ -4,7 +4,8 @@ import copy
 
 import pytest
 
-from ..project import minimal_config, write_stack
+from bench.projects import minimal_config, write_stack
+
 from ..routing.objects import backend, parent, route, rule, service
 from .repository import sentences
 

@@ -5,7 +5,9 @@ import stat
 import pytest
 from cryptography import x509
 
-from ..project import eventually, minimal_config, workload
+from bench.projects import minimal_config, workload
+
+from ..project import eventually
 
 pytestmark = pytest.mark.bench
 

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from bench.projects import banc_config
+
 from ..data import CHECKOUT
-from ..project import NODE, Project, banc_config, eventually
+from ..project import NODE, Project, eventually
 
 pytestmark = pytest.mark.bench
 

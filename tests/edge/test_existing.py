@@ -6,9 +6,10 @@ import textwrap
 import pytest
 import yaml
 
+from bench.projects import banc_config
 from bordure import upstream, versions
 
-from ..project import NODE, banc_config
+from ..project import NODE
 
 pytestmark = pytest.mark.bench
 

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from ..project import NODE, eventually, minimal_config, workload
+from bench.projects import minimal_config, workload
+
+from ..project import NODE, eventually
 
 pytestmark = pytest.mark.bench
 

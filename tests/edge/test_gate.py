@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from bench import pki
+from bench.projects import minimal_config, workload
 
-from ..project import NODE, PROGRAM, eventually, minimal_config, workload
+from ..project import NODE, PROGRAM, eventually
 
 pytestmark = pytest.mark.bench
 

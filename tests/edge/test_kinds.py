@@ -6,8 +6,9 @@ import pytest
 from cryptography import x509
 
 from bench import pki
+from bench.projects import minimal_config, workload
 
-from ..project import NODE, minimal_config, workload
+from ..project import NODE
 
 pytestmark = pytest.mark.bench
 

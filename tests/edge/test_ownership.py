@@ -8,8 +8,10 @@ import shutil
 import pytest
 import yaml
 
+from bench.projects import banc_config, workload
+
 from ..data import CHECKOUT
-from ..project import Project, banc_config, eventually, workload
+from ..project import Project, eventually
 
 pytestmark = pytest.mark.bench
 

@@ -7,10 +7,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from bench.projects import minimal_config, workload, write_stack
 from bordure.cli.inputs import read_plan
 from bordure.live.cluster import Forbidden
-
-from ..project import minimal_config, workload, write_stack
 
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"

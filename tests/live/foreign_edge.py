@@ -6,9 +6,10 @@ import json
 import yaml
 
 from bench import pki
+from bench.projects import workload
 from bordure import upstream, versions
 
-from ..project import eventually, workload
+from ..project import eventually
 
 API = "gateway.networking.k8s.io/v1"
 WEB, SHOP, DB = "web.banc.test", "shop.banc.test", "db.banc.test"

@@ -6,9 +6,10 @@ import json
 import pytest
 import yaml
 
+from bench.projects import banc_config, workload
 from bordure import upstream
 
-from ..project import NODE, banc_config, eventually, workload
+from ..project import NODE, eventually
 from .audit_objects import (
     GATEWAY_API,
     binding,

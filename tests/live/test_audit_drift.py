@@ -5,6 +5,7 @@ import datetime
 
 import pytest
 
+from bench.projects import workload
 from bordure.contract import Trust, reach_data
 from bordure.findings import NOWHERE
 from bordure.live.audit import certificates, contracts, defaults, drift, installed
@@ -15,7 +16,6 @@ from bordure.objects import Manifest
 from bordure.plan import values
 from bordure.validation import crds
 
-from ..project import workload
 from .audit_objects import GATEWAY_API, Shelf, codes, make, owned, plan_of, route, service, tls_secret
 
 NOW = datetime.datetime(2030, 6, 1, tzinfo=datetime.UTC)

@@ -9,9 +9,10 @@ import pytest
 import yaml
 
 from bench import pki
+from bench.projects import banc_config, workload, write_stack
 from bordure.cli.inputs import read_plan
 
-from ..project import NODE, banc_config, eventually, workload, write_stack
+from ..project import NODE, eventually
 from .foreign_edge import API, make, route, tls_secret, to
 
 pytestmark = pytest.mark.bench

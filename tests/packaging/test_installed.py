@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from bench.projects import workload
+
 from ..diff.repository import Repository
-from ..project import Project, eventually, workload
+from ..project import Project, eventually
 from .installation import Job, copy_source, install, run
 
 pytestmark = pytest.mark.bench

@@ -8,11 +8,11 @@ import pydantic
 import pytest
 import yaml
 
+from bench.projects import minimal_config
 from bordure.config.stack import Config
 
 from ..data import CHECKOUT
 from ..diff.repository import bordure
-from ..project import minimal_config
 from . import generated
 
 

@@ -4,9 +4,8 @@ import textwrap
 import pytest
 from click.testing import CliRunner
 
+from bench.projects import minimal_config, write_stack
 from bordure.cli import main
-
-from ..project import minimal_config, write_stack
 
 
 class StackFolder:

@@ -1,6 +1,6 @@
 """A config that uses every section."""
 
-from ..project import minimal_config
+from bench.projects import minimal_config
 
 FULL = minimal_config(
     cluster={"context": "banc", "apiServer": "192.0.2.10:6443", "nodes": ["192.0.2.10"]},

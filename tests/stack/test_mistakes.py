@@ -4,9 +4,8 @@ import json
 
 import pytest
 
+from bench.projects import workload
 from bordure.findings import FindingsError, error
-
-from ..project import workload
 
 SHOP = {"shop": {"hosts": ["shop.example.org"]}}
 WEB = {"team": "shop", "hosts": ["shop.example.org"], "to": "web:80"}

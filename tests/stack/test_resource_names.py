@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from ..project import minimal_config, workload, write_stack
+from bench.projects import minimal_config, workload, write_stack
 
 PINNED = Path(__file__).with_name("resource_names.txt")
 
