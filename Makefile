@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-# Every step of `up` is a Python process, which would compile its modules anew.
+# Each run of Pulumi would otherwise compile the program's modules anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick test-long benchmark lint generate tools bench-up bench-down

@@ -2,12 +2,12 @@
 
 import shlex
 import sys
-import tempfile
 from pathlib import Path
 
 import pulumi
 
 from bordure import upstream
+from bordure.files import write_whole
 from bordure.plan.model import Release
 from bordure.steps import Vantage
 
@@ -38,7 +38,5 @@ def _write(path: Path, content: bytes) -> str:
     """Whole or not at all, since another stack may be running in this folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     (_FOLDER / ".gitignore").write_text("*\n")
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(path)
+    write_whole(path, content)
     return path.as_posix()

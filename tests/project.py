@@ -1,5 +1,6 @@
 """A Pulumi project on a bench, driven as its user would drive it."""
 
+import contextlib
 import dataclasses
 import json
 import time
@@ -76,6 +77,18 @@ class Project:
     def up(self, *argv):
         """Gives Pulumi's output."""
         return self.pulumi("up", "--yes", "--skip-preview", *argv).stdout
+
+    @contextlib.contextmanager
+    def meanwhile(self, operation):
+        """Runs `up` or `destroy` during the block, and gives its process and its log. It must then succeed."""
+        argv = ("pulumi", operation, "--yes", "--skip-preview", "--stack", self.stack, "--non-interactive")
+        log = self.folder / f"{operation}.log"
+        with (
+            log.open("w") as output,
+            self.bench.popen(*argv, cwd=self.folder, env=self.env, stdout=output, stderr=output) as run,
+        ):
+            yield run, log
+            assert run.wait(400) == 0, log.read_text()
 
     def failing_up(self, *argv):
         """Gives the diagnostics, which hold the findings without the progress before them."""

@@ -1,11 +1,11 @@
 """`bordure certs`."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
+from ..files import write_whole
 from ..findings import CannotTell, FindingsError, Place, error, has_errors, warning
 from ..live import backup
 from ..live.cluster import Cluster
@@ -77,11 +77,8 @@ def _plan_and_file(stack: str, folder: Path, file: str | None) -> tuple[Plan, st
 
 
 def _write_privately(target: Path, text: str) -> None:
-    """Readable by its owner alone, and whole or not at all."""
     try:
-        with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
-            draft.write(text)
-        Path(draft.name).replace(target)
+        write_whole(target, text.encode())
     except OSError as problem:
         message = f"cannot write it: {problem.strerror}"
         raise CannotTell(

@@ -137,15 +137,11 @@ def _wrong_certificate(attempt: Attempt, reason: str) -> Finding:
 
 
 def _staging_problem(host: str, pem: str | None) -> str | None:
-    from cryptography import x509  # Slow to import, and only this case needs it.
+    from . import leaf  # Slow to import, and only this case needs it.
 
     if pem is None:
         return "this curl cannot show it; that takes 7.88 or later"
-    certificate = x509.load_pem_x509_certificate(pem.encode())
-    extensions = (extension.value for extension in certificate.extensions)
-    alternatives = next((value for value in extensions if isinstance(value, x509.SubjectAlternativeName)), None)
-    names = alternatives.get_values_for_type(x509.DNSName) if alternatives else []
-    if not any(hostnames.certifies(name, host) for name in names):
-        return f"it is for {', '.join(names) or 'no name'}"
-    issuer = certificate.issuer.rfc4514_string()
+    if flaw := leaf.flaw(pem, host):
+        return f"it {flaw.what}"
+    issuer = leaf.issuer(pem)
     return None if "(STAGING)" in issuer else f"it comes from {issuer}, not from Let's Encrypt's staging"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ..findings import Place
 from ..objects import GATEWAY_GROUP, Json, Manifest
+from ..plan import marker
 from .fields import Malformed, default, mappings, optional, required, section, texts
 
-GATE_HEADER = "x-bordure-gate"
 HTTP_KINDS = ("HTTPRoute", "GRPCRoute")
 Path = tuple[str | int, ...]
 
@@ -202,7 +202,7 @@ def _rule(kind: str, namespace: str, index: int, body: Json) -> Rule:
         for number, entry in enumerate(mappings(backend, "filters")):
             nested.append((entry, ("backendRefs", position, "filters", number)))
     matches = _matches(kind, body)
-    is_marker = all(GATE_HEADER in dict(match.headers) for match in matches)
+    is_marker = all(marker.HEADER in dict(match.headers) for match in matches)
     rule = Rule(index, body, matches, tuple(backends), is_marker)
     for entry, at in (*filters, *nested):
         rule = _with_filter(rule, entry, namespace, at)

@@ -3,12 +3,12 @@
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import upstream
+from ..files import write_whole
 
 
 def digested(recipe: str, files: Sequence[Path], digest: Callable[[], Any]) -> Any:
@@ -22,9 +22,7 @@ def digested(recipe: str, files: Sequence[Path], digest: Callable[[], Any]) -> A
     result = digest()
     with contextlib.suppress(OSError):  # A read-only home only costs time.
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(result), encoding="utf-8")
-        draft.replace(path)
+        write_whole(path, json.dumps(result).encode())
     return result
 
 

@@ -137,9 +137,7 @@ def test_destroy_waits_for_the_service_and_keeps_the_network(project, tmp_path):
     already = len(project.audit_log())
 
     fresh = other_checkout(project, tmp_path, with_virtualenv=False)
-    command = ("pulumi", "destroy", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
-    log = tmp_path / "destroy.log"
-    with log.open("w") as output, project.bench.popen(*command, cwd=fresh.folder, env=fresh.env, stdout=output) as run:
+    with fresh.meanwhile("destroy") as (run, log):
         try:
             eventually(lambda: "service-gone/gateway/shared deleting" in log.read_text(), 120)
             with pytest.raises(subprocess.TimeoutExpired):
@@ -149,7 +147,6 @@ def test_destroy_waits_for_the_service_and_keeps_the_network(project, tmp_path):
             assert project.get("deployment", "cert-manager", "cert-manager")
         finally:
             project.kubectl("patch", *service, "--type=merge", "-p", '{"metadata": {"finalizers": null}}')
-        assert run.wait(180) == 0, log.read_text()
 
     deleted = [event["objectRef"]["resource"] for event in project.audit_log()[already:] if event["verb"] == "delete"]
     last_route = max(index for index, resource in enumerate(deleted) if resource == "httproutes")

@@ -9,6 +9,7 @@ import yaml
 from bench.projects import banc_config
 from bordure import upstream, versions
 
+from ..changes.checks import refused
 from ..project import NODE
 
 pytestmark = pytest.mark.bench
@@ -32,16 +33,6 @@ def revision(project):
     return json.loads(project.run("helm", "status", "cilium", "-n", "kube-system", "-o", "json").stdout)["version"]
 
 
-def refusal_before_any_write(project, config):
-    project.configure(config)
-    already = len(project.audit_log())
-    diagnostics = project.failing_up()
-    assert [
-        event for event in project.audit_log()[already:] if not event["user"]["username"].startswith("system:")
-    ] == []
-    return diagnostics
-
-
 @pytest.fixture(scope="module")
 def cluster(project):
     helm(project, "install", "cilium", "kube-system", versions.CILIUM, THEIRS)
@@ -55,13 +46,13 @@ def left_alone(**sections):
 
 
 def test_it_stops_at_releases_that_are_not_its_own(cluster):
-    diagnostics = refusal_before_any_write(cluster, banc_config())
+    diagnostics = refused(cluster, banc_config())
     assert diagnostics.count("error[release-not-ours]") == 2
     assert "cilium.adopt" in diagnostics and "tls.certManager.install" in diagnostics
 
 
 def test_it_says_what_is_missing_and_goes_on_once_that_is_set(cluster):
-    diagnostics = refusal_before_any_write(cluster, left_alone(gatewayApi={"install": False}))
+    diagnostics = refused(cluster, left_alone(gatewayApi={"install": False}))
     assert "error[crd-missing]" in diagnostics and "error[cilium-values-missing]" in diagnostics
 
     listed = diagnostics.partition("add these Helm values:\n")[2].split("\n")
@@ -93,13 +84,13 @@ def test_it_will_not_write_over_an_object_that_it_did_not_make(cluster):
         "hosts": ["blog.banc.test"],
         "rules": [{"path": "/news", "to": "blog:9898"}],
     }
-    assert "error[object-not-ours]" in refusal_before_any_write(cluster, config)
+    assert "error[object-not-ours]" in refused(cluster, config)
     cluster.kubectl("delete", "httproute", "news", "-n", "blog")
 
 
 def test_adoption_loses_no_value(cluster):
     config = banc_config() | {"cilium": {"version": "1.20.5", "adopt": True}, "tls": {"certManager": {"adopt": True}}}
-    diagnostics = refusal_before_any_write(cluster, config)
+    diagnostics = refused(cluster, config)
     assert "would lose or change its values: cluster.name, k8sServiceHost, k8sServicePort\n" in diagnostics
 
     agent = cluster.get("daemonset", "cilium", "kube-system")["metadata"]["uid"]

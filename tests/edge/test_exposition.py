@@ -1,7 +1,6 @@
 """One live stack, taken through every way of being reached."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -108,14 +107,7 @@ def test_a_clouds_load_balancer_with_a_hostname_and_a_node_port_gateway(project,
     config["teams"]["shop"] = {"gateways": ["cloud", "bare"], "hosts": ["shop.banc.test"]}
     del config["apps"]["admin"]
     project.configure(config)
-    command = ("pulumi", "up", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
-    log = project.folder / "up.log"
-    with (
-        log.open("w") as output,
-        project.bench.popen(
-            *command, cwd=project.folder, env=project.env, stdout=output, stderr=subprocess.STDOUT
-        ) as run,
-    ):
+    with project.meanwhile("up") as (run, log):
         service = eventually(
             lambda: run.poll() is not None or project.get("svc", "cilium-gateway-cloud", "gateway"), 300
         )
@@ -123,7 +115,6 @@ def test_a_clouds_load_balancer_with_a_hostname_and_a_node_port_gateway(project,
         status = json.dumps({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.banc.test"}]}}})
         patch = ("patch", "service", "cilium-gateway-cloud", "-n", "gateway", "--subresource=status", "--type=merge")
         project.kubectl(*patch, "-p", status)
-        assert run.wait(400) == 0, log.read_text()
 
     assert all(marks[key].items() <= service["metadata"][key].items() for key in marks)
     assert project.outputs()["addresses"] == {"cloud": ["lb.banc.test"], "bare": [NODE]}

@@ -8,6 +8,7 @@ from cryptography import x509
 from bench import pki
 from bench.projects import minimal_config, workload
 
+from ..manifests import make
 from ..project import NODE
 
 pytestmark = pytest.mark.bench
@@ -16,7 +17,7 @@ MANY = [f"h{number}.many.banc.test" for number in range(100)]
 
 
 def gateway_object(kind, name, **spec):
-    return {"apiVersion": "gateway.networking.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+    return make("gateway.networking.k8s.io/v1", kind, name, spec=spec)
 
 
 def to_listener(host):

@@ -11,6 +11,7 @@ import yaml
 from bench.projects import banc_config, workload
 
 from ..data import CHECKOUT
+from ..manifests import make
 from ..project import Project, eventually
 
 pytestmark = pytest.mark.bench
@@ -22,6 +23,7 @@ BENEATH = "docs.demo.banc.test"
 
 RBAC, POLICY, API = "RBAC", "the admission policy", "the API server's own validation"
 ADMITTED = "nothing"
+NEXT = {"name": "next", "namespace": "blog"}
 
 revisions = itertools.count()
 
@@ -44,10 +46,6 @@ def header(action, entry):
 
 def backend(name, namespace, port=9898):
     return {"backendRefs": [{"name": name, "namespace": namespace, "port": port}]}
-
-
-def thing(api_version, kind, namespace, **content):
-    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "act", "namespace": namespace}, **content}
 
 
 GRANT = {
@@ -125,18 +123,18 @@ ACTS = {
     "route in the Gateway's namespace": Act(route([THEIRS], {}, namespace="gateway"), RBAC),
     "delete the other's route": Act("delete httproute blog -n blog", RBAC),
     "change the Gateway": Act("label gateway shared -n gateway act=1", RBAC),
-    "a Gateway of its own": Act(thing("gateway.networking.k8s.io/v1", "Gateway", "demo", spec=GATEWAY), RBAC),
+    "a Gateway of its own": Act(make("gateway.networking.k8s.io/v1", "Gateway", "demo/act", spec=GATEWAY), RBAC),
     "delete the class": Act("delete gatewayclass cilium", RBAC),
     "delete a Certificate": Act(f"delete certificate {OWN} -n gateway", RBAC),
     "a certificate for the other's host": Act(
-        thing("cert-manager.io/v1", "Certificate", "demo", spec=CERTIFICATE), RBAC, with_edit=POLICY
+        make("cert-manager.io/v1", "Certificate", "demo/act", spec=CERTIFICATE), RBAC, with_edit=POLICY
     ),
     "read a TLS Secret": Act(f"get secret {OWN}-tls -n gateway", RBAC),
     "grant itself the other's Services": Act(
-        thing("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "blog", spec=GRANT), RBAC
+        make("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "blog/act", spec=GRANT), RBAC
     ),
     "a grant in its own namespace": Act(
-        thing("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "demo", spec=GRANT), RBAC
+        make("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "demo/act", spec=GRANT), RBAC
     ),
     "relabel its namespace": Act("label --overwrite namespace demo kubernetes.io/metadata.name=blog", RBAC),
     "rewrite its contract": Act("label configmap demo -n bordure act=1", RBAC),
@@ -216,9 +214,6 @@ def assert_the_other_team_is_unharmed(edge, blog):
     edge.apply([route([THEIRS], {"sectionName": THEIRS}, rule, namespace="blog") | {"metadata": NEXT}], env=blog)
     eventually(lambda: (edge.curl(f"https://{THEIRS}/next").location or "").endswith(revision))
     assert gets(edge, f"https://{THEIRS}/") == "blog"
-
-
-NEXT = {"name": "next", "namespace": "blog"}
 
 
 @pytest.mark.parametrize("name", ACTS)

@@ -11,15 +11,11 @@ from bench.projects import minimal_config, workload, write_stack
 from bordure.cli.inputs import read_plan
 from bordure.live.cluster import Forbidden
 
+from ..manifests import make
+
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"
 RBAC_GROUP = "rbac.authorization.k8s.io"
-
-
-def make(api_version, kind, key, **content):
-    namespace, _, name = key.rpartition("/")
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **content}
 
 
 def host_port_workload(key, port, **pod):

@@ -9,6 +9,7 @@ from bench import pki
 from bench.projects import workload
 from bordure import upstream, versions
 
+from ..manifests import make
 from ..project import eventually
 
 API = "gateway.networking.k8s.io/v1"
@@ -16,12 +17,6 @@ WEB, SHOP, DB = "web.banc.test", "shop.banc.test", "db.banc.test"
 ADDRESS = "192.0.2.100"
 CAPABILITIES = ["NET_ADMIN", "SYS_ADMIN", "NET_BIND_SERVICE"]
 CA = pki.issue("lab")
-
-
-def make(api, kind, key, **fields):
-    namespace, _, name = key.rpartition("/")
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-    return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
 
 
 def tls_secret(key, identity, authority=CA):

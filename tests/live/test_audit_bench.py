@@ -9,12 +9,12 @@ import yaml
 from bench.projects import banc_config, workload
 from bordure import upstream
 
+from ..manifests import make
 from ..project import NODE, eventually
 from .audit_objects import (
     GATEWAY_API,
     binding,
     host_port_workload,
-    make,
     role,
     route,
     service,

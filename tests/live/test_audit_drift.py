@@ -16,7 +16,8 @@ from bordure.objects import Manifest
 from bordure.plan import values
 from bordure.validation import crds
 
-from .audit_objects import GATEWAY_API, Shelf, codes, make, owned, plan_of, route, service, tls_secret
+from ..manifests import make
+from .audit_objects import GATEWAY_API, Shelf, codes, owned, plan_of, route, service, tls_secret
 
 NOW = datetime.datetime(2030, 6, 1, tzinfo=datetime.UTC)
 A, B, C = ({"name": name, "port": 80} for name in "abc")

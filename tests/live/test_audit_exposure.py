@@ -5,7 +5,8 @@ import pytest
 from bordure.live.audit import exposure, rights
 from bordure.live.snapshot import Snapshot
 
-from .audit_objects import GATEWAY_API, Shelf, binding, codes, make, owned, plan_of, role, service
+from ..manifests import make
+from .audit_objects import GATEWAY_API, Shelf, binding, codes, owned, plan_of, role, service
 
 SHARED = {"gatewayClassName": "cilium", "listeners": [{"port": 443}]}
 

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from bench import pki
 from bordure import upstream, versions
 
+from ..manifests import make
 from ..project import eventually
 from .foreign_edge import (
     API,
@@ -27,7 +28,6 @@ from .foreign_edge import (
     certificate,
     gateway,
     listener,
-    make,
     passthrough,
     route,
     tls_secret,

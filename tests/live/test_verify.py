@@ -12,8 +12,9 @@ from bench import pki
 from bench.projects import banc_config, workload, write_stack
 from bordure.cli.inputs import read_plan
 
+from ..manifests import make
 from ..project import NODE, eventually
-from .foreign_edge import API, make, route, tls_secret, to
+from .foreign_edge import API, route, tls_secret, to
 
 pytestmark = pytest.mark.bench
 

@@ -11,9 +11,8 @@ from ...routing.fields import seniority
 from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
 from ...routing.routes import Reference
-from .. import installation, kinds
+from .. import installation, kinds, leaf
 from ..cluster import Kind
-from ..traffic import leaf
 from ..traffic.edge import Edge
 from ..traffic.gathering import is_live
 from . import ruled

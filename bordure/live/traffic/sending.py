@@ -7,10 +7,9 @@ from ... import contract
 from ...contract import Entrance, Trust
 from ...findings import CannotTell, Finding, Severity
 from ...routing.gateways import Gateway
-from .. import answers, curl
+from .. import answers, curl, leaf
 from ..cluster import Forbidden
 from ..waiting import Pending
-from . import leaf
 from .calls import NOBODYS_HOST, Call
 from .edge import Edge
 

@@ -5,7 +5,7 @@ import datetime
 
 from cryptography import x509
 
-from ... import hostnames
+from .. import hostnames
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,3 +28,7 @@ def flaw(pem: str, host: str | None) -> Flaw | None:
     if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
         return Flaw("certificate-expired", f"expired on {certificate.not_valid_after_utc:%Y-%m-%d %H:%M} UTC")
     return None
+
+
+def issuer(pem: str) -> str:
+    return x509.load_pem_x509_certificate(pem.encode()).issuer.rfc4514_string()
