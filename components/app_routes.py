@@ -18,6 +18,8 @@ class AppRoutes(resources.Component):
         web = AppRoutes("web", {"team": "shop", "hosts": ["shop.example.org"], "to": "web:8080"}, Cluster("prod"))
     """
 
+    routes: Sequence[resources.KubernetesObject]
+    """Written before the gate runs."""
     urls: pulumi.Output[list[str]]
     """Where it answers. Known once the gate has passed."""
     url: pulumi.Output[str | None]
@@ -44,7 +46,8 @@ class AppRoutes(resources.Component):
         super().__init__("AppRoutes", name, cluster, opts)
         support = self._objects(plan.support)
         routes = self._objects(plan.routes, support)
-        made = [*support, *routes, *self._objects(plan.companions, routes)]
+        self.routes = [*routes, *self._objects(plan.companions, routes)]
+        made = [*support, *self.routes]
         proves = [*rests_on, *(each.fingerprint for each in made)]
 
         found: list[pulumi.Output[list[str]]] = []
@@ -54,7 +57,9 @@ class AppRoutes(resources.Component):
             found.append(self._node_port(name, plan.node_port, support, proves))
         self.urls = pulumi.Output.all(*found).apply(lambda lists: [url for urls in lists for url in urls])
         self.url = self.urls.apply(lambda urls: urls[0] if urls else None)
-        self.register_outputs({"url": self.url, "urls": self.urls})
+        # A whole stack exports its apps' URLs together, which rewrites the state once and not for each app.
+        if plan is not app:
+            self.register_outputs({"url": self.url, "urls": self.urls})
 
     def _node_port(
         self,

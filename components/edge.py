@@ -39,12 +39,15 @@ class Edge:
         rests_on: list[pulumi.Input[object]] = [self.cilium.fingerprint]
         rests_on += [self.pool.fingerprint] if self.pool else []
         rests_on += [self.issuers.ca_certificate] if self.issuers else []
+        # Cilium rebuilds a Gateway for each route that attaches. Routes that are there first attach all at once.
+        routes = resources.Milestone()
         self.gateways = {
-            name: PlatformGateway(name, gateway, cluster, beneath, rests_on=rests_on)
+            name: PlatformGateway(name, gateway, cluster, beneath, rests_on=rests_on, listener_sets_after=routes)
             for name, gateway in plan.gateways.items()
         }
         self.teams = {name: self._team(name, team) for name, team in plan.teams.items()}
         self.apps = {name: self._app(name, app) for name, app in plan.apps.items()}
+        routes.follows([route for app in self.apps.values() for route in app.routes])
         parts = (self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values())
         self.identity.guard_destroy([*filter(None, parts), *self.apps.values()])
 
@@ -60,7 +63,9 @@ class Edge:
 
     def _app(self, name: str, app: AppPlan) -> AppRoutes:
         gateways = [self.gateways[key] for key in sorted({visit.listener.gateway for visit in app.visits})]
-        listeners = (visit.listener for visit in app.visits)
-        opts = _after(self.teams[app.team], *(self.gateways[each.gateway].parents[each.parent] for each in listeners))
-        rests_on = [self.cilium.fingerprint, *(gateway.fingerprint for gateway in gateways)]
+        listeners = (visit.listener for visit in app.visits if visit.listener.listener_set)
+        listener_sets = dict.fromkeys(self.gateways[each.gateway].parents[each.parent] for each in listeners)
+        opts = _after(*self.teams[app.team].before_routes, *(each.gateway for each in gateways))
+        rests_on = [self.cilium.fingerprint, *(each.fingerprint for each in gateways)]
+        rests_on += (each.identity for each in listener_sets)
         return AppRoutes(name, app, self.cluster, opts, rests_on=rests_on)

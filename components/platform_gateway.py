@@ -22,8 +22,10 @@ _SERVICE_GONE_SECONDS = 900
 class PlatformGateway(resources.Component):
     """A Gateway with its listeners, Certificates and redirect, and the gate that proves every host."""
 
-    parents: Mapping[tuple[str, str, str], pulumi.Resource]
-    """What routes attach to, by kind, namespace and name. An app waits for its own, and not for the gate."""
+    gateway: resources.KubernetesObject
+    """An app waits for this, and not for the gate."""
+    parents: Mapping[tuple[str, str, str], resources.KubernetesObject]
+    """What routes attach to, by kind, namespace and name."""
     reach: pulumi.Output[Reach]
     """Holds its entrance, as soon as it has an address."""
     fingerprint: pulumi.Output[str]
@@ -39,14 +41,20 @@ class PlatformGateway(resources.Component):
         opts: pulumi.ResourceOptions | None = None,
         *,
         rests_on: Sequence[pulumi.Input[object]] = (),
+        listener_sets_after: resources.Milestone | None = None,
     ) -> None:
-        """`rests_on` are values whose change calls for a new proof, such as Cilium's fingerprint."""
+        """
+        Args:
+            rests_on: Values whose change calls for a new proof, such as Cilium's fingerprint.
+            listener_sets_after: What the ListenerSets wait for, besides the Gateway.
+        """
         super().__init__("PlatformGateway", name, cluster, opts)
         own_class: list[resources.KubernetesObject] = []
         for manifest in plan.own_class:
             own_class.append(self._object(manifest, list(own_class)))
         gateway = self._object(plan.gateway, [self._hold_until_service_is_gone(plan.gateway, own_class)])
-        parents = [gateway, *self._objects(plan.listener_sets, [gateway])]
+        before_sets = listener_sets_after.delay([gateway]) if listener_sets_after else [gateway]
+        parents = [gateway, *self._objects(plan.listener_sets, before_sets)]
         # No route and no listener waits for a certificate, since HTTP-01 needs them first.
         made = [*parents, *self._objects(plan.routes, parents), *self._objects(plan.certificates)]
 
@@ -61,6 +69,7 @@ class PlatformGateway(resources.Component):
         gate = self._gate(f"gate/{name}", plan.proof, [*made, found], proves)
 
         names = ((each.kind, each.namespace, each.name) for each in (plan.gateway, *plan.listener_sets))
+        self.gateway = gateway
         self.parents = dict(zip(names, parents, strict=True))
         self.reach = found.stdout.apply(Reach.model_validate_json)
         addresses = self.reach.apply(lambda reach: list(reach.entrances[plan.proof.gateway].addresses))

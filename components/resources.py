@@ -1,5 +1,6 @@
 """How an object, a Helm release and a step become Pulumi resources. Their names are for ever."""
 
+import asyncio
 import contextlib
 import shlex
 import sys
@@ -108,11 +109,11 @@ class Component(pulumi.ComponentResource):
         super().__init__(f"bordure:index:{kind}", name, None, opts)
         self._cluster = cluster
 
-    def _object(self, manifest: Manifest, after: Resources = (), **overrides: Any) -> KubernetesObject:
+    def _object(self, manifest: Manifest, after: pulumi.Input[Resources] = (), **overrides: Any) -> KubernetesObject:
         opts = pulumi.ResourceOptions(parent=self, provider=self._cluster.provider, depends_on=after)
         return KubernetesObject(manifest, opts, **overrides)
 
-    def _objects(self, manifests: Iterable[Manifest], after: Resources = ()) -> list[KubernetesObject]:
+    def _objects(self, manifests: Iterable[Manifest], after: pulumi.Input[Resources] = ()) -> list[KubernetesObject]:
         return [self._object(manifest, after) for manifest in manifests]
 
     @_without_stack_trace()
@@ -160,6 +161,26 @@ class Component(pulumi.ComponentResource):
                 parent=self, provider=self._cluster.provider, depends_on=[reclaim], retain_on_delete=keep
             ),
         )
+
+
+class Milestone:
+    """The moment at which resources that are declared later have been written. The state gets no dependency on them."""
+
+    def __init__(self) -> None:
+        self._awaited: asyncio.Future[Resources] = asyncio.Future()
+
+    def follows(self, awaited: Resources) -> None:
+        self._awaited.set_result(awaited)
+
+    def delay(self, after: Resources) -> pulumi.Output[Resources]:
+        """For `depends_on`."""
+
+        async def wait() -> Resources:
+            for each in await self._awaited:
+                await each.urn.future()
+            return after
+
+        return pulumi.Output.from_input(wait())
 
 
 def once_passed(gate: pulumi.CustomResource, value: Any) -> pulumi.Output[Any]:

@@ -14,6 +14,8 @@ from .cluster import Cluster
 class TeamAccess(resources.Component):
     """A team's namespaces, admission policy, rights, grants and contract. Its namespaces outlive `destroy`."""
 
+    before_routes: resources.Resources
+    """What the team's routes wait for: its namespaces, with the policy in force and the grants made."""
     contract: pulumi.Output[str]
     """NAMESPACE/NAME of the ConfigMap, once it is there."""
 
@@ -34,7 +36,7 @@ class TeamAccess(resources.Component):
         enforced = self._step(f"policy/{name}", plan.policy_check, [*namespaces, *policy], reruns_on=proves)
         # Nobody gets a right before the policy that bounds it holds.
         self._objects(plan.rights, [enforced])
-        self._objects(plan.grants, namespaces)
+        self.before_routes = [enforced, *self._objects(plan.grants, namespaces)]
 
         reach = pulumi.Output.all(*found).apply(lambda parts: functools.reduce(Reach.updated, parts, plan.reach))
         data = reach.apply(lambda settled: plan.contract_map.body["data"] | contract.reach_data(settled))

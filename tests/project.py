@@ -145,3 +145,9 @@ class Project:
         """Every write that the API server has finished, oldest first."""
         events = map(json.loads, (self.bench.logs / "audit.log").read_text().splitlines())
         return [event for event in events if event["stage"] == "ResponseComplete" and "objectRef" in event]
+
+    def written(self, since=0):
+        """The objects made or applied from that entry of the audit log on, without dry runs and statuses."""
+        applies = (event for event in self.audit_log()[since:] if event["verb"] in ("create", "patch"))
+        references = (event["objectRef"] for event in applies if "dryRun" not in event["requestURI"])
+        return [reference for reference in references if "subresource" not in reference]

@@ -10,7 +10,7 @@ from . import kinds
 from .cluster import Cluster, Kind, if_allowed
 
 _GRACE_SECONDS = 3
-"""A controller may judge a route just before it sees the listener that came with it."""
+"""A controller may have judged a route before the listener that came with it, and write the parent's status first."""
 _PARENT_KINDS = {"Gateway": kinds.GATEWAY, "ListenerSet": kinds.LISTENER_SET}
 
 
@@ -58,8 +58,9 @@ class Acceptance:
         elif accepted["status"] == "False":
             message = f"{parent_name} rejects {name}: {accepted['reason']}, {accepted['message']}"
             rejection = error("route-rejected", message, see, object=key)
-            since = self._first_seen.setdefault(rejection, time.monotonic())
-            if time.monotonic() - since >= _GRACE_SECONDS and self._has_caught_up(*parent):
+            if not self._has_caught_up(*parent):
+                self._first_seen.pop(rejection, None)
+            elif time.monotonic() - self._first_seen.setdefault(rejection, time.monotonic()) >= _GRACE_SECONDS:
                 raise FindingsError(rejection)
             yield rejection
         elif resolved.get("status") == "False" and (self._needs_backend or resolved["reason"] != "BackendNotFound"):

@@ -66,11 +66,7 @@ def test_up_ends_with_a_verified_answer(project):
 
 
 def test_things_were_made_in_order(project):
-    made = [
-        event["objectRef"]["resource"]
-        for event in project.audit_log()
-        if event["verb"] in ("create", "patch") and "dryRun" not in event["requestURI"]
-    ]
+    made = [each["resource"] for each in project.written()]
     order = ["customresourcedefinitions", "daemonsets", "clusterissuers", "gateways", "httproutes"]
     assert sorted(order, key=made.index) == order
 

@@ -1,6 +1,7 @@
 """Real traffic through every kind of route, on one stack."""
 
 import json
+import re
 
 import pytest
 from cryptography import x509
@@ -164,7 +165,21 @@ def test_a_hundred_hosts(edge, config):
 
     config["teams"]["north"]["listenerSet"] = True
     edge.configure(config)
+    already = len(edge.audit_log())
     edge.up()
     options = ("--silent", "--cacert", "ca.pem", "--connect-to", f"::{NODE}:", "-w", "\n")
     lines = edge.run("curl", *options, "https://h[0-99].many.banc.test/").stdout.splitlines()
     assert [json.loads(line)["host"] for line in lines if line] == MANY
+
+    written = [(each["resource"], each.get("namespace")) for each in edge.written(since=already)]
+    first_set = written.index(("listenersets", "gateway"))
+    assert written[:first_set].count(("httproutes", "north")) == 5, "routes that are there first attach all at once"
+
+
+def test_a_host_and_its_route_join_a_listener_set_in_one_update(edge, config):
+    config["teams"]["north"]["hosts"] = [*MANY[:70], "new.many.banc.test"]
+    config["apps"]["new"] = {"team": "north", "hosts": ["new.many.banc.test"], "to": "shop/api:8080"}
+    edge.configure(config)
+    said = edge.up()
+    assert edge.curl("https://new.many.banc.test/").backend == "api"
+    assert re.findall(r"gate/(north-\d+) updated", said) == [], "the team's other apps rest on nothing that changed"
