@@ -1,5 +1,6 @@
 """From a running Pulumi program to a plan that has passed every check. Nothing is registered before that."""
 
+import atexit
 import concurrent.futures
 import contextlib
 import dataclasses
@@ -34,6 +35,7 @@ _PREVIEW_PATIENCE_SECONDS = 15
 def read_plan() -> Plan:
     """The plan of the current stack. Stops the run on the errors of `bordure check`, and in `up` on the preflight's."""
     gc.set_threshold(100_000)  # The plan and the resources stay alive, so scanning them often is waste.
+    atexit.register(gc.freeze)  # So is scanning them on the way out, while Pulumi waits.
     with _without_traceback(), concurrent.futures.ThreadPoolExecutor() as background:
         name, folder = pulumi.get_stack(), Path()
         last_run = background.submit(_state_reader(folder))
