@@ -8,7 +8,7 @@ import click
 from ..findings import Severity, plain
 from ..routing import Explanation, Request, assumed, judge, route_request
 from ..routing.routes import Route, Rule
-from ..rules import envoy_limits
+from ..rules import envoy_limits, schemas
 from ..rules.subject import Subject
 from .inputs import Inputs, input_options
 from .output import Command, format_option, print_findings, print_json
@@ -65,7 +65,8 @@ def command(
         raise click.BadParameter(str(problem), param_hint="URL") from None
     subject, findings = inputs.subject()
     # These are the errors that make the prediction itself unsound.
-    findings = [*findings, *(subject.plan.findings if subject.plan else ()), *envoy_limits.check(subject)]
+    findings += [*(subject.plan.findings if subject.plan else ()), *schemas.typos(subject)]
+    findings += envoy_limits.check(subject)
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
     explanation, assumptions = _explain(subject, request)
     if output == "json":

@@ -16,6 +16,13 @@ def check(subject: Subject) -> Iterator[Finding]:
     yield from findings
 
 
+def typos(subject: Subject) -> Iterator[Finding]:
+    """Objects that a prediction passes over, because their kind or group is mistyped."""
+    known = catalogue(subject)
+    for manifest in subject.objects:
+        yield from known.typos(manifest)
+
+
 def catalogue(subject: Subject) -> Catalogue:
     """The CRDs that the stack's cluster will have, or else those that go with this Cilium."""
     if subject.plan is None:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from ..findings import CannotTell, Finding, error, warning
-from ..objects import GATEWAY_GROUP, Json, Manifest
+from ..objects import GATEWAY_GROUP, ROUTE_KINDS, Json, Manifest
 from . import crds, metadata
 from .expressions import Unsupported
 from .problems import Problem, nearest
@@ -14,6 +14,7 @@ from .structural import Schema
 _CERT_MANAGER_GROUPS = ("cert-manager.io", "acme.cert-manager.io")
 _CILIUM_GROUP = "cilium.io"
 _CORE_KINDS = ("ConfigMap", "Namespace", "Secret", "Service")
+_GATEWAY_KINDS = (*ROUTE_KINDS, "Gateway", "GatewayClass", "ListenerSet", "ReferenceGrant", "BackendTLSPolicy")
 
 
 def _open(**properties: Json) -> Json:
@@ -43,8 +44,15 @@ class Catalogue:
                 yield from self._custom_resource(manifest)
             elif manifest.kind == "Service":
                 yield from (_refused(manifest, p, "Kubernetes") for p in _SERVICE.problems(manifest.body))
-        elif manifest.body["apiVersion"].lower() in ("v1", GATEWAY_GROUP) or _is_misspelt(manifest.group):
+        else:
             yield from self._misplaced(manifest)
+
+    def typos(self, manifest: Manifest) -> Iterator[Finding]:
+        """Only what keeps an object of the Gateway API from being recognised. A well-typed one loads no CRD."""
+        if manifest.group != GATEWAY_GROUP:
+            yield from self._misplaced(manifest)
+        elif manifest.kind not in _GATEWAY_KINDS:
+            yield from self._custom_resource(manifest)
 
     def defaulted(self, route: Manifest) -> Json | None:
         """The route as admission sees it; None where its CRD is not known."""
@@ -76,7 +84,8 @@ class Catalogue:
 
     def _misplaced(self, manifest: Manifest) -> Iterator[Finding]:
         """A kind of the Gateway API under a wrong apiVersion would pass for a foreign one."""
-        if manifest.kind.endswith(("Route", "Gateway", "GatewayClass", "ReferenceGrant", "ListenerSet")):
+        is_near = manifest.body["apiVersion"].lower() in ("v1", GATEWAY_GROUP) or _is_misspelt(manifest.group)
+        if is_near and manifest.kind.endswith(("Route", *_GATEWAY_KINDS)):
             known = self._gateway_api
             yield known if isinstance(known, Finding) else _not_served(manifest, known)
 

@@ -5,6 +5,7 @@ import yaml
 from click.testing import CliRunner
 
 from bordure.cli import main
+from bordure.validation import crds
 from tests.routing import objects as o
 from tests.routing.stall_cases import STALLING
 
@@ -79,6 +80,26 @@ def test_a_stall_is_mentioned_because_nothing_would_go_live(explain):
     result = explain("http://a.x/", bodies=[o.gateway(), ROUTE, o.route(STALLING["percent"][1], key="blog/b")])
     assert result.exit_code == 0
     assert "route-stalls-gateway" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "fix"),
+    [
+        ({"kind": "HttpRoute"}, "Write HTTPRoute."),
+        ({"apiVersion": "gateway.networking.k8.io/v1"}, "Write apiVersion: gateway.networking.k8s.io/v1."),
+    ],
+)
+def test_a_mistyped_route_is_not_passed_over_in_silence(explain, typed, fix):
+    result = explain("http://a.x/", bodies=[o.gateway(), ROUTE | typed])
+    assert result.exit_code == 0
+    assert fix in result.stderr
+
+
+def test_well_typed_objects_need_no_crds(explain, monkeypatch):
+    monkeypatch.delattr(crds, "gateway_api")
+    foreign = {"apiVersion": "networking.istio.io/v1", "kind": "Gateway", "metadata": {"name": "mesh"}}
+    result = explain("http://a.x/", bodies=[o.gateway(), ROUTE, foreign])
+    assert (result.exit_code, result.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
