@@ -192,6 +192,8 @@ def _finding(problem: ErrorDetails, path: _Path, source: Source) -> Finding:
         return error("bad-value", f"{typed} is not read as text", f'Put text in quotes, as in "{typed}".', place)
     if kind == "literal_error":
         return error("bad-value", f"{_shown(value)} is not a choice", f"Write {problem['ctx']['expected']}.", place)
+    if isinstance(value, str) and "\xa0" in value:
+        return error("bad-value", f"{_shown(value)} has a no-break space", "Type a plain space in its place.", place)
     if kind in _EXPECTED:
         return error("bad-value", f"{_shown(value)} does not fit here", f"Write {_EXPECTED[kind]}.", place)
     rule = problem["msg"].replace("Input", "It").replace("Tuple", "The list").replace(" after validation", "")

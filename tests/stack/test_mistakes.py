@@ -38,6 +38,7 @@ def pool(*blocks, address="192.0.2.100", **keys):
 ERRORS = [
     ({"cluster": {}}, "missing-key", "cluster.context", "context"),
     ({"cluster": {"contxt": "a"}}, "unknown-key", "cluster.contxt", "Write context"),
+    ({"cluster": "context:\xa0banc"}, "bad-value", "cluster", "a plain space"),
     ({"cluster": {"context": "a", "apiServer": "https://a:6443"}}, "bad-value", "cluster.apiServer", "no https://"),
     ({"cluster": {"context": "a", "nodes": ["192.0.2.300"]}}, "bad-value", "cluster.nodes[0]", "192.0.2.10"),
     ({"gatway": {}}, "unknown-key", "gatway", "Write gateways"),
