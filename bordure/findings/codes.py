@@ -116,6 +116,7 @@ class Code(StrEnum):
     AUTH_FAILS_OPEN = auto(), E, "On this Cilium, a missing auth Service lets everyone in"
     PROTECTION_BYPASSED = auto(), EW, "Another rule opens a protected host; an error where `access` protects it"
     NOT_REFUSED = auto(), E, "A request with no credentials, or with a forged address, got in"
+    ALLOW_LIST_ADMITS_PODS = auto(), W, "An allow-list holds the pods' range, so every pod passes it"
     AUTH_UNREACHABLE = auto(), E, "The auth Service does not answer, so nobody gets in"
     HSTS_MISSING = auto(), W, "A route that a team ships does not send the platform's HSTS"
 
@@ -142,14 +143,14 @@ class Code(StrEnum):
     ROUTE_UNSUPPORTED_VALUE = auto(), E, "The controller refuses one of its values"
     ROUTE_SERVES_NOTHING = auto(), E, "It is accepted, and a more specific listener takes all its hosts"
     ROUTE_HOSTNAME_NOT_SERVED = auto(), W, "One of its hostnames or parents serves nothing"
-    ROUTE_SERVED_IN_CLEAR = auto(), W, "With no `sectionName`, a plain HTTP listener serves it too"
+    ROUTE_SERVED_IN_CLEAR = auto(), EW, "With no `sectionName`, a plain HTTP listener serves it too"
     ROUTE_STALLS_GATEWAY = (
         auto(),
         E,
         "Envoy would [refuse all changes](../explanation/prediction.md#what-stalls-a-gateway)",
     )
     RULE_UNREACHABLE = auto(), W, "A more specific rule always wins"
-    RULE_SHARES_TRAFFIC = auto(), W, "Another route has the same match, and Cilium splits the requests between them"
+    RULE_SHARES_TRAFFIC = auto(), EW, "Another route has the same match, and Cilium splits the requests between them"
     REDIRECT_MANGLES_PATH = auto(), W, "Cilium's redirect gives another path than the specification's"
     WILDCARD_ON_OTHER_PORT = auto(), W, "Cilium does not match a wildcard to a `Host` header with a port"
     FEATURE_UNSUPPORTED = auto(), E, "This Cilium would ignore the feature"
@@ -199,6 +200,9 @@ class Code(StrEnum):
     RELEASE_PENDING = auto(), E, "A Helm release is stuck; see `bordure recover`"
     RELEASE_NOT_IN_STATE = auto(), E, "The stack's release is installed, and missing from its state"
     ROUTE_DETACHED = auto(), EW, "The change detaches a team's live route; a warning where its host is removed"
+    SERVICE_IN_USE = auto(), E, "The run would delete a Service that a live route uses"
+    CLUSTER_CLAIMED = auto(), E, "Another stack has claimed this cluster's edge"
+    STATE_NOT_READ = auto(), W, "A preview could not read the state, so it shows no change in traffic"
     PULUMI_OUTDATED = auto(), W, "With `--continue-on-error`, this Pulumi deletes what a failed gate should keep"
     NO_CONTRACT = auto(), E, "The cluster or the file has no contract for the team"
 
@@ -256,7 +260,8 @@ class Code(StrEnum):
     UNEXPECTED_ANSWER = auto(), E, "The answer is not the predicted one"
     WRONG_BACKEND = auto(), E, "Another Service's pod answered"
     WRONG_SPLIT = auto(), E, "The backends' shares are not their weights"
-    APPLICATION_ERROR = auto(), W, "The backend itself answers with a 5xx"
+    APPLICATION_ERROR = auto(), E, "The backend itself answers with a 5xx"
+    WORSE_THAN_BEFORE = auto(), E, "The new backend gives 404 or a 5xx for a request that the old one serves"
     DIFFERS_FROM_OLD = auto(), EW, "The old controller answers otherwise"
     NO_OLD_CONTROLLER = auto(), E, "Nothing answers at the address of `--against`"
     NOTHING_CHECKED = auto(), E, "No request could be sent"
@@ -289,7 +294,8 @@ class Code(StrEnum):
     UNWRITABLE_FILE = auto(), E, "A file of `init`, a copy of the state, or a command's output cannot be written"
     UNKNOWN_SOURCE = auto(), E, "`init`: this installation does not say where it came from"
     NOTHING_TO_IMPORT = auto(), E, "`import`: there is no Ingress or Gateway that it can carry over"
-    HOST_LEFT_OUT = auto(), E, "`import`: the host would lose a protection, and is not in the stack"
+    HOST_LEFT_OUT = auto(), E, "`import`: something unread or not understood bears on the host, so it is left out"
+    LOSS_ACCEPTED = auto(), W, "`import`: `--accept` waived something that would have kept a host out"
     NOT_CARRIED_OVER = auto(), W, "`import`: an annotation, a setting or a rule has no counterpart"
     STEP_NEEDED = auto(), W, "`import`: something must be done by hand before the move"
     BAD_BACKUP = auto(), E, "`certs`: the file cannot be read or written, or is not a backup"
