@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +46,16 @@ def workload(
     port: int = 8080,
     port_name: str = "http",
     ready: bool = True,
+    env: Mapping[str, object] | None = None,
     **service_port: Any,
 ) -> list[Json]:
     """A Deployment and its Service. The bench's echo server answers with `message: NAME`."""
     metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
+    variables = {"PODINFO_UI_MESSAGE": name, **(env or {})}
     container = {
         "name": "app",
         "image": "example.org/echo:1",
-        "env": [{"name": "PODINFO_UI_MESSAGE", "value": name}],
+        "env": [{"name": variable, "value": str(value)} for variable, value in variables.items()],
         "ports": [{"name": port_name, "containerPort": port}],
         **({} if ready else {"readinessProbe": {"httpGet": {"path": "/status/503", "port": port}}}),
     }

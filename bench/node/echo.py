@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .web import Request, Response
@@ -11,12 +12,29 @@ from .web import Request, Response
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"
 """One gRPC frame that holds HealthCheckResponse{status: SERVING}."""
-_GRPC_OK, _GRPC_UNIMPLEMENTED = "0", "12"
+_GRPC_OK, _GRPC_UNIMPLEMENTED, _GRPC_INTERNAL, _GRPC_UNAVAILABLE = "0", "12", "13", "14"
 
 
 def status_for(target: str) -> int:
     asked = re.fullmatch(r"/status/([2-5]\d\d)(\?.*)?", target)
     return int(asked[1]) if asked else 200
+
+
+class Failures:
+    """The requests that a broken application fails. They are evenly spaced, so that a test can count on them."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._status = int(environment.get("FAIL_STATUS") or 0)
+        self._percent = float(environment.get("FAIL_PERCENT") or 100)
+        self._prefix = environment.get("FAIL_PATH", "")
+        self._owed = 0.0
+
+    def status_for(self, target: str) -> int | None:
+        """Counts the request, and gives the status with which it fails, if it does."""
+        if not (self._status and target.startswith(self._prefix)):
+            return None
+        failed, self._owed = divmod(self._owed + self._percent, 100)
+        return self._status if failed else None
 
 
 @dataclass(frozen=True)
@@ -25,6 +43,7 @@ class Echo:
     namespace: str
     message: str
     version: str
+    failures: Failures
 
     async def http(self, request: Request) -> Response:
         if delay := re.fullmatch(r"/delay/(\d+(?:\.\d+)?)(\?.*)?", request.target):
@@ -40,7 +59,8 @@ class Echo:
             "headers": request.headers,
         }
         headers = {"content-type": "application/json"}
-        return Response(status_for(request.target), json.dumps(body).encode() + b"\n", headers)
+        status = self.failures.status_for(request.target) or status_for(request.target)
+        return Response(status, json.dumps(body).encode() + b"\n", headers)
 
     async def udp(self, port: socket.socket) -> None:
         """Sends each packet back, after the pod's message."""
@@ -55,6 +75,9 @@ class Echo:
         if not request.headers.get("content-type", "").startswith("application/grpc"):
             return Response(415)
         headers = {"content-type": "application/grpc", "x-pod": self.pod}
+        if failure := self.failures.status_for(request.target):
+            code = {404: _GRPC_UNIMPLEMENTED, 503: _GRPC_UNAVAILABLE}.get(failure, _GRPC_INTERNAL)
+            return Response(200, b"", headers | {"grpc-status": code})
         if request.target == _HEALTH_CHECK:
             return Response(200, _SERVING, headers, {"grpc-status": _GRPC_OK})
         return Response(200, b"", headers, {"grpc-status": _GRPC_UNIMPLEMENTED, "grpc-message": "unknown method"})

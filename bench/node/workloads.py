@@ -56,7 +56,8 @@ async def _echo(start: Start) -> int:
         raise CannotStart("ImagePullBackOff", "the bench has no image with this tag")
     await asyncio.sleep(float(container.environment.get("START_SECONDS", 0)))
     namespace, name = key(container.pod)
-    answers = echo.Echo(name, namespace, container.environment.get("PODINFO_UI_MESSAGE", ""), image(container.pod)[1])
+    message, failures = container.environment.get("PODINFO_UI_MESSAGE", ""), echo.Failures(container.environment)
+    answers = echo.Echo(name, namespace, message, image(container.pod)[1], failures)
     async with contextlib.AsyncExitStack() as servers:
         for port in ports(container.pod):
             handler = answers.grpc if port.get("name") == "grpc" else answers.http
