@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import ipaddress
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..findings import NOWHERE, Code, Finding, Place, error
 from ..kube import helm_values, kinds, selectors
-from ..kube.fields import Malformed, mappings, section, texts
+from ..kube.fields import Malformed, at, items_at, mapping_at, mappings, section, texts
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest, Origin, make
 from ..kube.version import PATTERN, Version
 from . import settings, versions
@@ -44,6 +45,29 @@ class CiliumSetup:
         pairs = self.value(settings.NODE_SELECTOR).split(",") if self.host_network else ()
         return {name: value for name, _, value in (pair.partition("=") for pair in pairs if pair)}
 
+    @property
+    def hiding_clients(self) -> list[settings.Setting]:
+        """The settings by which a client can choose or hide its address, so that no allow-list holds."""
+        return [setting for setting, safe in settings.TO_SEE_CLIENTS.items() if self.value(setting) not in ("", safe)]
+
+    @property
+    def pod_ranges(self) -> list[ipaddress.IPv4Network]:
+        """Empty where Cilium takes the pods' addresses from elsewhere."""
+        given = self.config.get(settings.POD_RANGES_KEY)
+        return settings.pod_ranges(helm_values.nested([(settings.POD_RANGES, given)])) if given else []
+
+    def with_operator(self, container: Json) -> "CiliumSetup":
+        """The operator writes Envoy's configuration, and its own variables and flags win over the ConfigMap."""
+        variables = {str(at(variable, "name")): at(variable, "value") for variable in items_at(container, "env")}
+        flags = " ".join(map(str, items_at(container, "args")))
+        config = dict(self.config)
+        for key in (setting.config_key for setting in settings.TO_SEE_CLIENTS):
+            if (name := f"CILIUM_{key.upper().replace('-', '_')}") in variables:
+                config[key] = "unknown" if variables[name] is None else _as_text(variables[name])
+            for value in re.findall(rf"--{key}(?:[= ](?!-)(\S+))?", flags):
+                config[key] = value or "true"
+        return dataclasses.replace(self, config=config)
+
     def missing_values(self, needs: settings.Needs) -> dict[str, Any]:
         """The Helm values that would meet these needs, by path."""
         values = {setting.path: value for setting, value in needs.items() if not self._meets(setting, value)}
@@ -71,13 +95,14 @@ class CiliumSetup:
 
 def among(objects: Iterable[Manifest]) -> CiliumSetup | None:
     """The Cilium that these objects install, as `helm template` gives them."""
-    named = {(each.kind, each.name): each for each in objects if each.name in (CONFIG_MAP, AGENT, ENVOY)}
+    named = {(each.kind, each.name): each for each in objects if each.name in (CONFIG_MAP, AGENT, ENVOY, OPERATOR)}
     config, agent = named.get(("ConfigMap", CONFIG_MAP)), named.get(("DaemonSet", AGENT))
     with contextlib.suppress(Malformed):
         if config and agent:
             setup = CiliumSetup(section(config.body, "data"), agent, named.get(("DaemonSet", ENVOY)))
             setup.missing_values({settings.KEEP_BIND_CAPABILITY: True})  # Reads all that may be malformed.
-            return setup
+            operator = named.get(("Deployment", OPERATOR))
+            return setup.with_operator(main_container(operator)) if operator else setup
     return None
 
 
@@ -86,14 +111,21 @@ def from_values(values: Json, origin: Origin) -> CiliumSetup:
     config = dict.fromkeys((settings.L7_PROXY.config_key, settings.LB_IPAM.config_key), "true")
     for each in settings.ALL:
         if (value := helm_values.value_at(values, each.path)) is not None:
-            config[each.config_key] = str(value).lower() if isinstance(value, bool) else str(value)
+            config[each.config_key] = _as_text(value)
+    config[settings.POD_RANGES_KEY] = " ".join(map(str, settings.pod_ranges(values)))
+    config |= {key: _as_text(value) for key, value in mapping_at(values, "extraConfig").items()}
     layout = settings.layout(values)
     held = helm_values.value_at(values, settings.CAPABILITIES_PATH[layout]) or settings.DEFAULT_CAPABILITIES[layout]
     names = list(map(str, held)) if isinstance(held, list | tuple) else []
     context = {"capabilities": {"add": names}, "privileged": settings.is_privileged(values)}
     pod = {"spec": {"containers": [{"securityContext": context}]}}
     workload = make(kinds.DAEMON_SET, AGENT, origin, spec={"template": pod})
-    return CiliumSetup(config, workload, workload if layout == "standalone" else None)
+    operator = {"args": at(values, "operator", "extraArgs"), "env": at(values, "operator", "extraEnv")}
+    return CiliumSetup(config, workload, workload if layout == "standalone" else None).with_operator(operator)
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class GatewayApiSetup:

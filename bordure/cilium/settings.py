@@ -38,6 +38,11 @@ LB_IPAM = Setting("enableLBIPAM", "enable-lb-ipam", "the pool gives out no addre
 L2_ANNOUNCEMENTS = Setting("l2announcements.enabled", "enable-l2-announcements", "nothing answers ARP")
 TRAFFIC_POLICY = Setting("gatewayAPI.externalTrafficPolicy", "gateway-api-service-externaltrafficpolicy")
 BGP = Setting("bgpControlPlane.enabled", "enable-bgp-control-plane", "nothing speaks BGP")
+BGP_SECRETS = Setting("bgpControlPlane.secretsNamespace.name", "bgp-secrets-namespace")
+FILTER_NODE_PORTS = Setting(
+    "bpf.lbSourceRangeAllTypes", "bpf-lb-source-range-all-types", "any client gets past a Gateway's sourceRanges"
+)
+EXTERNAL_CLUSTER_IP = Setting("bpf.lbExternalClusterIP", "bpf-lb-external-clusterip")
 TRUSTED_HOPS = Setting("gatewayAPI.xffNumTrustedHops", "gateway-api-xff-num-trusted-hops")
 USE_REMOTE_ADDRESS = Setting("gatewayAPI.useRemoteAddress", "gateway-api-use-remote-address")
 IPV6 = Setting("ipv6.enabled", "enable-ipv6")
@@ -48,6 +53,8 @@ ALL = tuple(each for each in dict(vars()).values() if isinstance(each, Setting))
 Needs = dict[Setting, Any]
 """The value that each setting must have."""
 FOR_ANY_GATEWAY: Needs = dict.fromkeys((KUBE_PROXY_REPLACEMENT, L7_PROXY, GATEWAY_API), True)
+TO_SEE_CLIENTS = {TRUSTED_HOPS: "0", USE_REMOTE_ADDRESS: "true", PROXY_PROTOCOL: "false"}
+"""Cilium's defaults. With any other value, Envoy believes what the other end of a connection says of the client."""
 
 STANDALONE_ENVOY = "envoy.enabled"
 CREATE_CLASS = "gatewayAPI.gatewayClass.create"
@@ -69,6 +76,7 @@ MOST_UNAVAILABLE_PATH = {
     "embedded": "updateStrategy.rollingUpdate.maxUnavailable",
 }
 POD_RANGES = "ipam.operator.clusterPoolIPv4PodCIDRList"
+POD_RANGES_KEY = "cluster-pool-ipv4-cidr"
 DEFAULT_POD_RANGE = ipaddress.IPv4Network("10.0.0.0/8")
 ROLL_OUT_PATHS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPods")
 NODE_PORTS = (4240, 4244, 9234, 9879, 9963, 9964)
@@ -77,6 +85,7 @@ NODE_PORTS = (4240, 4244, 9234, 9879, 9963, 9964)
 RESTART_AGENTS = (
     *(each.path for each in (*FOR_ANY_GATEWAY, ALPN, HOST_NETWORK, NODE_SELECTOR, KEEP_BIND_CAPABILITY, LB_IPAM)),
     *(L2_ANNOUNCEMENTS.path, BGP.path, STANDALONE_ENVOY, "k8sServiceHost", "k8sServicePort", "k8sClientRateLimit"),
+    *(BGP_SECRETS.path, FILTER_NODE_PORTS.path),
 )
 RESTART_STANDALONE_ENVOY = ("envoy", "commonLabels")
 RESTART_NOTHING = ("updateStrategy", "envoy.updateStrategy")

@@ -36,6 +36,7 @@ class Since:
     ACCESS_LOGS = Version(1, 19, 6)
     AUTH_FAILS_CLOSED = Version(1, 20, 2)  # Before it, a missing auth Service lets everyone in (#47178).
     L2_IGNORES_LOCAL = Version(1, 20, 2)  # From it on, L2 announces no Gateway with the policy Local (#48799).
+    STATUS_OF_SELECTED = Version(1, 20, 2)  # Before it, a Gateway's status lists nodes that do not listen (#47456).
     PORT_CHANGES = Version(1, 20, 3)  # Before it, Envoy refuses new ports for a live hostNetwork Gateway (#48132).
     LISTENER_SETS = TCP_AND_UDP = BACKEND_TLS = CORS = EXTERNAL_AUTH = REDIRECT_CODES = Version(1, 20, 0)
     CLIENT_CERTIFICATES = BACKEND_ALT_NAMES = BACKEND_SYSTEM_ROOTS = SESSION_PERSISTENCE = NEVER

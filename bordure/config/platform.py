@@ -128,6 +128,12 @@ class BgpConfig(Section):
     """The routers that each announcing node connects to."""
     password_secret: ObjectName | None = None
     """A Secret in Cilium's namespace, whose key `password` signs the sessions."""
+    hold_seconds: Annotated[fields.Integer, fields.whole_number(3, 65535)] = 9
+    """After this much silence a session counts as dead. A node sends three keepalives in that time."""
+    restart_seconds: Annotated[fields.Integer, fields.whole_number(1, 4095)] = 30
+    """For how long after that a router keeps a node's routes, so that its agent can restart."""
+    retry_seconds: Annotated[fields.Integer, fields.whole_number(1, 65535)] = 5
+    """The least time between a node's attempts to connect."""
 
 
 class LbIpamConfig(Section):
@@ -203,7 +209,7 @@ class GatewayServiceConfig(Section):
     type: Literal["LoadBalancer", "NodePort"] = "LoadBalancer"
     """The type of the Gateway's Service."""
     source_ranges: tuple[fields.Cidr, ...] = ()
-    """The clients that may connect. By default, all."""
+    """The clients that may connect from outside the cluster, to its address or its node ports. By default, all."""
     load_balancer_class: fields.MetadataKey | None = None
     """The load balancer that should serve it."""
     labels: Labels = Field(default_factory=dict)

@@ -8,13 +8,14 @@ from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
-from ..findings import CannotTell, Finding, FindingsError
+from ..findings import CannotTell, Code, Finding, FindingsError, error
 from ..health import backends, bgp, l2
 from ..kube import kinds
 from ..plan import pool
 from ..plan.contract import ClientSettings, Frontend, TeamListener
 from ..plan.steps import ProveGateway, ProveNodePort, StepOptions
 from ..probe import curl, curl_pod, proofs
+from ..rules import source_ranges
 
 _MOST_CAUSES = 10
 
@@ -30,6 +31,7 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
     def attempt() -> None:
         client = lookup.resolve(cluster, step.client, from_pod=options.from_pod)
         _require_lease(cluster, client.frontends[step.gateway], client.cilium_namespace)
+        _require_ranges_hold(cluster, client.frontends[step.gateway], client.cilium_namespace)
         if step.bgp:
             require_none(bgp.sessions_down(Snapshot(cluster), pool.NAME))
         require_none(proofs.of_gateway(step, client, run))
@@ -69,6 +71,17 @@ def _require_lease(cluster: ApiClient, frontend: Frontend, cilium_namespace: str
         and (problem := l2.lease_problem(snapshot, cilium_namespace, service))
     ):
         raise Pending(problem)
+
+
+def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
+    """The gate's own requests come from a listed address, so they cannot show that others are kept out."""
+    if frontend.via != "loadBalancer":
+        return
+    service = cluster.get(kinds.SERVICE, kinds.made_for(frontend.name), frontend.namespace)
+    if service and (ports := source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace))):
+        message = f"any client gets past the source ranges of {service}, at the nodes' port {ports[0]}"
+        fix = f"Remove the nodePort from it, or turn on Cilium's Helm value {settings.FILTER_NODE_PORTS.path}."
+        raise Pending(error(Code.EXPOSED_NODE_PORT, message, fix, subject=service))
 
 
 @contextlib.contextmanager

@@ -7,13 +7,14 @@ from ..findings import Code, Finding, error, warning
 from ..kube.helm_values import differing_paths, value_at
 from ..kube.objects import Json
 from ..kube.route_kinds import TRANSPORTS
-from ..plan import pool
+from ..plan import cilium, pool
 from ..plan.clients import LETS_ENCRYPT
 from ..plan.contract import ClientSettings, Frontend
 from ..plan.model import Plan
 from .state import COMMAND, GATEWAY, LISTENER_SET, RELEASE, State
 
 _ANNOUNCEMENT = "kubernetes:cilium.io/v2alpha1:CiliumL2AnnouncementPolicy"
+_BGP_PEER = "kubernetes:cilium.io/v2:CiliumBGPPeerConfig"
 _CLUSTER_ISSUER = "kubernetes:cert-manager.io/v1:ClusterIssuer"
 _ADDRESS_STEP = "address/"
 _ON_EACH_NODE = "open connections are cut, and each node refuses new ones until its Envoy is back"
@@ -25,6 +26,7 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
     if last := state.find(RELEASE, "cilium"):
         yield from of_release(plan, last.inputs["version"], last.inputs.get("values") or {})
     yield from _back_to_staging(plan, state)
+    yield from _bgp_timers(plan, state)
     yield from _ports(plan, state)
     yield from _service_metadata(plan, state)
     for step in state.of_type(COMMAND):
@@ -49,12 +51,48 @@ def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
         yield error(Code.POD_RANGE_CHANGED, message, fix, plan.stack.place("cilium", "podCidr"))
     if not value_at(values, settings.GATEWAY_API.path):
         return
+    yield from _node_ports_filtered(plan, values)
     if version != release.version:
         message = f"going from Cilium {version} to {release.version} restarts Envoy: {_ON_EACH_NODE}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium", "version"))
     elif _may_restart_envoy(values, release.values):
         message = f"the change of Cilium's Helm values can restart Envoy: {_ON_EACH_NODE}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium"))
+
+
+def _node_ports_filtered(plan: Plan, values: Json) -> Iterator[Finding]:
+    """The filter can shut out a load balancer that serves, so a running Cilium gets it only where the user says so."""
+    path, gateways = settings.FILTER_NODE_PORTS.path, cilium.needing_filter(plan.config)
+    if gateways and not value_at(values, path) and not value_at(plan.config.cilium.values, path):
+        message = (
+            f"the sourceRanges of the Gateway {gateways[0]} hold only with the Helm value {path}, which also shuts "
+            "a load balancer out of the node ports of any Service whose ranges lack the balancer's own addresses"
+        )
+        fix = f"Add the addresses that it connects and checks health from, then set {path} to true in cilium.values."
+        place = plan.stack.place("gateways", gateways[0], "service", "sourceRanges")
+        yield error(Code.CILIUM_VALUES_MISSING, message, fix, place, gateways[0])
+
+
+def _bgp_timers(plan: Plan, state: State) -> Iterator[Finding]:
+    """Both sides agree on these when a session opens, so every node reopens its own at the same moment."""
+    last, pooled = state.find(_BGP_PEER, pool.NAME), plan.config.exposition.pool
+    if not (last and pooled and pooled.bgp):
+        return
+    # Where the last run wrote none, the CRD's defaults hold.
+    hold = value_at(last.inputs, "spec.timers.holdTimeSeconds") or 90
+    restart = value_at(last.inputs, "spec.gracefulRestart.restartTimeSeconds") or 120
+    if (hold, restart) == (pooled.bgp.hold_seconds, pooled.bgp.restart_seconds):
+        return
+    message = "new timers reset every BGP session at once, and routers can drop the pool's addresses meanwhile"
+    place = plan.stack.place("exposition", "lbIpam", "bgp")
+    if pooled.bgp.given("hold_seconds", "restart_seconds"):
+        yield warning(Code.TRAFFIC_INTERRUPTED, message, "Run it at a quiet hour.", place)
+    else:
+        fix = (
+            f"To keep the sessions, write holdSeconds: {hold} and restartSeconds: {restart}. "
+            f"To take the defaults, write holdSeconds: {pooled.bgp.hold_seconds}, and run it at a quiet hour."
+        )
+        yield error(Code.MISSING_KEY, message, fix, place)
 
 
 def _may_restart_envoy(old: Json, new: Json) -> bool:

@@ -2,11 +2,28 @@
 
 from collections.abc import Iterator
 
+from ..cilium.settings import BGP_SECRETS
+from ..cluster import lookup
 from ..cluster.snapshot import Snapshot
 from ..findings import Code, Finding, error
 from ..kube import kinds
+from ..kube.helm_values import value_at
+from ..plan.model import Plan
 
 _FIX = "Check that the router lists this node as a peer, with both AS numbers, and that TCP port 179 is open."
+
+
+def password_left_behind(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
+    """Cilium would go on with an empty password, and the routers would drop every session."""
+    pool, release = plan.config.exposition.pool, plan.cilium.release
+    if not (release and pool and pool.bgp and (name := pool.bgp.password_secret)):
+        return
+    found = lookup.read_cilium(snapshot.cluster, release.namespace)
+    old, new = found and found.value(BGP_SECRETS), value_at(release.values, BGP_SECRETS.path) or release.namespace
+    if old and old != new and snapshot.get(kinds.SECRET, name, old) and not snapshot.get(kinds.SECRET, name, new):
+        message = f"Cilium will read the BGP password from the namespace {new}, and the Secret {name} is only in {old}"
+        place = plan.stack.place("exposition", "lbIpam", "bgp", "passwordSecret")
+        yield error(Code.BGP_SESSION_DOWN, message, f"Copy it to {new} first.", place)
 
 
 def sessions_down(snapshot: Snapshot, config: str | None = None) -> Iterator[Finding]:
@@ -14,6 +31,15 @@ def sessions_down(snapshot: Snapshot, config: str | None = None) -> Iterator[Fin
     nodes = [each for each in snapshot.all(kinds.BGP_NODE) if config in (None, each.controller.get("name"))]
     if config and not nodes and snapshot.sees(kinds.BGP_NODE):
         yield error(Code.BGP_SESSION_DOWN, "no node speaks BGP", "Label a node, or correct exposition.nodeSelector.")
+    for peer_config in snapshot.all(kinds.BGP_PEER):
+        if config in (None, peer_config.name) and peer_config.holds("cilium.io/MissingAuthSecret"):
+            message = (
+                f"Cilium cannot find the Secret {peer_config.spec.get('authSecretRef')}, so it signs no BGP session"
+            )
+            fix = (
+                f"Make it in the namespace that the Helm value {BGP_SECRETS.path} names. In a stack, that is Cilium's."
+            )
+            yield error(Code.BGP_SESSION_DOWN, message, fix, subject=peer_config)
     for node in nodes:
         reported = (peer for each in node.status.get("bgpInstances") or () for peer in each.get("peers") or ())
         states = {peer.get("peerAddress"): peer.get("peeringState") for peer in reported}

@@ -1,22 +1,20 @@
 """Whether what the cluster already runs will carry the edge, and if not, exactly what to change."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ..cilium import distributions, installation, versions
-from ..cilium.settings import TRUSTED_HOPS, USE_REMOTE_ADDRESS, Setting
 from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..findings import Code, Finding, Place, error, warning
-from ..kube import addresses, helm_values, kinds
+from ..kube import addresses, kinds
 from ..kube.objects import GATEWAY_GROUP, Manifest
 from ..kube.version import Version
-from ..plan import access
-from ..plan.cilium import requirements, serves_gateways
+from ..plan.cilium import declared_setup, requirements, serves_gateways
 from ..plan.metadata import STACK_LABEL
 from ..plan.model import Plan
 from ..rules import stack_protocols
-from . import cert_manager, cilium, network, nodes
+from . import bgp, cert_manager, cilium, clients, external_dns, network, nodes
 
 
 def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
@@ -27,8 +25,9 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     if not plan.config.cilium.install:
         yield from _cilium(snapshot, plan)
     elif plan.cilium.release and plan.config.exposition.host_network:
-        values = plan.cilium.release.values
-        yield from _protocols(snapshot, plan, lambda setting: bool(helm_values.value_at(values, setting.path)))
+        yield from _protocols(snapshot, plan, declared_setup(plan.config))
+    yield from bgp.password_left_behind(snapshot, plan)
+    yield from external_dns.check(snapshot, plan)
     yield from _shared_namespaces(cluster, plan)
     gateway_api = lookup.read_gateway_api(cluster)
     if plan.cilium.crds:
@@ -71,9 +70,9 @@ def _shared_namespaces(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
             yield error(Code.BACKEND_MISSING, message, "Correct the name, or make it first.", place, share.service)
 
 
-def _protocols(snapshot: Snapshot, plan: Plan, is_on: Callable[[Setting], bool]) -> Iterator[Finding]:
+def _protocols(snapshot: Snapshot, plan: Plan, setup: installation.CiliumSetup) -> Iterator[Finding]:
     serving = nodes.serving(snapshot, plan) if plan.config.exposition.host_network else []
-    return stack_protocols.problems(plan, is_on, [addresses.of_node(node) for node in serving])
+    return stack_protocols.problems(plan, setup, [addresses.of_node(node) for node in serving])
 
 
 def _cilium(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -87,11 +86,10 @@ def _cilium(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
             fix = f"Set cilium.namespace to {agent.namespace}." if agent else "Let bordure install it."
             yield cilium.missing(settings.namespace, fix, place)
         return
-    yield from _protocols(snapshot, plan, found.is_on)
-    hops, uses_peer = found.value(TRUSTED_HOPS), found.value(USE_REMOTE_ADDRESS) != "false"
-    for name, app in plan.config.apps.items() if hops not in ("", "0") or not uses_peer else ():
-        if app.access and app.access.from_:
-            yield access.hidden_clients(plan.stack.place("apps", name, "access", "from"))
+    if operator := snapshot.get(kinds.DEPLOYMENT, installation.OPERATOR, settings.namespace):
+        found = found.with_operator(installation.main_container(operator))
+    yield from _protocols(snapshot, plan, found)
+    yield from clients.check(plan, found)
     if found.version and found.version != plan.cilium_version:
         message = f"the cluster runs Cilium {found.version}, and the stack was checked against {settings.version}"
         report = warning if found.version.series == plan.cilium_version.series else error

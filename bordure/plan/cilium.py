@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..cilium import settings, versions
+from ..cilium import installation, settings, versions
 from ..config.fields import split_host_port
 from ..config.load import Stack
+from ..config.platform import GatewayConfig
 from ..config.stack import EdgeConfig
+from ..findings import NOWHERE
 from ..kube import helm_values
 from ..kube.objects import Json
 from ..kube.version import Version
@@ -15,6 +17,8 @@ from .model import CiliumPlan, Release
 
 _LEASE_RENEW_SECONDS = 5
 _DEFAULT_QPS = 10
+_CHARTS_NAMESPACE = "kube-system"
+"""Where the chart has the agents look for a BGP password, wherever it is installed."""
 
 
 def requirements(config: EdgeConfig) -> settings.Needs:
@@ -31,6 +35,7 @@ def requirements(config: EdgeConfig) -> settings.Needs:
         settings.LB_IPAM: exposition.pool is not None,
         settings.L2_ANNOUNCEMENTS: announces_l2(config),
         settings.BGP: exposition.pool is not None and exposition.pool.announce == "bgp",
+        settings.FILTER_NODE_PORTS: bool(needing_filter(config)),
     }
     always = settings.FOR_ANY_GATEWAY | {settings.ALPN: True, on_nodes: exposition.host_network}
     return always | {setting: value for setting, value in where_used.items() if value}
@@ -38,6 +43,28 @@ def requirements(config: EdgeConfig) -> settings.Needs:
 
 def serves_gateways(config: EdgeConfig) -> bool:
     return config.exposition.has_gateway and any(gateway.is_cilium for gateway in config.gateways.values())
+
+
+def declared_setup(config: EdgeConfig) -> installation.CiliumSetup:
+    """As far as `cilium.values` tell, whoever installs it."""
+    return installation.from_values(config.cilium.values, lambda _: NOWHERE)
+
+
+def is_pooled(config: EdgeConfig, gateway: GatewayConfig) -> bool:
+    """Whether its address comes from the stack's pool, so that clients reach it with no node port."""
+    service = gateway.service
+    return bool(config.exposition.pool and service.type == "LoadBalancer" and not service.load_balancer_class)
+
+
+def needing_filter(config: EdgeConfig) -> list[str]:
+    """The Gateways with `sourceRanges` that have another way in than their address, which cannot be closed."""
+    names = []
+    for name, gateway in config.gateways.items():
+        if gateway.is_cilium and gateway.service.source_ranges and not config.exposition.host_network:
+            has_open_cluster_ip = declared_setup(config).is_on(settings.EXTERNAL_CLUSTER_IP)
+            if has_open_cluster_ip or not is_pooled(config, gateway):
+                names.append(name)
+    return names
 
 
 def announces_l2(config: EdgeConfig) -> bool:
@@ -121,6 +148,9 @@ def _our_values(stack: Stack) -> Json:
         # Each announced Service renews a lease, on top of the agent's usual requests.
         qps = _DEFAULT_QPS + -(-len(config.gateways) // _LEASE_RENEW_SECONDS)
         ours.append(("k8sClientRateLimit", {"qps": qps, "burst": 2 * qps}))
+    bgp = config.exposition.pool and config.exposition.pool.bgp
+    if bgp and bgp.password_secret and config.cilium.namespace != _CHARTS_NAMESPACE:
+        ours.append((settings.BGP_SECRETS.path, config.cilium.namespace))
     return helm_values.nested(ours)
 
 

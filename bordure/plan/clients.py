@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..cilium.settings import TRUSTED_HOPS, USE_REMOTE_ADDRESS
 from ..config.load import Stack
 from ..config.platform import GatewayConfig
 from ..config.tls import AcmeConfig
 from ..findings import Code, Finding, FindingsError, Place, error
-from ..kube.helm_values import value_at
+from .cilium import declared_setup, is_pooled
 from .contract import ClientSettings, Frontend, Trust
 
 LETS_ENCRYPT = {
@@ -71,12 +70,8 @@ def _sources(stack: Stack) -> Iterator[tuple[str, Trust, str | None, tuple[str, 
 def is_behind_proxy(stack: Stack, name: str) -> bool:
     """Whether the other end of this Gateway's connections may be something else than the client."""
     config, gateway = stack.config, stack.config.gateways[name]
-    hops, uses_peer = (value_at(config.cilium.values, each.path) for each in (TRUSTED_HOPS, USE_REMOTE_ADDRESS))
-    is_pooled = (
-        config.exposition.pool and gateway.service.type == "LoadBalancer" and not gateway.service.load_balancer_class
-    )
-    is_direct = gateway.is_cilium and (config.exposition.host_network or is_pooled) and gateway.http != "serve"
-    return bool(not is_direct or hops or uses_peer is False)
+    is_direct = gateway.is_cilium and (config.exposition.host_network or is_pooled(config, gateway))
+    return not is_direct or gateway.http == "serve" or bool(declared_setup(config).hiding_clients)
 
 
 def _frontend(stack: Stack, name: str, gateway: GatewayConfig) -> Frontend:

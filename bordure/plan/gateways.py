@@ -9,7 +9,7 @@ from ..findings import KeyPath, Place
 from ..kube import helm_values, hostnames
 from ..kube.objects import CILIUM_CONTROLLER, DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
 from ..routing import gate_rule
-from . import issuers, metadata, pool, steps
+from . import cilium, issuers, metadata, pool, steps
 from .contract import ClientSettings, secure_ports
 from .hosts import OwnedPort
 from .listeners import PLAIN_LISTENER, HostListener
@@ -81,6 +81,8 @@ class _GatewayBuilder:
             # The class's default would otherwise win over the Helm value.
             externalTrafficPolicy=helm_values.value_at(self._stack.config.cilium.values, TRAFFIC_POLICY.path),
         )
+        if service.source_ranges and cilium.is_pooled(self._stack.config, self._settings):
+            settings["allocateLoadBalancerNodePorts"] = False  # Cilium would let any client in there.
         kind, place = "CiliumGatewayClassConfig", self._stack.place("gateways", self._name, "service")
         key = f"{namespace}/{self._name}"
         logs = (

@@ -92,7 +92,13 @@ def _bgp(bgp: BgpConfig, nodes: Json, services: Json, mark: dict[str, str]) -> d
     families = [{"afi": "ipv4", "safi": "unicast", "advertisements": {"matchLabels": mark}}]
     advertised = {"advertisementType": "Service", "service": {"addresses": ["LoadBalancerIP"]}, "selector": services}
     # Without a graceful restart, routers would drop the routes each time an agent restarts.
-    session = {"families": families, "gracefulRestart": {"enabled": True}}
+    restart = {"enabled": True, "restartTimeSeconds": bgp.restart_seconds}
+    timers = {
+        "holdTimeSeconds": bgp.hold_seconds,
+        "keepAliveTimeSeconds": bgp.hold_seconds // 3,
+        "connectRetryTimeSeconds": bgp.retry_seconds,
+    }
+    session = {"families": families, "gracefulRestart": restart, "timers": timers}
     instances = [{"name": NAME, "localASN": bgp.asn, "peers": peers}]
     return {
         kinds.BGP_PEER: metadata.without_empty(**session, authSecretRef=bgp.password_secret),

@@ -1,27 +1,47 @@
-"""Policies that try to let the Gateway in by its namespace, which Cilium's Envoy is not in."""
+"""Policies that shut Cilium's Envoy off, or that try to let it in by a namespace, which it is not in."""
 
 import collections
 import contextlib
 from collections.abc import Iterator
 
+from ..cilium import settings
+from ..cilium.policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, parts
 from ..findings import Code, Finding, warning
-from ..kube.fields import Malformed, mappings, section, texts
+from ..kube.fields import Malformed, mapping_at, mappings, section
 from ..kube.kinds import NETWORK_POLICIES
 from ..kube.objects import NAMESPACE_LABEL, Json, Manifest
 from ..kube.selectors import selects
 from ..routing.inventory import SERVICE, Inventory
 from .subject import Subject
 
-_POD_NAMESPACE_LABELS = ("io.kubernetes.pod.namespace", "k8s:io.kubernetes.pod.namespace")
-_ENTITIES_WITH_ENVOY = {"ingress", "cluster", "all"}
+_POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    inventory = subject.verdicts.inventory
-    policies = [policy for kind in NETWORK_POLICIES for policy in subject.of_kind(kind)]
-    if not policies:
+    policies: list[Manifest] = []
+    for kind in NETWORK_POLICIES:
+        policies += subject.of_kind(kind)
+    if policies and not (subject.setup and subject.setup.value(settings.POLICY_MODE) == "never"):
+        yield from _closed_hops(subject, policies)
+        yield from _by_namespace(subject, policies)
+
+
+def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
+    """Only warnings, since a policy outside the input may open the hop."""
+    if not (subject.verdicts.cilium_routes or any(gateway.cilium for gateway in subject.verdicts.gateways.values())):
         return
-    exposed = _exposed_services(subject)
+    declared, backends = subject.verdicts.inventory.declared(*SERVICE), {}
+    for namespace, services in _exposed_services(subject).items():
+        for key in services:
+            selector = mapping_at(declared[key].body, "spec", "selector") if key in declared else {}
+            backends[f"Service {key}"] = selector | {POD_NAMESPACE: namespace}
+    with contextlib.suppress(Malformed):
+        for policy, effect in closing_envoy(list(parts(policies)), backends):
+            yield warning(Code.DENIED_BY_POLICY, f"{policy} {effect}", BOTH_HOPS, policy.place(), policy.key)
+
+
+def _by_namespace(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
+    inventory, exposed = subject.verdicts.inventory, _exposed_services(subject)
     opened = set()
     suspects: list[tuple[Manifest, str, int, str]] = []
     for policy in policies:
@@ -66,13 +86,6 @@ def _is_for(policy: Manifest, key: str, service: Manifest | None) -> bool:
     selector, known = _selectors(policy, service)
     names = section(selector, "matchLabels").values()
     return selects(selector, known) or key.partition("/")[2] in names
-
-
-def admits_envoy(policy: Manifest) -> bool:
-    rules = mappings(section(policy.body, "spec"), "ingress")
-    if policy.kind == "NetworkPolicy":
-        return any(not rule.get("from") for rule in rules)
-    return any(_ENTITIES_WITH_ENVOY.intersection(texts(rule, "fromEntities")) for rule in rules)
 
 
 def _admitted(policy: Manifest, homes: set[str], inventory: Inventory) -> Iterator[tuple[int, str]]:

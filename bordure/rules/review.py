@@ -14,6 +14,7 @@ from ..routing import judge
 from ..sources.inputs import ClusterInput
 from . import (
     admission,
+    allow_lists,
     capabilities,
     certificates,
     cilium_features,
@@ -33,6 +34,7 @@ from . import (
     route_leftovers,
     route_precedence,
     schemas,
+    source_ranges,
 )
 from .subject import Subject
 
@@ -49,6 +51,7 @@ _OBJECT_RULES = (
     cilium_setup,
     capabilities,
     node_ports,
+    source_ranges,
     pools,
     certificates,
     issuers,
@@ -57,6 +60,7 @@ _OBJECT_RULES = (
     route_precedence,
     route_leftovers,
     protection,
+    allow_lists,
     envoy_limits,
     cilium_features,
     network_policies,

@@ -31,6 +31,8 @@ def _unused_values(plan: Plan) -> Iterator[Finding]:
     }
     for path, section in sections.items():
         for key in () if section.install else section.given("values", "adopt", "pod_cidr", "replace_cni"):
+            if (*path, key) == ("cilium", "values") and cilium.declared_setup(plan.config).hiding_clients:
+                continue  # They tell the teams' policies that no allow-list can hold.
             message = f"with install: false, {key} has no effect"
             fix = "Remove it, or let bordure install."
             yield warning(Code.SETTING_UNUSED, message, fix, plan.stack.place(*path, key))

@@ -1,29 +1,27 @@
 """Addresses at which the gate, and so every direct client, could not talk to a Gateway."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..cilium import settings
+from ..cilium.installation import CiliumSetup
 from ..findings import Code, Finding, error
 from ..kube.addresses import is_ipv6
-from ..kube.helm_values import value_at
-from ..plan.cilium import serves_gateways
+from ..plan.cilium import declared_setup, serves_gateways
 from ..plan.model import Plan
 
 
 def check(plan: Plan) -> Iterator[Finding]:
     if (release := plan.cilium.release) and plan.stack.is_whole("exposition") and not plan.stack.hides(release.values):
-        yield from problems(plan, lambda setting: bool(value_at(release.values, setting.path)))
+        yield from problems(plan, declared_setup(plan.config))
 
 
-def problems(
-    plan: Plan, is_on: Callable[[settings.Setting], bool], nodes: Sequence[Sequence[str]] = ()
-) -> Iterator[Finding]:
+def problems(plan: Plan, setup: CiliumSetup, nodes: Sequence[Sequence[str]] = ()) -> Iterator[Finding]:
     """`nodes` are the addresses of each node that listens, where a cluster is at hand."""
     config, place = plan.config, plan.stack.place
     if not serves_gateways(config):
         return
     declared, pool = config.cluster.nodes if config.exposition.host_network else (), config.exposition.pool
-    if not is_on(settings.IPV6):
+    if not setup.is_on(settings.IPV6):
         used: dict[tuple[str, ...], Sequence[str]] = {
             ("cluster", "nodes"): declared or [each[0] for each in nodes if each]
         }
@@ -40,7 +38,7 @@ def problems(
         is_direct = not declared or any(set(declared).intersection(each) for each in nodes)
     else:
         is_direct = pool is not None and any(each.pin or not each.address for each in config.gateways.values())
-    if is_direct and is_on(settings.PROXY_PROTOCOL):
+    if is_direct and setup.is_on(settings.PROXY_PROTOCOL):
         key = settings.PROXY_PROTOCOL.path
         message = f"with {key}, Envoy takes only the PROXY protocol, which the gate does not speak"
         fix = (

@@ -18,6 +18,8 @@ ipam: {{ quote .Values.ipam.mode }}
 cluster-pool-ipv4-cidr: {{ join " " .Values.ipam.operator.clusterPoolIPv4PodCIDRList | quote }}
 cluster-pool-ipv4-mask-size: {{ quote .Values.ipam.operator.clusterPoolIPv4MaskSize }}
 {{- end }}
+bpf-lb-source-range-all-types: {{ quote .Values.bpf.lbSourceRangeAllTypes }}
+bpf-lb-external-clusterip: {{ quote .Values.bpf.lbExternalClusterIP }}
 kube-proxy-replacement: {{ .Values.kubeProxyReplacement | default false | quote }}
 {{- if semverCompare ">=1.20" .Chart.Version }}
 envoy-xds-mode: {{ .Values.envoy.xdsMode | default "ads" }}
@@ -55,6 +57,7 @@ enable-l2-announcements: "true"
 {{- end }}
 {{- if .Values.bgpControlPlane.enabled }}
 enable-bgp-control-plane: "true"
+bgp-secrets-namespace: {{ quote .Values.bgpControlPlane.secretsNamespace.name }}
 {{- end }}
 {{- range $name := list "qps" "burst" }}
 {{- with get $.Values.k8sClientRateLimit $name }}

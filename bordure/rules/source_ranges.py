@@ -1,0 +1,63 @@
+"""Ways past a Gateway's source ranges. By default Cilium applies them only to the load balancer's address."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ..cilium.installation import CiliumSetup
+from ..cilium.settings import FILTER_NODE_PORTS
+from ..findings import Code, Finding, error, warning
+from ..kube.fields import Malformed, mapping_at, texts
+from ..kube.objects import Manifest
+from .subject import Subject
+
+RANGES = "loadBalancerSourceRanges"
+_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for gateway in subject.verdicts.gateways.values():
+        if gateway.cilium:
+            with contextlib.suppress(Malformed):
+                yield from _of_gateway(subject, gateway.manifest, host_network=gateway.cilium.host_network)
+
+
+def open_node_ports(service: Manifest, cilium: CiliumSetup | None) -> list[int]:
+    """Those at which a live Service takes the clients that its ranges should keep out."""
+    if not service.spec.get(RANGES) or (cilium and cilium.is_on(FILTER_NODE_PORTS)):
+        return []
+    return [port["nodePort"] for port in service.spec["ports"] if port.get("nodePort")]
+
+
+def _of_gateway(subject: Subject, gateway: Manifest, *, host_network: bool) -> Iterator[Finding]:
+    service, name = subject.verdicts.inventory.service_settings(gateway), subject.name_of(gateway)
+    place = gateway.place("spec", "gatewayClassName")
+    if subject.plan and gateway.is_planned:
+        if host_network:
+            return  # A stack is told that all of `service` is ignored.
+        place = subject.plan.stack.place("gateways", gateway.name, "service")
+    report = error if subject.setup or gateway.is_planned else warning
+    is_filtered = subject.setup and subject.setup.is_on(FILTER_NODE_PORTS)
+    if not texts(service, RANGES):
+        if _ANNOTATION in mapping_at(gateway.spec, "infrastructure", "annotations"):
+            message = f"the {gateway} has its source ranges in an annotation, so its node ports take any client"
+            fix = (
+                "Write them as service.sourceRanges." if gateway.is_planned else f"Write them as its class's {RANGES}."
+            )
+            yield report(Code.EXPOSED_NODE_PORT, message, fix, place, name)
+    elif host_network:
+        message = f"in hostNetwork Cilium ignores the source ranges of the {gateway}, so any client gets in"
+        yield error(
+            Code.IGNORED_IN_HOST_NETWORK, message, "Use a load balancer, or allow-lists in its routes.", place, name
+        )
+    elif service.get("type") == "NodePort":
+        message = f"the {gateway} has source ranges, which Kubernetes allows only on a Service of the type LoadBalancer"
+        fix = "Make it a LoadBalancer. Or remove the ranges, and keep clients out with a firewall before the nodes."
+        yield error(Code.CONFLICTING_KEYS, message, fix, place, name)
+    elif not (gateway.is_planned or is_filtered or service.get("allocateLoadBalancerNodePorts") is False):
+        unless = "" if subject.setup else f", unless Cilium has {FILTER_NODE_PORTS.path}"
+        message = f"any client that reaches a node gets past the source ranges of the {gateway}{unless}"
+        fix = (
+            "Set service.allocateLoadBalancerNodePorts to false in its CiliumGatewayClassConfig. "
+            f"If its load balancer needs node ports, turn on the Helm value {FILTER_NODE_PORTS.path}."
+        )
+        yield report(Code.EXPOSED_NODE_PORT, message, fix, place, name)
