@@ -40,6 +40,8 @@ class CiliumRelease(PlatformComponent):
             release = self._release(plan.release, list(done), keep=plan.keep)
             done.append(release)
             changes.append(release.status.revision)
+        elif platform.plan and not platform.plan.config.exposition.host_network:
+            changes.append("loadBalancer")  # The step must also see a move through that Cilium's owner has begun.
         ready = self._step("cilium-ready", plan.ready, done, reruns_on=changes)
         self.fingerprint = resources.fingerprint([*changes, ready.id])
         platform.cilium = self

@@ -16,6 +16,7 @@ from ..kube import kinds
 from ..kube.objects import CILIUM_CONTROLLER, Manifest, make
 from ..plan import steps
 from ..plan.metadata import STACK_LABEL
+from . import moves
 
 _CLASS = "cilium"
 
@@ -57,6 +58,7 @@ def await_cilium(cluster: ApiClient, options: steps.StepOptions, step: steps.Awa
     if step.gateway:
         _restart_operator_if_early(cluster, step.namespace)
         _ensure_class(cluster, step.namespace)
+        moves.finish(cluster, step.namespace, options.setup_timeout)
     wait_for(lambda: _require_cilium(cluster, step), options.setup_timeout)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..cilium import settings
 from ..findings import Code, Finding, error, warning
-from ..kube.helm_values import differing_paths, value_at
+from ..kube.helm_values import as_yaml, differing_paths, value_at
 from ..kube.objects import Json
 from ..kube.route_kinds import TRANSPORTS
 from ..plan import cilium, pool
@@ -14,6 +14,7 @@ from ..plan.model import Plan
 from .state import COMMAND, GATEWAY, LISTENER_SET, RELEASE, State
 
 _ANNOUNCEMENT = "kubernetes:cilium.io/v2alpha1:CiliumL2AnnouncementPolicy"
+_CLASS_CONFIG = "kubernetes:cilium.io/v2alpha1:CiliumGatewayClassConfig"
 _BGP_PEER = "kubernetes:cilium.io/v2:CiliumBGPPeerConfig"
 _CLUSTER_ISSUER = "kubernetes:cert-manager.io/v1:ClusterIssuer"
 _ADDRESS_STEP = "address/"
@@ -28,7 +29,9 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
     yield from _back_to_staging(plan, state)
     yield from _bgp_timers(plan, state)
     yield from _ports(plan, state)
+    yield from _unbindable_ports(plan, state)
     yield from _service_metadata(plan, state)
+    yield from _node_ports_closed(plan, state)
     for step in state.of_type(COMMAND):
         if step.name.startswith(_ADDRESS_STEP) and isinstance(found := step.outputs.get("stdout"), str):
             for name, frontend in ClientSettings.model_validate_json(found).frontends.items():
@@ -40,7 +43,7 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
-    """From the release that is installed. A restart of the agent alone leaves a standalone Envoy serving."""
+    """From the release that is installed. In hostNetwork, a standalone Envoy serves while its agent restarts."""
     release = plan.cilium.release
     if release is None:
         return
@@ -57,6 +60,11 @@ def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium", "version"))
     elif _may_restart_envoy(values, release.values):
         message = f"the change of Cilium's Helm values can restart Envoy: {_ON_EACH_NODE}"
+        yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium"))
+    elif not plan.config.exposition.host_network and _restarts_agents(values, release.values):
+        message = (
+            "the change of Cilium's Helm values restarts its agents, and each node refuses new connections meanwhile"
+        )
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium"))
 
 
@@ -95,6 +103,10 @@ def _bgp_timers(plan: Plan, state: State) -> Iterator[Finding]:
         yield error(Code.MISSING_KEY, message, fix, place)
 
 
+def _restarts_agents(old: Json, new: Json) -> bool:
+    return any(path.startswith(settings.RESTART_AGENTS) for path in differing_paths(old, new))
+
+
 def _may_restart_envoy(old: Json, new: Json) -> bool:
     is_embedded = any(value_at(each, settings.STANDALONE_ENVOY) is False for each in (old, new))
     changed = (path for path in differing_paths(old, new) if not path.startswith(settings.RESTART_NOTHING))
@@ -113,6 +125,45 @@ def _ports(plan: Plan, state: State) -> Iterator[Finding]:
             yield warning(Code.TRAFFIC_INTERRUPTED, message, "Run it at a quiet hour.", place, name)
 
 
+def _unbindable_ports(plan: Plan, state: State) -> Iterator[Finding]:
+    """Cilium changes before the Gateways do, and an agent never recovers from a listener that Envoy could not bind."""
+    if not (plan.config.exposition.host_network and cilium.serves_gateways(plan.config)):
+        return
+    gateways = [gateway.inputs for gateway in state.of_type(GATEWAY)]
+    recorded = [*gateways, *(listeners.inputs for listeners in state.of_type(LISTENER_SET))]
+    holders: dict[int, str] = {}
+    for gateway in gateways:
+        name = value_at(gateway, "metadata.name")
+        is_ciliums = value_at(gateway, "spec.gatewayClassName") in ("cilium", f"cilium-{name}")
+        for port in sorted(_proxied_ports(recorded, name)) if is_ciliums else ():
+            if holders.setdefault(port, name) != name:
+                message = f"the live Gateways {holders[port]} and {name} would both take port {port} of the nodes"
+                fix = "Give them different ports, or remove one, in a run of its own. Go to hostNetwork afterwards."
+                yield error(Code.PORT_TAKEN, message, fix, plan.stack.place("exposition"), name)
+                return
+    release, low = plan.cilium.release, [port for port in holders if port < 1024]
+    if low and release and not value_at(release.values, settings.KEEP_BIND_CAPABILITY.path):
+        layout = plan.config.cilium.envoy
+        kept = {
+            settings.KEEP_BIND_CAPABILITY.path: True,
+            settings.CAPABILITIES_PATH[layout]: [*settings.DEFAULT_CAPABILITIES[layout], settings.BIND_CAPABILITY],
+        }
+        message = f"Envoy would restart with no right to bind port {low[0]}, before the Gateway has left that port"
+        fix = f"For this one run, add to cilium.values:\n{as_yaml(kept)}"
+        yield error(Code.PORTS_CHANGED, message, fix, plan.stack.place("gateways", holders[low[0]], "ports"))
+
+
+def _node_ports_closed(plan: Plan, state: State) -> Iterator[Finding]:
+    path = "spec.service.allocateLoadBalancerNodePorts"
+    for name, planned in plan.gateways.items():
+        last = state.find(_CLASS_CONFIG, planned.gateway.key)
+        closes = any(value_at(part.body, path) is False for part in planned.own_class)
+        if closes and last and value_at(last.inputs, path) is not False:
+            message = f"the Gateway {name} loses its node ports, and may refuse new connections for a moment"
+            fix = "Point any client of those ports at the Gateway's address. They let everyone past its sourceRanges."
+            yield warning(Code.TRAFFIC_INTERRUPTED, message, fix, plan.stack.place("gateways", name, "service"), name)
+
+
 def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
     """When they change, Cilium's agent briefly stops leading the Service's address to Envoy."""
     for body in (each.inputs for each in state.of_type(GATEWAY) if not plan.config.exposition.host_network):
@@ -124,7 +175,7 @@ def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
             yield warning(Code.TRAFFIC_INTERRUPTED, message, "Run it at a quiet hour.", place, name)
 
 
-def _proxied_ports(bodies: list[Json], gateway: str) -> set[object]:
+def _proxied_ports(bodies: list[Json], gateway: str) -> set[int]:
     own = (e for e in bodies if (value_at(e, "spec.parentRef.name") or value_at(e, "metadata.name")) == gateway)
     listeners = (listener for each in own for listener in value_at(each, "spec.listeners") or ())
     return {each["port"] for each in listeners if each["protocol"] not in TRANSPORTS}

@@ -37,6 +37,7 @@ BGP_CLUSTER, BGP_PEER, BGP_ADVERTISEMENT, BGP_NODE = (
     Kind("cilium.io/v2", f"CiliumBGP{name}") for name in ("ClusterConfig", "PeerConfig", "Advertisement", "NodeConfig")
 )
 CLASS_CONFIG = Kind("cilium.io/v2alpha1", "CiliumGatewayClassConfig")
+ENVOY_CONFIG = Kind("cilium.io/v2", "CiliumEnvoyConfig")
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
 ISSUER = Kind("cert-manager.io/v1", "Issuer")
 CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer")

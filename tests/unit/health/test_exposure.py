@@ -1,9 +1,11 @@
 """What `up` refuses before it writes, where an address would leak or stop serving."""
 
 import pytest
+import yaml
 
 from bordure.deploy import transitions
-from bordure.deploy.state import RELEASE
+from bordure.deploy.state import GATEWAY, RELEASE, State
+from bordure.findings import Severity
 from bordure.health import prerequisites
 from bordure.kube import kinds
 
@@ -114,3 +116,25 @@ def test_external_dns_may_not_publish_a_node_that_does_not_listen(stack, version
     plan = plan_of(stack, cilium={"version": version}, teams=TEAMS, **sections)
     publisher = workload(kinds.DEPLOYMENT, "dns/dns", image="example.org/external-dns:1", args=[f"--source={source}"])
     assert ("cilium-outdated" in refusals(plan, node(), publisher)) == is_refused
+
+
+def live_gateways(**ports):
+    resources = []
+    for name, port in ports.items():
+        spec = {"gatewayClassName": "cilium", "listeners": [{"port": port, "protocol": "HTTPS"}]}
+        resources += state_with(GATEWAY, f"gateway/{name}", metadata={"name": name}, spec=spec).resources
+    return State({"deployment": {"resources": [resource.body for resource in resources]}})
+
+
+def test_host_network_is_refused_while_envoy_could_not_bind_the_live_gateways_ports(stack):
+    def refused(last, **sections):
+        found = transitions.check(plan_of(stack, teams=TEAMS, **sections), last)
+        return [finding for finding in found if finding.severity is Severity.ERROR]
+
+    assert [finding.code for finding in refused(live_gateways(shared=443, private=443))] == ["port-taken"]
+    assert refused(live_gateways(shared=443, private=8443)) == []
+    high = {"gateways": {"shared": {"ports": {"http": 8080, "https": 8443}}}}
+    (finding,) = refused(live_gateways(shared=443), **high)
+    assert finding.code == "ports-changed"
+    advised = yaml.safe_load(finding.fix.partition("\n")[2])
+    assert refused(live_gateways(shared=443), **high, **cilium(values=advised)) == []
