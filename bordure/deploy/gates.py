@@ -8,7 +8,7 @@ from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
-from ..findings import CannotTell, Code, Finding, FindingsError, error
+from ..findings import CannotTell, Finding, FindingsError
 from ..health import backends, bgp, l2
 from ..kube import kinds
 from ..plan import pool
@@ -78,10 +78,8 @@ def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespac
     if frontend.via != "loadBalancer":
         return
     service = cluster.get(kinds.SERVICE, kinds.made_for(frontend.name), frontend.namespace)
-    if service and (ports := source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace))):
-        message = f"any client gets past the source ranges of {service}, at the nodes' port {ports[0]}"
-        fix = f"Remove the nodePort from it, or turn on Cilium's Helm value {settings.FILTER_NODE_PORTS.path}."
-        raise Pending(error(Code.EXPOSED_NODE_PORT, message, fix, subject=service))
+    if service and service.spec.get(source_ranges.RANGES):
+        require_none(source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace)))
 
 
 @contextlib.contextmanager

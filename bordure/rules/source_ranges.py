@@ -21,11 +21,16 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield from _of_gateway(subject, gateway.manifest, host_network=gateway.cilium.host_network)
 
 
-def open_node_ports(service: Manifest, cilium: CiliumSetup | None) -> list[int]:
-    """Those at which a live Service takes the clients that its ranges should keep out."""
-    if not service.spec.get(RANGES) or (cilium and cilium.is_on(FILTER_NODE_PORTS)):
-        return []
-    return [port["nodePort"] for port in service.spec["ports"] if port.get("nodePort")]
+def open_node_ports(service: Manifest, cilium: CiliumSetup | None) -> Iterator[Finding]:
+    """Of a live Service, whose node ports take the clients that its ranges should keep out."""
+    ports = [str(port["nodePort"]) for port in service.spec.get("ports") or () if port.get("nodePort")]
+    if ports and service.spec.get(RANGES) and not (cilium and cilium.is_on(FILTER_NODE_PORTS)):
+        message = f"any client gets past the source ranges of {service}, at the node ports {', '.join(ports)}"
+        fix = (
+            "For a Gateway of the stack, run `pulumi up --refresh`. Otherwise set allocateLoadBalancerNodePorts to "
+            f"false and remove each nodePort, or turn on Cilium's Helm value {FILTER_NODE_PORTS.path}."
+        )
+        yield error(Code.EXPOSED_NODE_PORT, message, fix, subject=service.key)
 
 
 def _of_gateway(subject: Subject, gateway: Manifest, *, host_network: bool) -> Iterator[Finding]:
