@@ -20,7 +20,7 @@ from ..plan import contract
 from ..plan.metadata import STACK_LABEL
 
 _LOADED = "bordure/loaded-for"
-"""On the agents' DaemonSet, from the first move on: the mode whose listeners they hold, or that they are between two."""
+"""On the agents' DaemonSet, from the first move on: the mode whose listeners they hold, or `moving`."""
 _LISTENER = "type.googleapis.com/envoy.config.listener.v3.Listener"
 
 
