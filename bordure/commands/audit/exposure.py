@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 
+from ...cluster import lookup
+from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
 from ...config.platform import KnownExposureConfig
 from ...findings import Code, Finding, error, warning
@@ -10,6 +12,7 @@ from ...kube import kinds
 from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects_service
 from ...plan.model import Plan
+from ...rules import source_ranges
 from . import pods
 
 
@@ -39,6 +42,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         if not any(map(opening.is_excused_by, exceptions)):
             by_object.setdefault(dataclasses.replace(opening, ports=()), set()).update(opening.ports[:1])
     yield from (_finding(opening, sorted(ports)) for opening, ports in by_object.items())
+    yield from _past_source_ranges(snapshot, plan)
 
     # A CronJob between its runs, or a Deployment scaled to zero, still needs its exception.
     for workload, spec in pods.templates(snapshot) if exceptions else ():
@@ -110,6 +114,14 @@ def _services(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
                 yield _opening(Code.EXPOSED_NODE_PORT, service, "is open on every node", on_nodes, own)
             elif type_ == "LoadBalancer" and not is_known:
                 yield _opening(Code.EXPOSED_LOAD_BALANCER, service, "has a load balancer of its own", own, on_nodes)
+
+
+def _past_source_ranges(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
+    """No exception excuses these, since the Service itself says that it wants other clients kept out."""
+    for service in snapshot.all(kinds.SERVICE):
+        if service.spec.get(source_ranges.RANGES):
+            cilium = if_allowed(lambda: lookup.read_cilium(snapshot.cluster, plan.config.cilium.namespace))
+            yield from source_ranges.open_node_ports(service, cilium)
 
 
 def _is_a_gateways(snapshot: Snapshot, plan: Plan, service: Manifest) -> bool:

@@ -174,3 +174,11 @@ def test_aggregation_is_laid_to_the_role_that_asks_for_it(tmp_path):
     label = {"labels": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"}}
     snapshot = Snapshot(Shelf([each | {"metadata": each["metadata"] | label} for each in roles]))
     assert codes(rights.check(snapshot, plan_of(tmp_path))) == [("route-rights-aggregated", "more")]
+
+
+@pytest.mark.parametrize(("port", "is_open"), [({"port": 443, "nodePort": 30443}, True), ({"port": 443}, False)])
+def test_a_gateways_node_ports_may_not_lead_past_its_source_ranges(exposed, port, is_open):
+    gateway = make(GATEWAY_API, "Gateway", "gateway/shared", spec=SHARED)
+    key, ranges = "gateway/cilium-gateway-shared", {"loadBalancerSourceRanges": ["198.51.100.0/24"]}
+    balancer = owned(service(key, type="LoadBalancer", ports=[port], **ranges), gateway)
+    assert exposed([gateway, balancer]) == ([("exposed-node-port", key)] if is_open else [])
