@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from urllib.parse import urljoin
 
+from ..cilium.policies import BOTH_HOPS
 from ..findings import Code, Finding, error
 from ..plan.contract import Frontend, TeamListener, Trust
 from ..routing import Request, gate_rule
@@ -199,7 +200,7 @@ def _is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
 def _answered_by_proxy(target: str, reply: curl.Reply) -> Mismatch:
     what = f"the proxy itself answers {target} with {reply.headers.get('grpc-message') or reply.status}"
     if reply.status == 403:
-        fix = "A network policy may deny the Gateway: admit it with fromEntities: [ingress]."
+        fix = f"A network policy may deny it. {BOTH_HOPS}"
         return Mismatch(Code.DENIED_BY_POLICY, what, fix)
     if reply.status == 504:
         return Mismatch(Code.BACKEND_TIMEOUT, what, "See why the backend is slow, or raise the rule's timeout.")
