@@ -118,6 +118,12 @@ class BgpArgs:
     """The routers that each announcing node connects to."""
     password_secret: str | None = None
     """A Secret in Cilium's namespace, whose key `password` signs the sessions."""
+    hold_seconds: int | None = None
+    """After this much silence a session counts as dead. A node sends three keepalives in that time."""
+    restart_seconds: int | None = None
+    """For how long after that a router keeps a node's routes, so that its agent can restart."""
+    retry_seconds: int | None = None
+    """The least time between a node's attempts to connect."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -335,7 +341,7 @@ class GatewayServiceArgs:
     type: Literal["LoadBalancer", "NodePort"] | None = None
     """The type of the Gateway's Service."""
     source_ranges: Input[Sequence[Input[str]]] | None = None
-    """The clients that may connect. By default, all."""
+    """The clients that may connect from outside the cluster, to its address or its node ports. By default, all."""
     load_balancer_class: Input[str] | None = None
     """The load balancer that should serve it."""
     labels: Input[Mapping[str, Input[str]]] | None = None
