@@ -42,7 +42,8 @@ def mistakes(
 def hidden_clients(place: Place) -> Finding:
     message = (
         "an allow-list needs the client's own address, which a proxy may hide here: the Gateway has `http: serve`, "
-        "a load balancer that is not the stack's pool or another controller, or Cilium trusts X-Forwarded-For"
+        "a load balancer that is not the stack's pool or another controller, or Cilium trusts X-Forwarded-For "
+        "or the PROXY protocol"
     )
     fix = "Have that proxy keep the list, or use the Gateway's service.sourceRanges, or a login."
     return error(Code.ACCESS_IMPOSSIBLE, message, fix, place)

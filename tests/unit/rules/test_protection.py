@@ -70,7 +70,9 @@ def test_the_login_pages_own_route_is_no_hole(stack):
 def test_access_covers_the_routes_of_manifests_too(stack):
     route = own_route(o.rule("/a", filters=[o.rewrite(path=o.new_prefix("/"))]), o.rule("/b"))
     both = LOGIN | {"from": ["10.0.0.0/9", "198.51.100.0/24"]}
-    assert codes(edge(stack, {"admin": manifests(stack, route) | {"access": both}})) == []
+    assert codes(edge(stack, {"admin": manifests(stack, route) | {"access": both}})) == [
+        ("warning", "allow-list-admits-pods")
+    ]
     for path in ("/a", "/b"):
         found = explained(stack, f"https://{HOST}{path}", "--from", "10.127.0.1")
         assert found["access"] == {"auth": "ops/sso:4180", "from": both["from"]}
