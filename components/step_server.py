@@ -121,6 +121,11 @@ def _answer(client: socket.socket, connection: Connection, failed_gates: Path, k
         with contextlib.suppress(OSError):
             client.sendall(json.dumps(message).encode() + b"\n")
 
+    def say(line: str) -> None:
+        said.append(line)
+        send(stderr=masked(f"{line}\n"))
+
+    said: list[str] = []
     connection.started.add(given)
     gate, masked = connection.gates.get(given), connection.secrecy.masked
     try:
@@ -128,10 +133,13 @@ def _answer(client: socket.socket, connection: Connection, failed_gates: Path, k
             from bordure.cluster import waiting
             from bordure.deploy import runner
 
-            waiting.progress.set(lambda line: send(stderr=masked(f"{line}\n")))
+            waiting.progress.set(say)
             waiting.cancelled.set(_running.get(threading.current_thread()))
             step = gate or steps.KINDS[kind].model_validate_json(given)
-            send(stdout=runner.run(connection.client(), connection.options, step) or "", exit=0)
+            result = runner.run(connection.client(), connection.options, step)
+            if any(line.startswith("waiting: ") for line in said):  # Pulumi leaves the last line beside `created`.
+                say("passed")
+            send(stdout=result or "", exit=0)
     except FindingsError as failure:
         # Pulumi shows stderr as it comes, and both streams again with the failure.
         again = _way_to_repeat(connection, failed_gates, kind, gate.as_text() if gate else given)

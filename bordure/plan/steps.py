@@ -203,6 +203,8 @@ class ChangeApp(Step):
     app: ProveApp
     listeners: tuple[TeamListener, ...]
     """The team's. One more of them is no reason to run it again, so they are left out of its digest."""
+    drifted: tuple[Json, ...] = Field((), exclude=True)
+    """The routes that Pulumi has written before, and that the cluster has otherwise or not at all."""
 
 
 class ProveRemoval(Step):
