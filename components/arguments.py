@@ -41,11 +41,12 @@ def resolve(output: pulumi.Output[Any]) -> Resolved:
 class Arguments:
     """Collects arguments under the paths of one config model. An Output has a placeholder until it is awaited."""
 
-    def __init__(self, model: type[Section], secrecy: Secrecy) -> None:
+    def __init__(self, model: type[Section], secrecy: Secrecy, within: ConfigPath = ()) -> None:
+        """`within` is where a stack's config has that model."""
         self.values: Any = {}
         self.resources: set[pulumi.Resource] = set()
         """Those that the awaited Outputs come from."""
-        self._model, self._secrecy = model, secrecy
+        self._model, self._secrecy, self._within = model, secrecy, within
         self._names: dict[ConfigPath, ConfigPath] = {}
         self._pending: dict[ConfigPath, pulumi.Output[Any]] = {}
         self._unknown: set[ConfigPath] = set()
@@ -67,12 +68,12 @@ class Arguments:
             self.resources |= found.resources
             if not found.is_known:
                 self._unknown.add(path)
-                self._secrecy.unknown = output
+                self._secrecy.add_unknown((*self._within, *path), output)
                 continue
             value = self._plain(found.value, path, self._names[path])
             self.values = hidden.put(self.values, path, value)
             if found.is_secret:
-                self._secrecy.add(path, value)
+                self._secrecy.add((*self._within, *path), value)
         return bool(awaited)
 
     @property

@@ -7,7 +7,7 @@ from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
 from bordure.plan.model import IssuersPlan
 
-from . import engine, resources
+from . import resources
 from .args import CertificateIssuersArgs
 from .cluster import Cluster
 from .part import PlatformComponent, formerly
@@ -41,7 +41,7 @@ class CertificateIssuers(PlatformComponent):
             resources.after(opts, platform.under(platform.pool, *platform.namespaces.values())),
         )
         before: list[pulumi.Resource] = []
-        changes: list[pulumi.Input[object]] = [engine.current().secrecy.as_input([each.body for each in plan.objects])]
+        changes: list[pulumi.Input[object]] = [self._mark("ClusterIssuer")([made.body for made in plan.objects])]
         if plan.restore:
             before.append(self._step("restore-certificates", plan.restore))
         if plan.release:

@@ -47,6 +47,8 @@ class Engine:
         self.owns_process = False
         """Whether the program is bordure's own `__main__.py`, and so may change what the whole process shares."""
         self.secrecy = Secrecy()
+        self.lacks_state = False
+        """Whether this is a preview that could not read the state."""
         self._has_warned = False
         self._clients: dict[object, ApiClient] = {}
         self._states: dict[str, state.State] = {}
@@ -96,15 +98,26 @@ class Engine:
         return metadata.digest([pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack()])
 
     def last_state(self, cluster: str = state.DEFAULT_CLUSTER) -> state.State:
-        """A preview does without one that cannot be read: `up` will say why, and stop."""
+        """Where it cannot be read, `up` stops. A preview warns, and goes on with an empty one."""
         try:
             return self._states.get(cluster) or self._states.setdefault(
                 cluster, state.State(self.reading_state.result().document, cluster)
             )
-        except state.PulumiFailed:
+        except state.PulumiFailed as failure:
             if not pulumi.runtime.is_dry_run():
                 raise
+            if not self.lacks_state:
+                self.lacks_state = True
+                pulumi.log.warn(self.secrecy.masked(str(_not_read(failure))))
             return state.State({}, cluster)
+
+
+def _not_read(failure: state.PulumiFailed) -> Finding:
+    message = (
+        "this preview could not read the stack's state, so it cannot say what happens to traffic, and may show "
+        f"other steps than `up` will take: {failure.first_problem}"
+    )
+    return warning(Code.STATE_NOT_READ, message, "Make that command work in the project's folder, and preview again.")
 
 
 def _project_folder() -> str:

@@ -155,6 +155,7 @@ class Platform:
             return locate(path) if locate(path).path else _NOT_GIVEN
 
         stack = from_values(pulumi.get_stack(), Path(), values, parse.Locator(place), (), self.arguments.placeholders)
+        engine.current().secrecy.learn(stack.config)
         self.plan = make_plan(stack)
         return self.plan
 

@@ -84,7 +84,7 @@ class PlatformGateway(PlatformComponent):
             [
                 *platform.beneath_gateways(),
                 *rests_on,
-                engine.current().secrecy.as_input(front),
+                self._mark("object")(front),
                 gateway.identity,
                 *(c.fingerprint for c in own_class),
             ]

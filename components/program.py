@@ -43,6 +43,7 @@ def read_plan() -> Plan:
         project = stackfile.project_around(run.folder)
         file = _as_received(stackfile.read_stack(project, name, may_be_missing=True))
         plan = make_plan(load_stack(name, project, file))
+        run.secrecy.learn(plan.config)
         report(checked(plan))
         report(before_writing(plan, state.DEFAULT_CLUSTER, run.connection(plan.step_options)))
         return plan

@@ -11,13 +11,15 @@ import pulumi
 from pulumi_command import local
 from pulumi_kubernetes.helm import v3 as helm
 
+from bordure.config import hidden
 from bordure.findings import Code, warning
-from bordure.kube.objects import Json, Manifest
+from bordure.kube.objects import MANAGED_BY, Json, Manifest
 from bordure.plan import metadata, steps
 from bordure.plan.model import Release
 
 from . import engine, workspace
 from .cluster import Cluster
+from .secrecy import Mark
 
 Resources = Sequence[pulumi.Resource]
 
@@ -31,7 +33,13 @@ _ANNOTATIONS = {
 _API_VERSIONS = ("v1", "v1beta1", "v1beta2", "v1alpha1", "v1alpha2", "v1alpha3", "v2", "v2alpha1")
 _VERSIONS_OF_COMMON_KINDS = {"HTTPRoute": ("v1", "v1beta1"), "Deployment": ("v1",)}
 _HELM_HISTORY = 10
-_ENVELOPE = ("apiVersion", "kind", "metadata")
+# An unknown roleRef would preview as a replacement, and it holds nothing of the config.
+_NEVER_MARKED = ("apiVersion", "kind", "metadata", "roleRef")
+_OWN_LABELS = (*MANAGED_BY, metadata.STACK_LABEL)
+_UNMARKED = Mark()
+# Pulumi keeps the outputs of a resource that has not changed, so those that repeat its inputs are marked by name.
+_COMMAND_OUTPUTS = ["stdin", "environment", "stdout", "stderr"]
+_OBJECT_OUTPUTS = ["__inputs", "status"]
 _WITH_KUBECONFIG = """\
 KUBECONFIG=$(mktemp) && export KUBECONFIG && trap 'rm -f "$KUBECONFIG"' EXIT || exit
 printf %s "$KUBECONFIG_TEXT" > "$KUBECONFIG"
@@ -59,20 +67,27 @@ class KubernetesObject(pulumi.CustomResource):
 
     @_without_stack_trace()
     def __init__(
-        self, cluster: Cluster, manifest: Manifest, opts: pulumi.ResourceOptions, suffix: str = "", **overrides: Any
+        self,
+        cluster: Cluster,
+        manifest: Manifest,
+        opts: pulumi.ResourceOptions,
+        suffix: str = "",
+        mark: Mark = _UNMARKED,
+        metadata_mark: Mark = _UNMARKED,
+        **overrides: Any,
     ) -> None:
-        secrecy = engine.current().secrecy
-        body = {key: value if key in _ENVELOPE else secrecy.as_input(value) for key, value in manifest.body.items()}
-        body |= overrides
+        body = manifest.body | overrides
+        body |= {key: mark(value) for key, value in body.items() if key not in _NEVER_MARKED}
         if suffix:
             annotations = {key: value for key, value in _ANNOTATIONS.items() if "patch" in key}
         else:
             annotations = (body["metadata"].get("annotations") or {}) | _ANNOTATIONS
         marks = {key: body["metadata"][key] for key in ("labels",) if key in body["metadata"]}
-        body["metadata"] = body["metadata"] | secrecy.by_entry(marks | {"annotations": annotations})
-        self.is_secret = secrecy.is_in(manifest.body)
-        # A status repeats what the spec says.
-        secret = [key for key in (*body, "status") if key not in _ENVELOPE] if self.is_secret else []
+        marks["annotations"] = annotations
+        body["metadata"] = body["metadata"] | {key: _by_entry(entries, metadata_mark) for key, entries in marks.items()}
+        self._marks = mark, metadata_mark
+        self.is_secret = mark.is_secret or metadata_mark.is_secret
+        secret = [key for key in (*body, *_OBJECT_OUTPUTS) if key not in ("apiVersion", "kind") and self.is_secret]
         if manifest.kind == "Secret":
             body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
             secret = ["data", "stringData"]
@@ -94,7 +109,18 @@ class KubernetesObject(pulumi.CustomResource):
     def fingerprint(self) -> pulumi.Output[str]:
         """Changes with every write, a revert included, which would otherwise find its gate already passed."""
         text = self.metadata.apply(lambda live: f"{self._digest} {live.get('uid')} {live.get('generation')}")
-        return pulumi.Output.secret(text) if self.is_secret else text
+        for mark in self._marks:
+            text = mark(text)
+        return text
+
+
+def _by_entry(entries: Json, mark: Mark) -> Any:
+    """Leaves readable the labels and annotations by which the provider and later runs know the object."""
+    if not mark.hides:
+        return entries
+    if mark.unknown is not None and hidden.is_in(list(entries)):
+        return mark(entries)
+    return {key: value if key in (*_OWN_LABELS, *_ANNOTATIONS) else mark(value) for key, value in entries.items()}
 
 
 def _versions(manifest: Manifest) -> Sequence[str]:
@@ -139,7 +165,7 @@ class Component(pulumi.ComponentResource):
     @_without_stack_trace()
     def __init__(self, kind: str, name: str, cluster: Cluster, opts: pulumi.ResourceOptions | None) -> None:
         super().__init__(f"bordure:index:{kind}", cluster.qualified(name), None, opts)
-        self._cluster = cluster
+        self._cluster, self._named = cluster, (kind, name)
         parent, is_chosen = opts and opts.parent, opts and (opts.provider or opts.providers)
         inherited = parent._kubernetes if isinstance(parent, Component) else cluster.provider
         self._kubernetes: pulumi.ProviderResource = (
@@ -151,8 +177,12 @@ class Component(pulumi.ComponentResource):
     def _child(self, after: pulumi.Input[Resources] = ()) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, provider=self._kubernetes, depends_on=after)
 
+    def _mark(self, *kinds: str) -> Mark:
+        return engine.current().secrecy.mark(*self._named, *kinds)
+
     def _object(self, manifest: Manifest, after: pulumi.Input[Resources] = (), **overrides: Any) -> KubernetesObject:
-        return KubernetesObject(self._cluster, manifest, self._child(after), **overrides)
+        marks = engine.current().secrecy.of_object(*self._named, manifest)
+        return KubernetesObject(self._cluster, manifest, self._child(after), "", *marks, **overrides)
 
     def _objects(self, manifests: Iterable[Manifest], after: pulumi.Input[Resources] = ()) -> list[KubernetesObject]:
         return [self._object(manifest, after) for manifest in manifests]
@@ -170,17 +200,18 @@ class Component(pulumi.ComponentResource):
         environment: Mapping[str, str] | None = None,
     ) -> local.Command:
         """Runs when it is new; and, unless `once`, when `step` or one of `reruns_on` has changed."""
-        secrecy, whole = engine.current().secrecy, step.as_text()
-        is_secret, text = is_secret or secrecy.is_in(whole), whole
+        mark, text = self._mark(steps.kind_of(step), "step"), step.as_text()
+        mark = Mark(is_secret or mark.is_secret, mark.unknown)
         if steps.kind_of(step) in steps.GATES:
             self._cluster.connection.gates[text := digest_of(step)] = step
-        stdin: Any = pulumi.Output.from_input(secrecy.as_input(whole)).apply(lambda _: text)  # Perhaps unknown.
-        variables: dict[str, pulumi.Input[str]] = {"BORDURE_INPUTS": fingerprint(reruns_on)} if reruns_on else {}
+        if mark.is_secret:
+            engine.current().secrecy.steps.add(text)
+        variables: dict[str, pulumi.Input[str]] = {"BORDURE_INPUTS": mark(fingerprint(reruns_on))} if reruns_on else {}
         return local.Command(
             self._cluster.qualified(name),
             create=shlex.join(["sh", self._cluster.launcher, steps.kind_of(step)]),
             update="true" if once else None,
-            stdin=pulumi.Output.secret(stdin) if is_secret else stdin,
+            stdin=mark(text),
             environment={**variables, **(environment or {})} or None,
             add_previous_output_in_env=False,
             logging=local.Logging.STDERR,
@@ -188,7 +219,7 @@ class Component(pulumi.ComponentResource):
                 parent=self,
                 depends_on=after,
                 aliases=self._cluster.aliases(name),
-                additional_secret_outputs=["stdout"] if is_secret else None,
+                additional_secret_outputs=_COMMAND_OUTPUTS if mark.is_secret else None,
             ),
         )
 
@@ -225,31 +256,40 @@ class Component(pulumi.ComponentResource):
         variables["CONTEXT"] = self._cluster.vantage.context or ""
         if self._cluster.kubeconfig is not None:
             script, variables["KUBECONFIG_TEXT"] = _WITH_KUBECONFIG + script, self._cluster.kubeconfig
+        mark = self._mark("step") if stdin else _UNMARKED
         return local.Command(
             self._cluster.qualified(name),
             delete=script,
-            stdin=stdin and engine.current().secrecy.as_input(stdin),
+            stdin=mark(stdin),
             triggers=triggers,
             environment=variables,
             add_previous_output_in_env=False,
-            opts=pulumi.ResourceOptions(parent=self, depends_on=after),
+            opts=pulumi.ResourceOptions(
+                parent=self, depends_on=after, additional_secret_outputs=["stdin"] if mark.is_secret else None
+            ),
         )
 
     def _release(self, release: Release, after: Resources = (), *, keep: bool = False) -> helm.Release:
         step = steps.ReclaimRelease(namespace=release.namespace, name=release.name)
         reclaim = self._step(f"reclaim/{release.chart}", step, after, once=True)
+        secrecy = engine.current().secrecy
+        secret = ["__inputs", "values"] if secrecy.of_release(release.chart).is_secret else None
         return helm.Release(
             self._cluster.qualified(release.chart),
             name=release.name,
             namespace=release.namespace,
             create_namespace=True,
             chart=workspace.chart(release),
-            values=engine.current().secrecy.by_entry(release.values),
+            values=secrecy.helm_values(release.chart, release.values),
             replace=True,
             skip_await=True,  # A step does the waiting, and can name the cause.
             max_history=_HELM_HISTORY,
             opts=self._child([reclaim]).merge(
-                pulumi.ResourceOptions(retain_on_delete=keep, aliases=self._cluster.aliases(release.chart))
+                pulumi.ResourceOptions(
+                    retain_on_delete=keep,
+                    aliases=self._cluster.aliases(release.chart),
+                    additional_secret_outputs=secret,
+                )
             ),
         )
 

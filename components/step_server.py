@@ -142,18 +142,19 @@ def _answer(client: socket.socket, connection: Connection, failed_gates: Path, k
             send(stdout=result or "", exit=0)
     except FindingsError as failure:
         # Pulumi shows stderr as it comes, and both streams again with the failure.
-        again = _way_to_repeat(connection, failed_gates, kind, gate.as_text() if gate else given)
+        again = _way_to_repeat(connection, failed_gates, kind, given)
         send(stdout=masked(f"{failure}\n{again}"), exit=failure.exit_code)
     finally:
         _running.pop(threading.current_thread(), None)
 
 
-def _way_to_repeat(connection: Connection, failed_gates: Path, kind: str, step: str) -> str:
+def _way_to_repeat(connection: Connection, failed_gates: Path, kind: str, given: str) -> str:
     """`failed_gates` is the start of the names of the files that hold them."""
     if kind not in steps.REPEATABLE:
         return ""
-    if connection.secrecy.is_in(step):
+    if given in connection.secrecy.steps:
         return "This gate holds a secret, so it was not saved. To run it again: pulumi up\n"
+    step = connection.gates[given].as_text() if given in connection.gates else given
     file = Path(f"{failed_gates}.{kind}.{metadata.digest(step)[:6]}.json")
     try:
         file.parent.mkdir(exist_ok=True)

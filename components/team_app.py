@@ -24,10 +24,11 @@ from .cluster import Cluster
 def plan(name: str, args: Any, cluster: Cluster, contract_file: str | None) -> tuple[AppPlan, set[pulumi.Resource]]:
     """Also gives the resources that its Outputs come from."""
     with program.stopping(f"wrote AppRoutes {name}"):
-        arguments = Arguments(AppConfig, engine.current().secrecy)
+        arguments = Arguments(AppConfig, engine.current().secrecy, ("apps", name))
         arguments.give((), args, name)
         arguments.wait()
         app = standalone.read_app(name, arguments.values, arguments.locate)
+        engine.current().secrecy.learn_app(name, app.team)
         platform, findings = read_manifests([contract_file] if contract_file else [])
         terms, client, platform = _contract(app.team, cluster, platform, contract_file)
         labels = {TEAM_LABEL: terms.team}

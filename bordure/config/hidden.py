@@ -16,7 +16,8 @@ from .parse import position
 
 _NAME, _NUMBER, _IP = "bordure-unknown-{n}", 0, "198.18.255.{n}"
 _MAPPING = {_NAME: _NAME}
-_PLACEHOLDER = re.compile(r"bordure-unknown-|198\.18\.255\.|\b65[34]\d\d")
+_PLACEHOLDER = re.compile(r"bordure-unknown-|198\\*\.18\\*\.255\\*\.|\b65[34]\d\d")
+"""In an allow-list's expression, the dots of an address are escaped."""
 _NEW_URL = {"path": f"/{_NAME}", "host": _NAME}
 _MARKS = {"labels": _MAPPING, "annotations": _MAPPING}
 

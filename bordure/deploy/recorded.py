@@ -1,15 +1,16 @@
 """The edge as the state records it, to compare a plan with."""
 
 import dataclasses
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ..cilium.versions import CILIUM
-from ..config import hidden
 from ..diff import Difference, compare
 from ..findings import some_of
-from ..kube.objects import CLUSTER_SCOPED, Manifest, no_file
+from ..kube import hostnames
+from ..kube.objects import CLUSTER_SCOPED, TEAM_LABEL, Manifest, no_file
 from ..kube.version import Version
 from ..plan import contract, metadata
 from ..plan.contract import ClientSettings, Frontend, TeamListener
@@ -25,8 +26,8 @@ _SECRET = "4dabf18193072939515e22adb298388d"
 _Objects = dict[tuple[str, str, str], Manifest]
 
 
-def stack_difference(plan: Plan, state: State) -> Difference | None:
-    """None where everything is new."""
+def stack_difference(plan: Plan, state: State, withheld: Collection[Manifest]) -> Difference | None:
+    """Gives None where everything is new. The `withheld` objects are named, and not compared."""
     mark = metadata.stack_mark(plan.stack.name).items()
     old = {key: each for key, each in _objects(state.ours).items() if mark <= each.labels.items()}
     if not old:
@@ -35,16 +36,20 @@ def stack_difference(plan: Plan, state: State) -> Difference | None:
     # The platform's own namespaces bear no mark, and belong to no component.
     patches = (each for each in state.resources if each.type.endswith(":NamespacePatch") and each.is_on(state.cluster))
     old |= {key: each for key, each in _objects(patches).items() if key in new}
-    notes = _set_aside_hidden(old, new, hides=bool(plan.stack.placeholders))
+    notes = _set_aside_hidden(old, new, withheld)
     earlier = _plan_as_recorded(plan, state)
     if _content(old) == _content(new) and _platform(earlier) == _platform(plan):
-        return Difference((), notes)
+        return Difference((), notes, is_partial=bool(notes))
     on_nodes = plan.config.exposition.host_network
     return _compared(old, new, plan.brought_secrets, notes, plan.cilium_version, on_nodes, (earlier, plan))
 
 
 def component_difference(
-    objects: Sequence[Manifest], state: State, parent: str, listeners: Sequence[TeamListener], *, hides: bool
+    objects: Sequence[Manifest],
+    state: State,
+    parent: str,
+    listeners: Sequence[TeamListener],
+    withheld: Collection[Manifest],
 ) -> Difference | None:
     """`parent` is the end of the component's URN. A team's program has only its contract's `listeners`."""
     old, own = (
@@ -52,9 +57,11 @@ def component_difference(
         _objects(each for each in state.ours if each.body.get("parent", "").endswith(parent)),
     )
     new = {key: each for key, each in old.items() if key not in own} | {each.identity: each for each in objects}
-    notes = _set_aside_hidden(old, new, hides=hides)
-    if _content(old) == _content(new) or not (old or listeners):
+    notes = _set_aside_hidden(old, new, withheld)
+    if not (old or listeners):
         return None
+    if _content(old) == _content(new):
+        return Difference((), notes, is_partial=True) if notes and withheld else None
     given = [each for each in assumed.parents(one.assumed for one in listeners) if each.identity not in new]
     return _compared(old, new, given, notes, Version.parse(CILIUM), False, (None, None))
 
@@ -74,7 +81,7 @@ def _compared(
         for objects, plan in zip(sides, plans, strict=True)
     )
     found = compare(before, after)
-    return dataclasses.replace(found, notes=[*found.notes, *notes])
+    return dataclasses.replace(found, notes=[*found.notes, *notes], is_partial=bool(notes))
 
 
 def _objects(resources: Iterable[Resource]) -> _Objects:
@@ -99,18 +106,32 @@ def _own_annotations(manifest: Manifest) -> dict[str, str]:
     return {key: value for key, value in manifest.annotations.items() if not key.startswith("pulumi.com/")}
 
 
-def _set_aside_hidden(old: _Objects, new: _Objects, *, hides: bool) -> list[str]:
-    """Makes both sides the same where one is encrypted or not known yet, and says so."""
-    names = []
-    for key in {**old, **new}:
-        if key in old and _SECRET in json.dumps(old[key].body | {"metadata": None}):
-            old |= {key: new[key]} if key in new else {}
-            names.append(str(old[key] if key in new else old.pop(key)))
-        elif key in new and hides and hidden.is_in(new[key].body):
-            names.append(str(new.pop(key)))
-            new |= {key: old[key]} if key in old else {}
-    shown = [name for name in names if not name.startswith("Secret ")]
-    return [f"These hold a secret or an unknown value, and were not compared: {some_of(shown, 10)}."] if shown else []
+def _set_aside_hidden(old: _Objects, new: _Objects, withheld: Collection[Manifest]) -> list[str]:
+    """Makes both sides the same where one is secret or not known yet, and says so."""
+    encrypted = {key for key, recorded in old.items() if _SECRET in json.dumps(recorded.body | {"metadata": None})}
+    both = old | new
+    aside = {key: made for key, made in both.items() if key in encrypted or made in withheld}
+    # The requests that would show a change of a route's neighbour are made from that route's matches too.
+    routes = [made for made in aside.values() if made.is_route]
+    aside |= {key: made for key, made in both.items() if any(_share_a_host(made, route) for route in routes)}
+    for key, made in aside.items():
+        stand_in = new.get(key) if key in encrypted else old.get(key)
+        for side in (old, new):
+            side.pop(key, None)
+            if stand_in and not (made.is_route and TEAM_LABEL in made.labels):
+                side[key] = stand_in
+    names = [str(made) for made in aside.values() if made.kind != "Secret"]
+    reason = "These hold a secret or an unknown value, or share a host with such a route, and were not compared"
+    return [f"{reason}: {some_of(names, 10)}."] if names else []
+
+
+def _share_a_host(first: Manifest, second: Manifest) -> bool:
+    """A route that names no host, or whose spec is encrypted, may have any host of its team."""
+    team = second.labels.get(TEAM_LABEL)
+    if not (first.is_route and team and first.labels.get(TEAM_LABEL) == team):
+        return False
+    names = (route.spec.get("hostnames") or [hostnames.ANY] for route in (first, second))
+    return any(itertools.starmap(hostnames.overlap, itertools.product(*names)))
 
 
 def _plan_as_recorded(plan: Plan, state: State) -> Plan:

@@ -186,7 +186,10 @@ class StateBackend:
         return self.call(*arguments, "--stack", self.stack, text=text, timeout=timeout)
 
     def _export(self, timeout: float | None) -> State:
-        return State(json.loads(self.run("stack", "export", timeout=timeout)))
+        try:
+            return State(json.loads(self.run("stack", "export", timeout=timeout)))
+        except json.JSONDecodeError as problem:
+            raise PulumiFailed(["pulumi", "stack", "export"], f"it printed no JSON: {problem}") from problem
 
     def call(self, *arguments: str, text: str = "", timeout: float | None = None) -> str:
         argv = ["pulumi", *arguments]

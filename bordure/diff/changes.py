@@ -59,6 +59,8 @@ class Difference:
     changes: Sequence[Change]
     notes: Sequence[str]
     """What was assumed, and what was not compared."""
+    is_partial: bool = False
+    """Whether objects that may change traffic were left out."""
 
     def by_topic(self) -> dict[Topic, list[Change]]:
         grouped = {topic: [change for change in self.changes if change.topic is topic] for topic in Topic}
@@ -67,7 +69,9 @@ class Difference:
     @property
     def headline(self) -> str:
         counts = ", ".join(f"{topic} {len(changes)}" for topic, changes in self.by_topic().items())
-        return f"Changes: {counts}." if counts else "No traffic changes."
+        if counts:
+            return f"Changes: {counts}."
+        return "Traffic may change through what was not compared." if self.is_partial else "No traffic changes."
 
 
 class Effects(NamedTuple):

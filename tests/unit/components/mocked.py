@@ -18,6 +18,8 @@ _numbers = itertools.count()
 @dataclasses.dataclass
 class Run:
     requests: list = dataclasses.field(default_factory=list)
+    outputs: dict = dataclasses.field(default_factory=dict)
+    """Those of components, by URN."""
 
     @property
     def resources(self):
@@ -48,6 +50,10 @@ def preview(program, stack_config=None):
             if request.type != "pulumi:pulumi:Stack":
                 run.requests.append(request)
             return super().RegisterResource(request)
+
+        def RegisterResourceOutputs(self, request):
+            run.outputs[request.urn] = json_format.MessageToDict(request.outputs)
+            return super().RegisterResourceOutputs(request)
 
     async def within():
         settings.ROOT.set(None)
