@@ -91,7 +91,7 @@ class AppRoutes(resources.Component):
             backends, first = _backends(proof) if shares_trials else set(), cluster.platform.first_gates
             gate = self._gate(f"gate/{name}", proof, made, proves, [first[each] for each in backends if each in first])
             first |= dict.fromkeys(backends - first.keys(), gate)
-            found.append(resources.once_passed(gate, plan.urls))
+            found.append(resources.once_passed(gate, self._mark("urls")(plan.urls)))
         if plan.node_port:
             found.append(self._node_port(name, plan.node_port, support, proves))
         self.urls = pulumi.Output.all(*found).apply(lambda lists: [url for urls in lists for url in urls])
@@ -142,7 +142,7 @@ def _backends(proof: steps.ProveApp) -> set[str]:
 
 def _needs_stages(name: str, proof: steps.ProveApp, last: state.State) -> bool:
     """An edge's first run has no users, and its state stays small. An app gets the step with its first change."""
-    if last.find(state.COMMAND, f"change/{name}") or engine.current().secrecy.is_in(proof.as_text()):
+    if last.find(state.COMMAND, f"change/{name}") or engine.current().secrecy.mark("AppRoutes", name, "step").is_secret:
         return True  # A secret digest cannot be compared with the state's.
     gate = last.find(state.COMMAND, f"gate/{name}")
     may_hurt = bool(proof.drain_seconds) or any(last.of_type(state.GATEWAY))

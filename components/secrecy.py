@@ -96,9 +96,6 @@ class Secrecy:
             if isinstance(value, str | int | float) and not isinstance(value, bool):
                 self.masked.add(next(key for key in reversed(at) if isinstance(key, str)), str(value))
 
-    def is_in(self, _: str) -> bool:
-        return bool(self._secret)
-
     def add_unknown(self, path: KeyPath, output: pulumi.Output[Any]) -> None:
         self._unknown[tuple(path)] = output
 
