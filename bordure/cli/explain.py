@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 import click
 
 from ..cilium.versions import Since
-from ..findings import CannotTell, Code, Severity, plain
+from ..findings import CannotTell, Code, Finding, Severity, plain
 from ..ingress import answers
 from ..ingress.controller import Controller, every_ingress, nginx_classes
 from ..ingress.servers import Nginx
+from ..kube.objects import GATEWAY_GROUP
 from ..kube.route_kinds import TRANSPORTS
 from ..routing import Explanation, Request, assumed, route_request
 from ..routing.explanations import route_connection
@@ -99,7 +100,9 @@ def command(
     subject, explanation, assumptions = _in_best_cluster(subjects, request, transport)
     # These are the errors that make the prediction itself unsound.
     findings += [*(subject.plan.findings if subject.plan else ()), *schemas.typos(subject)]
-    findings += envoy_limits.check(subject)
+    findings += [*envoy_limits.check(subject), *(left_out := _why_left_out(subject))]
+    if left_out and not (subject.verdicts.gateways or subject.verdicts.routes):
+        raise CannotTell(*left_out)
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
     assumptions += (each.message for each in findings if each.code in _CAVEATS and each not in errors)
     if output == "json":
@@ -114,6 +117,18 @@ def command(
     if errors:
         click.echo("\nThat holds only once these errors are fixed:", err=True)
         print_findings(errors, output, to_stderr=True)
+
+
+def _why_left_out(subject: Subject) -> list[Finding]:
+    """Give the schema's errors for the Gateways and routes that could not be read."""
+    verdicts = subject.verdicts
+    read = {route.manifest.identity for route in verdicts.backend_faults}
+    read |= {owner.manifest.identity for owner in verdicts.owners.values()}
+    wanted = (
+        manifest for manifest in subject.objects if manifest.is_route or manifest.kind in ("Gateway", "ListenerSet")
+    )
+    unread = [manifest for manifest in wanted if manifest.group == GATEWAY_GROUP and manifest.identity not in read]
+    return list(schemas.check(dataclasses.replace(subject, objects=unread))) if unread else []
 
 
 def _in_best_cluster(

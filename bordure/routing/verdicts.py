@@ -188,7 +188,11 @@ class _Judgement:
                 if not obstacle:
                     reached.append((parent, owner, gateway, verdicts[-1].is_accepted))
             elif obstacle:
-                conditions = {"Accepted": obstacle, "ResolvedRefs": resolved}
+                is_assumed = parent.owner and not gateway and obstacle.status != "False"
+                # Cilium refuses such a route whatever its Gateway is like.
+                unsupported = attachment.unsupported_value(route) if is_assumed else None
+                refusal = false("UnsupportedValue", unsupported) if unsupported else obstacle
+                conditions = {"Accepted": refusal, "ResolvedRefs": resolved}
                 verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=False))
         self._place(route, faults, reached)
         accepted = {each.parent for each in verdicts if each.is_accepted}

@@ -1,8 +1,10 @@
 """Rules that another rule always beats, and rules that Cilium joins with another route's."""
 
+import collections
 from collections.abc import Iterator
 
 from ..findings import Code, Finding, warning
+from ..routing import Verdicts, assumed, judge
 from ..routing.dispatch import dispatch
 from ..routing.examples import attempts, entries, find_request
 from ..routing.proxies import Proxy
@@ -12,10 +14,20 @@ from .subject import Subject
 
 
 def check(subject: Subject) -> Iterator[Finding]:
+    yield from _findings(subject.verdicts)
+    # Without their Gateway, only routes with the same parentRefs are known to meet.
+    by_parents = collections.defaultdict(list)
+    for route in () if subject.verdicts.gateways else subject.verdicts.cilium_routes:
+        by_parents[frozenset(route.parents)].append(route.manifest)
+    for routes in by_parents.values():
+        yield from _findings(assumed.judge_lone_routes(routes, judge(routes, cilium=subject.cilium), subject.cilium))
+
+
+def _findings(verdicts: Verdicts) -> Iterator[Finding]:
     reachable: set[Rule] = set()
     beaten: dict[Rule, tuple[Route, str]] = {}
     skipped: set[Rule] = set()
-    for proxy in subject.verdicts.proxies.values():
+    for proxy in verdicts.proxies.values():
         for hostname, entry in entries(proxy):
             if all(source.rule in reachable for source in entry.sources):
                 obstacle = None

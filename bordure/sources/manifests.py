@@ -117,8 +117,14 @@ def _walk(root: Path, folder: str, seen: set[Path]) -> Iterator[str | Finding]:
             yield _kustomization(Place(path))
         elif os.path.isdir(entry):  # noqa: PTH112
             yield from _walk(root, path, seen)
-        elif entry.name.lower().endswith(SUFFIXES):
+        elif is_yaml_file(entry):
             yield path
+
+
+def is_yaml_file(entry: os.DirEntry[str]) -> bool:
+    """Reading a pipe or a device might never end. A broken link counts, so that it is reported."""
+    is_special = os.path.exists(entry) and not os.path.isfile(entry)  # noqa: PTH110, PTH113 (those of Path can raise)
+    return entry.name.lower().endswith(SUFFIXES) and not is_special
 
 
 def is_meant_as_object(data: Any) -> bool:

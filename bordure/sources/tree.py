@@ -11,7 +11,7 @@ from pathlib import Path
 from ..findings import CannotTell, Code, Finding, Place, Severity, some_of, using_file, warning
 from ..kube import yamlfile
 from ..kube.fields import text_at
-from .manifests import KUSTOMIZE_FILES, SUFFIXES, Written, is_meant_as_object, written_in
+from .manifests import KUSTOMIZE_FILES, Written, is_meant_as_object, is_yaml_file, written_in
 
 CHART = "Chart.yaml"
 UNLISTED = "unlisted path"
@@ -101,7 +101,7 @@ class Tree:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         hidden = ("node_modules", *(("templates", "charts") if any(e.name == CHART for e in entries) else ()))
         for entry in entries:
-            is_wanted = os.path.isdir(entry) or entry.name.lower().endswith(SUFFIXES)  # noqa: PTH112
+            is_wanted = os.path.isdir(entry) or is_yaml_file(entry)  # noqa: PTH112
             if is_wanted and not entry.name.startswith(".") and entry.name not in (*hidden, *KUSTOMIZE_FILES):
                 yield real(Path(entry.path)) if entry.is_symlink() else Path(entry.path)
 
