@@ -8,11 +8,11 @@ from pulumi_command import local
 
 from bordure.deploy import state
 from bordure.kube import kinds
-from bordure.plan import apps, steps
+from bordure.plan import apps, metadata, steps
 from bordure.plan.model import AppPlan, NodePortPlan
 from bordure.routing.routes import read_route
 
-from . import engine, preview, resources, team_app
+from . import drift, engine, preview, resources, team_app
 from .args import AppRoutesArgs
 from .cluster import Cluster
 from .part import formerly
@@ -73,11 +73,14 @@ class AppRoutes(resources.Component):
         if removal is None:
             preview.of_component(plan.objects, cluster.name, self, plan.listeners)
             removal = [self._removal_gate(name, step, ()) for step in filter(None, [apps.plan_removal([plan])])]
-        self.is_staged = bool(proof and proof.routes and (is_own_program or _needs_stages(name, proof, last)))
+        drifted = list(drift.drifted(cluster, [*plan.routes, *plan.companions]))
+        self.is_staged = bool(
+            proof and proof.routes and (is_own_program or drifted or _needs_stages(name, proof, last))
+        )
         """Whether its routes wait for a step that rehearses them."""
         before_routes: pulumi.Input[resources.Resources] = [*support, *removal]
         if proof and self.is_staged:
-            change, resumed = self._change(name, plan, proof, support)
+            change, resumed = self._change(name, plan, proof, support, drifted)
             before_routes = pulumi.Output.from_input(self._once_changed(change, [*support, *removal]))
             beneath = [*beneath, *resumed.values()]
         routes = self._objects(plan.routes, before_routes)
@@ -101,15 +104,24 @@ class AppRoutes(resources.Component):
             self.register_outputs({"url": self.url, "urls": self.urls})
 
     def _change(
-        self, name: str, plan: AppPlan, proof: steps.ProveApp, support: resources.Resources
+        self,
+        name: str,
+        plan: AppPlan,
+        proof: steps.ProveApp,
+        support: resources.Resources,
+        drifted: Sequence[drift.DriftedRoute],
     ) -> tuple[local.Command, dict[str, str]]:
-        """After a kill the step must run although its inputs are those of the state, so it gets a new one."""
+        """After a kill or an edit by hand, the step must run although it is unchanged, so it gets a new input."""
         cluster = self._cluster
         last = engine.current().last_state(cluster.name).find(state.COMMAND, f"change/{name}")
         resumed: dict[str, str] = (last and last.inputs.get("environment")) or {}
-        if cluster.half_changed(proof.namespaces).intersection(each.manifest.identity for each in proof.routes):
+        bodies = tuple(route.declared.body for route in drifted)
+        step = steps.ChangeApp(app=proof, listeners=plan.listeners, drifted=bodies)
+        runs_anyway = _is_changed(cluster, f"change/{name}", step) and _is_changed(cluster, f"gate/{name}", proof)
+        if (drifted and not runs_anyway) or _is_half_changed(cluster, proof):
             resumed = {"BORDURE_RESUMED": secrets.token_hex(4)}
-        step = steps.ChangeApp(app=proof, listeners=plan.listeners)
+            for route in filter(_is_by_hand, drifted):
+                route.warn()
         self._change_digest, self._had_change = resources.digest_of(step), last is not None
         after = [*self._earlier, *support, *cluster.platform.listener_sets_of(plan)]
         return self._step(f"change/{name}", step, after, environment=resumed), resumed
@@ -138,6 +150,25 @@ class AppRoutes(resources.Component):
 
 def _backends(proof: steps.ProveApp) -> set[str]:
     return {to.key for route in proof.routes for rule in read_route(route.manifest).rules for to in rule.shares}
+
+
+def _is_changed(cluster: Cluster, name: str, step: steps.Step) -> bool:
+    """Whether Pulumi is sure to run the step. A secret digest cannot be compared with the state's."""
+    recorded = engine.current().last_state(cluster.name).find(state.COMMAND, name)
+    digest = recorded.inputs.get("stdin") if recorded else ""
+    return isinstance(digest, str) and digest != resources.digest_of(step)
+
+
+def _is_half_changed(cluster: Cluster, proof: steps.ProveApp) -> bool:
+    """Whether a killed run was changing one of the app's routes."""
+    live_routes = cluster.live_routes(proof.namespaces) or {}
+    own = filter(None, (live_routes.get(route.manifest.identity) for route in proof.routes))
+    return any(live.labels.get(metadata.CHANGING) == proof.owner for live in own)
+
+
+def _is_by_hand(route: drift.DriftedRoute) -> bool:
+    """A route with another revision was written by a run of the stack."""
+    return not route.live or read_route(route.live).revision in (None, read_route(route.declared).revision)
 
 
 def _needs_stages(name: str, proof: steps.ProveApp, last: state.State) -> bool:

@@ -9,6 +9,7 @@ import pulumi
 import pulumi_kubernetes
 
 from bordure.deploy.state import DEFAULT_CLUSTER
+from bordure.kube.objects import Manifest
 from bordure.plan.steps import StepOptions
 
 from . import arguments, engine, program, workspace
@@ -65,7 +66,8 @@ class Cluster:
             opts=opts,
         )
         self.platform = Platform(self)
-        self._changing: dict[str | None, set[tuple[str, str, str]]] = {}
+        self._live_routes: dict[tuple[str, str, str], Manifest] = {}
+        self._listed: set[str | None] = set()
 
     @property
     def vantage(self) -> StepOptions:
@@ -84,17 +86,21 @@ class Cluster:
     def client(self) -> "ApiClient | None":
         return self.connection.client() if self.is_known else None
 
-    def half_changed(self, namespaces: Sequence[str | None]) -> set[tuple[str, str, str]]:
-        """The routes that a killed run of this stack was changing. Its helper routes are deleted on the way."""
+    def live_routes(self, namespaces: Sequence[str | None]) -> Mapping[tuple[str, str, str], Manifest] | None:
+        """List the routes once in a run, by identity, and delete the helpers of a killed one. None in a preview."""
         run = engine.current()
         if pulumi.runtime.is_dry_run() or run.is_mocked or not (api := self.client()):
-            return set()
+            return None
         from bordure.deploy import stages  # A preview needs no Kubernetes client.
 
-        for each in () if None in self._changing else set(namespaces) - self._changing.keys():
+        for namespace in () if None in self._listed else set(namespaces) - self._listed:
             with program.stopping("changed a route"):
-                self._changing[each] = stages.clear_leftovers(api, run.owner, each)
-        return set().union(*self._changing.values())
+                routes = stages.clear_leftovers(api, run.owner, namespace)
+                self._live_routes |= {route.identity: route for route in routes}
+            self._listed.add(namespace)
+        return self._live_routes
+
+    half_changed = live_routes
 
     def qualified(self, name: str) -> str:
         """The name of one of its resources, which another cluster's may not have."""

@@ -99,7 +99,7 @@ class ProbeConfig(Section):
     headers: dict[HeaderName, Text] = Field(default_factory=dict)
     """Headers of that request."""
     status: Status | None = None
-    """The status that it must get. By default, any answer from a backend."""
+    """The status that it must get. By default, any but a 5xx. A 404 or 5xx here says that it is meant."""
 
 
 class ExpectationConfig(Section):
@@ -159,7 +159,7 @@ class AppConfig(Section):
     manifests: tuple[Text, ...] = ()
     """Plain YAML, files or folders: HTTP, gRPC and TLS routes, and what they need."""
     probe: ProbeConfig | None = Field(default_factory=ProbeConfig)
-    """The gate's request. By default it is drawn from the rules; `false` needs no backend."""
+    """A request for the gate, besides those that it draws from the rules. `false` needs no backend."""
     node_port: Annotated[bool | int, BeforeValidator(_node_port)] = False
     """`true` or a port: serves `to` on http://NODE:PORT, with no DNS and no Gateway."""
     both_parents: bool = False

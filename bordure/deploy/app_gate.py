@@ -1,7 +1,9 @@
 """An app's gate: every rule and every backend answers, on every address."""
 
 import contextlib
+import dataclasses
 import functools
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -9,29 +11,26 @@ from concurrent.futures import Future
 from ..cluster import lookup, workloads
 from ..cluster.api import ApiClient, Forbidden, if_allowed
 from ..cluster.snapshot import Snapshot
-from ..cluster.waiting import require_none, say, wait_for
+from ..cluster.waiting import cancelled, require_none, say, wait_for
 from ..findings import CannotTell, Code, Finding, FindingsError, error
 from ..health import backends, rollouts, route_status
-from ..kube import kinds
+from ..kube import hostnames, kinds
 from ..kube.addresses import of_load_balancer
 from ..kube.objects import Kind, Manifest, condition
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan.contract import ClientSettings
+from ..plan.metadata import CHANGING
 from ..plan.steps import BackendRef, GatedRoute, ProveApp, ServedHost, StepOptions
 from ..probe import curl, curl_pod, proofs
 from ..probe.checks import Check, Prediction
+from ..probe.failures import Standard
 from ..routing import Outcome
 from ..routing.routes import ParentRef, Route, read_route
-from . import gates, helper_routes
+from . import gates, helper_routes, steadiness, users
 from .helper_routes import BackendTrial
-
-CHANGING = "bordure/changing"
-"""The label of a route whose spec a step has written, until Pulumi has recorded it. Its value names the stack."""
 
 _GRACE_SECONDS = 3
 """A controller may have judged a route before the listener that came with it, and write the parent's status first."""
-_CLEAN_ROUNDS = 10
-"""Needed in a row, once a backend has answered only some of the time."""
 
 
 def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
@@ -43,19 +42,21 @@ def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
             if app.routes:
                 _prove_routes(gate)
     except FindingsError as failure:
-        raise failed(app, failure, "users get its routes as this run declares them, and nothing was deleted") from None
+        outcome = "its routes and workloads are as this run declares them, and nothing was deleted"
+        raise failed(app, failure, outcome, gate.experience(app.routes)) from None
     finally:
         gate.remove_helpers(gate.helpers())
 
 
 def _prove_routes(gate: "AppGate") -> None:
-    app, trials = gate.app, list[BackendTrial]()
+    app, every = gate.app, list[BackendTrial]()
     checks = wait_for(gate.checks, gate.timeout)
     if app.needs_backend and not app.rehearsed:
         hosts = {each.manifest.identity: each for each in app.routes}
         for route in gate.prediction.routes:
             for served in helper_routes.places(own := hosts[route.manifest.identity], own.hosts, ()):
-                trials += (each for each in gate.trials(route, served, checks) if not _is_shown(each, checks))
+                every += gate.trials(route, served, checks)
+    trials = [trial for trial in every if not _is_shown(trial, checks, gate.prediction)]
     # Cilium rebuilds the whole Gateway for each helper, so of the apps that share a backend only one tries it.
     outcome = Future[bool]()
     outcomes = [app.tried.setdefault(each.shared_as, outcome) if each.shared_as else outcome for each in trials]
@@ -65,7 +66,12 @@ def _prove_routes(gate: "AppGate") -> None:
     finally:
         if not outcome.done():
             outcome.set_result(False)
-    if unproven := [each for each, by in zip(trials, outcomes, strict=True) if not by.result()]:
+    unproven = [each for each, by in zip(trials, outcomes, strict=True) if not by.result()]
+    if shown := [trial for trial in every if trial not in trials]:
+        # Another app may have answered in a backend's place. Its route was in the cluster by then, so it is seen now.
+        now = gate.among_others()
+        unproven += (trial for trial in shown if not _is_shown(trial, checks, now))
+    if unproven:
         _prove_with(gate, unproven, ())
     for live in gate.seen.values():
         if CHANGING in live.labels:
@@ -78,20 +84,41 @@ def _prove_with(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequenc
     gate.prove([*gate.app.routes, *helpers], [*checks, *gate.revisions_of(helpers), *alone])
 
 
-def _is_shown(trial: BackendTrial, checks: Sequence[Check]) -> bool:
+def _is_shown(trial: BackendTrial, checks: Sequence[Check], prediction: Prediction) -> bool:
     """Whether a request to the app's own rules has only this backend to go to."""
-    backend, asks_more = (trial.backend.key, trial.backend.port), trial.like and trial.like.expected.status
-    for check in [trial.like] if trial.like and asks_more else checks:
-        reached = (
-            {(each.key, each.port) for each in check.rule.shares} if check.rule and not check.rule.has_auth else ()
-        )
-        if reached == {backend} and check.listener.gateway == trial.served.listener.gateway:
+    for check in [trial.like] if trial.like else checks:
+        is_open = check.rule and not check.rule.has_auth and not check.is_revision
+        is_there = check.listener.gateway == trial.served.listener.gateway
+        if is_open and is_there and prediction.services_for(check.request) == {trial.service}:
             return True
     return False
 
 
-def failed(app: ProveApp, failure: FindingsError, what_users_get: str) -> FindingsError:
-    message, fix = f"{app.name} did not pass: {what_users_get}", "Fix what is named above, and run `pulumi up`."
+def _may_compete(live: Manifest, routes: Sequence[GatedRoute]) -> bool:
+    if helper_routes.LABEL in live.labels:
+        return False
+    served = itertools.chain.from_iterable(route.hosts for route in routes)
+    pairs = itertools.product(served, live.spec.get("hostnames") or [hostnames.ANY])
+    return any(hostnames.overlap(own.host, name) for own, name in pairs)
+
+
+def _logged_in(drawn: Sequence[Check], probes: Sequence[Check]) -> list[Check]:
+    """Behind a login only the probe's headers reach the backend, so its rule's own paths are asked with them too."""
+    copies = []
+    for check, probe in itertools.product(drawn, probes):
+        if probe.request.headers and check.expected.behind_auth and probe.rule is check.rule and not check.is_made_up:
+            request = dataclasses.replace(check.request, headers=probe.request.headers)
+            copies.append(dataclasses.replace(check, request=request, expected=probe.expected._replace(status=None)))
+    return copies
+
+
+def failed(app: ProveApp, failure: FindingsError, outcome: str, now: users.Experience | None = None) -> FindingsError:
+    """`outcome` says what this run has left in the cluster."""
+    message, fix = f"{app.name} did not pass: {outcome}", "Fix what is named above, and run `pulumi up`."
+    if now:
+        message = f"{app.name} did not pass, and {now.summary}: {outcome}"
+    if now and now.is_outage:
+        fix += " If this run caused it, restore the config and the manifests that last worked, and run `pulumi up`."
     kind = CannotTell if isinstance(failure, CannotTell) else FindingsError
     return kind(*failure.findings, error(Code.CHANGE_FAILED, message, fix, subject=app.name))
 
@@ -104,6 +131,7 @@ class AppGate:
         self.run = curl_pod.runner(cluster, options)
         self.seen: dict[tuple[str, str, str], Manifest] = {}
         """The routes as the cluster last showed them."""
+        self.standard = Standard(may_throttle=bool(app.rehearsed))
         self._rejected_since: dict[Finding, float] = {}
         self._drawn: set[Check] = set()
         """The requests that were made up for the app's rules."""
@@ -133,17 +161,14 @@ class AppGate:
 
         wait_for(lambda: require_none(problems()), self.timeout)
 
-    def checks(self) -> list[Check]:
+    def checks(self, *, is_live: bool = False) -> list[Check]:
         """Raises Pending while the routes contradict an assertion, since another app's may be on their way."""
         app = self.app
-        self.prediction = self._among_others() if app.probe or app.expect else Prediction(app.routes, self.client)
+        others_matter = is_live or app.probe or app.expect
+        self.prediction = self.among_others() if others_matter else Prediction(app.routes, self.client)
         asked = list(self.prediction.of_probe(app.probe)) if app.probe else []
-        # A probe takes the place of the request that would have been made up for its rule.
-        drawn = [
-            each
-            for each in self.prediction.of_rules()
-            if each.expected.is_anonymous or each.rule not in [check.rule for check in asked]
-        ]
+        drawn = self.prediction.of_rules()
+        drawn += _logged_in(drawn, asked)
         for assertion in app.expect:
             found = list(self.prediction.of_assertion(assertion))
             require_none(each for each in found if isinstance(each, Finding))
@@ -154,18 +179,30 @@ class AppGate:
             say(f"UDP cannot be proven: of the {route.manifest}, only its status and its pods are checked")
         needed = (each for each in drawn if app.needs_backend or each.is_revision)
         self._drawn = {each for each in drawn if each.rule}
+        self.standard.asked = asked
         return [*needed, *asked] or self.prediction.of_hosts()
 
-    def _among_others(self) -> Prediction:
-        snapshot = Snapshot(self.cluster)
-        others = (each for name in self.app.namespaces for each in snapshot.routes(name))
-        return Prediction(self.app.routes, self.client, [e for e in others if helper_routes.LABEL not in e.labels])
+    def among_others(self, routes: Sequence[GatedRoute] | None = None) -> Prediction:
+        """Predict for the app's routes, or for these, beside the team's other routes for the same hosts."""
+        routes = self.app.routes if routes is None else routes
+        snapshot, others = Snapshot(self.cluster), list[Manifest]()
+        for namespace in self.app.namespaces:
+            others += (live for live in snapshot.routes(namespace) if _may_compete(live, routes))
+        return Prediction(routes, self.client, others)
+
+    def experience(self, routes: Sequence[GatedRoute]) -> users.Experience | None:
+        """Find out what users get from these routes now, where that can be told."""
+        if not (routes and self.app.needs_backend) or ((event := cancelled.get()) and event.is_set()):
+            return None
+        with contextlib.suppress(FindingsError):  # The failure that led here is the one to report.
+            return users.experience(self.among_others(routes).of_rules(), self.resolved(), self.run, self.standard)
+        return None
 
     def _redrawn(self, checks: Sequence[Check]) -> list[Check]:
         """After a failure. Another app of the team may have come meanwhile, and take a made-up request."""
         if self._drawn.isdisjoint(checks):
             return list(checks)
-        prediction = self._among_others()
+        prediction = self.among_others()
         fresh = list(filter(None, (prediction.redrawn(each) if each in self._drawn else each for each in checks)))
         self._drawn |= set(fresh) - set(checks)
         return fresh
@@ -174,20 +211,19 @@ class AppGate:
         return [each for each in Prediction(routes, self.client).of_rules() if each.is_revision] if routes else []
 
     def trials(self, route: Route, served: ServedHost, checks: Sequence[Check]) -> Iterator[BackendTrial]:
-        """Each backend that has a share, once; and again for each status or location that the app asks of it."""
+        """Each backend that has a share, with each distinct request that its rules would send to it."""
         tried = set()
         for rule in (each for each in route.rules if not each.is_gate_rule and route.kind in HTTP_KINDS):
             own = [c for c in checks if c.rule is rule and c.listener.gateway == served.listener.gateway]
             forwarded: list[Check | None] = [c for c in own if c.predicted and c.predicted.outcome is Outcome.FORWARD]
             for like, backend in ((like, backend) for like in forwarded or [None] for backend in rule.shares):
-                key = (
-                    backend.key,
-                    backend.port,
-                    like if like and (like.expected.status or like.expected.location or rule.has_auth) else None,
-                )
-                if key not in tried:
+                trial = BackendTrial(route, rule, backend, served, like)
+                # A gRPC helper cannot rewrite a call, so all its requests are alike.
+                request = like.request.target if like and route.kind == "HTTPRoute" else None
+                asks_more = like and (like.expected.status or like.expected.location or rule.has_auth)
+                if (key := (trial.service, request and (rule, request), like if asks_more else None)) not in tried:
                     tried.add(key)
-                    yield BackendTrial(route, rule, backend, served, like)
+                    yield trial
 
     def await_revisions(self, routes: Sequence[GatedRoute], checks: Sequence[Check], timeout: float) -> None:
         """Only afterwards does an answer say anything of the new rules."""
@@ -204,19 +240,16 @@ class AppGate:
         shares = (to for rule in rules for to in (*rule.shares, *filter(None, [rule.auth])))
         services = [BackendRef(namespace=to.namespace, name=to.name, port=to.port or 0) for to in shares]
         rest = [each for each in checks if not each.is_revision]
-        rounds = 1
 
-        def attempt() -> None:
-            nonlocal rounds, rest
+        def send(samples: int) -> proofs.Round:
+            nonlocal rest
             require_none(backends.unready(Snapshot(self.cluster), dict.fromkeys(services * self.app.needs_backend)))
-            client = self.resolved()
-            for _ in range(rounds):
-                findings, is_uneven = proofs.of_checks(rest, client, self.run)
-                rounds = _CLEAN_ROUNDS if is_uneven else rounds
-                rest = self._redrawn(rest) if findings else rest
-                require_none(findings)
+            self.standard.may_throttle |= samples > 0
+            result = proofs.of_checks(rest, self.resolved(), self.run, self.standard, samples)
+            rest = self._redrawn(rest) if result.findings else rest
+            return result
 
-        wait_for(attempt, timeout)
+        steadiness.await_steady(send, timeout, steadiness.SAMPLES if any(map(proofs.is_worth_repeating, rest)) else 0)
 
     def prove(self, routes: Sequence[GatedRoute], checks: Sequence[Check]) -> None:
         self.await_revisions(routes, checks, self.timeout)

@@ -41,7 +41,11 @@ class BackendTrial(NamedTuple):
         asked = self.like and (self.like.expected.status or self.like.expected.location)
         if asked or self.rule.has_auth or self.rule.clients:
             return None
-        return self.served.listener.gateway, self.route.kind, self.backend.key, self.backend.port
+        return self.served.listener.gateway, self.route.kind, self.service, _forwarded(self)[1]
+
+    @property
+    def service(self) -> str:
+        return f"{self.backend.key}:{self.backend.port}"
 
 
 def make_routes(app: ProveApp, trials: Iterable[BackendTrial], repeats: int) -> tuple[list[GatedRoute], list[Check]]:
@@ -146,9 +150,9 @@ def _check(trial: BackendTrial, token: str, repeats: int) -> Check:
             headers = tuple(pair for pair in like.request.headers if pair[0].lower() != "host")
             request = dataclasses.replace(request, method=like.request.method, headers=headers)
     expected = like.expected if like else Expected(behind_auth=trial.rule.has_auth, is_listed=bool(trial.rule.clients))
-    about = f"{trial.backend.key}:{trial.backend.port}, a backend of rule {trial.rule.index} of {trial.route}"
+    about = f"{trial.service}, a backend of rule {trial.rule.index} of {trial.route}"
     expected = expected._replace(answerer="backend", revision=token, headers=(), target=_forwarded(trial)[1])
-    return Check(trial.served.listener, request, expected, about, repeats=repeats)
+    return Check(trial.served.listener, request, expected, about, repeats=repeats, backend=trial.service, like=like)
 
 
 def grpc_request(page: Request, method: str) -> Request:

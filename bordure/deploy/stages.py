@@ -14,17 +14,18 @@ from typing import NamedTuple
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, cancelled, require_none, say, wait_for
-from ..findings import Code, FindingsError, error, some_of
+from ..findings import Code, FindingsError, error, faults, some_of
 from ..health import route_status
 from ..kube.objects import Json, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan import probes
+from ..plan.metadata import CHANGING
 from ..plan.steps import ChangeApp, GatedRoute, StepOptions
 from ..probe import proofs
 from ..probe.checks import Check, Prediction
 from ..routing.routes import Rule, read_route
-from . import helper_routes
-from .app_gate import CHANGING, AppGate, failed
+from . import helper_routes, route_drift, users
+from .app_gate import AppGate, failed
 from .helper_routes import BackendTrial
 
 _PREVIOUS = "bordure/previous-spec"
@@ -44,23 +45,28 @@ class RouteChange(NamedTuple):
 
 
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
+    gate = AppGate(cluster, options, step.app)
     try:
-        change = AppChange(AppGate(cluster, options, step.app), step)
+        change = AppChange(gate, step)
+        if not only_rehearse and change.date_edits():
+            change = AppChange(gate, step)
     except FindingsError as refusal:
         raise failed(step.app, refusal, "nothing was changed for users") from None
     if change.changes:
         change.run(only_rehearse=only_rehearse)
+    # Pulumi takes these for unchanged, so it would not bring back a deleted one, nor its labels.
+    for declared in () if only_rehearse else map(Manifest, step.drifted):
+        cluster.apply(declared)
 
 
-def clear_leftovers(cluster: ApiClient, owner: str, namespace: str | None) -> set[tuple[str, str, str]]:
-    """Deletes the helpers of a killed run, and gives the routes that it was changing."""
-    changing = set()
+def clear_leftovers(cluster: ApiClient, owner: str, namespace: str | None) -> Iterator[Manifest]:
+    """Delete the helpers of a killed run, and yield all other routes."""
     for kind in Snapshot(cluster).route_kinds():
-        for helper in cluster.list(kind, namespace, labels=f"{helper_routes.LABEL}={owner}", only_metadata=True):
-            cluster.delete(helper)
-        marked = cluster.list(kind, namespace, labels=f"{CHANGING}={owner}", only_metadata=True)
-        changing |= {each.identity for each in marked}
-    return changing
+        for route in cluster.list(kind, namespace):
+            if route.labels.get(helper_routes.LABEL) == owner:
+                cluster.delete(route)
+            else:
+                yield route
 
 
 class AppChange:
@@ -76,20 +82,48 @@ class AppChange:
     def run(self, *, only_rehearse: bool) -> None:
         gate, has_switched = self._gate, bool(self._switched) and not only_rehearse
         try:
-            with gate.explained():
-                checks = self._rehearse()
-            if only_rehearse:
-                return
-            self._await_drain()
-            has_switched = True
-            self._switch(checks)
+            with faults.as_finding():
+                with gate.explained():
+                    checks = self._rehearse()
+                if only_rehearse:
+                    return
+                self._await_drain()
+                has_switched = True
+                self._switch(checks)
         except FindingsError as failure:
-            cancelled.set(None)
-            outcome = self._put_back() if has_switched else f"nothing was changed for users{self._old_rules()}"
-            raise failed(self._app, failure, outcome) from None
+            if has_switched:
+                raise failed(self._app, failure, self._put_back()) from None
+            # A workload that this run edited in place may have failed under the old rules.
+            if (now := gate.experience([change.old for change in self.changes if change.old])) and now.is_outage:
+                raise failed(self._app, failure, f"no route was changed{self._old_rules()}", now) from None
+            raise failed(self._app, failure, f"nothing was changed for users{self._old_rules()}") from None
+        except BaseException:
+            if has_switched:
+                say(self._put_back())
+            raise
         finally:
             gate.remove_helpers([each.manifest for each in self._helpers])
         self._release()
+
+    def date_edits(self) -> bool:
+        """An edit by hand keeps the route's revision, which then could not show when the mended route is live.
+
+        So the edited route gets another revision first. Gives whether there was such a route.
+        """
+        gate, redated = self._gate, []
+        changed = {change.new.manifest.key for change in self.changes if change.live}
+        for route in self._app.routes:
+            declared = route.manifest
+            if changed.isdisjoint((declared.key, declared.key.removesuffix(".gate"))):
+                continue
+            live = self._cluster.get(declared.api_kind, declared.name, declared.namespace)
+            is_undated = live and read_route(live).revision == (read_route(declared).revision or "")
+            if live and is_undated and route_drift.give_other_revision(self._cluster, live):
+                redated.append(route)
+        if redated:
+            with gate.explained():
+                self._await_gone(redated, gate.timeout)
+        return bool(redated)
 
     def _change_of(self, new: GatedRoute) -> RouteChange | None:
         declared = new.manifest
@@ -98,7 +132,7 @@ class AppChange:
             self._cluster.create(declared, dry_run=True)  # A refusal comes now, and not after a copy has served.
             return RouteChange(new, None, None)
         previous = live.annotations.get(_PREVIOUS)
-        if not previous and self._cluster.patch(live, _as_patch(declared.spec), dry_run=True).spec == live.spec:
+        if not previous and not route_drift.would_change(self._cluster, declared, live):
             return None
         old = Manifest(declared.body | {"spec": json.loads(previous) if previous else live.spec})
         return RouteChange(new, live, probes.located(old, self._listeners).model_copy(update={"ports": new.ports}))
@@ -107,7 +141,9 @@ class AppChange:
         say("rehearsing: users still get the old rules")
         gate = self._gate
         gate.await_rollouts()
-        checks = wait_for(gate.checks, gate.timeout)
+        checks = wait_for(lambda: gate.checks(is_live=True), gate.timeout)
+        if self._app.needs_backend:
+            gate.standard.served = wait_for(lambda: users.served(checks, gate.resolved(), gate.run), gate.timeout)
         self._helpers, alone = helper_routes.make_routes(self._app, self._trials(checks), _REPEATS)
         gate.apply_helpers(self._helpers)
         gate.await_revisions(self._helpers, gate.revisions_of(self._helpers), gate.timeout)
@@ -190,13 +226,18 @@ class AppChange:
 
     def _put_back(self) -> str:
         """Says what users get now."""
+        cancelled.set(None)
         say("putting the old rules back")
         gate, patience = self._gate, min(self._gate.timeout, _PUT_BACK_SECONDS)
         old = [each.old for each in self._switched if each.old]
-        try:
-            gate.remove_helpers([each.manifest for each in self._copies])
+
+        def write() -> None:
             for route in old:
                 self._cluster.patch(route.manifest, _as_patch(route.manifest.spec))
+            gate.remove_helpers([each.manifest for each in self._copies])
+
+        try:
+            wait_for(write, patience)  # The switch may have failed since the API server was away for a moment.
         except FindingsError as refusal:
             return f"users may get the new rules, since the old ones cannot be put back: {refusal.findings[0].message}"
         try:
@@ -249,6 +290,5 @@ def _logins(rules: Sequence[Rule]) -> set[object]:
 
 
 def _as_patch(spec: Json, owner: str | None = None, previous: str | None = None) -> Json:
-    """A merge patch that leaves nothing of the spec that was there."""
     marks = {"labels": {CHANGING: owner}, "annotations": {_PREVIOUS: previous}}
-    return {"metadata": marks, "spec": dict.fromkeys(("parentRefs", "hostnames", "rules", "useDefaultGateways")) | spec}
+    return {"metadata": marks, "spec": route_drift.replacing(spec)}

@@ -179,7 +179,7 @@ def _symptoms(edge: LiveEdge, exchange: Exchange, pods: Pods) -> Iterator[Findin
         message = f"{exchange}: it gets 404, since this machine is not among the {exchange.call.predicted.access}"
         yield warning(Code.NO_ROUTE, message, "Ask from an address of the app's access.from.")
     elif failure := comparison.application_error(exchange):
-        yield dataclasses.replace(failure, severity=Severity.ERROR)
+        yield failure
 
 
 def _cause(edge: LiveEdge, target: Target, code: Code) -> symptoms.Cause:

@@ -12,6 +12,8 @@ from ..kube.objects import GATEWAY_GROUP, MANAGED_BY, NAMESPACE_LABEL, Json, Man
 
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"
 STACK_LABEL = "bordure/stack"
+CHANGING = "bordure/changing"
+"""The label of a route whose spec a step has written, until Pulumi has recorded it. Its value names the stack."""
 
 
 def stack_mark(stack: str) -> dict[str, str]:

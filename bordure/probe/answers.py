@@ -159,7 +159,7 @@ def _routing_mismatch(attempt: Attempt, reply: curl.Reply, expected: Expected) -
         if is_right and (not expected.location or same_url(location, expected.location)):
             return None
         return Mismatch(Code.UNEXPECTED_ANSWER, summary(reply), STALE_FIX)
-    if expected.answerer == "backend" and attempt.listener.protocol != "TLS" and not _is_from_backend(attempt, reply):
+    if expected.answerer == "backend" and attempt.listener.protocol != "TLS" and not is_from_backend(attempt, reply):
         return _answered_by_proxy(expected.target or attempt.request.target, reply)
     return None
 
@@ -187,7 +187,7 @@ def summary(reply: curl.Reply) -> str:
     return f"it gets {reply.status}" + (f" to {location}" if location else "")
 
 
-def _is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
+def is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
     if UPSTREAM_HEADER in reply.headers:
         return True
     if attempt.by_envoy:  # A route may have removed the header.

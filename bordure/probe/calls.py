@@ -16,7 +16,7 @@ NOBODYS_HOST = hostnames.sample(ANY)
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _ENVOYS_OWN = ("server", "date", "connection", "content-length", "transfer-encoding", "keep-alive", "location")
-_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Call:
         if self.request.is_grpc:
             path = self.request.path
             return (
-                path == _HEALTH_CHECK or self.is_gate_rule or not re.fullmatch(r"/[^/]+/(?!bordure-probe$)[^/]+", path)
+                path == HEALTH_CHECK or self.is_gate_rule or not re.fullmatch(r"/[^/]+/(?!bordure-probe$)[^/]+", path)
             )
         return self.request.method in SAFE_METHODS
 

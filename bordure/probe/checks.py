@@ -29,6 +29,20 @@ class Check:
     """Names what it proves, in a message."""
     predicted: Explanation | None = None
     repeats: int = 1
+    backend: str | None = None
+    """For a request to a helper route: the Service and port that it leads to."""
+    like: "Check | None" = None
+    """For a request to a helper route: the users' request that it stands for."""
+
+    @property
+    def services(self) -> frozenset[str]:
+        """The backends that may get it, each as NAMESPACE/NAME:PORT."""
+        return frozenset([self.backend]) if self.backend else services_of(self.predicted)
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether no user would ask for its path."""
+        return (self.expected.target or self.request.target).partition("?")[0].endswith(hostnames.SAMPLE_LABEL)
 
     @property
     def rule(self) -> Rule | None:
@@ -54,7 +68,7 @@ class Prediction:
         self.routes = [route for route in self._verdicts.backend_faults if route.manifest.identity in own]
 
     def of_rules(self) -> list[Check]:
-        """The gate's rule on every host. Each other rule that takes a safe request, once on each Gateway and scheme."""
+        """The gate's rule on every host, and the safe requests of each other match on each Gateway and scheme."""
         listeners = {_site(front_page(served)): served.listener for served in self.hosts}
         chosen: dict[object, Check] = {}
         for (route, rule, request), witness in calls.to_every_rule(self._verdicts):
@@ -65,10 +79,11 @@ class Prediction:
                 expected = Expected("backend" if request.is_grpc else None, revision=rule.revision)
                 chosen[rule, _site(request)] = Check(listener, request, expected, str(route), witness.predicted)
             elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT):
-                call = witness if listener.protocol == "TLS" else self._out_of_others_way(witness)
-                where = _site(request) if listener.protocol == "TLS" else (listener.gateway, listener.protocol)
-                check = Check(listener, call.request, call.expected, f"rule {rule.index} of {route}", call.predicted)
-                chosen.setdefault((rule, where), check)
+                is_passed_on, about = listener.protocol == "TLS", f"rule {rule.index} of {route}"
+                where = _site(request) if is_passed_on else (listener.gateway, listener.protocol)
+                for call in [witness] if is_passed_on else [witness, *self._further(witness)]:
+                    check = Check(listener, call.request, call.expected, about, call.predicted)
+                    chosen.setdefault((rule, where, call.request.target), check)
         return [*chosen.values(), *self.of_ports()]
 
     def redrawn(self, check: Check) -> Check | None:
@@ -79,6 +94,9 @@ class Prediction:
         if now.route in (None, *self.routes) or not own.isdisjoint(each.service for each in now.backends):
             return check
         return next((e for e in self.of_rules() if (e.about, e.listener) == (check.about, check.listener)), None)
+
+    def services_for(self, request: Request) -> frozenset[str]:
+        return services_of(route_request(self._verdicts, request, losers=False))
 
     def of_ports(self) -> list[Check]:
         """A connection to each TCP port, often enough to meet each backend that has a fair share."""
@@ -128,13 +146,21 @@ class Prediction:
         by_gateway = {each.listener.gateway: each for each in sorted(serving, key=lambda each: each.listener.protocol)}
         return [each for name, each in by_gateway.items() if gateway in (None, name)]
 
-    def _out_of_others_way(self, call: calls.Call) -> calls.Call:
-        """Another app may have a more specific rule for a prefix itself, and hardly for a made-up path beneath it."""
-        further, rule = calls.predict(self._verdicts, deeper(call.request)), call.predicted.rule
+    def _further(self, call: calls.Call) -> list[calls.Call]:
+        """A second request for the same rule, if it takes one: a made-up path beneath a prefix, or gRPC's health check.
+
+        Another app may have a more specific rule for a prefix itself, and hardly for a path beneath it.
+        """
+        health_check = dataclasses.replace(call.request, target=calls.HEALTH_CHECK)
+        further = calls.predict(self._verdicts, health_check if call.request.is_grpc else deeper(call.request))
+        rule = call.predicted.rule
         # Without that header, a backend's 404 could not be told from Envoy's.
         is_marked = rule and all(change.name.lower() != UPSTREAM_HEADER for change in rule.header_changes)
-        is_same = further and further.predicted.rule is rule and further.is_safe and not call.request.is_grpc
-        return further if further and is_marked and is_same else call
+        return [further] if further and is_marked and further.predicted.rule is rule and further.is_safe else []
+
+
+def services_of(predicted: Explanation | None) -> frozenset[str]:
+    return frozenset(str(backend) for backend in (predicted.backends if predicted else ()) if backend.weight)
 
 
 def any_answer(listener: TeamListener, host: str) -> Check:

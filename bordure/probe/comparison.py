@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from ..findings import NOWHERE, Code, Finding, Severity, error
+from ..findings import NOWHERE, Code, Finding, error
 from ..routing import Outcome
-from . import answers
+from . import answers, failures
 from .pods import Pods
 from .sending import Exchange
 
@@ -25,15 +25,12 @@ def mismatch(exchange: Exchange, pods: Pods) -> Finding | None:
 
 def application_error(exchange: Exchange) -> Finding | None:
     """For an answer that is as predicted."""
-    if (
-        exchange.call.predicted.outcome is not Outcome.FORWARD
-        or exchange.reply.status < 500
-        or exchange.call.listener.protocol == "TCP"
-    ):
+    call, failed = exchange.call, failures.server_error(exchange.attempt.transfer, exchange.reply)
+    if not failed or call.predicted.outcome is not Outcome.FORWARD or call.listener.protocol == "TCP":
         return None
-    what = f"the backend itself answers {exchange.reply.status}"
+    what = f"the backend itself answers {failed}"
     found = finding(exchange, Code.APPLICATION_ERROR, what, "The edge did its part: see the application's log.")
-    return dataclasses.replace(found, message=f"{exchange}: {what}", severity=Severity.WARNING)
+    return dataclasses.replace(found, message=f"{exchange}: {what}")
 
 
 def finding(exchange: Exchange, code: Code, what: str, fix: str) -> Finding:

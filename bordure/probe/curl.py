@@ -26,6 +26,8 @@ TIMED_OUT = 28
 HANDSHAKE_FAILED = 35
 NOT_VERIFIED = 60
 
+_BATCH = 400
+"""A probe pod gets its batch in one variable, and returns every body in its log."""
 _CONNECT_SECONDS = 4
 _LARGEST_BODY = 256 * 1024
 _SHOWS_CERTIFICATES = Version(7, 88, 0)
@@ -90,8 +92,13 @@ def run_here(folder: Path) -> None:
 
 def send(requests: Sequence[Transfer], run: Runner = run_here) -> list[Reply]:
     """One reply for each request, in order."""
-    if not requests:
-        return []
+    replies: list[Reply] = []
+    for start in range(0, len(requests), _BATCH):
+        replies += _send_batch(requests[start : start + _BATCH], run)
+    return replies
+
+
+def _send_batch(requests: Sequence[Transfer], run: Runner) -> list[Reply]:
     with tempfile.TemporaryDirectory(prefix="bordure-") as scratch:
         folder = Path(scratch)
         roots = {pem: f"{index}.pem" for index, pem in enumerate({r.roots: None for r in requests}) if pem}

@@ -1,40 +1,92 @@
 """Sends a gate's requests to every address, once, and gives what is wrong with the replies."""
 
+import collections
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..plan.contract import ClientSettings, TeamListener, secure_ports
 from ..plan.steps import Probe, ProveGateway
 from ..routing import Explanation, Request, allow_lists
-from . import answers, curl
+from . import answers, curl, failures
 from .answers import Attempt, Expected
 from .checks import Check, any_answer
+from .failures import Standard
 
 _Judge = Callable[[Attempt, curl.Reply], Finding | None]
 _GONE_FIX = "Envoy keeps its old configuration when it refuses a new one: run `bordure doctor`, then this again."
+
+
+class Round(NamedTuple):
+    findings: list[Finding]
+    uneven: list[Finding]
+    """The findings of requests that were repeated, and also passed."""
 
 
 def of_gateway(step: ProveGateway, client: ClientSettings, run: curl.Runner) -> list[Finding]:
     return list(filter(None, _send(list(_gateway_checks(step, client)), run)))
 
 
-def of_checks(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> tuple[list[Finding], bool]:
-    """Also whether a request that was repeated passed only some of the time."""
-    pairs = [(check, attempt) for check in checks for attempt in _attempts(client, check)]
-    sent = [(attempt, functools.partial(_problem, check)) for check, attempt in pairs for _ in range(check.repeats)]
-    replies = curl.send([attempt.transfer for attempt, _ in sent], run)
-    problems = iter(judge(attempt, reply) for (attempt, judge), reply in zip(sent, replies, strict=True))
-    rounds = [list(itertools.islice(problems, check.repeats)) for check, _ in pairs]
-    findings = list(dict.fromkeys(problem for each in rounds for problem in each if problem))
-    predictions = (check.predicted for check, _ in pairs for _ in range(check.repeats))
-    seen = zip((attempt for attempt, _ in sent), replies, predictions, strict=True)
-    findings += of_forgeries(seen, functools.partial(curl.send, run=run))
-    return findings, any(any(each) and not all(each) for each in rounds)
+def of_checks(
+    checks: Sequence[Check],
+    client: ClientSettings,
+    run: curl.Runner,
+    standard: Standard | None = None,
+    samples: int = 0,
+) -> Round:
+    """With `samples`, the requests are repeated until each backend has had that many."""
+    result, firsts, standard = Round([], []), [], standard or Standard()
+    said = set()
+    for check, attempt, replies in exchanges(checks, client, run, samples):
+        counted = [reply for reply in replies if not (reply.status == 429 and standard.may_throttle)]
+        problems = [_problem(check, attempt, reply, standard) for reply in counted]
+        found = list(dict.fromkeys(filter(None, problems)))
+        for finding in found:
+            # A made-up path that fails as the rule's own path does would only repeat it.
+            if (kind := (check.about, str(attempt), finding.code)) not in said or not check.is_made_up:
+                result.findings.append(finding)
+            said.add(kind)
+        result.uneven.extend(() if all(problems) else found)
+        firsts.append((attempt, replies[0], check.predicted))
+    result.findings.extend(of_forgeries(firsts, functools.partial(curl.send, run=run)))
+    return result
+
+
+def exchanges(
+    checks: Sequence[Check], client: ClientSettings, run: curl.Runner, samples: int = 0
+) -> Iterator[tuple[Check, Attempt, list[curl.Reply]]]:
+    """Send each check to each address, and give the replies to its repeats."""
+    shares, batches = _shares(checks), []
+    for check in checks:
+        attempts = list(_attempts(client, check))
+        for attempt in attempts:
+            batches.append((check, attempt, max(check.repeats, math.ceil(samples * shares[check] / len(attempts)))))
+    transfers = itertools.chain.from_iterable([attempt.transfer] * count for _, attempt, count in batches)
+    replies = iter(curl.send(list(transfers), run))
+    return ((check, attempt, list(itertools.islice(replies, count))) for check, attempt, count in batches)
+
+
+def is_worth_repeating(check: Check) -> bool:
+    """Whether a backend answers it with a status."""
+    is_http = check.listener.protocol in ("HTTP", "HTTPS")
+    return is_http and bool(check.services) and not (check.is_revision or check.expected.is_anonymous)
+
+
+def _shares(checks: Sequence[Check]) -> dict[Check, float]:
+    """Each check's part of its backend's samples. A made-up path runs little of an application, so it comes last."""
+    by_backend = collections.defaultdict(list)
+    for check in filter(is_worth_repeating, checks):
+        by_backend[check.services].append(check)
+    shares = dict.fromkeys(checks, 0.0)
+    for group in by_backend.values():
+        chosen = [check for check in group if not check.is_made_up] or group
+        shares |= dict.fromkeys(chosen, 1 / len(chosen))
+    return shares
 
 
 def of_forgeries(
@@ -57,29 +109,49 @@ def of_forgeries(
 def of_removals(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> list[Finding]:
     """Each check asks for a revision, or for a handshake that is passed through, and must not get it."""
 
-    def still_served(about: str, attempt: Attempt, reply: curl.Reply) -> Finding | None:
-        is_served = reply.shook_hands if attempt.listener.protocol == "TLS" else answers.served_revision(reply)
-        what = f"{about} is deleted, and the proxy still serves it"
+    def still_served(check: Check, attempt: Attempt, reply: curl.Reply) -> Finding | None:
+        revision = answers.served_revision(reply)
+        is_served = revision is not None and check.expected.revision in (None, revision)
+        if attempt.listener.protocol == "TLS":
+            is_served = reply.shook_hands
+        what = f"{check.about} is deleted, and the proxy still serves it"
+        if check.expected.revision:
+            what = f"the proxy still serves the former revision of {check.about}"
         return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None
 
-    sent = [
-        (attempt, functools.partial(still_served, each.about)) for each in checks for attempt in _attempts(client, each)
-    ]
+    sent = [(attempt, functools.partial(still_served, each)) for each in checks for attempt in _attempts(client, each)]
     return list(filter(None, _send(sent, run)))
 
 
-def of_node_port(urls: Iterable[str], probe: Probe, run: curl.Runner) -> Iterator[Finding]:
-    requests = (Request.from_url(url) for url in urls)
-    transfers = [
-        curl.Transfer(each.url[:-1] + probe.path, each.host, each.port, headers=probe.headers) for each in requests
-    ]
-    for transfer, reply in zip(transfers, curl.send(transfers, run), strict=True):
-        if not reply.status:
-            fix = "Open the port in the nodes' firewall. If this machine cannot reach them, set gate.from to cluster."
-            yield error(Code.NOTHING_LISTENING, f"{transfer.url}: no answer comes", fix)
-        elif probe.status and reply.status != probe.status:
-            message = f"{transfer.url} gets {reply.status}, and should get {probe.status}"
-            yield error(Code.UNEXPECTED_STATUS, message, "Fix the application, or the app's probe.")
+def of_node_port(urls: Sequence[str], probe: Probe, run: curl.Runner, samples: int = 0) -> Round:
+    """Users ask for `/` whatever the probe's path is. The two paths share the samples."""
+    transfers = []
+    for url in urls:
+        request = Request.from_url(url)
+        front_page = curl.Transfer(request.url, request.host, request.port, headers=probe.headers)
+        probed = dataclasses.replace(front_page, url=request.url[:-1] + probe.path)
+        count = max(1, math.ceil(samples / len(urls) / 2))
+        transfers += [(probed, probe.status), (front_page, None)] * count
+    replies = curl.send([transfer for transfer, _ in transfers], run)
+    problems = (
+        _node_port_problem(transfer, reply, wanted, probe)
+        for (transfer, wanted), reply in zip(transfers, replies, strict=True)
+        if not (samples and reply.status == 429)
+    )
+    return Round(list(dict.fromkeys(filter(None, problems))), [])
+
+
+def _node_port_problem(transfer: curl.Transfer, reply: curl.Reply, wanted: int | None, probe: Probe) -> Finding | None:
+    if not reply.status:
+        fix = "Open the port in the nodes' firewall. If this machine cannot reach them, set gate.from to cluster."
+        return error(Code.NOTHING_LISTENING, f"{transfer.url}: no answer comes", fix)
+    if wanted and reply.status != wanted:
+        message = f"{transfer.url} gets {reply.status}, and should get {wanted}"
+        return error(Code.UNEXPECTED_STATUS, message, "Fix the application, or the app's probe.")
+    if reply.status != probe.status and (failed := failures.server_error(transfer, reply)):
+        fix = f"Fix the application: see its log. If this is meant, set probe.status to {reply.status}."
+        return error(Code.APPLICATION_ERROR, f"{transfer.url} gets {failed} from the backend", fix)
+    return None
 
 
 def _send(sent: Sequence[tuple[Attempt, _Judge]], run: curl.Runner) -> list[Finding | None]:
@@ -93,10 +165,10 @@ def _attempts(client: ClientSettings, check: Check) -> Iterator[Attempt]:
     return answers.attempts(client.frontends[listener.gateway], listener, trust, check.request)
 
 
-def _problem(check: Check, attempt: Attempt, reply: curl.Reply) -> Finding | None:
+def _problem(check: Check, attempt: Attempt, reply: curl.Reply, standard: Standard) -> Finding | None:
     if problem := answers.transport_problem(attempt, reply):
         return problem
-    found = answers.mismatch(attempt, reply, check.expected)
+    found = answers.mismatch(attempt, reply, check.expected) or standard.failure(check, attempt, reply)
     return found and attempt.finding(found.code, f"for {check.about}, {found.what}", found.fix)
 
 

@@ -14,9 +14,6 @@ from ..routing.gateways import Gateway
 from . import answers, certificates, curl, proofs
 from .calls import NOBODYS_HOST, Call
 
-_BATCH = 400
-"""A probe pod gets its batch in one variable, and returns every body in its log."""
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exchange:
@@ -74,9 +71,8 @@ class Sender:
         return proofs.of_forgeries(((e.attempt, e.reply, e.call.predicted) for e in exchanges), self.transfer)
 
     def transfer(self, requests: Sequence[curl.Transfer]) -> list[curl.Reply]:
-        batches = (requests[start : start + _BATCH] for start in range(0, len(requests), _BATCH))
         try:
-            return [reply for batch in batches for reply in curl.send(batch, self._run)]
+            return curl.send(requests, self._run)
         except Pending as no_pod:
             raise CannotTell(*no_pod.findings) from None
 

@@ -180,6 +180,11 @@ class Route:
     hostnames: tuple[str, ...]
     rules: tuple[Rule, ...]
 
+    @property
+    def revision(self) -> str | None:
+        """The one that its gate rule shows, if it has such a rule."""
+        return next((rule.revision for rule in self.rules if rule.revision), None)
+
     def references(self) -> Iterator[tuple[Rule, Reference]]:
         for rule in self.rules:
             for reference in rule.backends + rule.helpers:

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...cluster.api import Forbidden
 from ...cluster.edge import LiveEdge
@@ -13,6 +13,8 @@ from ...kube import kinds
 from ...kube.objects import Json
 from ...probe import answers, comparison
 from ...probe.calls import Call
+from ...probe.checks import Check, Prediction
+from ...probe.failures import Standard
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
 from ...routing import Outcome
@@ -75,13 +77,14 @@ def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
     asserted = {(case.call.gateway, str(case.call)) for case in chosen if case.expectation}
     by_call = {c.call: c for c in chosen if c.expectation or (c.call.gateway, str(c.call)) not in asserted}
     exchanges, pods = sender.send(list(by_call)), Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE))
-    checked = [_check(edge, by_call[exchange.call], exchange, pods) for exchange in exchanges]
+    meant = _meant_statuses(edge)
+    checked = [_check(edge, by_call[exchange.call], exchange, pods, meant) for exchange in exchanges]
     findings += (finding for obstacles in sender.obstacles.values() for finding in obstacles)
     findings += (finding for each in checked for finding in each.findings)
     findings += sender.forgeries(exchanges)
     measured = []
     for repeats in _repeated(edge, sender, checked, options.samples):
-        failures = (_check(edge, Case(exchange.call), exchange, pods).findings for exchange in repeats)
+        failures = (_check(edge, by_call[exchange.call], exchange, pods, meant).findings for exchange in repeats)
         if failure := next(filter(has_errors, failures), None):
             findings += failure
         else:
@@ -125,14 +128,27 @@ def _unservable(edge: LiveEdge) -> Iterator[Finding]:
                 yield finding if finding.place.file else dataclasses.replace(finding, place=NOWHERE)
 
 
-def _check(edge: LiveEdge, case: Case, exchange: Exchange, pods: Pods) -> Checked:
+def _meant_statuses(edge: LiveEdge) -> dict[str, Standard]:
+    """For each route of an app whose `probe.status` is a server error, as a maintenance page's is."""
+    standards: dict[str, Standard] = {}
+    for app in edge.plan.apps.values() if edge.plan else ():
+        if (proof := app.proof) and proof.client and proof.probe and (proof.probe.status or 0) >= 500:
+            asked = list(Prediction(proof.routes, proof.client).of_probe(proof.probe))
+            standards |= dict.fromkeys(map(str, app.routes), Standard(asked))
+    return standards
+
+
+def _check(edge: LiveEdge, case: Case, exchange: Exchange, pods: Pods, meant: Mapping[str, Standard]) -> Checked:
     found = [exchange.problem]
     if exchange.is_answered:
         difference = comparison.mismatch(exchange, pods) if edge.can_predict(exchange.call.predicted) else None
         if case.expectation and case.expectation.status:
             found += [difference, assertions.failure(case.expectation, exchange)]
         else:
-            found.append(difference or comparison.application_error(exchange))
+            call = exchange.call
+            check = Check(exchange.attempt.listener, call.request, call.expected, predicted=call.predicted)
+            is_meant = meant.get(str(call.predicted.route), Standard()).is_meant(check, exchange.reply.status)
+            found.append(difference or (None if is_meant else comparison.application_error(exchange)))
     return Checked(exchange, list(filter(None, found)), sorted(comparison.backends_seen(exchange, pods)))
 
 

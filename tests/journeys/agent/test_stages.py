@@ -186,7 +186,6 @@ def test_an_image_that_never_starts(edge):
     assert errors(said) == {"workload-not-ready", "change-failed"} and "ImagePullBackOff" in said
 
 
-@pytest.mark.long
 def test_a_switch_that_fails_is_put_back(edge):
     """A rehearsal tries backends, so it cannot see that a timeout is too short."""
     rules = [{"to": "next:8080"}, {"path": "/delay", "to": "next:8080", "timeout": "100ms"}]

@@ -31,6 +31,6 @@ def redirecting(expression):
 def test_a_request_is_drawn_again_only_if_no_backend_of_its_rule_gets_it(other, target):
     own = [probes.located(route("shop/web", o.rule("/api")), [LISTENER])]
     client = ClientSettings(frontends={"main": FRONTEND})
-    (check,) = Prediction(own, client).of_rules()
+    _, check = Prediction(own, client).of_rules()
     fresh = Prediction(own, client, [route("shop/older", other)]).redrawn(check)
     assert (fresh and fresh.request.target) == target

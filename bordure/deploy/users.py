@@ -1,0 +1,55 @@
+"""What users get at this moment, as real requests show it."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..findings import some_of
+from ..plan.contract import ClientSettings
+from ..probe import curl, failures, proofs
+from ..probe.checks import Check
+from ..probe.failures import Standard
+
+_REPEATS = 5
+"""Of each request, at each address."""
+
+
+class Experience(NamedTuple):
+    summary: str
+    is_outage: bool
+
+
+def served(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> dict[Check, int]:
+    """Give the status of each request that a backend serves at least some of the time."""
+    comparable = (check for check in checks if proofs.is_worth_repeating(check) and not check.request.is_grpc)
+    asked = {dataclasses.replace(check, repeats=_REPEATS): check for check in comparable}
+    statuses: dict[Check, int] = {}
+    for check, attempt, replies in proofs.exchanges(list(asked), client, run):
+        if good := [reply.status for reply in replies if failures.is_served(attempt, reply)]:
+            statuses[asked[check]] = good[0]
+    return statuses
+
+
+def experience(
+    checks: Sequence[Check], client: ClientSettings, run: curl.Runner, standard: Standard
+) -> Experience | None:
+    """Name the failures if there are any, and otherwise the answers. None if no request gets through to the edge."""
+    asked = [dataclasses.replace(check, repeats=_REPEATS) for check in checks if proofs.is_worth_repeating(check)]
+    asked = [check for check in asked if not check.is_made_up] or asked
+    sent = collections.Counter[str]()
+    failed, passed = collections.Counter[tuple[str, str]](), collections.Counter[tuple[str, str]]()
+    for check, attempt, replies in proofs.exchanges(asked, client, run):
+        for reply in filter(_has_reached_edge, replies):
+            failure = failures.server_error(attempt.transfer, reply) if reply.status else "no answer"
+            tally = failed if failure and not standard.is_meant(check, reply.status) else passed
+            tally[check.request.url, failure or str(reply.status)] += 1
+            sent[check.request.url] += 1
+    counts = (failed or passed).items()
+    said = [f"{answer} for {count} of {sent[url]} requests to {url}" for (url, answer), count in counts]
+    return Experience(f"users now get {some_of(said, 3, '; ')}", bool(failed)) if said else None
+
+
+def _has_reached_edge(reply: curl.Reply) -> bool:
+    """A connection that this machine cannot make, or does not trust, says nothing of what users get."""
+    return bool(reply.status) or (reply.is_connected and reply.exit_code == curl.TIMED_OUT)
