@@ -100,8 +100,6 @@ class Cluster:
             self._listed.add(namespace)
         return self._live_routes
 
-    half_changed = live_routes
-
     def qualified(self, name: str) -> str:
         """The name of one of its resources, which another cluster's may not have."""
         return name if self.name == DEFAULT_CLUSTER else f"{self.name}:{name}"

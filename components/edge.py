@@ -74,7 +74,7 @@ class Edge(resources.Component):
         try:
             plan = cluster.platform.with_apps(name, plan)
             preview.of_stack(plan, cluster.name, self)
-            cluster.half_changed([None])
+            cluster.live_routes([None])
             removals = {team: self._removals(team, plan, rehearsals) for team in plan.teams}
             after_sources = resources.after(inside, list(cluster.platform.arguments.resources))
             for key, app in plan.apps.items():

@@ -10,7 +10,7 @@ from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
 from bordure.plan.model import GatewayPlan
 
-from . import engine, resources
+from . import drift, engine, resources
 from .args import PlatformGatewayArgs
 from .cluster import Cluster
 from .part import PlatformComponent, formerly
@@ -76,6 +76,7 @@ class PlatformGateway(PlatformComponent):
         gateway = self._object(plan.gateway, [held, *early.values()])
         before_sets = listener_sets_after.delay([gateway]) if listener_sets_after and not is_live else [gateway]
         parents = [gateway, *(early.get(each) or self._object(each, before_sets) for each in plan.listener_sets)]
+        drift.restore(cluster, plan.routes)
         # No route and no listener waits for a certificate, since HTTP-01 needs them first.
         made = [*parents, *self._objects(plan.routes, parents), *self._objects(plan.certificates)]
 

@@ -1,6 +1,7 @@
 """The gates of a Gateway and of a NodePort, and what every gate says when it fails."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 
 from ..cilium import settings
@@ -16,6 +17,7 @@ from ..plan.contract import ClientSettings, Frontend, TeamListener
 from ..plan.steps import ProveGateway, ProveNodePort, StepOptions
 from ..probe import curl, curl_pod, proofs
 from ..rules import source_ranges
+from . import steadiness
 
 _MOST_CAUSES = 10
 
@@ -49,10 +51,12 @@ def prove_node_port(cluster: ApiClient, options: StepOptions, step: ProveNodePor
         urls = curl.node_port_urls(frontend.addresses, [frontend.ports[step.backend.port]])
         if step.probe:
             require_none(backends.unready(Snapshot(cluster), [step.backend]))
-            require_none(proofs.of_node_port(urls, step.probe, run))
         return urls
 
-    return wait_for(attempt, options.timeout)
+    urls = wait_for(attempt, options.timeout)
+    if step.probe:
+        steadiness.await_steady(functools.partial(proofs.of_node_port, urls, step.probe, run), options.timeout)
+    return urls
 
 
 def _require_lease(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
