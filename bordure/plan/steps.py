@@ -193,6 +193,8 @@ class ProveApp(Step):
     """Marks what the gate makes for a while, so that this stack's next run finds what a kill has left."""
     rehearsed: list[bool] = Field(default_factory=list, exclude=True)
     """Not empty once a change in this run has tried each backend on its own."""
+    rests_on_values: bool = Field(False, exclude=True)
+    """Whether the program deploys its backend outside `workloads`, and says so with `rests_on`."""
     tried: dict[object, Any] = Field(default_factory=dict, exclude=True)
     """Shared by the gates of an edge's first run: for each backend that one of them tries, a Future of the result."""
 
