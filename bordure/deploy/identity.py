@@ -2,9 +2,11 @@
 
 import shlex
 
-from ..cluster.api import ApiClient
+from ..cluster.api import ApiClient, if_allowed
 from ..findings import CannotTell, Code, Finding, error
 from ..kube import kinds
+from ..kube.helm_values import value_at
+from ..kube.objects import Json, Manifest
 from ..plan.model import Plan
 from .state import DEFAULT_CLUSTER, State
 
@@ -16,6 +18,20 @@ def read_uid(cluster: ApiClient) -> str:
         message = f"the context {cluster.context} leads to a server that has no namespace kube-system"
         raise CannotTell(error(Code.NO_CLUSTER, message, "Check its address in the kubeconfig."))
     return namespace.uid
+
+
+def is_same(cluster: ApiClient, state: State) -> bool | None:
+    """None for a stack that has made nothing. A team may not read kube-system, so there its own objects tell."""
+    if state.cluster_uid:
+        return state.cluster_uid == read_uid(cluster)
+    made = [resource.outputs for resource in state.ours if value_at(resource.outputs, "metadata.uid")]
+    return any(_is_there(cluster, body) for body in made) if made else None
+
+
+def _is_there(cluster: ApiClient, body: Json) -> bool:
+    recorded = Manifest(body)
+    live = if_allowed(lambda: cluster.get(recorded.api_kind, recorded.name, recorded.namespace))
+    return live is not None and live.uid == recorded.uid
 
 
 def mismatch(cluster: ApiClient, plan: Plan, state: State) -> Finding | None:

@@ -32,7 +32,9 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
     yield from prerequisites.check(cluster, plan)
     yield from changes.check(cluster, plan)
     yield from live_routes.check(cluster, plan, gateways)
-    yield from services.check(cluster, plan)
+    yield from services.missing(cluster, plan)
+    if gateways is None:
+        yield from services.taken_from_routes(cluster, plan, state)
 
 
 def _kubectl(plan: Plan, state: State) -> Iterator[Finding]:

@@ -11,7 +11,6 @@ from ...kube.objects import TEAM_LABEL, Manifest
 from ...plan import metadata
 from ...plan.model import Plan
 from ...routing import Verdicts, judge
-from ...routing.inventory import Fault
 from ...routing.listeners import read_owner
 from ...routing.routes import Route, read_route
 from .. import helper_routes
@@ -22,18 +21,14 @@ _Served = dict[tuple[str, str], str]
 
 def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> Iterator[Finding]:
     snapshot, mark = Snapshot(cluster), metadata.stack_mark(plan.stack.name)
-    holders = (kinds.GATEWAY, kinds.LISTENER_SET, *([kinds.REFERENCE_GRANT] if gateways is None else []))
+    holders = (kinds.GATEWAY, kinds.LISTENER_SET)
     live = [each for kind in holders for each in snapshot.all(kind) if mark.items() <= each.labels.items()]
     planned = [each for each in plan.objects if each.api_kind in holders]
     if not live or _outline(live) == _outline(planned):
         return
     routes = [each for each in snapshot.routes() if helper_routes.LABEL not in each.labels and not each.controller]
-    kept = [
-        each
-        for kind in (kinds.GATEWAY_CLASS, kinds.LISTENER_SET, kinds.REFERENCE_GRANT)
-        for each in snapshot.all(kind)
-        if each not in live
-    ]
+    kept = [*snapshot.all(kinds.GATEWAY_CLASS), *snapshot.all(kinds.LISTENER_SET)]
+    kept = [manifest for manifest in kept if manifest not in live]
     before = judge([*kept, *live, *routes], cilium=plan.cilium_version)
     classes = [each for each in plan.objects if each.api_kind == kinds.GATEWAY_CLASS]
     after = judge([*kept, *classes, *planned, *routes], cilium=plan.cilium_version)
@@ -49,7 +44,6 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
             yield from _own_route(plan, route, lost)
         else:
             yield from _teams_route(plan, route, teams.get(route.namespace), lost)
-    yield from _lost_grants(plan, before, after)
 
 
 def keep_attached(cluster: ApiClient, plan: Plan) -> None:
@@ -73,7 +67,7 @@ def _outline(holders: Iterable[Manifest]) -> set[object]:
     """What decides which routes attach, without the API server's defaults."""
     outline: set[object] = set()
     for holder in holders:
-        listeners = () if holder.kind == "ReferenceGrant" else read_owner(holder).listeners
+        listeners = read_owner(holder).listeners
         outline.add(
             (holder.identity, frozenset((e.name, e.port, e.protocol, e.hostname, e.namespaces) for e in listeners))
         )
@@ -123,16 +117,3 @@ def _own_route(plan: Plan, route: Route, lost: _Served) -> Iterator[Finding]:
         message = f"{route} loses {some_of(hosts, 5)}, which then gets 404 until its new route is live"
         fix = "Run it at a quiet hour. If this is a rename together with listenerSet, do one in each run."
         yield warning(Code.TRAFFIC_INTERRUPTED, message, fix, plan.stack.place("teams"), route.key)
-
-
-def _lost_grants(plan: Plan, before: Verdicts, after: Verdicts) -> Iterator[Finding]:
-    faults = {route.manifest: found for route, found in before.backend_faults.items()}
-    for route, found in after.backend_faults.items():
-        lost = sorted(
-            {to.key for to, fault in found.items() if fault is Fault.NO_GRANT and to not in faults[route.manifest]}
-        )
-        if lost and metadata.STACK_LABEL not in route.manifest.labels:
-            message = f"the live {route} sends requests to {', '.join(lost)}, which this run stops sharing"
-            yield warning(
-                Code.TRAFFIC_INTERRUPTED, message, "Tell its team first.", plan.stack.place("teams"), route.key
-            )

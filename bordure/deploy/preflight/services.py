@@ -1,20 +1,32 @@
-"""Services that the stack's routes name, and that only the cluster can show."""
+"""Services that routes name, and that only the cluster can show."""
 
 import dataclasses
 from collections.abc import Iterator
 
 from ...cluster.api import ApiClient
+from ...cluster.snapshot import Snapshot
 from ...findings import Finding, Severity
 from ...kube import kinds
+from ...kube.helm_values import value_at
 from ...plan import metadata
 from ...plan.model import Plan
 from ...rules import route_backends
+from ..state import State
+from . import in_use
 
 
-def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
-    mark = metadata.stack_mark(plan.stack.name)
+def missing(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     for reference, finding in route_backends.left_to_the_cluster(plan.objects):
-        live = cluster.get(kinds.SERVICE, reference.name, reference.namespace)
-        if live is None or mark.items() <= live.labels.items():
-            cause = "this run would delete it" if live else "does not exist in the cluster either"
-            yield dataclasses.replace(finding, severity=Severity.ERROR, message=f"{finding.message}, and {cause}")
+        if cluster.get(kinds.SERVICE, reference.name, reference.namespace) is None:
+            message = f"{finding.message}, and does not exist in the cluster either"
+            yield dataclasses.replace(finding, severity=Severity.ERROR, message=message)
+
+
+def taken_from_routes(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
+    """For a whole plan. The program's own AppRoutes bear no mark of the stack, and are checked at their turn."""
+    recorded = [
+        resource
+        for resource in state.ours
+        if metadata.STACK_LABEL in (value_at(resource.inputs, "metadata.labels") or ())
+    ]
+    return in_use.check(Snapshot(cluster), recorded, plan.objects, plan.cilium_version, plan.stack.place("apps"))
