@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pulumi
-import pulumi_kubernetes
 
 from bordure.deploy.state import DEFAULT_CLUSTER
 from bordure.kube.objects import Manifest
 from bordure.plan.steps import StepOptions
 
-from . import arguments, engine, program, workspace
+from . import arguments, engine, program, provider, workspace
+from .declared import Declared
 from .platform import Platform
 
 if TYPE_CHECKING:
@@ -55,16 +55,8 @@ class Cluster:
         self.kubeconfig = None if kubeconfig is None else pulumi.Output.secret(kubeconfig).apply(_as_text)
         self.connection = run.connection(options)
         self.launcher = workspace.launcher(f"{pulumi.get_stack()}.{name}", self.connection)
-        self.provider = pulumi_kubernetes.Provider(
-            name,
-            context=context,
-            # Left unset, it would put this machine's KUBECONFIG into the state.
-            kubeconfig="" if self.kubeconfig is None else self.kubeconfig,
-            # Without it, any edit of the kubeconfig's entry replaces every resource.
-            cluster_identifier=name,
-            upsert_existing_objects=upsert,
-            opts=opts,
-        )
+        self.provider = provider.make(name, self.connection, self.kubeconfig, opts, upsert=upsert)
+        self.declared = Declared(self)
         self.platform = Platform(self)
         self._live_routes: dict[tuple[str, str, str], Manifest] = {}
         self._listed: set[str | None] = set()

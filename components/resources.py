@@ -99,6 +99,7 @@ class KubernetesObject(pulumi.CustomResource):
             opts = opts.merge(pulumi.ResourceOptions(aliases=aliases, additional_secret_outputs=secret or None))
         super().__init__(_token(manifest, version) + suffix, cluster.qualified(manifest.key), body, opts)
         self._digest = metadata.digest(None if manifest.kind == "Secret" else manifest.body)
+        cluster.declared.objects.append(manifest)
 
     @property
     def identity(self) -> pulumi.Output[str]:

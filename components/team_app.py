@@ -39,6 +39,7 @@ def plan(name: str, args: Any, cluster: Cluster, contract_file: str | None) -> t
         program.report(hidden.provable(review(subject, [*findings, *found]), arguments.placeholders))
         here = engine.current().machine_problems(cluster.vantage)
         program.report(apply_ignores(whole, [*here, *_made_by_others(planned, cluster)]))
+        program.report(cluster.declared.before_app(name, planned.objects, terms.namespaces))
         return planned, arguments.resources
 
 

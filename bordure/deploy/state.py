@@ -20,6 +20,9 @@ from ..kube.objects import Json
 IDENTITY = "identity"
 """The name of the step whose output is the cluster's UID."""
 DESTROY_GUARD = "destroy-guard"
+CLAIM = "claim"
+"""The name of the step that removes the stack's entry from the ConfigMap CLAIMS."""
+CLAIMS = "bordure-claims"
 DEFAULT_CLUSTER = "cluster"
 """The names of another cluster's resources start with `NAME:`."""
 COMMAND = "command:local:Command"
@@ -78,7 +81,8 @@ class Resource:
         if self.type != COMMAND:
             return f"{PROVIDER}{cluster}::" in self.body.get("provider", "")
         is_step = re.fullmatch(rf"sh \.bordure/steps/.+\.{re.escape(cluster)} \w+", str(self.inputs.get("create")))
-        is_script = self.cluster == cluster and self.name.startswith((DESTROY_GUARD, "service-gone/", "removal/"))
+        scripts = (CLAIM, DESTROY_GUARD, "service-gone/", "removal/")
+        is_script = self.cluster == cluster and self.name.startswith(scripts)
         return self.is_in_component and (is_step is not None or is_script)
 
     @property
