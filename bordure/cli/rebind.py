@@ -16,6 +16,8 @@ def command(options: RepairOptions, output: str) -> None:
     The next `pulumi up` makes and proves everything again. Only the state is changed, and what the program made
     outside the cluster stays in it. A copy of the state goes to .bordure/state-copies/ first.
 
+    Where the same cluster has another address, this only lets `destroy` and `refresh` go there.
+
     \b
     Example:
       bordure rebind --stack prod && pulumi up --stack prod

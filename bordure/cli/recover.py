@@ -22,6 +22,7 @@ class RepairOptions:
     stack: str
     folder: Path
     dry_run: bool
+    unlock: bool
     context: str | None
     cluster: str
 
@@ -31,6 +32,7 @@ repair_options = bundled(
     RepairOptions,
     stack_options(required=True),
     click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing."),
+    click.option("--unlock", is_flag=True, help="Also remove the lock of another machine's run, which has ended."),
     click.option("--context", metavar="NAME", help="The kubeconfig context, for a program that has no stack config."),
     click.option("--cluster", metavar="NAME", default=DEFAULT_CLUSTER, help="The `name` of that program's Cluster."),
 )
@@ -43,7 +45,7 @@ def command(options: RepairOptions, output: str) -> None:
     """Clear what a killed `pulumi up` left behind, so that the next one can go on.
 
     That is the stack's lock, its unfinished operations, and a Helm release that is pending or missing from the state.
-    Make sure that no run is under way on another machine. A copy of the state goes to .bordure/state-copies/ first.
+    It stops at a lock whose run may be under way. A copy of the state goes to .bordure/state-copies/ first.
 
     \b
     Example:
@@ -53,7 +55,7 @@ def command(options: RepairOptions, output: str) -> None:
 
 
 def repair(how: Callable[[ApiClient, Plan, State], Repair], options: RepairOptions, output: str) -> None:
-    editor = Editor(StateBackend(options.stack, options.folder), options.dry_run)
+    editor = Editor(StateBackend(options.stack, options.folder), options.dry_run, options.unlock)
     plan = None if options.context else whole_plan(options.stack, options.folder)
     cluster = ApiClient(plan.config.cluster.context if plan else options.context)
 

@@ -10,13 +10,14 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..findings import CannotTell, Code, Finding, FindingsError, error, using_file
+from ..findings import CannotTell, Code, Finding, FindingsError, error, using_file, warning
 from ..upstream.files import write_whole
 from . import storage
 from .state import PulumiFailed, State, StateBackend
 from .storage import Run, Storage
 
 _COPIES = Path(".bordure/state-copies")
+_UNLOCK = "Make sure that its run has ended, and then add --unlock."
 _AGAIN = "Let the other run end, then run this again if it is still needed."
 
 
@@ -55,6 +56,8 @@ class Editor:
 
     backend: StateBackend
     dry_run: bool
+    unlock: bool
+    """The user's word that a run which this machine cannot see has ended."""
     operations: list[Operation] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
     copy: Copy | None = None
@@ -67,7 +70,7 @@ class Editor:
             raise CannotTell(error(Code.PULUMI_FAILED, message, "Check their permissions and the disk.")) from problem
 
     def _edit(self, store: Storage, decide: Callable[[State], Repair]) -> None:
-        self._unlock(store)
+        may_be_locked = self._unlock(store)
         state, torn = store.read(), store.torn_files()
         repair = decide(state)
         if (torn or repair.state or repair.afterwards) and not self.dry_run:
@@ -77,23 +80,33 @@ class Editor:
             what = "the empty .attrs file that kept Pulumi from loading the state"
             self._do(file.unlink, Operation("remove", "removed", what))
         # The state comes first: Pulumi may refuse it, and what the cluster needs can be found again.
-        if repair.state:
-            self._do(functools.partial(_write, self.backend, repair.state), *repair.edits)
+        # It refuses a locked stack too, which is the only way to learn of a lock that cannot be seen.
+        if repair.state or (may_be_locked and repair.afterwards):
+            self._do(functools.partial(_write, self.backend, repair.state or state), *repair.edits)
+        elif may_be_locked:
+            message = "this backend does not show its locks, so none was removed"
+            self.findings.append(warning(Code.RUN_KILLED, message, f"If Pulumi says that it is locked: {_UNLOCK}"))
         self.findings += repair.findings
         for operation, action in repair.afterwards:
             self._do(action, operation)
 
-    def _unlock(self, store: Storage) -> None:
-        locks = store.locks()
-        if locks is None:
-            locks = [store.presumed_lock()]
+    def _unlock(self, store: Storage) -> bool:
+        """Says whether a lock may be left, on a backend that does not show them."""
+        seen = store.locks()
+        locks = [store.presumed_lock()] if seen is None else seen
         for lock in locks:
             if lock.run is Run.ALIVE:
                 message = f"the stack's lock is held by {lock.holder}, which still runs on this machine"
                 raise FindingsError(error(Code.RUN_UNDER_WAY, message, "Let it end, or end it."))
+            if lock.run is Run.UNKNOWN and not self.unlock:
+                if seen is None:
+                    return True
+                message = f"the stack's lock is held by {lock.holder}, and this machine cannot tell whether that runs"
+                raise FindingsError(error(Code.RUN_UNDER_WAY, message, _UNLOCK))
         for lock in locks:
             whose = f", held by {lock.holder}" if lock.run is Run.UNKNOWN else ""
             self._do(lock.remove, Operation("remove", "removed", f"the stack's lock{whose}"))
+        return False
 
     def _do(self, action: Callable[[], None], *operations: Operation) -> None:
         if not self.dry_run:
@@ -118,7 +131,8 @@ def _write(backend: StateBackend, state: State) -> None:
         backend.write(state)
     except PulumiFailed as refusal:
         if refusal.is_locked:
-            raise disturbed("another run locked the stack") from refusal
+            message = f"another run has locked the stack: {refusal.output}"
+            raise FindingsError(error(Code.RUN_UNDER_WAY, message, _UNLOCK)) from refusal
         raise
 
 
