@@ -52,10 +52,11 @@ class Edge(resources.Component):
             plan = cluster.platform.declare_all(name, given)
         super().__init__("Edge", name, cluster, opts)
         self.cluster = cluster
-        _keep_routes_attached(plan, cluster)
         # A stack's components were released with no parent, and an alias for each resource would slow every run.
         inside = self._within(as_parent=not isinstance(given, Plan) or opts is not None)
         self.identity = ClusterIdentity("cluster", cluster, inside)
+        self.identity.claim(plan)
+        _keep_routes_attached(plan, cluster)
         make_namespaces(plan, cluster, inside.merge(pulumi.ResourceOptions(provider=self._kubernetes)))
         self.cilium = CiliumRelease("cilium", plan.cilium, cluster, inside)
         self.pool = LbIpamPool("pool", plan.pool, cluster, inside) if plan.pool else None

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 from ..cilium import versions
 from ..cluster import helm
-from ..cluster.api import ApiClient
+from ..cluster.api import FIELD_MANAGER, ApiClient, if_allowed
 from ..config.load import from_values
 from ..config.parse import Locator
 from ..findings import NOWHERE, CannotTell, Code, Finding, FindingsError, error, warning
-from ..kube.objects import Json
+from ..kube.objects import Json, Manifest
 from ..plan.build import make_plan
 from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
-from . import identity
+from . import claims, identity, pinning
 from .editing import Operation, Repair, disturbed
 from .preflight import leftovers, ownership
 from .state import COMMAND, IDENTITY, PROVIDER, RELEASE, PulumiFailed, Resource, State, StateBackend
@@ -46,7 +46,13 @@ def recover(backend: StateBackend, cluster: ApiClient, plan: Plan, state: State)
     ]
     if state.is_interrupted and not edits:
         edits.append(Operation("clear", "cleared", "the unfinished operations of components"))
-    for release, live in _stuck_releases(cluster, plan, state):
+    unrecorded = list(_made_but_unrecorded(cluster, state))
+    edits += [Operation("record", "recorded", f"{made.name}, which the killed run made") for made in unrecorded]
+    stuck = list(_stuck_releases(cluster, plan, state))
+    # A release bears only the stack's name, so it may be one that a namesake is installing.
+    if stuck and (conflicts := list(claims.check(cluster, plan, state, only_releases=True))):
+        raise FindingsError(*conflicts)
+    for release, live in stuck:
         if recorded := state.find(RELEASE, release.chart):
             half_done.add(recorded.urn)
             edits.append(Operation("tell", "told", f"the next run to upgrade the Helm release {release.chart}"))
@@ -62,24 +68,34 @@ def recover(backend: StateBackend, cluster: ApiClient, plan: Plan, state: State)
 
     # A resource with an error is updated by the next run, even if its config has been put back meanwhile.
     marked = [each.body | ({"initErrors": [_REPEAT]} if each.urn in half_done else {}) for each in state.resources]
+    marked += [made.body for made in unrecorded]
     return Repair(state.holding(marked) if edits else None, edits, afterwards, list(_not_ours_to_settle(state)))
 
 
 def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
-    """Forgets what lived in the old cluster and every step that ran against it. Writes to no cluster."""
-    uid = identity.read_uid(cluster)
-    place = plan.stack.place("cluster", "context")
-    if state.cluster_uid is None:
+    """Forgets what lived in the old cluster and every step that ran against it. Writes to no cluster.
+
+    For the same cluster at another address, it only has the provider follow.
+    """
+    is_same, place = identity.is_same(cluster, state), plan.stack.place("cluster", "context")
+    if is_same is None:
         raise FindingsError(error(Code.NOT_BOUND, "this stack is bound to no cluster yet", "Run `pulumi up`.", place))
-    if state.cluster_uid == uid:
+    uid = if_allowed(lambda: identity.read_uid(cluster))
+    after = pinning.repinned(state, pinning.read_target(str(cluster.context)), uid)
+    if is_same and after == state:
         message = f"the context {cluster.context} leads to the cluster that this stack is bound to"
         fix = "Run `pulumi up`, with --refresh to make again what was deleted."
         raise FindingsError(error(Code.SAME_CLUSTER, message, fix, place))
-    after = rebound(state, uid)
+    if is_same and state.is_interrupted:  # An import would drop what the killed run was doing.
+        fix = f"Run {identity.repair_command('recover', plan, state)} first."
+        raise FindingsError(error(Code.RUN_KILLED, "an earlier run was killed", fix, place))
+    if is_same:
+        return Repair(after, [Operation("bind", "bound", f"the stack to its cluster at {cluster.server}")])
+    after = rebound(after, uid)
     count = len(state.resources) - len(after.resources)
     edits = [
-        Operation("forget", "forgot", f"{count} resources of the cluster {state.cluster_uid}"),
-        Operation("bind", "bound", f"the stack to the cluster {uid}"),
+        Operation("forget", "forgot", f"{count} resources of the cluster {state.cluster_uid or 'that it last ran on'}"),
+        Operation("bind", "bound", f"the stack to the cluster {uid or cluster.server}"),
     ]
     findings = list(_not_ours_to_settle(state))
     if others := [each.name for each in after.resources if PROVIDER in each.body.get("provider", "")]:
@@ -90,14 +106,14 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
     return Repair(after, edits, findings=findings)
 
 
-def rebound(state: State, uid: str) -> State:
-    """Whatever else the program made stays, without its references to what goes."""
+def rebound(state: State, uid: str | None) -> State:
+    """Whatever else the program made stays, without its references to what goes. A team's stack records no UID."""
     record = state.find(COMMAND, IDENTITY)
-    assert record
     gone = {each.urn: each for each in state.resources if each != record and each.is_on(state.cluster)}
-    kept = (each for each in state.resources if each.urn not in gone)
-    rebound_record = Resource(record.body | {"outputs": record.outputs | {"stdout": uid}})
-    return state.holding([_without(rebound_record if each == record else each, gone) for each in kept])
+    kept = [each for each in state.resources if each.urn not in gone]
+    if record:
+        kept[kept.index(record)] = Resource(record.body | {"outputs": record.outputs | {"stdout": uid}})
+    return state.holding([_without(resource, gone) for resource in kept])
 
 
 def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
@@ -118,6 +134,20 @@ def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
 
 def _unfinished_of_ours(state: State, action: str) -> list[Resource]:
     return [each for its_action, each in state.unfinished if its_action == action and each.is_on(state.cluster)]
+
+
+def _made_but_unrecorded(cluster: ApiClient, state: State) -> Iterator[Resource]:
+    """Left out of the state, such an object would go on serving after it has left the config."""
+    recorded = {resource.urn for resource in state.resources}
+    for resource in _unfinished_of_ours(state, "creating"):
+        is_object = "kind" in resource.inputs and not resource.type.endswith("Patch")
+        if not (is_object and resource.is_in_component) or resource.urn in recorded:
+            continue
+        planned = Manifest(resource.inputs)
+        live = cluster.get(planned.api_kind, planned.name, planned.namespace)
+        if live and any(entry["manager"] == FIELD_MANAGER for entry in live.metadata.get("managedFields") or ()):
+            outputs = resource.inputs | {"__inputs": resource.inputs, "__fieldManager": FIELD_MANAGER}
+            yield Resource(resource.body | {"id": live.key, "outputs": outputs, "initErrors": [_REPEAT]})
 
 
 def _stuck_releases(cluster: ApiClient, plan: Plan, state: State) -> Iterator[tuple[Release, helm.Revision]]:

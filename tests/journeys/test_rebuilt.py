@@ -90,8 +90,11 @@ def destroy_refuses_another_cluster(project):
     assert [each["urn"] for each in project.state()] == before
 
 
-def a_refresh_against_another_cluster_does_not_bind_the_stack_to_it(project):
-    project.pulumi("refresh", "--yes", "--skip-preview")
+def refresh_refuses_another_cluster(project):
+    before = len(project.state())
+    refresh = project.pulumi("refresh", "--yes", "--skip-preview", check=False)
+    assert refresh.returncode and "cluster is unreachable" in refresh.stdout
+    assert len(project.state()) == before
     assert errors(project.failing_up()) == {"wrong-cluster"}
 
 
@@ -100,4 +103,4 @@ def test_a_cluster_that_is_rebuilt_twice(project):
     up_and_recover_refuse_another_cluster(project)
     after_rebind_up_makes_and_proves_everything_again(project)
     destroy_refuses_another_cluster(project)
-    a_refresh_against_another_cluster_does_not_bind_the_stack_to_it(project)
+    refresh_refuses_another_cluster(project)

@@ -8,7 +8,7 @@ from ...findings import Code, Finding, error, has_errors, in_order, warning
 from ...health import prerequisites
 from ...plan.model import Plan
 from ...rules.review import apply_ignores
-from .. import identity, transitions
+from .. import claims, identity, transitions
 from ..state import GATEWAY, State
 from . import changes, leftovers, live_routes, ownership, services
 
@@ -28,6 +28,7 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
         return
     yield from leftovers.check(plan, state)
     yield from _kubectl(plan, state)
+    yield from claims.check(cluster, plan, state)
     yield from ownership.check(cluster, plan, state)
     yield from prerequisites.check(cluster, plan)
     yield from changes.check(cluster, plan)

@@ -50,13 +50,15 @@ def document(resources, pending=()):
 
 
 class FakeCluster:
-    """Has a UID, and at most one record of Helm's: that of Cilium."""
+    """Has a UID, the stacks' claims, and at most one record of Helm's: that of Cilium."""
 
     context = "banc"
+    server = "https://banc.test"
 
     def __init__(self):
         self.uid = "old"
         self.record = None
+        self.claims = None
         self.patches = []
 
     def set_release(self, status):
@@ -67,6 +69,8 @@ class FakeCluster:
         self.record = {"metadata": metadata, "data": {"release": packed}}
 
     def get(self, kind, name, namespace=None):
+        if kind == kinds.CONFIG_MAP:
+            return self.claims and Manifest({"data": self.claims})
         return Manifest({"metadata": {"uid": self.uid}} if kind == kinds.NAMESPACE else copy.deepcopy(self.record))
 
     def list(self, kind, namespace, *, labels, only_metadata):

@@ -14,6 +14,7 @@ import pytest
 
 from bench.tools import conda
 from bordure.deploy.state import RELEASE
+from bordure.plan.metadata import digest
 
 from .backends import FakeCloud, Stack, document, kill_unreaped, resource, step
 
@@ -34,6 +35,7 @@ def new_stack(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     stack = Stack(tmp_path)
     monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("PULUMI_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PULUMI_BACKEND_URL", f"file://{stack.backend}")
     monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "")
@@ -143,7 +145,7 @@ def test_a_live_run_is_left_to_finish(new_stack, monkeypatch, query):
     new_stack.pulumi("stack", "init")
     with new_stack.running() as run:
         locks = new_stack.locks()
-        for argv in (["recover"], ["rebind"], ["recover", "--dry-run"]):
+        for argv in (["recover", "--unlock"], ["rebind"], ["recover", "--dry-run"]):
             assert new_stack.report(*argv)["verdict"] == REFUSED
         assert new_stack.locks() == locks != []
         (new_stack.folder / "go").touch()
@@ -168,14 +170,25 @@ def test_up_goes_on_after_a_kill(new_stack, layout, monkeypatch):
 
 
 @pytest.mark.parametrize("holder", ["another machine", "another program", "unreadable"])
-def test_a_lock_whose_run_cannot_be_seen_is_removed_and_a_dry_run_says_whose_it_is(stack, holder):
+def test_a_lock_whose_run_cannot_be_seen_is_removed_only_on_the_users_word(stack, command, holder):
     lock = stack.lock(NO_PROCESS, "elsewhere") if holder == "another machine" else stack.lock(os.getpid())
     if holder == "unreadable":
         lock.write_text("")
     before = stack.files()
-    assert stack.report("recover", "--dry-run")["wouldDo"][0].startswith("remove the stack's lock, held by ")
+    refusal = stack.report(command)
+    assert (refusal["verdict"], "--unlock" in refusal["findings"][0]["fix"]) == (REFUSED, True)
+    assert stack.report(command, "--unlock", "--dry-run")["wouldDo"][0].startswith("remove the stack's lock, held by ")
     assert stack.files() == before
-    assert (stack.report("recover")["verdict"], stack.locks()) == ((0,), [])
+    assert (stack.report(command, "--unlock")["verdict"], stack.locks()) == ((0,), [])
+
+
+def test_the_helm_release_of_a_namesake_is_not_marked(stack):
+    stack.cluster.set_release("pending-install")
+    entry = {"project": "shop", "stack": "banc", "parts": ["the Helm release of cilium"]}
+    stack.cluster.claims = {"theirs": json.dumps(entry)}
+    assert (stack.report("recover")["verdict"], stack.cluster.patches) == ((1, "cluster-claimed"), [])
+    stack.cluster.claims = {digest(IDENTITY["id"]): json.dumps(entry)}
+    assert (stack.report("recover")["verdict"], stack.cluster.patches) == ((0,), ["failed"])
 
 
 def test_the_printed_command_puts_the_state_back(stack, command):
@@ -296,17 +309,34 @@ def test_a_stack_that_does_not_exist(new_stack, command):
     assert new_stack.report(command)["verdict"] == (2, "pulumi-failed")
 
 
-def test_a_backend_that_hides_its_locks_is_unlocked_first(new_stack, command, monkeypatch):
+@pytest.fixture
+def bucket(new_stack, monkeypatch):
     """With a prefix, a folder is treated as a bucket is. Pulumi has the same code for both."""
     monkeypatch.setenv("PULUMI_BACKEND_URL", f"file://{new_stack.backend}?prefix=inner/")
     new_stack.pulumi("stack", "init")
-    new_stack.put(*KILLED)
-    new_stack.lock(1, "elsewhere")
-    before = new_stack.files()
-    assert new_stack.report(command, "--dry-run")["verdict"] == (0,)
-    assert new_stack.files() == before
-    assert (new_stack.report(command)["verdict"], new_stack.locks()) == ((0,), [])
-    assert "pending_operations" not in new_stack.export()["deployment"]
+    return new_stack
+
+
+def test_a_hidden_lock_is_removed_only_on_the_users_word(bucket, command):
+    bucket.put(*KILLED)
+    lock, before = bucket.lock(1, "elsewhere"), bucket.export()
+    refusal = bucket.report(command)
+    assert (refusal["verdict"], "ada@elsewhere" in refusal["findings"][0]["message"]) == (REFUSED, True)
+    assert (bucket.export(), bucket.locks()) == (before, [lock])
+    files = bucket.files()
+    assert (bucket.report(command, "--unlock", "--dry-run")["verdict"], bucket.files()) == ((0,), files)
+    assert (bucket.report(command, "--unlock")["verdict"], bucket.locks()) == ((0,), [])
+    assert "pending_operations" not in bucket.export()["deployment"]
+
+
+def test_a_hidden_lock_keeps_its_helm_release(bucket):
+    bucket.put([IDENTITY])
+    lock = bucket.lock(1, "elsewhere")
+    assert bucket.report("recover")["verdict"] == (0, "run-killed")
+    bucket.cluster.set_release("pending-install")
+    assert (bucket.report("recover")["verdict"], bucket.cluster.patches) == (REFUSED, [])
+    lock.unlink()
+    assert (bucket.report("recover")["verdict"], bucket.cluster.patches) == ((0,), ["failed"])
 
 
 @pytest.fixture
@@ -318,11 +348,12 @@ def cloud(new_stack, monkeypatch):
         yield server
 
 
-def test_an_update_in_the_cloud_is_cancelled_before_the_one_write(new_stack, cloud, command):
+def test_an_update_in_the_cloud_is_cancelled_only_on_the_users_word(new_stack, cloud, command):
     cloud.is_updating = True
-    assert new_stack.report(command, "--dry-run")["verdict"] == (0,)
+    assert new_stack.report(command)["verdict"] == REFUSED
+    assert new_stack.report(command, "--unlock", "--dry-run")["verdict"] == (0,)
     assert cloud.writes == []
-    assert (new_stack.report(command)["verdict"], cloud.writes) == ((0,), ["cancel", "import"])
+    assert (new_stack.report(command, "--unlock")["verdict"], cloud.writes) == ((0,), ["cancel", "import"])
 
 
 def test_an_idle_stack_in_the_cloud_is_written_once(new_stack, cloud):
