@@ -36,8 +36,7 @@ class PlatformComponent(resources.Component):
         """For a component that is made from arguments. It sees to what an Edge would have made before it."""
         self._is_declared, platform = True, cluster.platform
         plan = platform.declare(kind, name, args)
-        if platform.identity is None:
-            ClusterIdentity("cluster", cluster)
+        (platform.identity or ClusterIdentity("cluster", cluster)).claim(plan, kind, name)
         if kind in ("PlatformGateway", "TeamAccess"):
             make_namespaces(plan, cluster, pulumi.ResourceOptions(provider=cluster.provider))
         return plan
