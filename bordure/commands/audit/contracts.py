@@ -24,7 +24,8 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         snapshot.skip(what, FORBIDDEN)
     yield from (found for found in findings if found.code != Code.CERTIFICATE_NOT_READY)  # Said with the certificates.
     for team in plan.teams.values():
-        if live := snapshot.get(kinds.CONFIG_MAP, team.contract_map.name, contract.NAMESPACE):
+        live = snapshot.get(kinds.CONFIG_MAP, team.contract_map.name, contract.NAMESPACE)
+        if live and not plan.stack.hides(team.contract_map.body):  # `drift` names such a contract as not checked.
             yield from compare(team, live, today)
     if plan.config.cluster.nodes:
         yield from departed_nodes(plan, snapshot.all(kinds.NODE))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...config.parse import at
+from ...config.stackfile import descendants
 from ...kube.objects import GATEWAY_GROUP, Json, Manifest
 from ...validation.structural import Schema
 from .differences import Comparison, Drift, Path, field_names
@@ -42,6 +43,9 @@ _FILLED_IN: dict[str, Json] = {
     },
 }
 _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
+_DEFAULTS_IN_ATOMIC_VALUES = frozenset(
+    ("apiVersion", "kind", "status", "creationTimestamp", "volumeMode", "divisor", "expirationSeconds", "protocol")
+)
 _RESTART_STAMP = ["spec", "template", "metadata", "annotations"]
 
 
@@ -109,10 +113,22 @@ def _written_by_others(declared: Json, live: Json) -> set[Path]:
             continue
         owned = dict(_owned(entry.get("fieldsV1") or {}, _content(live), ()))
         # Whoever created the object is recorded as the writer of its defaults too.
-        is_creator = entry.get("operation") == "Update" and any(_holds(declared, *field) for field in owned.items())
+        is_creator = entry.get("operation") == "Update" and any(
+            _declared_at(declared, path) == value for path, value in owned.items() if value is not None
+        )
         if not is_creator:
-            written.update(path for path in owned if field_names(path)[:4] != _RESTART_STAMP)
+            paths = [*owned, *_within_atomic_values(declared, owned)]
+            written.update(path for path in paths if field_names(path)[:4] != _RESTART_STAMP)
     return written
+
+
+def _within_atomic_values(declared: Json, owned: dict[Path, Any]) -> Iterator[Path]:
+    """The API server records one writer for the whole of an atomic list or mapping, such as tolerations."""
+    parents = {path[:-1] for path in owned}
+    for path, value in owned.items():
+        # A mapping that was written empty has no recorded fields either, and holds only defaults.
+        if path not in parents and (isinstance(value, list) or _declared_at(declared, path)):
+            yield from (tuple(at) for at, _ in descendants(value, path) if at[-1] not in _DEFAULTS_IN_ATOMIC_VALUES)
 
 
 def _owned(fields: Json, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
@@ -129,8 +145,8 @@ def _owned(fields: Json, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
             yield from _owned(beneath, value[key], (*path, key))
 
 
-def _holds(declared: Any, path: Path, value: Any) -> bool:
+def _declared_at(declared: Json, path: Path) -> Any:
     try:
-        return bool(at(declared, path) == value)
+        return at(declared, path)
     except (LookupError, TypeError):
-        return False
+        return None

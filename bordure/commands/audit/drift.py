@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterator
 
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
-from ...findings import CannotTell, Code, Finding, FindingsError, error, warning
+from ...findings import CannotTell, Code, Finding, FindingsError, error, some_of, warning
 from ...health import backends
 from ...kube import kinds, selectors
 from ...kube.objects import GATEWAY_GROUP, MANAGED_BY, TEAM_LABEL, Json, Kind, Manifest, condition
+from ...kube.route_kinds import ROUTE_KINDS
 from ...plan import metadata
 from ...plan.model import NodePortPlan, Plan
 from ...validation.structural import Schema
-from . import defaults
+from . import defaults, serving
 from .differences import Drift, summary
 
 PUT_BACK = "Run `pulumi up --refresh`"
+HOLDS_SECRET = "it holds a secret, which only Pulumi can read"
 
 _ADMISSION_API = "admissionregistration.k8s.io/v1"
 # Looked through even where the plan has none, since the last of a kind may be the one that was dropped.
@@ -40,7 +42,7 @@ def changed(declared: Manifest, found: list[Drift]) -> Finding:
     message = f"{declared} differs from the stack: {summary(found)}"
     fix = f"{PUT_BACK}, or change the stack to match."
     if any(difference.declared is None for difference in found):
-        fix += f" `up` may leave what someone else added: remove that with `{declared.kubectl('edit')}`."
+        fix += f" What someone else added may stay: once nothing needs it, remove it with `{declared.kubectl('edit')}`."
     return error(Code.DRIFT_CHANGED, message, fix, declared.place(), declared.key)
 
 
@@ -53,6 +55,9 @@ def _declared(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
     node_ports = {app.node_port.service: app.node_port for app in plan.apps.values() if app.node_port}
     contracts = {team.contract_map for team in plan.teams.values()}
+    revisions_of_secrets: set[Manifest] = set()
+    for app in plan.apps.values():
+        revisions_of_secrets.update(app.companions if plan.stack.hides([route.body for route in app.routes]) else ())
     listed = functools.cache(lambda kind: {manifest.key: manifest for manifest in snapshot.all(kind)})
     for declared in plan.objects:
         kind, namespace = declared.api_kind, declared.namespace or None
@@ -62,8 +67,8 @@ def _declared(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
             if snapshot.sees(kind, namespace, name):
                 message = f"{declared} is in the stack, and not in the cluster"
                 yield error(Code.DRIFT_MISSING, message, f"{PUT_BACK}.", declared.place(), declared.key)
-        elif plan.stack.hides(declared.body):
-            snapshot.skip(f"the fields of {declared}", "it holds a secret, which only Pulumi can read")
+        elif declared in revisions_of_secrets or plan.stack.hides(declared.body):
+            snapshot.skip(f"the fields of {declared}", HOLDS_SECRET)
         elif defaults.is_custom(declared) and schema(kind) is None:
             snapshot.skip(f"the fields of each {kind.kind}", "the API server does not show its schema")
         elif declared not in contracts:
@@ -89,16 +94,39 @@ def _with_backend(snapshot: Snapshot, plan: NodePortPlan, live: Manifest) -> Jso
 
 def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     planned = {manifest.identity for manifest in plan.objects}
+    has_failed = functools.cache(lambda: serving.last_run_failed(plan))
     for live in _marked(snapshot, plan):
         if live.identity not in planned:
             planned.add(live.identity)
-            message = f"{live} has this stack's label, and is not in the stack"
-            fix = f"Run `pulumi up`. If it stays, `{live.kubectl('delete')}`, or take the label off."
-            yield error(Code.DRIFT_EXTRA, message, fix, subject=live.key)
+            yield _left_over(snapshot, live, has_failed())
     for live, effect, report in _unmarked(snapshot, plan):
         if live.identity not in planned:
-            fix = f"Declare it in the stack, or `{live.kubectl('delete')}`."
-            yield report(Code.DRIFT_EXTRA, f"{live} is not in the stack, and {effect}", fix, subject=live.key)
+            message, fix = f"{live} is not in the stack, and {effect}", "Declare it in the stack"
+            if routes := serving.routes_using(snapshot, live):
+                message, fix = f"{message}; it serves {some_of(routes, 3)}", f"{fix}, or move those routes off it."
+            else:
+                fix += f", or `{live.kubectl('delete')}`." if _is_surely_unused(snapshot, live) else "."
+            yield report(Code.DRIFT_EXTRA, message, fix, subject=live.key)
+
+
+def _is_surely_unused(snapshot: Snapshot, live: Manifest) -> bool:
+    """A route that may not be read may use it, and a grant may also be what lets a Gateway read its certificate."""
+    guests = live.spec.get("from") or () if live.kind == kinds.REFERENCE_GRANT.kind else ()
+    is_for_routes = all(guest.get("kind") in ROUTE_KINDS for guest in guests)
+    return is_for_routes and all(map(snapshot.sees, snapshot.route_kinds()))
+
+
+def _left_over(snapshot: Snapshot, live: Manifest, has_failed: bool) -> Finding:
+    """`up` deletes last, and only after its gates have passed. So what a failed run leaves is what users get."""
+    message = f"{live} has this stack's label, and is not in the stack"
+    fix = "Run `pulumi up`. If that passes and leaves it, no stack manages it: take the label off."
+    if has_failed:
+        message, fix = f"{message}; the last run failed", "Keep it. Correct what failed, and run `pulumi up` again."
+    whole = snapshot.get(live.api_kind, live.name, live.namespace or None)
+    if routes := serving.routes_using(snapshot, whole or live):
+        message += f"{', and' if has_failed else ';'} it still serves {some_of(routes, 3)}"
+        fix = fix if has_failed else "Keep it until those routes have moved off it, or declare it in the stack again."
+    return error(Code.DRIFT_EXTRA, message, fix, subject=live.key)
 
 
 def _marked(snapshot: Snapshot, plan: Plan) -> Iterator[Manifest]:

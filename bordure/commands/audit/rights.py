@@ -13,6 +13,10 @@ from ...plan.model import Plan, TeamPlan
 
 _GUARDED = (*ROUTE_RESOURCES, "gateways", "listenersets", "referencegrants")
 _WRITES = frozenset(("*", "create", "update", "patch", "delete", "deletecollection"))
+_WAYS_TO_ANY_RIGHT = (
+    ("", ("users", "groups"), ("impersonate",)),
+    ("rbac.authorization.k8s.io", ("roles", "clusterroles"), ("bind", "escalate")),
+)
 _AGGREGATE_TO = "rbac.authorization.k8s.io/aggregate-to-"
 _ADMINISTRATOR = "cluster-admin"
 _CROWDS = ("system:authenticated", "system:unauthenticated", "system:serviceaccounts", "system:anonymous")
@@ -68,12 +72,19 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def writable(role: Manifest) -> list[str]:
-    """The guarded resources that it lets its holders change."""
+    """The guarded resources that it lets its holders change, or give themselves the right to change."""
     named: set[str] = set()
     for rule in role.body.get("rules") or ():
         if {"*", GATEWAY_GROUP} & set(rule.get("apiGroups", ())) and _WRITES & set(rule["verbs"]):
             named.update(rule.get("resources", ()))
+        if any(_allows(rule, *way) for way in _WAYS_TO_ANY_RIGHT) and not rule.get("resourceNames"):
+            named.add("*")
     return [resource for resource in _GUARDED if {"*", resource} & named]
+
+
+def _allows(rule: Json, group: str, resources: tuple[str, ...], verbs: tuple[str, ...]) -> bool:
+    wanted = {"apiGroups": (group,), "resources": resources, "verbs": verbs}
+    return all({"*", *names} & set(rule.get(key, ())) for key, names in wanted.items())
 
 
 def _listed(resources: list[str]) -> str:

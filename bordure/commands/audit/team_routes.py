@@ -14,6 +14,7 @@ from ...plan.model import Plan
 from ...routing import judge
 from ...rules import protection
 from ...validation import policies
+from .drift import HOLDS_SECRET
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -25,6 +26,9 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         LiveEdge(snapshot, plan.listeners, plan.client, plan), [t.contract_map for t in plan.teams.values()]
     )
     for team in plan.teams.values():
+        if plan.stack.hides(team.contract_map.body):
+            snapshot.skip(f"the routes of the team {team.contract.team} against its policy", HOLDS_SECRET)
+            continue
         yield from refused(team.contract, gateways, [r for r in routes if r.namespace in team.contract.namespaces])
 
 
