@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import pulumi
@@ -60,9 +60,9 @@ class Arguments:
             parent[key] = parent.get(key) or {}
         self.values = hidden.put(self.values, path, self._plain(value, path, name))
 
-    def wait(self, *, but_for: tuple[str, ...] = ()) -> bool:
-        """Awaits the Outputs, but for those beneath some top-level keys. Says whether there were any."""
-        awaited = [path for path in self._pending if path[0] not in but_for]
+    def wait(self, is_needed: Callable[[ConfigPath], bool] = lambda _: True) -> bool:
+        """Awaits the Outputs at the paths that are needed now. Says whether there were any."""
+        awaited = list(filter(is_needed, self._pending))
         for path in awaited:
             found = resolve(output := self._pending.pop(path))
             self.resources |= found.resources

@@ -35,7 +35,6 @@ SECTIONS: dict[str, tuple[ConfigPath, tuple[str, ...]]] = {
     "TeamAccess": (("teams", "NAME"), ()),
 }
 """For each component, where its arguments go in the config, and the other sections that it can be told of."""
-_APP_KEYS = ("apps", "expect")
 
 
 class Platform:
@@ -79,7 +78,7 @@ class Platform:
         """For an Edge. Its apps' Outputs may need the network, so they are left for `with_apps`."""
         with program.stopping(f"wrote Edge {name}"):
             self.arguments.give((), as_mapping(args), name)
-            self.arguments.wait(but_for=_APP_KEYS)
+            self.arguments.wait(_shapes_the_platform)
             return self._check()
 
     def with_apps(self, name: str, plan: Plan) -> Plan:
@@ -188,6 +187,11 @@ class Platform:
 
 
 _NOT_GIVEN = Place(path="(default)")
+
+
+def _shapes_the_platform(path: ConfigPath) -> bool:
+    """An app's `access` goes into its team's contract and policy, which are made before the apps."""
+    return path[0] not in ("apps", "expect") or (path[0], *path[2:3]) == ("apps", "access")
 
 
 def _by_field(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -199,8 +199,12 @@ class Component(pulumi.ComponentResource):
         once: bool = False,
         is_secret: bool = False,
         environment: Mapping[str, str] | None = None,
+        completed: pulumi.Output[steps.Step] | None = None,
     ) -> local.Command:
-        """Runs when it is new; and, unless `once`, when `step` or one of `reruns_on` has changed."""
+        """Runs when it is new; and, unless `once`, when `step` or one of `reruns_on` has changed.
+
+        `completed` takes the place of a step that needs the output of another.
+        """
         mark, text = self._mark(steps.kind_of(step), "step"), step.as_text()
         mark = Mark(is_secret or mark.is_secret, mark.unknown)
         if steps.kind_of(step) in steps.GATES:
@@ -212,7 +216,7 @@ class Component(pulumi.ComponentResource):
             self._cluster.qualified(name),
             create=shlex.join(["sh", self._cluster.launcher, steps.kind_of(step)]),
             update="true" if once else None,
-            stdin=mark(text),
+            stdin=mark(text if completed is None else completed.apply(steps.Step.as_text)),
             environment={**variables, **(environment or {})} or None,
             add_previous_output_in_env=False,
             logging=local.Logging.STDERR,

@@ -23,7 +23,7 @@ _ADDRESSES = ("cluster.nodes", "exposition.nodeSelector", "exposition.lbIpam.blo
 _FRONT = (*_ADDRESSES, "gateways.*.ports")
 _GATEWAY = ("gateways.NAME.address", "gateways.NAME.ports", "gateways.NAME.service", "exposition.lbIpam.services")
 
-# ACCESS stands for all that protects the hosts of the component's team, whichever app or host declares it.
+# ACCESS stands for all that protects a team's hosts, whichever app or host declares it. A Gateway has every team's.
 _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
     "LbIpamPool": {"object": ("exposition",)},
     "CertificateIssuers": {"ClusterIssuer": ("tls.issuers",)},
@@ -32,7 +32,9 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
         "metadata": ("gateways.NAME", "cluster.nodes"),
         "CiliumGatewayClassConfig": (*_GATEWAY, f"cilium.values.{TRAFFIC_POLICY.path}"),
         "Certificate": ("tls.issuers.*.existing",),
+        "HTTPRoute": (*_GATEWAY, "ACCESS"),
         "step": _FRONT,
+        "KeepLogins": (*_FRONT, "ACCESS"),
         "ReissueCertificates": ("tls.issuers.*.acme.server",),
     },
     "TeamAccess": {

@@ -22,7 +22,7 @@ _FORMAT = "1"
 def collect(cluster: ApiClient, plan: Plan) -> tuple[list[Manifest], list[str]]:
     """The stack's Secrets that the cluster has, and the names of those that it has not."""
     found = {key: cluster.get(kinds.SECRET, *reversed(key.split("/"))) for key in sorted(set(_secret_keys(plan)))}
-    return [_portable(secret) for secret in found.values() if secret], [key for key in found if not found[key]]
+    return [portable(secret) for secret in found.values() if secret], [key for key in found if not found[key]]
 
 
 def merged(earlier: list[Manifest], secrets: list[Manifest], absent: list[str]) -> list[Manifest]:
@@ -74,7 +74,7 @@ def _secret_keys(plan: Plan) -> Iterator[str]:
     yield from (secret.key for secret in plan.brought_secrets)
 
 
-def _portable(secret: Manifest) -> Manifest:
+def portable(secret: Manifest) -> Manifest:
     """cert-manager reissues a certificate whose Secret has lost the annotations that name its issuer."""
     annotations = {key: value for key, value in secret.annotations.items() if "cert-manager.io/" in key}
     kept = without_empty(labels=secret.labels, annotations=annotations | {_FORMAT_KEY: _FORMAT})

@@ -25,6 +25,8 @@ CLAIM = "claim"
 CLAIMS = "bordure-claims"
 DEFAULT_CLUSTER = "cluster"
 """The names of another cluster's resources start with `NAME:`."""
+KEPT_ROOTS, SAVED_ROOTS = "kept-roots", "save-roots"
+"""The names of the steps whose outputs hold the private roots: see `roots`."""
 COMMAND = "command:local:Command"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 

@@ -343,3 +343,10 @@ def test_a_preview_that_cannot_read_the_state_says_why(tmp_path, monkeypatch, lo
     (warned,) = (line for line in logged if "warning[state-not-read]" in line)
     assert cause in warned
     assert not [line for line in logged if re.search("No traffic changes|Changes:", line)]
+
+
+def test_an_edge_has_an_apps_access_before_it_makes_the_teams_contract():
+    def made(hide):
+        return sent(preview(lambda: edge(access={"from": [hide("203.0.113.0/24")]})))
+
+    assert made(pulumi.Output.from_input) == made(str)
