@@ -1,4 +1,4 @@
-"""What Envoy says of a Gateway's present configuration."""
+"""What Envoy and Cilium's agent say of a Gateway's present configuration."""
 
 import functools
 import re
@@ -8,11 +8,13 @@ from ..cluster.api import if_allowed
 from ..cluster.edge import LiveEdge
 from ..findings import Code, Finding, error
 from ..kube import kinds
-from ..kube.objects import Kind
+from ..kube.objects import Kind, Manifest
 from ..routing.gateways import Gateway
 
 _ENVOY_CONFIG = Kind("cilium.io/v2", "CiliumEnvoyConfig")
-_COMPLAINT = re.compile(r"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener")
+_SKIPPED = "Skipping CiliumEnvoyConfig"
+"""The agent then gives Envoy nothing of it, so Envoy's own log stays silent."""
+_COMPLAINT = re.compile(rf"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener|{_SKIPPED}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)")
 _GATEWAYS_RESOURCE = re.compile(r"([a-z0-9-]+/cilium-gateway-[a-z0-9.-]+)/")
 _LISTENER_TAKEN = "add/update listener"
@@ -25,9 +27,10 @@ def complaints(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
     config = snapshot.get(_ENVOY_CONFIG, kinds.made_for(manifest.name), manifest.namespace)
     if config is None:
         return
-    label = "cilium" if edge.cilium and not edge.cilium.envoy else "cilium-envoy"
-    pods = snapshot.all(kinds.POD, edge.cilium_namespace, labels=f"k8s-app={label}")
-    for pod in [pod for pod in pods if pod.holds("Ready")][:_MOST_PODS]:
+    pods = _ready_pods(edge, "cilium")
+    if not edge.cilium or edge.cilium.envoy:
+        pods = [*_ready_pods(edge, "cilium-envoy"), *pods[:1]]  # Every agent skips the same configurations.
+    for pod in pods:
         log = if_allowed(functools.partial(snapshot.cluster.log, pod, tail=_LINES))
         if log is None:
             snapshot.skip("Envoy's log", "these credentials may not read it")
@@ -35,6 +38,11 @@ def complaints(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
         if line := standing(log.splitlines(), config.key, config.last_written):
             yield _finding(f"{pod} says: {line.strip()[-400:]}", manifest.key)
             return
+
+
+def _ready_pods(edge: LiveEdge, app: str) -> list[Manifest]:
+    pods = edge.snapshot.all(kinds.POD, edge.cilium_namespace, labels=f"k8s-app={app}")
+    return [pod for pod in pods if pod.holds("Ready")][:_MOST_PODS]
 
 
 def standing(lines: Iterable[str], config: str, written: str) -> str | None:
@@ -56,4 +64,5 @@ def _finding(said: str, gateway: str) -> Finding:
         fix = "Free the port on that node, or give Envoy the capability to bind it."
         return error(Code.ENVOY_CANNOT_BIND, f"Envoy cannot bind a port; {said}", fix, subject=gateway)
     fix = "Fix or remove the route, listener or Secret that it names."
-    return error(Code.ENVOY_REJECTS_CONFIGURATION, f"Envoy refuses a configuration; {said}", fix, subject=gateway)
+    refuser = "Cilium's agent" if _SKIPPED in said else "Envoy"
+    return error(Code.ENVOY_REJECTS_CONFIGURATION, f"{refuser} refuses a configuration; {said}", fix, subject=gateway)

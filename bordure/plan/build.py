@@ -1,5 +1,6 @@
 """Config -> plan, in one pass. What cannot be resolved is left out, with a finding that says why."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,6 +10,7 @@ from ..findings import Code, Finding
 from ..kube.objects import TEAM_LABEL, Manifest
 from . import apps, cilium, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
 from .model import AppPlan, Expectation, Plan, TeamPlan
+from .policy_gateway import gateway_policies
 from .references import unknown_name
 
 
@@ -24,6 +26,7 @@ def make_plan(stack: Stack) -> Plan:
     team_plans, team_findings = teams.plan_teams(stack, entries, ownership.ports, client, namespaces)
     app_plans, app_findings = _plan_apps(stack, team_plans, ownership.incomplete_teams)
     expectations, expectation_findings = _expectations(stack)
+    gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, namespaces) if has_gateway else {}
     return Plan(
         stack=stack,
         gateway_api=cilium.gateway_api_version(config),
@@ -39,7 +42,10 @@ def make_plan(stack: Stack) -> Plan:
         cilium=cilium.plan_cilium(stack),
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
-        gateways=gateways.plan_gateways(stack, entries, ownership.ports, client, namespaces) if has_gateway else {},
+        gateways={
+            name: dataclasses.replace(plan, policies=gateway_policies(stack, name, entries, namespaces))
+            for name, plan in gateway_plans.items()
+        },
         teams=team_plans,
         apps=app_plans,
         brought_secrets=tuple(_brought_secrets(entries)),

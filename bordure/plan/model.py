@@ -67,10 +67,12 @@ class GatewayPlan:
     reissue: steps.ReissueCertificates | None = None
     needs_dns: bool = False
     """Whether its gate can pass only once DNS leads to it, as with HTTP-01."""
+    policies: tuple[Manifest, ...] = ()
+    """The admission policies and bindings that all its teams share."""
 
     @property
     def objects(self) -> list[Manifest]:
-        return [*self.own_class, self.gateway, *self.listener_sets, *self.routes, *self.certificates]
+        return [*self.own_class, *self.policies, self.gateway, *self.listener_sets, *self.routes, *self.certificates]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -218,7 +220,8 @@ class Plan:
         ]
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]
-        return [team.contract_map, *team.namespaces, *team.policy, *team.quotas, *parents, *given]
+        shared = [policy for gateway in self.gateways.values() for policy in gateway.policies]
+        return [team.contract_map, *team.namespaces, *team.policy, *shared, *team.quotas, *parents, *given]
 
     def _objects(self) -> Iterator[Manifest]:
         yield from self.namespaces

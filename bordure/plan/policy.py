@@ -1,25 +1,23 @@
 """The admission policies by which the API server keeps each team to what it owns.
 
-They go by the object's namespace, never by who applies it. Names enter CEL only through `_literal`, and
+They go by the object's namespace, never by who applies it. Names enter CEL only through `literal`, and
 the CEL is plain enough for `check` to evaluate the very same text offline.
 """
 
 import collections
-import json
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from ..cilium import versions
 from ..config.load import Stack
-from ..findings import Place
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
-from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_RESOURCES
+from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_RESOURCES
 from ..kube.version import Version
 from . import metadata, policy_stalls, steps
+from .cel import covers, literal
 from .contract import NAMESPACE, Contract
+from .policy_objects import SPEC_CHANGES, bound, named, refusal, scope
 
-_API = "admissionregistration.k8s.io/v1"
 _MOST_NAMES_SHOWN = 20
 
 _PARENT_NAMESPACE = "(has(p.namespace) ? p.namespace : request.namespace)"
@@ -34,20 +32,13 @@ def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> t
         "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
         "rules": "size(variables.parents) > 0 && has(object.spec.rules) ? object.spec.rules : []",
         "foreignHosts": f"variables.hostnames.filter(h, !({_owns(contract.hosts, contract.foreign_hosts)}))",
+        **policy_stalls.variables(),
     }
-    tables = max(
-        1,
-        len({each.port if each.protocol == "HTTPS" else None for each in contract.listeners if each.protocol != "TLS"}),
-    )
     validations = [
         *_attachment_checks(contract),
         *_hostname_checks(contract),
-        *(
-            _refusal(*check)
-            for check in policy_stalls.checks(
-                contract.team, len(contract.hosts), tables, regex=contract.regex, allow_list=not contract.behind_proxy
-            )
-        ),
+        *_passthrough_checks(contract),
+        *(refusal(*check) for check in policy_stalls.checks(contract)),
     ]
     return variables, validations
 
@@ -57,59 +48,28 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
     gateways = [(gateway.namespace, name) for name, gateway in stack.config.gateways.items()]
     variables, validations = route_checks(contract, gateways)
     revision = metadata.digest([variables, validations, contract.namespaces])
-    probe = _refusal(f"object.metadata.name != {_literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
+    probe = refusal(f"object.metadata.name != {literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
     spec = {
-        "matchConditions": [
-            {"name": "spec-changes", "expression": "request.operation == 'CREATE' || object.spec != oldObject.spec"}
-        ],
-        "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
+        "matchConditions": named({"spec-changes": SPEC_CHANGES}),
+        "variables": named(variables),
         "validations": [probe, *validations],
     }
-    scope = _scope([GATEWAY_GROUP], list(ROUTE_RESOURCES), contract.namespaces)
+    routes = scope([GATEWAY_GROUP], list(ROUTE_RESOURCES), contract.namespaces)
     labels = metadata.stack_mark(stack.name) | {TEAM_LABEL: contract.team}
-    objects = _bound(f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, scope | spec)
+    objects = bound(f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, routes | spec)
     return objects, steps.AwaitPolicy(team=contract.team, namespace=contract.namespaces[0], revision=revision)
 
 
 def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]) -> tuple[Manifest, ...]:
     """cert-manager lets anyone with `edit` in a namespace ask any ClusterIssuer for any name."""
     ref = "object.spec.issuerRef"
-    is_ours = f"has({ref}.kind) && {ref}.kind == 'ClusterIssuer' && {ref}.name in {_literal(sorted(issuers))}"
+    is_ours = f"has({ref}.kind) && {ref}.kind == 'ClusterIssuer' && {ref}.name in {literal(sorted(issuers))}"
     message = "This issuer serves the platform's Gateways alone. Ask the platform for a host, or use your own Issuer."
     resources = ["certificates", "certificaterequests", "orders", "challenges"]
-    spec = _scope(["cert-manager.io", "acme.cert-manager.io"], resources, team_namespaces)
+    spec = scope(["cert-manager.io", "acme.cert-manager.io"], resources, team_namespaces)
     unchanged = "request.operation == 'UPDATE' && object.spec == oldObject.spec"
-    spec["validations"] = [_refusal(f"({unchanged}) || !({is_ours})", message)]
-    return _bound("bordure-issuers", stack.place("tls"), metadata.stack_mark(stack.name), spec)
-
-
-def _literal(value: Any) -> str:
-    """JSON's strings, numbers, lists and maps are CEL's too."""
-    return json.dumps(value)
-
-
-def _refusal(expression: str, message: str) -> Json:
-    # Pulumi's preview overlooks Forbidden, so it passes a route whose right comes with the same update.
-    return {"expression": expression, "message": message, "reason": "Forbidden"}
-
-
-def _scope(groups: list[str], resources: list[str], namespaces: Sequence[str]) -> Json:
-    rule = {"apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
-    constraints = {
-        "matchPolicy": "Equivalent",
-        "namespaceSelector": metadata.namespace_selector(namespaces),
-        "objectSelector": {},
-        "resourceRules": [rule | {"scope": "Namespaced"}],
-    }
-    return {"failurePolicy": "Fail", "matchConstraints": constraints}
-
-
-def _bound(name: str, place: Place, labels: dict[str, str], spec: Json) -> tuple[Manifest, ...]:
-    binding = {"policyName": name, "validationActions": ["Deny"]}
-    return (
-        metadata.make(_API, "ValidatingAdmissionPolicy", name, place, labels, spec=spec),
-        metadata.make(_API, "ValidatingAdmissionPolicyBinding", name, place, labels, spec=binding),
-    )
+    spec["validations"] = [refusal(f"({unchanged}) || !({is_ours})", message)]
+    return bound("bordure-issuers", stack.place("tls"), metadata.stack_mark(stack.name), spec)
 
 
 def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
@@ -117,16 +77,16 @@ def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
     keys = sorted(f"{namespace}/{name}" for namespace, name in gateways)
     namespaces = sorted({namespace for namespace, _ in gateways})
     return (
-        f"{_PARENT_NAMESPACE} + '/' + p.name in {_literal(keys)}"
-        f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {_literal(namespaces)})"
+        f"{_PARENT_NAMESPACE} + '/' + p.name in {literal(keys)}"
+        f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {literal(namespaces)})"
     )
 
 
 def _within(patterns: Sequence[str]) -> str:
     """Whether the hostname `h` lies within one of the patterns."""
     exact = [pattern for pattern in patterns if not pattern.startswith("*")]
-    tests = [f"h in {_literal(exact)}"] if exact else []
-    tests += (f"h.endsWith({_literal(pattern[1:])})" for pattern in patterns if pattern.startswith("*"))
+    tests = [f"h in {literal(exact)}"] if exact else []
+    tests += (f"h.endsWith({literal(pattern[1:])})" for pattern in patterns if pattern.startswith("*"))
     return " || ".join(tests) or "false"
 
 
@@ -157,28 +117,28 @@ def _attachment_checks(contract: Contract) -> Iterator[Json]:
     usable = "; ".join(f"{_listed(names, team)} of {parent}" for parent, names in sections.items()) or "none"
     leaks = Version.parse(contract.cilium) < versions.Since.LISTENER_ISOLATION
     tests = [
-        f"((has(p.sectionName) ? {_PARENT} in {_literal([parent, twins[parent]])} && p.sectionName in {_literal(names)}"
-        f" : {_literal(not leaks)} && {_PARENT} == {_literal(parent)})"
-        f" && (!has(p.port) || p.port in {_literal(sorted(ports[parent]))}))"
+        f"((has(p.sectionName) ? {_PARENT} in {literal([parent, twins[parent]])} && p.sectionName in {literal(names)}"
+        f" : {literal(not leaks)} && {_PARENT} == {literal(parent)})"
+        f" && (!has(p.port) || p.port in {literal(sorted(ports[parent]))}))"
         for parent, names in sections.items()
     ]
     kinds = [*HOSTNAME_KINDS, *dict.fromkeys(f"{each.protocol}Route" for each in contract.ports)]
-    yield _refusal(
-        f"size(variables.parents) == 0 || object.kind in {_literal(kinds)}",
+    yield refusal(
+        f"size(variables.parents) == 0 || object.kind in {literal(kinds)}",
         f"The platform's Gateways take only these kinds: {', '.join(kinds)}.",
     )
     to_hosts = f"variables.parents.all(p, {' || '.join(tests) or 'false'})"
-    has_hosts = f"object.kind in {_literal(HOSTNAME_KINDS)}"
-    yield _refusal(
+    has_hosts = f"object.kind in {literal(HOSTNAME_KINDS)}"
+    yield refusal(
         f"!({has_hosts}) || {to_hosts}" if contract.ports else to_hosts,
         f"The team {team} may attach only to its own listeners{', named by sectionName' if leaks else ''}: {usable}.",
     )
     if contract.ports:
         own = ["{}Route {} {}/{} {}".format(each.protocol, *each.parent, each.name) for each in contract.ports]
-        named = f"has(p.sectionName) && object.kind + ' ' + {_PARENT} + ' ' + p.sectionName in {_literal(own)}"
+        is_own = f"has(p.sectionName) && object.kind + ' ' + {_PARENT} + ' ' + p.sectionName in {literal(own)}"
         shown = _listed([f"{each.name} ({each.protocol}) of {each.gateway}" for each in contract.ports], team)
         message = f"The team {team} may attach only to its own ports, named by sectionName: {shown}."
-        yield _refusal(f"{has_hosts} || variables.parents.all(p, {named})", message)
+        yield refusal(f"{has_hosts} || variables.parents.all(p, {is_own})", message)
 
 
 def _hostname_checks(contract: Contract) -> Iterator[Json]:
@@ -187,8 +147,8 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
     if contract.foreign_hosts:
         usable += f" (but not {_listed(contract.foreign_hosts, team)})"
     start, end = f"The team {team} does not own the hostname ", f". It may use: {usable}."
-    naming = {"messageExpression": f"{_literal(start)} + variables.foreignHosts[0] + {_literal(end)}"}
-    yield _refusal("size(variables.foreignHosts) == 0", f"{start}given{end}") | naming
+    naming = {"messageExpression": f"{literal(start)} + variables.foreignHosts[0] + {literal(end)}"}
+    yield refusal("size(variables.foreignHosts) == 0", f"{start}given{end}") | naming
 
     # A host kept off a Gateway must not come in through the team's wildcard there.
     for parent in dict.fromkeys(listener.parent for listener in contract.listeners):
@@ -197,9 +157,26 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
         here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
         kept_off = [host for host in contract.hosts if host not in here and hostnames.governing(here, host)]
         if kept_off:
-            names = _literal(["{} {}/{}".format(*each) for each in (parent, first.moved(team).parent)])
-            yield _refusal(
+            names = literal(["{} {}/{}".format(*each) for each in (parent, first.moved(team).parent)])
+            yield refusal(
                 f"!variables.parents.exists(p, {_PARENT} in {names})"
                 f" || variables.hostnames.all(h, !({_within(kept_off)}) || {_owns(here, kept_off)})",
                 f"These hosts of the team {team} are not served on the Gateway {gateway}: {_listed(kept_off, team)}.",
             )
+
+
+def _passthrough_checks(contract: Contract) -> Iterator[Json]:
+    """Cilium takes a passthrough listener for a plain HTTP one too, whatever kinds of route that listener allows."""
+    passing = [listener for listener in contract.listeners if listener.protocol == "TLS"]
+    homes = [*passing, *(listener.moved(contract.team) for listener in passing)]
+    listed = literal([["{} {}/{}".format(*home.parent), home.name, home.host] for home in homes])
+    overlaps = f"variables.hostnames.exists(h, {covers('h', 'l[2]')} || {covers('l[2]', 'h')})"
+    lands = f"has(p.sectionName) ? p.sectionName == l[1] : size(variables.hostnames) == 0 || {overlaps}"
+    shown = _listed([listener.name for listener in passing], contract.team)
+    if passing:
+        yield refusal(
+            f"!(object.kind in {literal(HTTP_KINDS)})"
+            f" || !variables.parents.exists(p, {listed}.exists(l, {_PARENT} == l[0] && ({lands})))",
+            "Name a listener for HTTPS or HTTP in sectionName. Cilium would serve this route in clear through a "
+            f"passthrough listener, which is for TLSRoutes alone: {shown}.",
+        )

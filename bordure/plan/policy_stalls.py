@@ -1,11 +1,18 @@
-"""What a route may not hold because Envoy would refuse it, as CEL over the policy's `variables.rules`.
+"""What one route may not hold, as CEL for its team's policy.
 
-Cilium accepts all of these. Envoy then refuses the whole route table, and no later change of any team goes live.
+Cilium accepts all of these. Then its operator, its agent or Envoy fails on them, and no change of any team goes live.
 """
 
+import collections
+import itertools
 from collections.abc import Iterator
 
-from ..routing import allow_lists, capacity, headers
+from ..routing import allow_lists, capacity, headers, regexes, stalls
+from . import cel, policy_matches, policy_regexes, policy_size
+from .contract import Contract
+
+Check = tuple[str, str]
+"""An expression that must hold, and the message for when it does not."""
 
 _STALLS = "Envoy would refuse the route table that all teams share."
 _PLAIN_HEADER_VALUE = r"r'^([^%\x00\r\n]|%%)*$'"
@@ -13,125 +20,149 @@ _COMPUTED_VALUES = sorted(set(headers.FORWARDED.values()))
 _REMOVABLE_HEADER = r"r'^[^:\x00\r\n][^\x00\r\n]*$'"
 _ONE_LINE = r"r'^[^\x00\r\n]*$'"
 _MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
-_ONE_BYTE_EACH = r"r'^[ !#-%\x27-;=?-\[\]-~]*$'"
 _HOST = "'^(?i)host$'"
 # Cilium makes regular expressions of these, which must stay within Envoy's RE2 program size of 100.
 _LONGEST_LONE_METHOD = 85
 _LONGEST_WILDCARD_ORIGIN = 100
-_HEAVIEST_REPEATED = 1000
 _LARGEST_ROUTE = capacity.ETCD_LIMIT // 4
+_ALL_RULES = cel.optional("object.spec.rules")
 
 
-def checks(team: str, hosts: int, tables: int, *, regex: bool, allow_list: bool) -> Iterator[tuple[str, str]]:
-    """Each expression that must hold, with the message for when it does not.
+def variables() -> dict[str, str]:
+    """They follow the policy's `parents`, `hostnames` and `rules`."""
+    # Cilium gives a route whose parent is a Service to the same Envoy.
+    in_mesh = f"{cel.optional('object.spec.parentRefs')}.exists(p, has(p.kind) && p.kind == 'Service')"
+    is_delicate, keys = policy_matches.is_delicate("r"), policy_matches.keys("object.kind", "r")
+    return {
+        "proxied": f"size(variables.parents) > 0 || {in_mesh} ? {_ALL_RULES} : []",
+        "delicateMatches": f"variables.proxied.map(r, {is_delicate}, {keys})",
+        "loginFilters": policy_size.logins("variables.rules"),
+        "patterns": f"variables.proxied.map(r, has(r.matches), r.matches.map(m, {_patterns()}))",
+    }
 
-    `hosts` is how many the team has, and `tables` in how many route tables of a Gateway each of them is.
-    With `allow_list`, that one form of regular expression is admitted without `regex`.
-    """
+
+def checks(contract: Contract) -> Iterator[Check]:
+    yield from _filter_checks()
+    yield from _weight_checks(contract)
+    yield from _size_checks(contract)
+    yield from _regex_checks(contract)
+    has_backoff = f"!has(r.retry) || !has(r.retry.backoff) || !r.retry.backoff.matches('^{stalls.ZERO_DURATION}$')"
+    yield f"variables.proxied.all(r, {has_backoff})", f"A retry's backoff must be above zero, or left out. {_STALLS}"
+    limits = ", ".join(f"{field} up to {most}" for field, most in stalls.LARGEST_NUMBERS.items())
+    yield (
+        _all_filters(" && ".join(_is_within(*limit) for limit in stalls.LARGEST_NUMBERS.items()), _ALL_RULES),
+        f"Cilium would read no route at all, for a number is negative or too large. It takes {limits}.",
+    )
+
+
+def _is_within(field: str, most: int) -> str:
+    holders = itertools.accumulate(field.split("."), "{}.{}".format)
+    is_absent = " || ".join(f"!has(f.{holder})" for holder in holders)
+    return f"({is_absent} || f.{field} >= 0 && f.{field} <= {most})"
+
+
+def _filter_checks() -> Iterator[Check]:
     yield (
         _all_modifiers(_all_written(f"e.value.matches({_PLAIN_HEADER_VALUE}) || e.value in {_COMPUTED_VALUES}")),
         f"A header's value must be one line, with each % written as %%. {_STALLS}",
     )
-    removable = _each("m.remove", "n", f"n.matches({_REMOVABLE_HEADER}) && !n.matches({_HOST})")
+    removable = cel.every("m.remove", "n", f"n.matches({_REMOVABLE_HEADER}) && !n.matches({_HOST})")
     yield (
         _all_modifiers(f"{_all_written(f'!e.name.matches({_HOST})')} && {removable}"),
         f"A filter may not set or remove Host or a pseudo-header; use URLRewrite's hostname. {_STALLS}",
     )
-    yield (_all_filters(_new_paths_are_one_line()), f"A redirect's or rewrite's path must be one line. {_STALLS}")
+    yield _all_filters(_new_paths_are_one_line()), f"A redirect's or rewrite's path must be one line. {_STALLS}"
     short_origin = f"!o.contains('*') || size(o) <= {_LONGEST_WILDCARD_ORIGIN}"
     yield (
-        _all_filters(f"!has(f.cors) || {_each('f.cors.allowOrigins', 'o', short_origin)}"),
+        _all_filters(f"!has(f.cors) || {cel.every('f.cors.allowOrigins', 'o', short_origin)}"),
         f"A CORS origin with a * may have up to {_LONGEST_WILDCARD_ORIGIN} characters. {_STALLS}",
     )
+
+
+def _weight_checks(contract: Contract) -> Iterator[Check]:
+    # Cilium drops a backend that it cannot resolve, and Envoy refuses weights that then add up to 0.
+    idle = "size(r.backendRefs.filter(b, has(b.weight) && b.weight == 0))"
+    yield (
+        f"variables.proxied.all(r, !has(r.backendRefs) || {idle} == 0"
+        f" || ({idle} == 1 && size(r.backendRefs) > 1 && object.kind != 'TLSRoute'))",
+        "Leave out backends of weight 0: a rule may keep one beside a backend that gets traffic, "
+        f"and a TLSRoute none. {_STALLS}",
+    )
+    equal = cel.total("variables.delicateMatches", "others", f"size(others.filter(n, {cel.same_items('m', 'n')}))")
+    repeats = [
+        f"variables.hostnames.exists(h, size(variables.hostnames.filter(g, {cel.covers('g', 'h')})) > 1)",
+        f"variables.delicateMatches.exists(matches, matches.exists(m, {equal} > 1))",
+    ]
+    # All plain HTTP listeners share one route table.
+    plain = collections.Counter((one.gateway, one.host) for one in contract.listeners if one.protocol == "HTTP")
+    if twins := [one.name for one in contract.listeners if one.protocol == "HTTP" and plain[one.gateway, one.host] > 1]:
+        named = f"variables.parents.filter(p, p.sectionName in {cel.literal(twins)})"
+        repeats.append(f"variables.parents.exists(p, !has(p.sectionName)) || size({named}) > 1")
+    yield (
+        f"size(variables.delicateMatches) == 0 || !({' || '.join(repeats)})",
+        "Name each hostname once, each match once, and one port of plain HTTP; "
+        f"or keep weights from 1 to {policy_matches.HEAVIEST_JOINED}. {_STALLS}",
+    )
+
+
+def _size_checks(contract: Contract) -> Iterator[Check]:
+    tables = {one.port if one.protocol == "HTTPS" else None for one in contract.listeners if one.protocol != "TLS"}
+    names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(len(contract.hosts), 1)})"
+    of_logins = policy_size.once_each("variables.loginFilters", f"size(name) + {policy_size.LOGIN_OFF}")
+    size = cel.let("ofLogins", of_logins, policy_size.route_bytes("variables.rules", "ofLogins"))
+    yield (
+        f"{size} * {names} * {max(len(tables), 1)} <= {_LARGEST_ROUTE}",
+        f"This route would take more than {_LARGEST_ROUTE // 1024} KiB, a quarter of the Envoy configuration that all "
+        "teams share. Each match repeats its rule's filters on each hostname: use fewer, or shorter header values.",
+    )
+
+
+def _regex_checks(contract: Contract) -> Iterator[Check]:
     short_method = f"has(m.method.service) || !has(m.method.method) || size(m.method.method) <= {_LONGEST_LONE_METHOD}"
     yield (
         f"object.kind != 'GRPCRoute' || {_all_matches(f'!has(m.method) || {short_method}')}",
         f"A gRPC method of over {_LONGEST_LONE_METHOD} characters needs its service named. {_STALLS}",
     )
-    # Cilium drops a backend that it cannot resolve, and Envoy refuses weights that then add up to 0.
-    idle = "size(r.backendRefs.filter(b, has(b.weight) && b.weight == 0))"
-    yield (
-        f"variables.rules.all(r, !has(r.backendRefs) || {idle} == 0"
-        f" || ({idle} == 1 && size(r.backendRefs) > 1 && object.kind != 'TLSRoute'))",
-        "Leave out backends of weight 0: a rule may keep one beside a backend that gets traffic, "
-        f"and a TLSRoute none. {_STALLS}",
-    )
-    # Cilium lists a rule's backends once more for each repeat, so a 0 stands alone twice, and large weights overflow.
-    within = "variables.hostnames.filter(g, g == h || (g.startsWith('*') && h.endsWith(g.substring(1))))"
-    repeats = (
-        f"variables.hostnames.exists(h, size({within}) > 1)"
-        " || (has(r.matches) && r.matches.exists(m, size(r.matches.filter(n, n == m)) > 1))"
-    )
-    modest = _each("r.backendRefs", "b", f"!has(b.weight) || (b.weight > 0 && b.weight <= {_HEAVIEST_REPEATED})")
-    yield (
-        f"variables.rules.all(r, {modest} || !({repeats}))",
-        f"Name each hostname once, and each match once in its rule; or keep weights from 1 to {_HEAVIEST_REPEATED}. "
-        + _STALLS,
-    )
-    names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(hosts, 1)})"
-    yield (
-        f"{_sum('variables.rules', 'r', _rule_bytes())} * {names} * {tables} <= {_LARGEST_ROUTE}",
-        f"This route would take more than {_LARGEST_ROUTE // 1024} KiB, a quarter of the Envoy configuration that all "
-        "teams share. Each match repeats its rule's filters on each hostname: use fewer, or shorter header values.",
-    )
-    if not regex:
+    if not contract.regex:
+        team = contract.team
         yield (
-            _all_matches(_has_no_regex(allow_list)),
-            f"The team {team} may not match by RegularExpression, since a large one stalls the whole Gateway. "
+            _all_matches(_has_no_regex(but_allow_list=not contract.behind_proxy), "variables.rules"),
+            f"The team {team} may not match by RegularExpression. "
             f"Use Exact or PathPrefix, or ask the platform for teams.{team}.regex.",
         )
-
-
-def _rule_bytes() -> str:
-    """What `r` adds for one hostname, by the sizes of routing/capacity.py."""
-    named = f"{capacity.HEADER_CHANGE} + size(e.name) + {_bytes('e.value')}"
-    modifier = " + ".join(
-        [_sum_of("m.set", "e", named), _sum_of("m.add", "e", named), _sum_of("m.remove", "n", "size(n) + 3")]
+    limit = regexes.MAX_PROGRAM_SIZE
+    is_small = f"{policy_regexes.is_readable('pattern')} && {policy_regexes.size_bound('pattern')} <= {limit}"
+    yield (
+        _all_patterns(f"pattern.matches(r'{allow_lists.FORM}') || {is_small}"),
+        f"A regular expression must surely stay within RE2's program size of {limit}. Replace counts "
+        r"such as {36} with +, or split it over several matches. Keep to ASCII, to \d, \s, \w and \b, to the flag i, "
+        f"and to one counted group. {_STALLS}",
     )
-    parts = [f"(has({field}) ? {_sum(f'[{field}]', 'm', modifier)} : 0)" for field in _MODIFIERS]
-    lists = " + ".join(
-        _sum_of(f"f.cors.{key}", "o", "size(o) + 13") for key in ("allowOrigins", "allowHeaders", "exposeHeaders")
+    # For one that does not compile, the API server's own error tells why.
+    yield _all_patterns("size([''.matches(pattern)]) == 1"), "A regular expression must be in RE2's syntax."
+
+
+def _all_matches(condition: str, rules: str = "variables.proxied") -> str:
+    return f"{rules}.all(r, {cel.every('r.matches', 'm', condition)})"
+
+
+def _all_patterns(condition: str) -> str:
+    return f"variables.patterns.all(rule, rule.all(match, match.all(pattern, {condition})))"
+
+
+def _patterns() -> str:
+    """The regular expressions of the match `m`."""
+    named = f"{cel.optional('m.headers')} + {cel.optional('m.queryParams')} + (has(m.path) ? [m.path] : [])"
+    is_call = "object.kind == 'GRPCRoute' && has(m.method) && m.method.type == 'RegularExpression'"
+    return (
+        f"({named}).map(e, e.type == 'RegularExpression', string(e.value))"
+        f" + ({is_call} ? [{policy_matches.call_pattern()}] : [])"
     )
-    parts.append(f"(has(f.cors) ? {capacity.CORS} + {lists} : 0)")
-    for change in ("f.requestRedirect", "f.urlRewrite"):
-        new_path = " + ".join(
-            f"(has({path}) ? size({path}) : 0)"
-            for path in (f"{change}.path.replaceFullPath", f"{change}.path.replacePrefixMatch")
-        )
-        parts.append(f"(has({change}) && has({change}.path) ? {new_path} : 0)")
-    of_filter = " + ".join([str(capacity.FILTER), *parts])
-    holders = "[r] + (has(r.backendRefs) ? r.backendRefs : [])"
-    action = _sum(f"({holders})", "b", f"{capacity.ENTRY} + {_sum_of('b.filters', 'f', of_filter)}")
-    path = "(has(m.path) && has(m.path.value) ? size(m.path.value) : 0)"
-    conditions = " + ".join([path, _sum_of("m.headers", "e", named), _sum_of("m.queryParams", "e", named)])
-    count = "(has(r.matches) && size(r.matches) > 0 ? size(r.matches) : 1)"
-    return f"{action} * {count} + {_sum_of('r.matches', 'm', conditions)}"
 
 
-def _bytes(text: str) -> str:
-    """At most. JSON takes up to six for a quote, a backslash, <, >, & or a character beyond ASCII."""
-    return f"size({text}) * ({text}.matches({_ONE_BYTE_EACH}) ? 1 : 6)"
-
-
-def _sum(items: str, item: str, size: str) -> str:
-    return f"([0] + {items}.map({item}, {size})).sum()"
-
-
-def _sum_of(field: str, item: str, size: str) -> str:
-    return f"(has({field}) ? {_sum(field, item, size)} : 0)"
-
-
-def _each(field: str, item: str, condition: str) -> str:
-    return f"(!has({field}) || {field}.all({item}, {condition}))"
-
-
-def _all_matches(condition: str) -> str:
-    return f"variables.rules.all(r, {_each('r.matches', 'm', condition)})"
-
-
-def _all_filters(condition: str) -> str:
-    of_backends = _each("r.backendRefs", "b", _each("b.filters", "f", condition))
-    return f"variables.rules.all(r, {_each('r.filters', 'f', condition)} && {of_backends})"
+def _all_filters(condition: str, rules: str = "variables.proxied") -> str:
+    of_backends = cel.every("r.backendRefs", "b", cel.every("b.filters", "f", condition))
+    return f"{rules}.all(r, {cel.every('r.filters', 'f', condition)} && {of_backends})"
 
 
 def _all_modifiers(condition: str) -> str:
@@ -139,7 +170,7 @@ def _all_modifiers(condition: str) -> str:
 
 
 def _all_written(condition: str) -> str:
-    return f"{_each('m.set', 'e', condition)} && {_each('m.add', 'e', condition)}"
+    return f"{cel.every('m.set', 'e', condition)} && {cel.every('m.add', 'e', condition)}"
 
 
 def _new_paths_are_one_line() -> str:
@@ -151,16 +182,20 @@ def _new_paths_are_one_line() -> str:
     )
 
 
-def _has_no_regex(but_allow_list: bool) -> str:
+def _has_no_regex(*, but_allow_list: bool) -> str:
+    """Those that take any path, or any value of a header, need no right."""
+
     def plain(field: str) -> str:
         return f"(!has({field}.type) || {field}.type != 'RegularExpression')"
 
-    is_listed = f" || (e.name == '{allow_lists.HEADER}' && e.value.matches(r'{allow_lists.FORM}'))"
+    header = f"{plain('e')} || e.value == '.*'"
+    if but_allow_list:
+        header += f" || (e.name == '{allow_lists.HEADER}' && e.value.matches(r'{allow_lists.FORM}'))"
     return " && ".join(
         [
-            f"(!has(m.path) || {plain('m.path')})",
+            f"(!has(m.path) || {plain('m.path')} || m.path.value == '/.*')",
             f"(object.kind != 'GRPCRoute' || !has(m.method) || {plain('m.method')})",
-            _each("m.headers", "e", plain("e") + is_listed * but_allow_list),
-            _each("m.queryParams", "e", plain("e")),
+            cel.every("m.headers", "e", header),
+            cel.every("m.queryParams", "e", plain("e")),
         ]
     )

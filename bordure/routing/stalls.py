@@ -1,8 +1,9 @@
-"""What Cilium accepts and Envoy then rejects, so that no later change to that Gateway goes live."""
+"""What Cilium accepts and it or Envoy then fails on, so that no later change to that Gateway goes live."""
 
+import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..kube.route_kinds import HTTP_KINDS
 from . import regexes
@@ -13,7 +14,13 @@ from .tables import Source
 _MOST_WEIGHT = 2**32 - 1
 _LINE_BREAK = re.compile(r"[\x00\r\n]")
 _PERCENT = re.compile(r"%%|%(?P<name>[A-Z0-9_]+)(?P<argument>\([^)]*\))?(?P<length>:\d+)?%|%")
-_ZERO_DURATION = re.compile(r"(0+(h|m|s|ms))+")
+ZERO_DURATION = "(0+(h|m|s|ms))+"
+# The API server takes any number for these fields of a filter, and Cilium reads each into a type of this size.
+LARGEST_NUMBERS = {
+    "cors.maxAge": 2**31 - 1,
+    "requestMirror.fraction.denominator": 2**31 - 1,
+    "externalAuth.forwardBody.maxSize": 2**16 - 1,
+}
 
 PLAIN_COMMANDS = frozenset(
     re.findall(
@@ -49,7 +56,8 @@ class Stall(NamedTuple):
 def route_stalls(route: Route) -> Iterator[Stall]:
     """Those that the route causes on any Gateway of Cilium's."""
     for rule in route.rules:
-        for at, cause, fix in (*_header_stalls(rule), *_regex_stalls(rule), *_action_stalls(route, rule)):
+        found = (*_header_stalls(rule), *_regex_stalls(rule), *_action_stalls(route, rule), *_number_stalls(rule))
+        for at, cause, fix in found:
             yield Stall(route, rule, at, cause, fix)
 
 
@@ -79,7 +87,31 @@ def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
                 if first is not stream:
                     cause = f"{first} passes {hostname} through too"
                     yield Stall(stream.route, stream.rule, (), cause, "Keep one TLSRoute for each hostname.")
+    yield from _shared_ports(proxy)
     yield from _empty_port(proxy)
+
+
+def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
+    """Cilium makes two Envoy clusters of one name for such a port, and its agent then skips the whole configuration."""
+    passed: dict[tuple[str, int | None], Source] = {}
+    for stream in proxy.streams:
+        if stream.route.kind == "TLSRoute":
+            passed |= {(backend.service, backend.port): stream for backend in stream.backends(by_cilium=True)}
+    for source in _http_sources(proxy) if passed else ():
+        mirrors = [helper for helper in source.rule.helpers if helper is not source.rule.auth]
+        ports = [(backend.service, backend.port) for backend in source.backends(by_cilium=True)]
+        ports += ((mirror.key, mirror.port) for mirror in mirrors if mirror not in source.placement.faults)
+        for service, port in filter(passed.__contains__, ports):
+            stream, cause = passed[service, port], f"{source.route} sends requests to {service}:{port} too"
+            fix = "Give the Service a second port for one of them."
+            yield Stall(stream.route, stream.rule, ("backendRefs",), cause, fix)
+
+
+def _http_sources(proxy: Proxy) -> Iterator[Source]:
+    for table in proxy.tables:
+        for host in table.values():
+            for entry in host.entries:
+                yield from entry.sources
 
 
 def _empty_port(proxy: Proxy) -> Iterator[Stall]:
@@ -150,5 +182,21 @@ def _action_stalls(route: Route, rule: Rule) -> Iterator[tuple[Path, str, str]]:
     elif route.kind in HTTP_KINDS and len(weights) > 1 and not any(weights):
         yield _no_weight(route, rule)[2:]
     retry = rule.body.get("retry")
-    if isinstance(retry, dict) and _ZERO_DURATION.fullmatch(str(retry.get("backoff"))):
+    if isinstance(retry, dict) and re.fullmatch(ZERO_DURATION, str(retry.get("backoff"))):
         yield ("retry", "backoff"), "its backoff is zero", "Give a backoff above zero, or none."
+
+
+def _number_stalls(rule: Rule) -> Iterator[tuple[Path, str, str]]:
+    for written, (field, most) in itertools.product(rule.filters, LARGEST_NUMBERS.items()):
+        at = (*written.at, *field.split("."))
+        number = _within(rule.body, at)
+        if isinstance(number, int) and not 0 <= number <= most:
+            cause = f"its {field} is {number}, and Cilium's operator then reads no route at all"
+            yield at, cause, f"Give a number from 0 to {most}."
+
+
+def _within(body: Any, path: Path) -> Any:
+    """None where the path leads nowhere."""
+    for key in path:
+        body = body[key] if isinstance(key, int) else body.get(key) if isinstance(body, dict) else None
+    return body

@@ -1,18 +1,23 @@
-"""Routes that a team's admission policy would deny, by running that policy's own CEL."""
+"""Routes that bordure's admission policies would deny, by running those policies' own CEL."""
 
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..findings import Code, Finding, error, has_errors, warning
-from ..kube import kinds
+from ..kube import hostnames, kinds
 from ..kube.fields import Malformed, section
-from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, Manifest
+from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, Json, Manifest
+from ..routing.routes import read_route
 from ..validation import policies
 from ..validation.catalogue import Catalogue
 from ..validation.expressions import Unsupported
 from . import schemas
 from .subject import Subject
+
+_KEEP_TO_CONTRACT = "Keep to the team's contract, or ask the platform to widen it."
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -21,11 +26,10 @@ def check(subject: Subject) -> Iterator[Finding]:
         if manifest.is_route:
             routes[manifest.namespace].append(manifest)
     yield from _over_quota(subject, routes)
-    catalogue = schemas.catalogue(subject)
-    for policy in _denying_policies(subject):
+    admission = _Admission([manifest for manifest in subject.objects if manifest.is_route], schemas.catalogue(subject))
+    for policy, bindings in _denying_policies(subject).items():
         try:
-            for name, its_routes in routes.items():
-                yield from _denied(policy, name, its_routes, catalogue)
+            yield from admission.denied(policy, bindings)
         except (Unsupported, Malformed) as problem:
             message = f"{policy} was not evaluated, for it cannot be read at: {problem}"
             fix = "Render the team's file again, with this version of bordure."
@@ -46,20 +50,70 @@ def _over_quota(subject: Subject, routes: Mapping[str, list[Manifest]]) -> Itera
                     yield error(Code.ADMISSION_DENIED, message, fix, quota.place(), quota.key)
 
 
-def _denying_policies(subject: Subject) -> list[Manifest]:
-    """Only bordure's own: another's may use parameters, or CEL libraries that exist only in Kubernetes."""
+def _denying_policies(subject: Subject) -> dict[Manifest, list[Json]]:
+    """With the specs of their bindings. Only bordure's own: another's may use libraries that only Kubernetes has."""
     ours = [m for m in subject.objects if m.group == policies.GROUP and m.is_planned and isinstance(m.spec, dict)]
-    bound = {str(each.spec.get("policyName")) for each in ours if "Deny" in str(each.spec.get("validationActions"))}
-    return [each for each in ours if each.kind == "ValidatingAdmissionPolicy" and each.name in bound]
+    bindings = collections.defaultdict(list)
+    for binding in ours:
+        if "Deny" in str(binding.spec.get("validationActions")):
+            bindings[str(binding.spec.get("policyName"))].append(binding.spec)
+    return {m: bindings[m.name] for m in ours if m.kind == "ValidatingAdmissionPolicy" and m.name in bindings}
 
 
-def _denied(policy: Manifest, name: str, routes: list[Manifest], catalogue: Catalogue) -> Iterator[Finding]:
-    namespace = {"metadata": {"name": name, "labels": {NAMESPACE_LABEL: name}}}
-    for route in routes if policies.selects_namespace(policy.spec, namespace) else ():
-        defaulted = catalogue.defaulted(route) if policies.selects(policy.spec, route) else None
-        denials = list(policies.denials(policy.spec, route, defaulted, namespace)) if defaulted else []
-        if denials and not has_errors(catalogue.findings(route)):  # Else it never reaches admission.
-            for denial in denials:
-                message = f"the admission policy {policy.name} would deny {route}: {denial}"
-                fix = "Keep to the team's contract, or ask the platform to widen it."
-                yield error(Code.ADMISSION_DENIED, message, fix, route.place("spec"), route.key)
+class _Admission:
+    """Takes routes as if they were applied in their order, so that the later of two is the one to be denied."""
+
+    def __init__(self, routes: Sequence[Manifest], catalogue: Catalogue) -> None:
+        self._routes, self._catalogue = routes, catalogue
+        self._defaulted = functools.cache(catalogue.defaulted)
+
+    def denied(self, policy: Manifest, bindings: Sequence[Json]) -> Iterator[Finding]:
+        parameter_kind = section(policy.spec, "paramKind").get("kind")
+        if parameter_kind and all(route.kind != parameter_kind for route in self._routes):
+            return
+        in_scope = functools.cache(lambda name: policies.selects_namespace(policy.spec, _namespace(name)))
+        for position, route in enumerate(self._routes):
+            if not (in_scope(route.namespace) and policies.selects(policy.spec, route) and self._defaulted(route)):
+                continue
+            earlier = (other for other in self._routes[:position] if other.kind == parameter_kind)
+            body, denials = self._defaulted(route) or {}, []
+            for params in self._siblings(policy, bindings, route, earlier) if parameter_kind else [None]:
+                if denials := list(policies.denials(policy.spec, route, body, _namespace(route.namespace), params)):
+                    break
+            if denials and not has_errors(self._catalogue.findings(route)):  # Else it never reaches admission.
+                for denial in denials:
+                    message = f"the admission policy {policy.name} would deny {route}: {denial}"
+                    fix = "Change one of the two." if parameter_kind else _KEEP_TO_CONTRACT
+                    yield error(Code.ADMISSION_DENIED, message, fix, route.place("spec"), route.key)
+
+    def _siblings(
+        self, policy: Manifest, bindings: Sequence[Json], route: Manifest, earlier: Iterable[Manifest]
+    ) -> Iterator[Json]:
+        """The routes that the API server would give the policy as parameters."""
+        if not policies.may_apply(policy.spec, route, self._defaulted(route) or {}):
+            return
+        visible = policies.parameter_namespaces(bindings, _namespace(route.namespace))
+        for other in earlier:
+            is_near = other.namespace in visible and _may_clash(route, other)
+            if is_near and (body := self._defaulted(other)) and not has_errors(self._catalogue.findings(other)):
+                yield body | {"metadata": body["metadata"] | {"namespace": other.namespace}}
+
+
+def _namespace(name: str) -> Json:
+    return {"metadata": {"name": name, "labels": {NAMESPACE_LABEL: name}}}
+
+
+_read = functools.lru_cache(maxsize=4096)(read_route)
+
+
+def _may_clash(first: Manifest, second: Manifest) -> bool:
+    """Whether they have a hostname or a Service in common. Running CEL for every pair would take minutes."""
+    try:
+        routes = _read(first), _read(second)
+    except Malformed:
+        return False
+    if (first.kind == "TLSRoute") != (second.kind == "TLSRoute"):
+        services = {backend.key for _, backend in routes[0].references()}
+        return any(backend.key in services for _, backend in routes[1].references())
+    names = (route.hostnames or [hostnames.ANY] for route in routes)
+    return any(hostnames.overlap(*pair) for pair in itertools.product(*names))

@@ -22,7 +22,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield from _contested_ports(proxy)
             yield from _size(subject, proxy)
     for route, rule, at, cause, fix in dict.fromkeys(stalls):
-        message = f"{_with_team(subject, route)} makes Envoy reject every later change to its Gateway: {cause}"
+        message = f"{_with_team(subject, route)} keeps every later change to its Gateway from going live: {cause}"
         yield error(Code.ROUTE_STALLS_GATEWAY, message, fix, route.place(rule, *at), route)
 
 

@@ -109,15 +109,20 @@ def _dead_hostnames(route: Route, own: Sequence[RouteVerdict], placements: Seque
 
 def _in_clear(verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterator[Finding]:
     route, parent, gateway = verdict.route, verdict.parent, verdict.gateway
-    if not gateway or not parent.owner or parent.section or route.kind not in HTTP_KINDS:
+    if not gateway or not parent.owner or route.kind not in HTTP_KINDS:
         return
     if all(rule.redirect or rule.is_gate_rule for rule in route.rules):
         return
     plain = [listener for listener in _served_by(verdict, placements) if listener.protocol != "HTTPS"]
-    if plain and parent.port is None and any(each.protocol == "HTTPS" for each in gateway.conditions):
+    place = route.manifest.place("spec", "parentRefs", verdict.index)
+    passing = next((listener for listener in plain if listener.protocol == "TLS"), None)
+    is_unnamed = parent.section is None and parent.port is None
+    if passing and gateway.manifest.is_planned:
+        message = f"Cilium takes the passthrough {passing} for a plain HTTP one, and serves {route} in clear"
+        yield error(Code.ROUTE_SERVED_IN_CLEAR, message, "Name an HTTPS listener in sectionName.", place, route)
+    elif plain and is_unnamed and any(listener.protocol == "HTTPS" for listener in gateway.conditions):
         message = f"{route} has no sectionName, so {plain[0]} serves it over plain HTTP"
         fix = "Name the HTTPS listener in sectionName, or the HTTP one if that is what you want."
-        place = route.manifest.place("spec", "parentRefs", verdict.index)
         yield warning(Code.ROUTE_SERVED_IN_CLEAR, message, fix, place, route)
 
 

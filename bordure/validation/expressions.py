@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import re2
+
 _VARIABLES = ("self", "object", "oldObject", "request", "namespaceObject", "params", "variables")
 _ESCAPED_FIELD = re.compile(r"\.__([a-z]+)__\b")
 
@@ -58,11 +60,18 @@ def _environment() -> Any:
 
     is_ip = cel.Overload("isIP(string)", cel.Type.BOOL, [cel.Type.STRING], impl=_is_ip)
     total = cel.Overload("list.sum", cel.Type.INT, [cel.Type.LIST], is_member=True, impl=sum)
+    texts = [cel.Type.STRING, cel.Type.STRING]
+    found = cel.Overload("string.findAll", cel.Type.List(cel.Type.STRING), texts, is_member=True, impl=_find_all)
+    functions = {"isIP": is_ip, "sum": total, "findAll": found}
     return cel.NewEnv(
         variables=dict.fromkeys(_VARIABLES, cel.Type.DYN),
         extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
-        functions=[cel.FunctionDecl("isIP", [is_ip]), cel.FunctionDecl("sum", [total])],
+        functions=[cel.FunctionDecl(name, [overload]) for name, overload in functions.items()],
     )
+
+
+def _find_all(text: str, pattern: str) -> list[str]:
+    return [found.group() for found in re2.finditer(pattern, text)]
 
 
 def _is_ip(text: str) -> bool:

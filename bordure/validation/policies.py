@@ -1,11 +1,11 @@
 """A ValidatingAdmissionPolicy, run as the API server runs it when an object is created."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..kube import selectors
-from ..kube.fields import mappings, optional, required, section, texts
+from ..kube.fields import default, mappings, optional, required, section, texts
 from ..kube.objects import Json, Manifest
 from .expressions import EvaluationError, evaluate
 
@@ -22,7 +22,25 @@ def selects(policy: Json, route: Manifest) -> bool:
     return any(_resource(route) in texts(rule, "resources") for rule in rules)
 
 
-def denials(policy: Json, manifest: Manifest, defaulted: Json, namespace: Json) -> Iterator[str]:
+def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
+    """Where these specs of a policy's bindings look for parameters, for a request in this namespace."""
+    name, labels = namespace["metadata"]["name"], namespace["metadata"]["labels"]
+    return {
+        default(section(binding, "paramRef"), "namespace", name)
+        for binding in bindings
+        if selectors.selects(section(binding, "matchResources", "namespaceSelector"), labels)
+    }
+
+
+def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
+    """False where a matchCondition rules the object out, for every parameter that is not in a cluster yet."""
+    data = {"object": defaulted, "oldObject": None, "request": _request(manifest), "params": {"metadata": {}}}
+    return all(_outcome(condition, data) for condition in mappings(policy, "matchConditions"))
+
+
+def denials(
+    policy: Json, manifest: Manifest, defaulted: Json, namespace: Json, params: Json | None = None
+) -> Iterator[str]:
     """The message of each validation that fails; the API server shows the first.
 
     `policy` is the policy's spec. The request comes from a user with no name and no group.
@@ -32,7 +50,7 @@ def denials(policy: Json, manifest: Manifest, defaulted: Json, namespace: Json) 
     data = {
         "object": defaulted,
         "oldObject": None,
-        "params": None,
+        "params": params,
         "request": _request(manifest),
         "namespaceObject": namespace,
         "variables": variables,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 
 import pytest
@@ -12,7 +13,7 @@ from bordure.cilium import versions
 from bordure.findings import has_errors
 from bordure.sources.manifests import read_manifests
 from bordure.validation.catalogue import Catalogue
-from tests.unit.validation import team
+from tests.unit.validation import sibling_cases, team
 from tests.unit.validation.mutations import mutants
 from tests.unit.validation.test_stalls import ADMITTED, REFUSED
 
@@ -52,11 +53,11 @@ def named(routes):
     return [body | {"metadata": body["metadata"] | {"name": f"act-{n}"}} for n, body in enumerate(routes.values())]
 
 
-def install_policy(bench, team_file, tmp_path):
+def install_policy(bench, team_file, tmp_path, refused):
     wanted = ("Namespace", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
     bodies = [body for body in yaml.safe_load_all(team_file.read_text()) if body["kind"] in wanted]
     bench.run("kubectl", "apply", "--server-side", "-f", "-", input=yaml.dump_all(bodies))
-    write(tmp_path / "probe.yaml", [team.route("probe", f"parentRefs: {team.PARENTS[2]}")])
+    write(tmp_path / "probe.yaml", [refused])
     for _ in range(100):
         if "denied request" in dry_run(bench, tmp_path / "probe.yaml")[1]:
             return
@@ -66,7 +67,7 @@ def install_policy(bench, team_file, tmp_path):
 
 def test_admission_verdicts_and_messages_agree(cilium_bench, tmp_path):
     team_file = team.render(tmp_path)
-    install_policy(cilium_bench, team_file, tmp_path)
+    install_policy(cilium_bench, team_file, tmp_path, team.route("probe", f"parentRefs: {team.PARENTS[2]}"))
     routes = write(tmp_path / "routes.yaml", [*team.many_routes(), *named(REFUSED | ADMITTED)])
     accepted, complaints = dry_run(cilium_bench, tmp_path / "routes.yaml")
     findings = team.check(team_file, [route.body for route in routes])
@@ -79,3 +80,23 @@ def test_admission_verdicts_and_messages_agree(cilium_bench, tmp_path):
             assert ours[0].endswith(theirs.partition("denied request")[2])
             assert "denied request" in theirs
     assert 10 < len(accepted) < len(routes) - 10
+
+
+def test_verdicts_on_siblings_agree(cilium_bench, tmp_path):
+    """The cases are those on which `check` is tested. The first route of each is live, and the last is a dry run."""
+    team_file = team.render(tmp_path, team.WIDE_STACK)
+    install_policy(cilium_bench, team_file, tmp_path, sibling_cases.REFUSED["no sectionName and no hostname"][1])
+    cases = {name: ("splits those requests", *routes) for name, routes in sibling_cases.SPLITTING.items()}
+    cases |= {name: ("", *routes) for name, routes in sibling_cases.ADMITTED.items()} | sibling_cases.REFUSED
+    for name, (words, *routes) in cases.items():
+        if re.search("retry|ExternalAuth", json.dumps(routes)):
+            continue  # This cluster has the standard channel.
+        *live, last = sibling_cases.named(routes)
+        write(tmp_path / "last.yaml", [last])
+        for route in live:
+            cilium_bench.run("kubectl", "create", "-f", "-", input=json.dumps(route))
+        accepted, said = dry_run(cilium_bench, tmp_path / "last.yaml")
+        for route in live:
+            cilium_bench.run("kubectl", "delete", "--wait=false", "-f", "-", input=json.dumps(route))
+        assert bool(accepted) == (name not in sibling_cases.REFUSED), (name, said)
+        assert words in said if words else said == "", (name, said)

@@ -29,12 +29,17 @@ for name, app in json.loads(os.environ["APPS"]).items():
 
 def platform(**teams):
     declared = {
-        "a": {"hosts": [OWN, "*.a.test", {"name": "tls.test", "tls": "passthrough"}], "deployers": [{"group": "a"}]},
+        "a": {
+            "namespaces": ["a", "a-jobs"],
+            "hosts": [OWN, "*.a.test", *({"name": name, "tls": "passthrough"} for name in ("tls.test", "*.tls.test"))],
+            "deployers": [{"group": "a"}],
+            "regex": True,
+        },
         "b": {"hosts": [STACKS]},
     }
     declared = {name: declared[name] | teams.get(name, {}) for name in declared}
     app = {"team": "b", "hosts": [STACKS], "to": "web:8080", "manifests": ["web.yaml"]}
-    return minimal_config(teams=declared, apps={"web": app})
+    return minimal_config(teams=declared, apps={"web": app}, gatewayApi={"channel": "experimental"})
 
 
 def teams_route(*parents, name="own"):
@@ -142,14 +147,49 @@ def test_max_routes(edge, team):
     deploy(edge, platform())
 
 
-def test_no_act_of_a_team_stalls_the_gateway_unnamed(edge, team):
+@pytest.mark.parametrize("count", [50, pytest.param(1000, marks=pytest.mark.long)])
+def test_no_act_of_a_team_stalls_the_gateway(edge, team, count):
     """BORDURE_ACTS and BORDURE_SEED choose how many, and which."""
-    deploy(edge, platform(a={"regex": True}))
-    count, seed = os.environ.get("BORDURE_ACTS", "60"), os.environ.get("BORDURE_SEED", "1")
-    argv = (sys.executable, "-m", "tests.journeys.agent.team_acts", count, seed, team["KUBECONFIG"], edge.folder)
+    count, seed = int(os.environ.get("BORDURE_ACTS", count)), os.environ.get("BORDURE_SEED", "1")
+    argv = (sys.executable, "-m", "tests.journeys.agent.team_acts", str(count), seed, team["KUBECONFIG"])
     output = edge.bench.run(*argv, cwd=CHECKOUT, timeout=7200).stdout
     print(output)
     seen = json.loads(output.splitlines()[-1])
-    assert seen["unnamed"] == []
-    assert min(seen["refused"], seen["harmless"], seen["named"]) > 0
-    deploy(edge, platform())
+    assert seen["stalled"] == []
+    assert min(seen["admitted"], seen["denied"]) > count / 10
+
+
+def to_web(name, kind="HTTPRoute", *matches, **rule):
+    host = "tls.test" if kind == "TLSRoute" else OWN
+    rules, parents = o.rule(*matches, to=[o.backend("web", 8080)], **rule), [o.parent(host, "shared", "gateway")]
+    return o.route(rules, key=f"a/{name}", kind=kind, hosts=[host], parents=parents)
+
+
+@pytest.mark.long
+def test_doctor_names_a_port_that_is_passed_through_and_asked(edge, team, own_route):
+    """Such routes may be older than the policy."""
+    assert "same port of a Service" in edge.apply([to_web("db", "TLSRoute")], env=team, check=False).stderr
+    name = "validatingadmissionpolicybinding/bordure-stalls.shared.httproute"
+    edge.kubectl("patch", name, "--type=merge", "-p", json.dumps({"spec": {"validationActions": ["Warn"]}}))
+    eventually(lambda: edge.apply([to_web("db", "TLSRoute")], env=team, check=False).returncode == 0)
+    edge.kubectl("patch", name, "--type=merge", "-p", json.dumps({"spec": {"validationActions": ["Deny"]}}))
+    try:
+        _, report = edge.bordure("doctor", f"https://{STACKS}/", "--stack", "banc")
+    finally:
+        edge.kubectl("delete", "tlsroute", "db", "-n", "a", env=team)
+    (stall,) = (found["message"] for found in report["findings"] if found["code"] == "route-stalls-gateway")
+    assert "TLSRoute a/db of the team a" in stall and "HTTPRoute a/own sends requests to a/web:8080" in stall
+
+
+@pytest.mark.long
+def test_routes_do_not_outgrow_the_gateway_together(edge, team):
+    """Each takes a twenty-seventh of the room."""
+    headers = {"set": [{"name": f"h{number}", "value": "x" * 4096} for number in range(14)]}
+    filters = [{"type": "ResponseHeaderModifier", "responseHeaderModifier": headers}]
+    routes = [to_web(f"large-{number}", "HTTPRoute", f"/{number}", filters=filters) for number in range(40)]
+    try:
+        assert "too little room" in edge.apply(routes, env=team, check=False).stderr
+        edge.apply([to_web("small", "HTTPRoute", "/small", filters=[o.rewrite(path=o.new_path("/late"))])], env=team)
+        eventually(lambda: "/late" in edge.curl(f"https://{OWN}/small").body)
+    finally:
+        edge.kubectl("delete", "httproute", "--all", "-n", "a", env=team)

@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from bench.projects import minimal_config, workload, write_stack
+from tests.unit.routing import objects as o
 
 PINNED = Path(__file__).with_name("resource_names.txt")
 
@@ -71,18 +72,24 @@ EVERYTHING = minimal_config(
     apps={
         "web": {
             "team": "shop",
-            "hosts": ["a.example.org", "db.example.net"],
+            "hosts": ["a.example.org"],
             "to": "web:8080",
             "nodePort": True,
             "manifests": ["web.yaml"],
         }
     },
 )
+PASSING = o.route(
+    o.rule(to=["db"]),
+    kind="TLSRoute",
+    hosts=["db.example.net"],
+    parents=[o.parent("db.example.net", "shared", "gateway")],
+)
 
 
 def test_names_are_as_released(tmp_path):
     write_stack(tmp_path, EVERYTHING)
-    (tmp_path / "web.yaml").write_text(yaml.safe_dump_all(workload("web")))
+    (tmp_path / "web.yaml").write_text(yaml.safe_dump_all([*workload("web"), PASSING]))
     config = json.dumps({f"bordure:{key}": json.dumps(value) for key, value in EVERYTHING.items()})
     environment = os.environ | {"PULUMI_CONFIG": config, "KUBECONFIG": str(tmp_path / "none")}
     run = subprocess.run(

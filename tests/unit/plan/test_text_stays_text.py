@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from bordure.plan import metadata, policy
+from bordure.plan import cel, metadata
 from bordure.validation import expressions
 
 from .full_config import FULL, slots
@@ -48,4 +48,4 @@ def test_a_stacks_name_reaches_helm_only_as_a_label():
 
 @pytest.mark.parametrize("text", [CODE, "a\\", '\\"', "a\nb", "é"])
 def test_a_literal_is_the_same_text_to_cel(text):
-    assert expressions.evaluate(f"self == {policy._literal(text)}", {"self": text}) is True
+    assert expressions.evaluate(f"self == {cel.literal(text)}", {"self": text}) is True

@@ -16,6 +16,26 @@ config:
     shop: {hosts: [shop.example.org, "*.shop.example.org"]}
     blog: {hosts: [blog.example.org, news.shop.example.org]}
 """
+WIDE_STACK = """
+config:
+  bordure:cluster: {context: test}
+  bordure:cilium: {version: "1.20.5"}
+  bordure:gatewayApi: {channel: experimental}
+  bordure:teams:
+    shop:
+      namespaces: [shop, shop-jobs]
+      regex: true
+      shares: [{service: shop/feed, with: [blog]}]
+      hosts:
+        - {name: shop.example.org, http: serve}
+        - {name: shop.example.org, tls: none, port: 8080}
+        - "*.shop.example.org"
+        - own.shop.example.org
+        - {name: db.example.org, tls: passthrough}
+        - {name: "*.db.example.org", tls: passthrough}
+    blog: {hosts: [blog.example.org]}
+"""
+"""A team with all that lets its routes stall a Gateway in further ways."""
 SHARED = "name: shared, namespace: gateway"
 PARENTS = [
     f"[{{{SHARED}}}]",
@@ -39,8 +59,8 @@ RULES = [
 ]
 
 
-def render(folder):
-    (folder / "Pulumi.test.yaml").write_text(STACK)
+def render(folder, stack=STACK):
+    (folder / "Pulumi.test.yaml").write_text(stack)
     result = CliRunner().invoke(main, ["render", "-C", str(folder), "--stack", "test", "--team", "shop"])
     assert result.exit_code == 0, result.output
     (folder / "team.yaml").write_text(result.stdout)

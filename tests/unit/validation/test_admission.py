@@ -48,7 +48,7 @@ def test_an_invalid_route_never_reaches_admission(team_file):
 )
 def test_an_edited_policy(team_file, old, new, codes):
     team_file.write_text(team_file.read_text().replace(old, new))
-    assert [finding["code"] for finding in admission(team_file, team.route("web", FOREIGN))] == codes
+    assert {finding["code"] for finding in admission(team_file, team.route("web", FOREIGN))} == set(codes)
 
 
 @pytest.mark.parametrize(

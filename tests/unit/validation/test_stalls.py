@@ -24,16 +24,21 @@ def headers(count, value):
 IDLE = [o.backend("web", weight=0), o.backend("nope")]
 HEAVY = [o.backend("web", weight=1_000_000)] * 16
 PATHS = [f"/{number}" for number in range(64)]
+NAMED = [{"name": "a", "value": "1"}, {"name": "b", "value": "2"}]
+SHUFFLED = [{"headers": NAMED}, {"headers": NAMED[::-1]}]
+ANY_VALUE = {"headers": [{"type": "RegularExpression", "name": "a", "value": ".*"}]}
 REFUSED = {
     "a hostname twice": route(o.rule(to=IDLE), hosts=[HOST, HOST]),
     "a hostname and a wildcard above it": route(o.rule(to=IDLE), hosts=[f"a.{HOST}", f"*.{HOST}"]),
     "a match twice": route(o.rule("/", "/", to=IDLE)),
+    "a match twice, with its headers in another order": route(o.rule(*SHUFFLED, to=IDLE)),
     "weights that add up": route(o.rule(*["/"] * 64, to=HEAVY)),
     "large headers": route(o.rule(*PATHS, filters=headers(7, "x" * 4096))),
     "headers that JSON makes large": route(o.rule(*PATHS, filters=headers(1, "<" * 4096))),
 }
 ADMITTED = {
     "a repeat with ordinary weights": route(o.rule("/", "/"), hosts=[HOST, HOST]),
+    "any path, and any value of a header": route(o.rule(o.path("RegularExpression", "/.*"), ANY_VALUE)),
     "a canary at rest": route(o.rule(to=IDLE)),
     "heavy weights once": route(o.rule("/a", "/b", to=HEAVY)),
     "a long policy header on many paths": route(o.rule(*PATHS, filters=headers(1, "default-src 'self'; " * 100))),
@@ -63,6 +68,7 @@ def test_admission(team_file, name):
 )
 def test_what_only_many_routes_show_names_a_route_and_its_team(team_file, code, routes):
     findings = [each for each in team.check(team_file, routes) if each["severity"] == "error"]
+    findings = [finding for finding in findings if finding["code"] != "admission-denied"]
     assert [each["code"] for each in findings] == [code]
     assert re.search(r"HTTPRoute shop/act-\d+ of the team shop", findings[0]["message"])
 

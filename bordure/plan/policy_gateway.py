@@ -1,0 +1,115 @@
+"""A Gateway's admission policies, for what its teams' routes do only together.
+
+A policy sees one route and one parameter. Most of these take each other route as that parameter, and one takes the
+Gateway's Envoy configuration. All teams share them, so a team with one namespace adds no object.
+"""
+
+import collections
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ..config.load import Stack
+from ..kube import kinds
+from ..kube.objects import GATEWAY_GROUP, Json, Manifest
+from ..kube.route_kinds import HTTP_KINDS
+from ..kube.version import Version
+from . import metadata, policy_objects, policy_room, policy_siblings
+from .cilium import gateway_api_version
+from .listeners import HostListener
+
+_ENVOY_CONFIG = {"apiVersion": "cilium.io/v2", "kind": "CiliumEnvoyConfig"}
+_OR_NONE = {"parameterNotFoundAction": "Allow"}
+
+
+def gateway_policies(
+    stack: Stack, gateway: str, listeners: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
+) -> tuple[Manifest, ...]:
+    """`namespaces` are each team's."""
+    own = [entry for entry in listeners if entry.listener.gateway == gateway]
+    if not own or not stack.config.gateways[gateway].is_cilium:
+        return ()
+    builder = _Builder(stack, gateway, own, namespaces)
+    return (*builder.stalls(), *builder.splits(), *builder.room())
+
+
+class _Builder:
+    def __init__(
+        self, stack: Stack, gateway: str, entries: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._stack, self._gateway, self._entries = stack, gateway, entries
+        self._listeners = [entry.listener for entry in entries]
+        self._teams = {entry.host.team: namespaces[entry.host.team] for entry in entries}
+        self._place, self._labels = stack.place("gateways", gateway), metadata.stack_mark(stack.name)
+        self._versions = dict.fromkeys(HTTP_KINDS, "v1")
+        self._passing = {entry.host.team for entry in entries if entry.listener.protocol == "TLS"}
+        # Before v1.5, only the experimental channel has TLSRoutes.
+        if self._passing and Version.parse(gateway_api_version(stack.config)) >= (1, 5):
+            self._versions["TLSRoute"] = "v1"
+        elif self._passing and stack.config.gateway_api.channel == "experimental":
+            self._versions["TLSRoute"] = "v1alpha2"
+
+    def stalls(self) -> Iterator[Manifest]:
+        for kind in self._versions:
+            spec = self._scope(list(self._versions)) | policy_siblings.stalls(kind, self._listeners)
+            yield from self._for_siblings("stalls", kind, spec, "Deny", self._stall_pairs(kind))
+
+    def splits(self) -> Iterator[Manifest]:
+        """A warning is no reason to refuse a route, so a failure of these is ignored."""
+        for kind in HTTP_KINDS:
+            spec = self._scope(HTTP_KINDS) | policy_siblings.splits(self._listeners) | {"failurePolicy": "Ignore"}
+            yield from self._for_siblings("splits", kind, spec, "Warn", [(team, team) for team in self._teams])
+
+    def room(self) -> Iterator[Manifest]:
+        most_hosts = max(
+            collections.Counter(team for team, _ in {(e.host.team, e.host.name) for e in self._entries}).values()
+        )
+        spec = self._scope(HTTP_KINDS) | policy_room.spec(self._listeners, most_hosts) | {"paramKind": _ENVOY_CONFIG}
+        config = {"namespace": self._listeners[0].namespace, "name": kinds.made_for(self._gateway)} | _OR_NONE
+        yield from policy_objects.bound(
+            f"bordure-room.{self._gateway}", self._place, self._labels, spec, paramRef=config
+        )
+
+    def _scope(self, route_kinds: Sequence[str]) -> Json:
+        namespaces = [namespace for owned in self._teams.values() for namespace in owned]
+        return policy_objects.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
+
+    def _stall_pairs(self, kind: str) -> Iterator[tuple[str, str]]:
+        """Each team whose routes can clash with those of this kind, and the team that holds the latter."""
+        yield from ((team, team) for team in self._teams if kind != "TLSRoute" or team in self._passing)
+        for users in self._share_users():
+            for passing in self._passing & users:
+                yield from ((other, passing) if kind == "TLSRoute" else (passing, other) for other in users)
+
+    def _share_users(self) -> Iterator[set[str]]:
+        """For each shared Service, the teams on this Gateway that may route to it."""
+        config = self._stack.config
+        users: dict[str, set[str]] = collections.defaultdict(set)
+        for share in config.shares:
+            users[share.service].update(share.with_)
+        for owner, team in config.teams.items():
+            for share in team.shares:
+                users[share.service].update([owner, *share.with_])
+        return (teams.intersection(self._teams) for teams in users.values())
+
+    def _for_siblings(
+        self, purpose: str, kind: str, spec: Json, action: str, pairs: Iterable[tuple[str, str]]
+    ) -> Iterator[Manifest]:
+        """One binding shows a route those of its own namespace. Each namespace that others must see needs one more."""
+        name = f"bordure-{purpose}.{self._gateway}.{kind.lower()}"
+        spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{self._versions[kind]}", "kind": kind}}
+        siblings = {"selector": {}} | _OR_NONE
+        yield from policy_objects.bound(
+            name, self._place, self._labels, spec, validationActions=[action], paramRef=siblings
+        )
+        viewers: dict[str, set[str]] = collections.defaultdict(set)
+        for writer, holder in pairs:
+            for namespace in self._teams[holder]:
+                viewers[namespace].update(self._teams[writer])
+        for namespace, writers in sorted(viewers.items()):
+            if others := sorted(writers - {namespace}):
+                settings = {
+                    "policyName": name,
+                    "validationActions": [action],
+                    "paramRef": siblings | {"namespace": namespace},
+                    "matchResources": policy_objects.in_namespaces(others),
+                }
+                yield policy_objects.binding(f"{name}.{namespace}", self._place, self._labels, settings)

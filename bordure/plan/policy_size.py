@@ -1,0 +1,65 @@
+"""What a route adds to its Gateway's Envoy configuration, as CEL, by the sizes of routing/capacity.py."""
+
+from ..routing import capacity
+from . import cel
+
+_ONE_BYTE_EACH = r"r'^[ !#-%\x27-;=?-\[\]-~]*$'"
+_MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
+LOGIN_FILTER = "envoy.filters.http.ext_authz/"
+LOGIN_OFF = 150
+"""What each entry of a route table takes in order to turn one login's filter off, besides that filter's name."""
+
+
+def logins(rules: str) -> str:
+    """The name of the filter that Cilium makes for each login of these rules, repeats included."""
+    service, http = "a.backendRef", "(has(a.http) ? a.http : has(a.grpc) ? a.grpc : {})"
+    parts = [
+        f"'{LOGIN_FILTER}' + a.protocol + ':' + {cel.optional(f'{service}.namespace', 'request.namespace')}",
+        f"':' + {service}.name + ':' + string({cel.optional(f'{service}.port', '0')})",
+        "(has(s.path) ? ':pp:' + s.path : '')",
+        "(has(a.forwardBody) && has(a.forwardBody.maxSize) ? ':fb:' + string(a.forwardBody.maxSize) : '')",
+        "(has(s.allowedHeaders) ? ':arh:' + s.allowedHeaders.join(',') : '')",
+        "(has(s.allowedResponseHeaders) ? ':esh:' + s.allowedResponseHeaders.join(',') : '')",
+    ]
+    name = cel.let("a", "f.externalAuth", cel.let("s", http, " + ".join(parts)))
+    last_of_rule = f"{cel.optional('r.filters')}.map(f, has(f.externalAuth), {name})"
+    return f"{rules}.map(r, {last_of_rule}).map(names, size(names) > 0, names[size(names) - 1])"
+
+
+def once_each(names: str, number: str) -> str:
+    """The sum of a number for each `name`, in which a repeated name counts once."""
+    return cel.total(names, "name", f"({number}) / size({names}.filter(other, other == name))")
+
+
+def route_bytes(rules: str, of_logins: str) -> str:
+    """For one hostname in one route table. `of_logins` is what the logins add to each entry."""
+    return cel.total(rules, "r", _rule_bytes(of_logins))
+
+
+def _rule_bytes(of_logins: str) -> str:
+    named = f"{capacity.HEADER_CHANGE} + size(e.name) + {_bytes('e.value')}"
+    written = [cel.total_of(f"m.{verb}", "e", named) for verb in ("set", "add")]
+    modifier = " + ".join([*written, cel.total_of("m.remove", "n", f"{_bytes('n')} + 3")])
+    parts = [f"(has({field}) ? {cel.let('m', field, modifier)} : 0)" for field in _MODIFIERS]
+    lists = " + ".join(
+        cel.total_of(f"f.cors.{key}", "o", "size(o) + 13") for key in ("allowOrigins", "allowHeaders", "exposeHeaders")
+    )
+    parts.append(f"(has(f.cors) ? {capacity.CORS} + {lists} : 0)")
+    for change in ("f.requestRedirect", "f.urlRewrite"):
+        new_path = " + ".join(
+            f"(has({path}) ? {_bytes(path)} : 0)"
+            for path in (f"{change}.path.replaceFullPath", f"{change}.path.replacePrefixMatch")
+        )
+        parts.append(f"(has({change}) && has({change}.path) ? {new_path} : 0)")
+    of_filter = " + ".join([str(capacity.FILTER), *parts])
+    holders = f"([r] + {cel.optional('r.backendRefs')})"
+    action = cel.total(holders, "b", f"{capacity.ENTRY} + {cel.total_of('b.filters', 'f', of_filter)}")
+    path = "(has(m.path) && has(m.path.value) ? size(m.path.value) : 0)"
+    conditions = " + ".join([path, cel.total_of("m.headers", "e", named), cel.total_of("m.queryParams", "e", named)])
+    count = "(has(r.matches) && size(r.matches) > 0 ? size(r.matches) : 1)"
+    return f"({action} + {of_logins}) * {count} + {cel.total_of('r.matches', 'm', conditions)}"
+
+
+def _bytes(text: str) -> str:
+    """At most. JSON takes up to six for a quote, a backslash, <, >, & or a character beyond ASCII."""
+    return f"size({text}) * ({text}.matches({_ONE_BYTE_EACH}) ? 1 : 6)"
