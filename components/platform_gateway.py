@@ -73,7 +73,7 @@ class PlatformGateway(PlatformComponent):
         is_live = last.find(state.GATEWAY, plan.gateway.key) is not None
         new = [each for each in plan.listener_sets if is_live and not last.find(state.LISTENER_SET, each.key)]
         early = dict(zip(new, self._objects(new), strict=True))
-        gateway = self._object(plan.gateway, [held, *early.values()])
+        gateway = self._object(plan.gateway, [held, *early.values(), *self._objects(plan.policies)])
         before_sets = listener_sets_after.delay([gateway]) if listener_sets_after and not is_live else [gateway]
         parents = [gateway, *(early.get(each) or self._object(each, before_sets) for each in plan.listener_sets)]
         drift.restore(cluster, plan.routes)

@@ -122,9 +122,14 @@ def _quotas(stack: Stack, terms: Contract) -> Iterator[Manifest]:
     """A policy sees one object at a time, so only a ResourceQuota can count."""
     served = set(versions.minor(terms.cilium_version).crds)  # A quota on a kind that is not served is never computed.
     plurals = [plural for kind in HOSTNAME_KINDS if (plural := f"{kind.lower()}s") in served]
-    hard = {f"count/{plural}.{GATEWAY_GROUP}": str(terms.max_routes) for plural in plurals}
+    limits = dict.fromkeys(plurals, terms.max_routes)
+    # A policy does not see a route that is made at the same moment, and a quota does.
+    passing = [listener.host for listener in terms.listeners if listener.protocol == "TLS"]
+    if len(passing) == 1 and not hostnames.is_wildcard(passing[0]) and "tlsroutes" in served:
+        limits["tlsroutes"] = 1
+    hard = {f"count/{plural}.{GATEWAY_GROUP}": str(limit) for plural, limit in limits.items() if limit}
     place, labels = stack.place("teams", terms.team, "maxRoutes"), _labels(stack, terms.team)
-    for namespace in terms.namespaces if terms.max_routes else ():
+    for namespace in terms.namespaces if hard else ():
         yield metadata.make("v1", "ResourceQuota", f"{namespace}/{ROLE}", place, labels, spec={"hard": hard})
 
 
