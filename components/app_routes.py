@@ -116,7 +116,7 @@ class AppRoutes(resources.Component):
         last = engine.current().last_state(cluster.name).find(state.COMMAND, f"change/{name}")
         resumed: dict[str, str] = (last and last.inputs.get("environment")) or {}
         bodies = tuple(route.declared.body for route in drifted)
-        step = steps.ChangeApp(app=proof, listeners=plan.listeners, drifted=bodies)
+        step = steps.ChangeApp(app=proof, listeners=plan.listeners, bound=plan.bound, drifted=bodies)
         runs_anyway = _is_changed(cluster, f"change/{name}", step) and _is_changed(cluster, f"gate/{name}", proof)
         if (drifted and not runs_anyway) or _is_half_changed(cluster, proof):
             resumed = {"BORDURE_RESUMED": secrets.token_hex(4)}
@@ -176,5 +176,4 @@ def _needs_stages(name: str, proof: steps.ProveApp, last: state.State) -> bool:
     if last.find(state.COMMAND, f"change/{name}") or engine.current().secrecy.mark("AppRoutes", name, "step").is_secret:
         return True  # A secret digest cannot be compared with the state's.
     gate = last.find(state.COMMAND, f"gate/{name}")
-    may_hurt = bool(proof.drain_seconds) or any(last.of_type(state.GATEWAY))
-    return may_hurt and not (gate and gate.inputs.get("stdin") == resources.digest_of(proof))
+    return any(last.of_type(state.GATEWAY)) and not (gate and gate.inputs.get("stdin") == resources.digest_of(proof))

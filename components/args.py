@@ -53,7 +53,7 @@ class AppRoutesArgs:
     rules: Sequence[RuleArgs | Mapping[str, Any]] | None = None
     """The Gateway API's precedence decides between them, not their order."""
     access: AccessArgs | Mapping[str, Any] | None = None
-    """Who may reach its hosts, on every route of the app."""
+    """Who may reach its hosts. In the platform's stack, that binds every other route on them too."""
     request_headers: HeaderChangesArgs | Mapping[str, Any] | None = None
     """Changes on the way to the backend, for every rule."""
     response_headers: HeaderChangesArgs | Mapping[str, Any] | None = None
@@ -61,11 +61,11 @@ class AppRoutesArgs:
     cors: CorsArgs | Mapping[str, Any] | None = None
     """The other sites whose scripts may call it."""
     forwarded_headers: bool | None = None
-    """Replaces X-Real-IP, X-Forwarded-For and X-Forwarded-Host, which a client could forge, as ingress-nginx does."""
+    """A client's X-Real-IP and X-Forwarded-Host are removed. `true` sets them, and `false` passes them on."""
     manifests: Sequence[str] | None = None
     """Plain YAML, files or folders: HTTP, gRPC and TLS routes, and what they need."""
     probe: ProbeArgs | Mapping[str, Any] | bool | None = None
-    """The gate's request. By default it is drawn from the rules; `false` needs no backend."""
+    """A request for the gate, besides those that it draws from the rules. `false` needs no backend."""
     node_port: bool | int | None = None
     """`true` or a port: serves `to` on http://NODE:PORT, with no DNS and no Gateway."""
     both_parents: bool | None = None
@@ -79,13 +79,15 @@ class AuthArgs:
     to: BackendArgs | Mapping[str, Any] | str
     """`SERVICE:PORT` or `NAMESPACE/SERVICE:PORT`, which is asked about each request. Only 200 lets it through."""
     path: str | None = None
-    """Goes in front of the request's path in that question."""
+    """Goes in front of the request's path in that question. By default, a prefix beneath which it has no page."""
+    pages: str | None = None
+    """The prefix of its own pages, which it serves on the host to anyone. With no `path`, `/oauth2`."""
     headers: Sequence[str] | None = None
-    """The headers of its answer that are passed on to the backend."""
+    """The headers of its answer that are passed on to the backend. A request that brings one itself is refused."""
     forward: Sequence[str] | None = None
     """The request's headers that it gets, besides cookies, Authorization, Accept, User-Agent and X-Forwarded-*."""
     drain_seconds: int | None = None
-    """Envoy's `--drain-time-s`. A new login waits that long, since older connections would go past it."""
+    """A longer wait for a new login than Envoy's `--drain-time-s`, after which no older connection is left."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -374,6 +376,8 @@ class HostArgs:
     """By default, the Gateway's. List a host again for each further port."""
     http: Literal["serve"] | None = None
     """Serves its routes over plain HTTP too, in place of the Gateway's redirect."""
+    access: AccessArgs | Mapping[str, Any] | None = None
+    """Who may reach it. That binds every route on the host, whoever applies it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -488,7 +492,7 @@ class ProbeArgs:
     headers: Input[Mapping[str, Input[str]]] | None = None
     """Headers of that request."""
     status: int | None = None
-    """The status that it must get. By default, any answer from a backend."""
+    """The status that it must get. By default, any but a 5xx. A 404 or 5xx here says that it is meant."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

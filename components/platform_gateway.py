@@ -10,7 +10,7 @@ from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
 from bordure.plan.model import GatewayPlan
 
-from . import drift, engine, resources
+from . import drift, engine, logins, resources
 from .args import PlatformGatewayArgs
 from .cluster import Cluster
 from .part import PlatformComponent, formerly
@@ -27,6 +27,10 @@ class PlatformGateway(PlatformComponent):
 
     gateway: resources.KubernetesObject
     """An app waits for this, and not for the gate."""
+    logins: resources.Resources
+    """The step that keeps its logins in Envoy, where it can have any. No route may gain or lose one before that."""
+    reservations: Sequence[resources.KubernetesObject]
+    """The platform's own routes for single hosts, on which their protection rests."""
     parents: Mapping[tuple[str, str, str], resources.KubernetesObject]
     """What routes attach to, by kind, namespace and name."""
     reach: pulumi.Output[ClientSettings]
@@ -69,16 +73,20 @@ class PlatformGateway(PlatformComponent):
             own_class.append(self._object(manifest, list(own_class)))
         last = engine.current().last_state(cluster.name)
         held = self._hold_until_service_is_gone(plan.gateway, own_class)
+        where = {"NAMESPACE": plan.gateway.namespace, "GATEWAY": plan.gateway.name}
+        cleared = [self._on_delete(f"logins-gone/{name}", logins.CLEAR_AWAY, (), **where)] if plan.logins else []
         # A listener that moves from a live Gateway into a new ListenerSet must find that one there.
         is_live = last.find(state.GATEWAY, plan.gateway.key) is not None
         new = [each for each in plan.listener_sets if is_live and not last.find(state.LISTENER_SET, each.key)]
         early = dict(zip(new, self._objects(new), strict=True))
-        gateway = self._object(plan.gateway, [held, *early.values(), *self._objects(plan.policies)])
+        gateway = self._object(plan.gateway, [held, *cleared, *early.values(), *self._objects(plan.policies)])
         before_sets = listener_sets_after.delay([gateway]) if listener_sets_after and not is_live else [gateway]
         parents = [gateway, *(early.get(each) or self._object(each, before_sets) for each in plan.listener_sets)]
-        drift.restore(cluster, plan.routes)
+        drift.restore(cluster, [*plan.routes, *plan.reservations])
+        self.logins = [self._keep_logins(f"logins/{name}", plan.logins, gateway)] if plan.logins else []
+        self.reservations = self._objects(plan.reservations, [gateway, *self.logins])
         # No route and no listener waits for a certificate, since HTTP-01 needs them first.
-        made = [*parents, *self._objects(plan.routes, parents), *self._objects(plan.certificates)]
+        made = [*parents, *self._objects(plan.routes, parents), *self.reservations, *self._objects(plan.certificates)]
 
         front = {key: plan.gateway.spec.get(key) for key in ("gatewayClassName", "addresses", "infrastructure")}
         self.fingerprint = resources.fingerprint(
@@ -111,6 +119,10 @@ class PlatformGateway(PlatformComponent):
         self.addresses = addresses if plan.needs_dns else resources.once_passed(gate, addresses)
         platform.gateways[plan.proof.gateway] = self
         self._finish(name, {"addresses": self.addresses}, plan.objects)
+
+    def _keep_logins(self, name: str, step: steps.KeepLogins, gateway: resources.KubernetesObject) -> local.Command:
+        marker = logins.rerun_marker(self._cluster, name, step)
+        return self._step(name, step, [gateway], reruns_on=[gateway.identity], environment=marker)
 
     def _hold_until_service_is_gone(self, gateway: Manifest, after: resources.Resources) -> local.Command:
         """Deleted after the Gateway and before all that it rests on, or a cloud's load balancer is orphaned."""

@@ -1,4 +1,5 @@
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,19 +40,29 @@ class TeamAccess(PlatformComponent):
             "TeamAccess", name, cluster, resources.after(opts, platform.under(*platform.namespaces.values()))
         )
         namespaces = [resources.namespace(cluster, manifest, self._child()) for manifest in plan.namespaces]
-        policy = [*self._objects(plan.policy), *self._objects(plan.quotas, namespaces)]
+        fronts = [platform.gateways[each] for each in plan.client.frontends if each in platform.gateways]
+        logins = list(itertools.chain.from_iterable(gateway.logins for gateway in fronts))
+        # The policy admits a route with a login, so all that the login rests on comes first.
+        reserved = itertools.chain.from_iterable(gateway.reservations for gateway in fronts)
+        policy = [
+            *self._objects(plan.policy, [*logins, *reserved] if plan.closure else ()),
+            *self._objects(plan.quotas, namespaces),
+        ]
         proves = [made.fingerprint for made in policy]
         enforced = self._step(f"policy/{name}", plan.policy_check, [*namespaces, *policy], reruns_on=proves)
         # Nobody gets a right before the policy that bounds it holds.
         self._objects(plan.rights, [enforced])
-        self.before_routes = [enforced, *self._objects(plan.grants, namespaces)]
+        self.before_routes = [enforced, *logins, *self._objects(plan.grants, namespaces)]
 
-        gateways = (platform.gateways[each].reach for each in plan.client.frontends if each in platform.gateways)
+        gateways = (gateway.reach for gateway in fronts)
         roots = [platform.issuers.roots] if platform.issuers else []
         client = pulumi.Output.all(*gateways, *roots, *found).apply(
             lambda parts: functools.reduce(ClientSettings.updated, parts, plan.client)
         )
         data = client.apply(lambda settled: plan.contract_map.body["data"] | contract.client_data(settled))
-        self.contract = resources.once_passed(self._object(plan.contract_map, data=data), plan.contract_map.key)
+        published = self._object(plan.contract_map, [enforced] if plan.closure else (), data=data)
+        self.contract = resources.once_passed(published, plan.contract_map.key)
+        if plan.closure:
+            self._step(f"closed/{name}", plan.closure, [published], reruns_on=proves)
         platform.teams[plan.contract.team] = self
         self._finish(name, {"contract": self.contract}, plan.objects)

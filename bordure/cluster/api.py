@@ -79,6 +79,16 @@ class ApiClient:
     def serves(self, kind: Kind) -> bool:
         return self._path(kind) is not None
 
+    def api_versions(self) -> list[str]:
+        """Each GROUP/VERSION that it serves, a group's preferred one first."""
+        groups = json.loads(self._text("GET", "/apis") or "{}").get("groups", ())
+        return [version["groupVersion"] for group in groups for version in group["versions"]]
+
+    def listable_kinds(self, api_version: str) -> list[Kind]:
+        """Of a named group's version."""
+        resources = json.loads(self._text("GET", f"/apis/{api_version}") or "{}").get("resources", ())
+        return [Kind(api_version, resource["kind"]) for resource in resources if "list" in resource["verbs"]]
+
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         text = self._at("GET", kind, namespace, name)
         return None if text is None else Manifest(json.loads(text))

@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterable
 
 from ..kube import kinds
 from ..kube.objects import CLUSTER_SCOPED, GATEWAY_GROUP, Json, Kind, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
+from ..routing import logins
 from .api import ApiClient, Forbidden, if_allowed
 
 FORBIDDEN = "these credentials may not read it"
@@ -71,7 +73,9 @@ class Snapshot:
         return found
 
     def routes(self, namespace: str | None = None) -> list[Manifest]:
-        return [route for kind in self.route_kinds() for route in self.all(kind, namespace)]
+        """Without those that only hold a login's filter in Envoy, which serve nobody."""
+        routes = itertools.chain.from_iterable(self.all(kind, namespace) for kind in self.route_kinds())
+        return [route for route in routes if not logins.is_holder(route)]
 
     def sees(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         """Whether what was asked, by `get` if a name is given and else by `all`, was answered in full."""

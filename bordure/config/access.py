@@ -1,4 +1,4 @@
-"""Who may reach an app."""
+"""Who may reach a host."""
 
 from typing import Annotated, Any, Self
 
@@ -17,17 +17,25 @@ def _ipv4(cidr: str) -> str:
     return cidr
 
 
+def _not_the_root(path: str) -> str:
+    if path == "/":
+        raise Mistake("this would leave no path for the app", "Give the prefix of the login's pages, such as /oauth2.")
+    return path
+
+
 class AuthConfig(Section):
     to: BackendConfig
     """`SERVICE:PORT` or `NAMESPACE/SERVICE:PORT`, which is asked about each request. Only 200 lets it through."""
     path: UrlPath | None = None
-    """Goes in front of the request's path in that question."""
+    """Goes in front of the request's path in that question. By default, a prefix beneath which it has no page."""
+    pages: Annotated[UrlPath, pydantic.AfterValidator(_not_the_root)] | None = None
+    """The prefix of its own pages, which it serves on the host to anyone. With no `path`, `/oauth2`."""
     headers: Annotated[tuple[HeaderName, ...], Field(max_length=64)] = ()
-    """The headers of its answer that are passed on to the backend."""
+    """The headers of its answer that are passed on to the backend. A request that brings one itself is refused."""
     forward: Annotated[tuple[HeaderName, ...], Field(max_length=32)] = ()
     """The request's headers that it gets, besides cookies, Authorization, Accept, User-Agent and X-Forwarded-*."""
-    drain_seconds: Annotated[fields.Integer, fields.whole_number(0, 86400)] = 600
-    """Envoy's `--drain-time-s`. A new login waits that long, since older connections would go past it."""
+    drain_seconds: Annotated[fields.Integer, fields.whole_number(0, 86400)] | None = None
+    """A longer wait for a new login than Envoy's `--drain-time-s`, after which no older connection is left."""
 
 
 class AccessConfig(Section):

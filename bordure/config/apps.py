@@ -147,15 +147,15 @@ class AppConfig(Section):
     rules: Annotated[tuple[RuleConfig, ...], Field(max_length=16)] = ()
     """The Gateway API's precedence decides between them, not their order."""
     access: AccessConfig | None = None
-    """Who may reach its hosts, on every route of the app."""
+    """Who may reach its hosts. In the platform's stack, that binds every other route on them too."""
     request_headers: HeaderChangesConfig | None = None
     """Changes on the way to the backend, for every rule."""
     response_headers: HeaderChangesConfig | None = None
     """Changes on the way back, for every rule."""
     cors: CorsConfig | None = None
     """The other sites whose scripts may call it."""
-    forwarded_headers: bool = False
-    """Replaces X-Real-IP, X-Forwarded-For and X-Forwarded-Host, which a client could forge, as ingress-nginx does."""
+    forwarded_headers: bool | None = None
+    """A client's X-Real-IP and X-Forwarded-Host are removed. `true` sets them, and `false` passes them on."""
     manifests: tuple[Text, ...] = ()
     """Plain YAML, files or folders: HTTP, gRPC and TLS routes, and what they need."""
     probe: ProbeConfig | None = Field(default_factory=ProbeConfig)
@@ -192,9 +192,10 @@ class AppConfig(Section):
         self.refuse_together("port", *of_http, fix="Remove it: a port's connections are passed on unread.")
         if self.access and self.node_port:
             raise Mistake("a nodePort would go around access", "Remove one of them.", Code.CONFLICTING_KEYS)
-        if (
-            changes := self.given("request_headers", "response_headers", "cors", "forwarded_headers")
-        ) and not self.hosts:
+        changes = self.given("request_headers", "response_headers", "cors")
+        if self.forwarded_headers:
+            changes.append("forwardedHeaders")
+        if changes and not self.hosts:
             fix = "In manifests, write the filter into the route."
             raise Mistake(f"{changes[0]} is for the routes that hosts make", fix, Code.CONFLICTING_KEYS)
         routed = bool(self.to or self.rules)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ..findings import Code
 from . import fields
+from .access import AccessConfig
 from .fields import Hostname, Name, NamespacedName, Section, Text
 
 
@@ -23,18 +24,27 @@ class HostConfig(Section):
     """By default, the Gateway's. List a host again for each further port."""
     http: Literal["serve"] | None = None
     """Serves its routes over plain HTTP too, in place of the Gateway's redirect."""
+    access: AccessConfig | None = None
+    """Who may reach it. That binds every route on the host, whoever applies it."""
 
     short_form = r"^[^/:]+$"
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"name": value}
+        # Taken as absent, an empty `access` would leave the host open.
+        return fields.empty_as_mapping(value, "access") if isinstance(value, dict) else {"name": value}
 
     @pydantic.model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.tls != "terminate" and (given := self.given("issuer", "http")):
             message = f"with tls: {self.tls}, the Gateway has no certificate for it, and {given[0]} means nothing"
             raise fields.Mistake(message, f"Remove {given[0]}.", Code.CONFLICTING_KEYS)
+        if self.access and self.tls == "passthrough":
+            message = "with tls: passthrough, the Gateway reads no request, so it can keep nobody out"
+            raise fields.Mistake(message, "Protect that backend by other means.", Code.ACCESS_IMPOSSIBLE)
+        if self.access and self.access.auth and self.access.auth.to.tls:
+            fix = "Give access on an app of this host, which can make the BackendTLSPolicies."
+            raise fields.Mistake("a host's own login cannot have tls", fix, Code.CONFLICTING_KEYS)
         return self
 
 

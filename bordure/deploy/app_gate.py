@@ -26,7 +26,7 @@ from ..probe.checks import Check, Prediction
 from ..probe.failures import Standard
 from ..routing import Outcome
 from ..routing.routes import ParentRef, Route, read_route
-from . import gates, helper_routes, steadiness, users
+from . import gates, helper_routes, route_policies, steadiness, twins, users
 from .helper_routes import BackendTrial
 
 _GRACE_SECONDS = 3
@@ -133,6 +133,7 @@ class AppGate:
         """The routes as the cluster last showed them."""
         self.standard = Standard(may_throttle=bool(app.rehearsed))
         self._rejected_since: dict[Finding, float] = {}
+        self._renamable: dict[tuple[str, str, str], bool] = {}
         self._drawn: set[Check] = set()
         """The requests that were made up for the app's rules."""
 
@@ -150,6 +151,9 @@ class AppGate:
         return gates.explained(self.cluster, self.client, listeners, self.app.namespaces)
 
     def await_rollouts(self) -> None:
+        for namespace, _, name in (key.partition("/") for key in self.app.services):
+            twins.follow(self.cluster, namespace, name)
+
         def problems() -> Iterator[Finding | None]:
             for each in self.app.workloads:
                 live = self._require(Kind("apps/v1", each.kind), each.namespace, each.name, Code.WORKLOAD_NOT_READY)
@@ -168,7 +172,7 @@ class AppGate:
         self.prediction = self.among_others() if others_matter else Prediction(app.routes, self.client)
         asked = list(self.prediction.of_probe(app.probe)) if app.probe else []
         drawn = self.prediction.of_rules()
-        drawn += _logged_in(drawn, asked)
+        drawn += [*_logged_in(drawn, asked), *self.prediction.of_forgeries(drawn)]
         for assertion in app.expect:
             found = list(self.prediction.of_assertion(assertion))
             require_none(each for each in found if isinstance(each, Finding))
@@ -210,10 +214,23 @@ class AppGate:
     def revisions_of(self, routes: Sequence[GatedRoute]) -> list[Check]:
         return [each for each in Prediction(routes, self.client).of_rules() if each.is_revision] if routes else []
 
+    def may_rename(self, route: Manifest) -> bool:
+        """Whether a route of another name can stand in for this one, as a helper or a copy does.
+
+        Two TLSRoutes for one host would stall the Gateway, and a policy that names the route would miss the other.
+        """
+        if route.identity not in self._renamable:
+            is_foreign = any(frontend.via == "controller" for frontend in self.client.frontends.values())
+            is_named = is_foreign and route.kind in HTTP_KINDS and route_policies.names_route(self.cluster, route)
+            if is_named:
+                say(f"a policy may name {route}, so its backends are tried only under that name")
+            self._renamable[route.identity] = route.kind in HTTP_KINDS and not is_named
+        return self._renamable[route.identity]
+
     def trials(self, route: Route, served: ServedHost, checks: Sequence[Check]) -> Iterator[BackendTrial]:
         """Each backend that has a share, with each distinct request that its rules would send to it."""
         tried = set()
-        for rule in (each for each in route.rules if not each.is_gate_rule and route.kind in HTTP_KINDS):
+        for rule in (each for each in route.rules if not each.is_gate_rule and self.may_rename(route.manifest)):
             own = [c for c in checks if c.rule is rule and c.listener.gateway == served.listener.gateway]
             forwarded: list[Check | None] = [c for c in own if c.predicted and c.predicted.outcome is Outcome.FORWARD]
             for like, backend in ((like, backend) for like in forwarded or [None] for backend in rule.shares):

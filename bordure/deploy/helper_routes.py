@@ -5,23 +5,28 @@ sends a route before its backend's endpoints, so a rule that names a new Service
 """
 
 import dataclasses
+import itertools
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..kube import hostnames
-from ..kube.objects import GATEWAY_GROUP, Json, Kind, make
+from ..kube.objects import Json, Manifest
 from ..plan import access, metadata, probes
 from ..plan.contract import TeamListener
 from ..plan.steps import GatedRoute, ProveApp, ServedHost
 from ..probe.answers import Expected
 from ..probe.checks import Check, front_page
-from ..routing import Request, gate_rule
+from ..routing import Request, gate_rule, protection
+from ..routing.examples import satisfying
+from ..routing.filters import GUARDS
 from ..routing.routes import Reference, Route, Rule
 
 LABEL = "bordure/helper"
 """Its value names the stack."""
 APP_LABEL = "bordure/app"
+_NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
+"""A match that nothing meets, since a proxy removes that header before it routes."""
 
 
 class BackendTrial(NamedTuple):
@@ -48,40 +53,50 @@ class BackendTrial(NamedTuple):
         return f"{self.backend.key}:{self.backend.port}"
 
 
+def keeping(route: Route, backends: Sequence[Reference], served: ServedHost) -> Iterator[BackendTrial]:
+    """Yield trials that only keep backends loaded. Admission asks them for the protection of the route's rules."""
+    forwarding = [rule for rule in route.rules if rule.shares]
+    if forwarding or protection.MARK not in route.manifest.annotations:
+        model = max(forwarding or route.rules, key=lambda rule: rule.has_auth)
+        yield from (BackendTrial(route, model, backend, served, is_sent=False) for backend in backends)
+
+
 def make_routes(app: ProveApp, trials: Iterable[BackendTrial], repeats: int) -> tuple[list[GatedRoute], list[Check]]:
     """The helpers, and the checks of their rules."""
-    groups: dict[tuple[str, str, ServedHost], list[BackendTrial]] = {}
+    groups: dict[tuple[Route, ServedHost], list[BackendTrial]] = {}
     for trial in trials:
-        groups.setdefault((trial.route.kind, trial.route.namespace, trial.served), []).append(trial)
+        groups.setdefault((trial.route, trial.served), []).append(trial)
     routes: list[GatedRoute] = []
     checks: list[Check] = []
-    for (kind, namespace, served), group in groups.items():
-        for start in range(0, len(group), room := _room(group)):
+    for (route, served), group in groups.items():
+        passed_on = sorted(set(itertools.chain.from_iterable(trial.rule.auth_headers for trial in group)))
+        for start in range(0, len(group), room := _room(group, passed_on)):
             batch = [(trial, secrets.token_hex(6)) for trial in group[start : start + room]]
-            routes.append(helper(app, kind, namespace, served, [_rule(*each) for each in batch], len(routes)))
-            checks += (_check(trial, token, repeats) for trial, token in batch if trial.is_sent)
+            rules = [_rule(trial, token) for trial, token in batch]
+            routes.append(_helper(app, route, served, [*rules, *access.refusals(rules, passed_on)], len(routes)))
+            checks += filter(None, (_check(trial, token, repeats) for trial, token in batch if trial.is_sent))
     return routes, checks
 
 
-def _room(trials: Sequence[BackendTrial]) -> int:
-    """For how many of them in one route, beside the gate's rule."""
-    longest = max(len({match.allow_list for match in each.rule.matches}) for each in trials)
-    return max(1, min(probes.MOST_RULES - 1, (probes.MOST_MATCHES - 1) // longest))
+def _room(trials: Sequence[BackendTrial], passed_on: Sequence[str]) -> int:
+    """For how many of them in one route, beside the gate's rule and two that refuse a login's headers."""
+    matches = max(len(_conditions(trial.rule)) for trial in trials) * (1 + len(passed_on))
+    return max(1, min(probes.MOST_RULES - (3 if passed_on else 1), (probes.MOST_MATCHES - 1) // matches))
 
 
-def helper(app: ProveApp, kind: str, namespace: str, served: ServedHost, rules: list[Json], number: int) -> GatedRoute:
-    key = f"{namespace}/{app.name}.gate-{metadata.digest([app.owner, kind, number])[:6]}"
+def _helper(app: ProveApp, route: Route, served: ServedHost, rules: list[Json], number: int) -> GatedRoute:
+    name = f"{app.name}.gate-{metadata.digest([app.owner, route.kind, number])[:6]}"
     spec = {"parentRefs": [served.listener.parent_ref()], "hostnames": [served.host], "rules": rules}
-    route = make(Kind(f"{GATEWAY_GROUP}/v1", kind), key, metadata={"labels": _labels(app)}, spec=spec)
+    body = {"apiVersion": metadata.GATEWAY_API, "kind": route.kind, "metadata": _marks(app, route.manifest, name)}
     # A GRPCRoute's own gate rule would need one more backend to answer.
-    return GatedRoute(body=probes.gated(route, [served], needs_backend=False)[0].body, hosts=(served,))
+    gated = probes.gated(Manifest(body | {"spec": spec}), [served], needs_backend=False)[0]
+    return GatedRoute(body=gated.body, hosts=(served,))
 
 
 def copy_of(app: ProveApp, route: GatedRoute) -> GatedRoute:
     """Serves in the place of a route that is yet to be made. Pulumi could not make one that is already there."""
-    manifest = route.manifest
-    name = {"name": f"{manifest.name}.next", "namespace": manifest.namespace, "labels": _labels(app)}
-    return GatedRoute(body=route.body | {"metadata": name}, hosts=route.hosts)
+    marks = _marks(app, route.manifest, f"{route.manifest.name}.next")
+    return GatedRoute(body=route.body | {"metadata": marks}, hosts=route.hosts)
 
 
 def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[TeamListener]) -> Iterator[ServedHost]:
@@ -102,34 +117,48 @@ def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[Te
             yield served
 
 
-def _labels(app: ProveApp) -> dict[str, str]:
-    return {LABEL: app.owner, APP_LABEL: app.name}
+def _marks(app: ProveApp, route: Manifest, name: str) -> Json:
+    """Another controller's policy may select the route by a label, or be set by an annotation."""
+    labels = route.labels | {LABEL: app.owner, APP_LABEL: app.name}
+    return {"name": name, "namespace": route.namespace, "labels": labels, "annotations": route.annotations}
+
+
+def _conditions(rule: Rule) -> list[Json]:
+    """Return what each of the rule's matches asks of a request, besides its path and method."""
+    found: list[Json] = []
+    for match in rule.body.get("matches") or [{}]:
+        if (own := {key: match[key] for key in ("headers", "queryParams") if match.get(key)}) not in found:
+            found.append(own)
+    return [{}] if {} in found else found
 
 
 def _rule(trial: BackendTrial, token: str) -> Json:
+    """A helper lets in nobody that its rule keeps out, whether by a header, a query or a filter."""
     reference = trial.backend
     backend: Json = {"namespace": reference.namespace, "name": reference.name, "port": reference.port}
-    if reference.at[0] == "backendRefs" and (own := trial.rule.body["backendRefs"][reference.at[1]].get("filters")):
-        backend["filters"] = [each for each in own if each["type"] == "RequestHeaderModifier"]
+    if trial.is_sent:
+        backend |= metadata.without_empty(filters=_carried(trial.rule.body["backendRefs"][reference.at[1]]))
     if trial.route.kind == "GRPCRoute":
         rule = gate_rule.grpc_rule(f"Trial{token}", token, [backend])
     else:
         host, target = _forwarded(trial)
         rewrite = {"hostname": host, "path": {"type": "ReplaceFullPath", "replaceFullPath": target.partition("?")[0]}}
-        # A helper lets in nobody that its rule keeps out.
-        match, own_matches = {"path": {"type": "Exact", "value": gate_rule.http_path(token)}}, trial.rule.matches
-        lists = dict.fromkeys(str(each.allow_list) for each in own_matches) if trial.rule.clients else {}
         rule = {
-            "matches": [access.listed(match, each) for each in lists] or [match],
+            "matches": [{"path": {"type": "Exact", "value": gate_rule.http_path(token)}}],
             "filters": [gate_rule.stamp(token), {"type": "URLRewrite", "urlRewrite": rewrite}],
             "backendRefs": [backend],
         }
-    rule["filters"] += (
-        each
-        for each in trial.rule.body.get("filters") or ()
-        if each["type"] in ("RequestHeaderModifier", "ExternalAuth")
-    )
-    return rule
+    (own,) = rule["matches"]
+    headers = [*own.get("headers", ()), *([] if trial.is_sent else [_NO_REQUEST])]
+    matches = [
+        own | condition | metadata.without_empty(headers=[*condition.get("headers", ()), *headers])
+        for condition in _conditions(trial.rule)
+    ]
+    return rule | {"matches": matches, "filters": [*rule["filters"], *_carried(trial.rule.body)]}
+
+
+def _carried(holder: Json) -> list[Json]:
+    return [entry for entry in holder.get("filters") or () if entry["type"] in ("RequestHeaderModifier", *GUARDS)]
 
 
 def _forwarded(trial: BackendTrial) -> tuple[str, str]:
@@ -139,16 +168,28 @@ def _forwarded(trial: BackendTrial) -> tuple[str, str]:
     return host.partition(":")[0], target
 
 
-def _check(trial: BackendTrial, token: str, repeats: int) -> Check:
-    like, request = trial.like, front_page(trial.served)
-    if trial.route.kind == "GRPCRoute":
-        request = grpc_request(request, f"Trial{token}")
+def _check(trial: BackendTrial, token: str, repeats: int) -> Check | None:
+    """Return None where no request can be found that meets the rule's conditions."""
+    like, request, match = trial.like, front_page(trial.served), trial.rule.matches[0]
+    headers, parameters = satisfying(match.headers), satisfying(match.query)
+    if like:
+        headers, query = (
+            tuple(pair for pair in like.request.headers if pair[0].lower() != "host"),
+            like.request.target.partition("?")[2],
+        )
+    elif headers is None or parameters is None:
+        return None
     else:
-        _, mark, query = _forwarded(trial)[1].partition("?")
-        request = dataclasses.replace(request, target=gate_rule.http_path(token) + mark + query)
-        if like:
-            headers = tuple(pair for pair in like.request.headers if pair[0].lower() != "host")
-            request = dataclasses.replace(request, method=like.request.method, headers=headers)
+        query = "&".join(f"{name}={value}" for name, value in parameters)
+    if trial.route.kind == "GRPCRoute":
+        call = grpc_request(request, f"Trial{token}")
+        request = dataclasses.replace(call, headers=tuple((dict(headers) | dict(call.headers)).items()))
+    else:
+        target, method = (
+            gate_rule.http_path(token) + (f"?{query}" if query else ""),
+            like.request.method if like else "GET",
+        )
+        request = dataclasses.replace(request, target=target, method=method, headers=headers)
     expected = like.expected if like else Expected(behind_auth=trial.rule.has_auth, is_listed=bool(trial.rule.clients))
     about = f"{trial.service}, a backend of rule {trial.rule.index} of {trial.route}"
     expected = expected._replace(answerer="backend", revision=token, headers=(), target=_forwarded(trial)[1])

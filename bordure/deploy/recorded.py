@@ -41,7 +41,7 @@ def stack_difference(plan: Plan, state: State, withheld: Collection[Manifest]) -
     if _content(old) == _content(new) and _platform(earlier) == _platform(plan):
         return Difference((), notes, is_partial=bool(notes))
     on_nodes = plan.config.exposition.host_network
-    return _compared(old, new, plan.brought_secrets, notes, plan.cilium_version, on_nodes, (earlier, plan))
+    return _compared(old, new, plan.assumed, notes, plan.cilium_version, on_nodes, (earlier, plan))
 
 
 def component_difference(

@@ -6,7 +6,6 @@ state tells what is live.
 
 import contextlib
 import json
-import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,8 +13,9 @@ from typing import NamedTuple
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, cancelled, require_none, say, wait_for
-from ..findings import Code, FindingsError, error, faults, some_of
+from ..findings import FindingsError, faults, some_of
 from ..health import route_status
+from ..kube import hostnames
 from ..kube.objects import Json, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan import probes
@@ -23,7 +23,7 @@ from ..plan.metadata import CHANGING
 from ..plan.steps import ChangeApp, GatedRoute, StepOptions
 from ..probe import proofs
 from ..probe.checks import Check, Prediction
-from ..routing.routes import Rule, read_route
+from ..routing.routes import Reference, Rule, read_route
 from . import helper_routes, route_drift, users
 from .app_gate import AppGate, failed
 from .helper_routes import BackendTrial
@@ -72,10 +72,13 @@ def clear_leftovers(cluster: ApiClient, owner: str, namespace: str | None) -> It
 class AppChange:
     def __init__(self, gate: AppGate, step: ChangeApp) -> None:
         self._gate, self._app, self._cluster, self._listeners = gate, step.app, gate.cluster, step.listeners
+        # A helper beneath a wildcard must not need another protection there than at its own host.
+        self._unbound = [
+            listener for listener in step.listeners if not any(hostnames.overlap(listener.host, h) for h in step.bound)
+        ]
         self.changes = list(filter(None, map(self._change_of, step.app.routes)))
         self._helpers: list[GatedRoute] = []
-        # Two TLSRoutes for one host would stall the Gateway, and no new stream takes a connection from another.
-        new = (each.new for each in self.changes if not each.live and each.new.manifest.kind in HTTP_KINDS)
+        new = (change.new for change in self.changes if not change.live and gate.may_rename(change.new.manifest))
         self._copies = [helper_routes.copy_of(self._app, each) for each in new]
         self._switched = [each for each in self.changes if each.live and _PREVIOUS in each.live.annotations]
 
@@ -87,7 +90,6 @@ class AppChange:
                     checks = self._rehearse()
                 if only_rehearse:
                     return
-                self._await_drain()
                 has_switched = True
                 self._switch(checks)
         except FindingsError as failure:
@@ -158,37 +160,16 @@ class AppChange:
         routes = {route.manifest.identity: route for route in self._gate.prediction.routes}
         for new, live, old in self.changes:
             route = routes[new.manifest.identity]
-            if route.kind not in HTTP_KINDS:
+            if not self._gate.may_rename(new.manifest):
                 continue
             # Envoy must also keep the old backends until it has the new rules. A missing one would fail the helper.
             is_whole = old and live and not any(route_status.unresolved(read_route(live)))
-            earlier = read_route(old.manifest).rules if old and is_whole else ()
-            kept = {(to.key, to.port): (rule, to) for rule in earlier for to in rule.shares}
-            kept |= {(to.key, to.port): (rule, to) for rule in route.rules for to in rule.helpers}
-            for served in helper_routes.places(new, old.hosts if old else (), self._listeners):
+            kept = _backends(read_route(old.manifest).rules) if old and is_whole else {}
+            kept |= _backends(route.rules)
+            for served in helper_routes.places(new, old.hosts if old else (), self._unbound):
                 yield from (trials := list(self._gate.trials(route, served, checks)))
-                for key in sorted(kept.keys() - {(each.backend.key, each.backend.port) for each in trials}, key=str):
-                    yield BackendTrial(route, *kept[key], served, is_sent=False)
-                # And the filter of an old login, without which the old rules would be put back open.
-                for rule in {str(_logins([each])): each for each in earlier if each.auth and each.shares}.values():
-                    yield BackendTrial(route, rule, rule.shares[0], served, is_sent=False)
-
-    def _await_drain(self) -> None:
-        """A connection keeps the filters that it began with, and takes the newest routes.
-
-        The helpers have given Envoy the login's filter. Until the older connections are closed, they would go past it.
-        """
-        seconds = self._app.drain_seconds
-        if not (seconds and any(map(_has_new_login, self.changes))):
-            return
-        end = time.monotonic() + seconds + 1
-
-        def attempt() -> None:
-            if time.monotonic() < end:
-                message = f"Envoy takes {seconds} s to close the connections that would go past the new login"
-                raise Pending(error(Code.NOT_REFUSED, message, "Wait."))
-
-        wait_for(attempt, math.inf)
+                untried = sorted(kept.keys() - {trial.service for trial in trials})
+                yield from helper_routes.keeping(route, [kept[service] for service in untried], served)
 
     def _switch(self, checks: Sequence[Check]) -> None:
         say("switching users to the new rules")
@@ -203,11 +184,12 @@ class AppChange:
             gate.remove_helpers([each.manifest for each in self._helpers])
         unmade = [each.new.manifest.identity for each in self.changes if not each.live]
         routes = [*(each for each in self._app.routes if each.manifest.identity not in unmade), *self._copies]
-        later = {each for route in gate.prediction.routes if route.manifest.identity in unmade for each in route.rules}
+        later: set[Rule | None] = set()
+        for route in gate.prediction.routes:
+            if route.manifest.identity in unmade and not gate.may_rename(route.manifest):
+                later.update(route.rules)
         idle = {port for each in self.changes if not each.live for port in each.new.ports}
-        served = [
-            e for e in checks if not (e.listener.protocol == "TLS" and e.rule in later) and e.listener not in idle
-        ]
+        served = [check for check in checks if check.rule not in later and check.listener not in idle]
         gate.await_revisions(routes, served, gate.timeout)
         # A stream shows no revision, so its first answers may still come from the old backend.
         is_undated = any(each.live and each.new.manifest.kind not in HTTP_KINDS for each in self.changes)
@@ -262,31 +244,19 @@ class AppChange:
 
 
 def _needs_nothing_new(change: RouteChange) -> bool:
-    """Whether the old rules and the new keep the same backends and logins loaded in Envoy, with no helper."""
+    """Whether the old rules and the new keep the same backends loaded in Envoy, with no helper."""
     if not (change.live and change.old) or _PREVIOUS in change.live.annotations or change.old.hosts != change.new.hosts:
         return False
-    old, new = (
-        ({(to.key, to.port) for rule in rules for to in (*rule.shares, *rule.helpers)}, _logins(rules))
-        for rules in (read_route(each.manifest).rules for each in (change.old, change.new))
-    )
-    return old == new
+    old, new = (_backends(read_route(route.manifest).rules) for route in (change.old, change.new))
+    return old.keys() == new.keys()
 
 
-def _has_new_login(change: RouteChange) -> bool:
-    """Hosts that are open today are better closed at once."""
-    new, old = read_route(change.new.manifest).rules, read_route(change.old.manifest).rules if change.old else ()
-    hosts, earlier = ({(e.listener.gateway, e.host) for e in r.hosts} if r else set() for r in (change.new, change.old))
-    backends, reached = ({to.key for rule in rules for to in rule.shares} for rules in (new, old))
-    if hosts <= earlier and backends <= reached and not any(rule.has_auth or rule.clients for rule in old):
-        return False
-    is_known = {gateway for gateway, _ in hosts} <= {gateway for gateway, _ in earlier}
-    return not (is_known and _logins(new) <= _logins(old))
-
-
-def _logins(rules: Sequence[Rule]) -> set[object]:
-    """Cilium makes one filter for each. The API server has given a live route's reference its defaults."""
-    settings = ((rule.auth, rule.settings("ExternalAuth") | {"backendRef": None}) for rule in rules)
-    return {(auth.key, auth.port, json.dumps(rest, sort_keys=True)) for auth, rest in settings if auth}
+def _backends(rules: Sequence[Rule]) -> dict[str, Reference]:
+    """Return those that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's is loaded for good."""
+    found: dict[str, Reference] = {}
+    for rule in rules:
+        found |= {f"{to.key}:{to.port}": to for to in (*rule.shares, *rule.helpers) if to is not rule.auth}
+    return found
 
 
 def _as_patch(spec: Json, owner: str | None = None, previous: str | None = None) -> Json:

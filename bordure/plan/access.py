@@ -1,42 +1,38 @@
-"""An app's `access`, written into each rule of its routes."""
+"""A host's protection, written into each rule of its routes."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..cilium.versions import Since
-from ..config.access import AccessConfig, AuthConfig
 from ..findings import Code, Finding, KeyPath, Place, error
 from ..kube.objects import Json, Manifest
-from ..routing import allow_lists
+from ..routing import allow_lists, logins
 from ..routing.protection import MARK
-from ..routing.routes import Rule, read_route
-from . import metadata
-from .contract import Contract, TeamListener
+from ..routing.routes import Compare, Rule, read_route
+from .contract import Contract, HostAccess, Login, TeamListener
 from .routes import Locate
 
-_FORWARDED = ("accept", "cookie", "user-agent", "x-forwarded-for", "x-forwarded-proto")
-_NO_HEADER = "x-bordure-none"
-"""An empty list would pass on every header of the answer, its length included."""
+_MOST_MATCHES_OF_RULE = 64
+_LONGEST_NAME = 63
 
 
 def mistakes(
-    access: AccessConfig,
-    routes: Sequence[Manifest],
-    listeners: Sequence[TeamListener],
-    contract: Contract,
-    locate: Locate,
+    access: HostAccess, listeners: Sequence[TeamListener], contract: Contract, locate: Locate
 ) -> Iterator[Finding]:
-    """Why these routes, on these listeners, cannot be protected."""
-    for route in (each for each in routes if each.kind != "HTTPRoute"):
-        message = f"access can protect only HTTPRoutes, and the app has the {route}"
-        yield error(Code.ACCESS_IMPOSSIBLE, message, "Protect that backend by other means.", locate("access"))
-    if access.from_ and any(each.gateway in contract.behind_proxy for each in listeners):
-        yield hidden_clients(locate("access", "from"))
-    if access.auth and contract.cilium_version < Since.AUTH_FAILS_CLOSED:
-        yield fails_open(contract.cilium, locate("access", "auth"))
-    elif access.auth and not contract.experimental:
+    """Yield the reasons why hosts on these listeners cannot be protected so. `locate` finds a key of `access`."""
+    if access.clients and any(listener.gateway in contract.behind_proxy for listener in listeners):
+        yield hidden_clients(locate("from"))
+    if not access.login:
+        return
+    if contract.cilium_version < Since.AUTH_FAILS_CLOSED:
+        yield fails_open(contract.cilium, locate("auth"))
+    elif not contract.experimental:
         message = "a login needs the Gateway API's experimental channel"
         fix = "In the platform's stack, set gatewayApi.channel to experimental."
-        yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("access", "auth"))
+        yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("auth"))
+    if len(access.login.twin) > _LONGEST_NAME:
+        message = f"the login would ask the Service {access.login.twin}, whose name is longer than Kubernetes allows"
+        yield error(Code.ACCESS_IMPOSSIBLE, message, "Give the auth Service a shorter name.", locate("auth", "to"))
 
 
 def hidden_clients(place: Place) -> Finding:
@@ -54,48 +50,74 @@ def fails_open(cilium: object, place: Place) -> Finding:
     return error(Code.AUTH_FAILS_OPEN, message, f"Upgrade Cilium to {Since.AUTH_FAILS_CLOSED} or later.", place)
 
 
-def protected(route: Manifest, access: AccessConfig, locate: Locate) -> Manifest:
+def protected(route: Manifest, access: HostAccess, locate: Locate) -> Manifest:
     """Raises Malformed."""
-    expressions = allow_lists.expressions(access.from_ or ())
-    rules = [(rule.index, body) for rule in read_route(route).rules for body in _rules(rule, expressions, access.auth)]
+    sources: list[int] = []
+    rules: list[Json] = []
+    for rule in read_route(route).rules:
+        bodies = _rules(rule, access)
+        sources += [rule.index] * len(bodies)
+        rules += bodies
+    rules += refusals(rules, access.login.headers if access.login else ())
 
     def origin(path: KeyPath) -> Place:
         match tuple(path):
             case ("spec", "rules", _, *rest) if "externalAuth" in rest:
-                return locate("access", "auth", "to")
-            case ("spec", "rules", int(index), *rest) if index < len(rules):
-                return route.origin(("spec", "rules", rules[index][0], *rest))
+                return locate("auth", "to")
+            case ("spec", "rules", int(index), *rest) if index < len(sources):
+                return route.origin(("spec", "rules", sources[index], *rest))
         return route.origin(path)
 
     marked = route.metadata | {"annotations": route.annotations | {MARK: "host"}}
-    return Manifest(
-        route.body | {"metadata": marked, "spec": route.spec | {"rules": [body for _, body in rules]}}, origin
-    )
+    return Manifest(route.body | {"metadata": marked, "spec": route.spec | {"rules": rules}}, origin)
 
 
-def _rules(rule: Rule, expressions: Sequence[str], auth: AuthConfig | None) -> list[Json]:
-    body = rule.body
-    if auth and not rule.redirect and not rule.has_auth:
-        body = body | {"filters": [_auth_filter(auth), *(body.get("filters") or ())]}
-    if not expressions:
-        return [body]
-    matches = [listed(match, each) for match in body.get("matches") or [{}] for each in expressions]
-    # The API allows a new prefix only in a rule with one match.
-    if any(each and each.path and each.path.is_prefix for each in (rule.redirect, rule.rewrite)):
-        return [{key: value for key, value in body.items() if key != "name"} | {"matches": [each]} for each in matches]
-    return [body | {"matches": matches}]
+def only_from(matches: Sequence[Json], clients: Sequence[str]) -> list[Json]:
+    """Return the matches, each once for every expression of the allow-list."""
+    if not clients:
+        return list(matches)
+    return [_listed(*pair) for pair in itertools.product(matches, allow_lists.expressions(clients))]
 
 
-def listed(match: Json, expression: str) -> Json:
+def _listed(match: Json, expression: str) -> Json:
     header = {"type": "RegularExpression", "name": allow_lists.HEADER, "value": expression}
     return match | {"headers": [*(match.get("headers") or ()), header]}
 
 
-def _auth_filter(auth: AuthConfig) -> Json:
-    service = metadata.without_empty(name=auth.to.service, namespace=auth.to.namespace, port=auth.to.port)
-    http = metadata.without_empty(
-        path=auth.path,
-        allowedHeaders=sorted({*_FORWARDED, *(name.lower() for name in auth.forward)}),
-        allowedResponseHeaders=sorted({name.lower() for name in auth.headers}) or [_NO_HEADER],
+def refusals(rules: Sequence[Json], headers: Sequence[str]) -> list[Json]:
+    """Return rules with no backend, for the requests that bring one of a login's headers themselves.
+
+    Envoy replaces such a header only if the auth Service's answer has it. The platform's route for the host refuses
+    those requests already, but it outranks only prefixes.
+    """
+    matches: list[Json] = []
+    for rule in rules:
+        for match in rule.get("matches") or () if rule.get("backendRefs") else ():
+            if (match.get("path") or {}).get("type") in (Compare.EXACT, Compare.REGEX):
+                matches += (logins.bringing(match, name) for name in headers)
+    starts = range(0, len(matches), _MOST_MATCHES_OF_RULE)
+    return [{"matches": matches[start : start + _MOST_MATCHES_OF_RULE]} for start in starts]
+
+
+def _rules(rule: Rule, access: HostAccess) -> list[Json]:
+    body, login = rule.body, access.login
+    if login and rule.backends and not rule.has_auth and not _serves_pages(rule, login):
+        body = body | {"filters": [login.filter, *(body.get("filters") or ())]}
+    if not access.clients:
+        return [body]
+    matches = only_from(body.get("matches") or [{}], access.clients)
+    # The API allows a new prefix only in a rule with one match.
+    if any(change and change.path and change.path.is_prefix for change in (rule.redirect, rule.rewrite)):
+        unnamed = {key: value for key, value in body.items() if key != "name"}
+        return [unnamed | {"matches": [match]} for match in matches]
+    return [body | {"matches": matches}]
+
+
+def _serves_pages(rule: Rule, login: Login) -> bool:
+    backends = {(to.namespace, to.name, to.port) for to in (*rule.backends, *rule.helpers)}
+    if not login.pages or rule.rewrite or backends != {(login.namespace, login.service, login.port)}:
+        return False
+    paths = [match.path for match in rule.matches]
+    return all(
+        path and path.compare is not Compare.REGEX and logins.is_beneath(path.value, login.pages) for path in paths
     )
-    return {"type": "ExternalAuth", "externalAuth": {"protocol": "HTTP", "backendRef": service, "http": http}}

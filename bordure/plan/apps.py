@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from ..kube.helm_values import value_at
 from ..kube.objects import GATEWAY_GROUP, Manifest
 from ..routing.routes import read_route
 from ..sources.manifests import read_manifests
-from . import access, backend_tls, metadata, probes, routes, steps
-from .contract import ClientSettings, Contract, Frontend, TeamListener
+from . import access, backend_tls, bindings, metadata, probes, routes, steps
+from .contract import ClientSettings, Contract, Frontend, HostAccess, TeamListener
 from .model import AppPlan, NodePortPlan
 
 
@@ -31,6 +32,8 @@ class AppContext:
     """None in a team's own program."""
     nodes: tuple[str, ...] = ()
     has_gateway: bool = True
+    binds_hosts: bool = False
+    """Whether the app's `access` goes into the team's contract, as it does in the platform's stack."""
 
 
 def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Locate) -> tuple[AppPlan, list[Finding]]:
@@ -73,6 +76,8 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
         proof=_proof(name, app, proven, support, setting),
         node_port=node_port,
         listeners=contract.listeners,
+        access=bindings.read(app.access, namespace) if app.access else HostAccess(),
+        bound=tuple(contract.access),
     )
     return plan, findings
 
@@ -92,25 +97,60 @@ def _routes(
         findings.append(error(Code.PORT_NOT_OWNED, message, f"Add it to teams.{contract.team}.ports.", locate("port")))
     short = routes.short_routes(key, app, contract, served, locate, setting.labels)
     planned = [*short, *routes.port_routes(key, app, ports, locate, setting.labels), *given]
-    used = (
-        [probes.located(each, contract.listeners, contract.foreign_hosts).hosts for each in planned]
-        if app.access or contract.hsts
-        else []
-    )
-    listeners = [each.listener for hosts in used for each in hosts]
-    if app.access and (refusals := list(access.mistakes(app.access, planned, listeners, contract, locate))):
-        return [], [*findings, *refusals]
-    for index, hosts in enumerate(used):
-        with contextlib.suppress(Malformed):  # The schema's rule says how, and stops the run.
-            if (
-                contract.hsts
-                and planned[index].kind == "HTTPRoute"
-                and any(e.listener.protocol == "HTTPS" for e in hosts)
-            ):
-                planned[index] = routes.with_hsts(planned[index], contract.hsts)
-            if app.access:
-                planned[index] = access.protected(planned[index], app.access, locate)
-    return planned, findings
+    own = bindings.read(app.access, key.partition("/")[0]) if app.access else HostAccess()
+    completed: list[Manifest] = []
+    refusals: list[Finding] = []
+    for route in planned:
+        try:
+            completed.append(_completed(route, app, own, setting, locate))
+        except Malformed:  # The schema's rule says how, and stops the run.
+            completed.append(route)
+        except FindingsError as refusal:
+            refusals += refusal.findings
+    return [] if refusals else completed, [*findings, *dict.fromkeys(refusals)]
+
+
+def _completed(
+    route: Manifest, app: AppConfig, own: HostAccess, setting: AppContext, locate: routes.Locate
+) -> Manifest:
+    """Add what the platform asks of every route, and the protection of its hosts. Raises FindingsError."""
+    contract, in_access = setting.contract, functools.partial(locate, "access")
+    asks_more = own or contract.access or contract.hsts
+    hosts = probes.located(route, contract.listeners, contract.foreign_hosts).hosts if asks_more else ()
+    protection = _protection(route, hosts, own, setting, in_access)
+    if route.kind != "HTTPRoute":
+        return route
+    gateways = {parent.name.partition(".")[0] for parent in read_route(route).parents}
+    if app.forwarded_headers is None and gateways.isdisjoint(contract.behind_http_proxy):
+        route = routes.without_forgeries(route, spared=protection.login.headers if protection.login else ())
+    if contract.hsts and any(served.listener.protocol == "HTTPS" for served in hosts):
+        route = routes.with_hsts(route, contract.hsts)
+    return access.protected(route, protection, in_access) if protection else route
+
+
+def _protection(
+    route: Manifest, hosts: Sequence[steps.ServedHost], own: HostAccess, setting: AppContext, locate: routes.Locate
+) -> HostAccess:
+    """Join the app's own `access` to that of the route's hosts. Raises FindingsError."""
+    contract = setting.contract
+    bound = {served.host: contract.access_for(served.host) for served in hosts}
+    wanted = {bindings.joined(found, own, host, locate()) for host, found in bound.items()} or {own}
+    refusals = list(access.mistakes(own, [served.listener for served in hosts], contract, locate))
+    if any(wanted) and route.kind != "HTTPRoute":
+        message = f"access can protect only HTTPRoutes, and the app has the {route}"
+        refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, "Protect that backend by other means.", locate()))
+    elif len(wanted) > 1:
+        message = f"{route} serves hosts with different protections: {', '.join(bound)}"
+        refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, "Write a route for each.", route.place("spec")))
+    if own.login and not setting.binds_hosts and (unbound := [host for host in bound if not bound[host].login]):
+        message = (
+            f"only the platform can give {unbound[0]} a login, which Envoy must have loaded before any route uses it"
+        )
+        fix = f"Move access.auth to that host's entry under teams.{contract.team}.hosts, from where the app takes it."
+        refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("auth")))
+    if refusals:
+        raise FindingsError(*refusals)
+    return wanted.pop()
 
 
 def _ports_of(route: Manifest, contract: Contract) -> tuple[TeamListener, ...]:
@@ -126,11 +166,8 @@ def _proof(
 ) -> steps.ProveApp | None:
     workloads = [each for each in support if each.api_kind in kinds.ROLLING and app.probe]
     listeners = [each for route in proven for each in (*(served.listener for served in route.hosts), *route.ports)]
-    balanced = [
-        each.key
-        for each in support
-        if each.api_kind == kinds.SERVICE and value_at(each.body, "spec.type") == "LoadBalancer"
-    ]
+    services = [manifest for manifest in support if manifest.api_kind == kinds.SERVICE]
+    balanced = [service.key for service in services if value_at(service.body, "spec.type") == "LoadBalancer"]
     proof = steps.ProveApp(
         name=name,
         team=app.team,
@@ -138,13 +175,13 @@ def _proof(
         routes=tuple(proven),
         workloads=tuple(steps.WorkloadRef(kind=w.kind, namespace=w.namespace, name=w.name) for w in workloads),
         load_balancers=tuple(balanced),
-        drain_seconds=app.access.auth.drain_seconds if app.access and app.access.auth else 0,
+        services=tuple(service.key for service in services if setting.contract.experimental),
         needs_backend=app.probe is not None,
         probe=steps.Probe(**app.probe.model_dump()) if app.probe and app.probe.model_fields_set else None,
         expect=tuple(steps.Assertion(**each.model_dump()) for each in app.expect),
         client=setting.client.of(listeners) if setting.client else None,
     )
-    return proof if proven or workloads or balanced else None
+    return proof if proven or workloads or balanced or proof.services else None
 
 
 def plan_removal(apps: Sequence[AppPlan]) -> steps.ProveRemoval | None:

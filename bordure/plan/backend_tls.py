@@ -8,6 +8,7 @@ from ..config.backends import BackendConfig
 from ..findings import Code, Finding, FindingsError, Place, error
 from ..kube import kinds
 from ..kube.objects import Manifest
+from ..routing import logins
 from . import clients, metadata
 from .contract import Contract
 from .routes import Locate
@@ -50,4 +51,6 @@ def _backends(app: AppConfig, locate: Locate) -> Iterator[tuple[BackendConfig, P
     for index, rule in enumerate(app.rules):
         yield from ((to, locate("rules", index, "to")) for to in rule.to or ())
     if app.access and app.access.auth:
-        yield app.access.auth.to, locate("access", "auth", "to")
+        to = app.access.auth.to
+        yield to, locate("access", "auth", "to")
+        yield to.model_copy(update={"service": to.service + logins.TWIN_SUFFIX}), locate("access", "auth", "to")

@@ -2,14 +2,29 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config import apps as app_config
 from ..config.load import Stack
 from ..findings import Code, Finding
 from ..kube.objects import TEAM_LABEL, Manifest
-from . import apps, cilium, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
-from .model import AppPlan, Expectation, Plan, TeamPlan
+from . import (
+    apps,
+    bindings,
+    cilium,
+    clients,
+    contract,
+    gateways,
+    hosts,
+    issuers,
+    listeners,
+    metadata,
+    pool,
+    steps,
+    teams,
+)
+from .contract import ClientSettings, Contract
+from .model import AppPlan, Expectation, GatewayPlan, Plan
 from .policy_gateway import gateway_policies
 from .references import unknown_name
 
@@ -23,10 +38,16 @@ def make_plan(stack: Stack) -> Plan:
     client, trust_findings = clients.plan_client_settings(stack)
     team_namespaces = [namespace for names in namespaces.values() for namespace in names]
     issuers_plan, issuer_findings = issuers.plan_issuers(stack, entries, client, team_namespaces)
-    team_plans, team_findings = teams.plan_teams(stack, entries, ownership.ports, client, namespaces)
-    app_plans, app_findings = _plan_apps(stack, team_plans, ownership.incomplete_teams)
+    contracts = {
+        name: teams.make_contract(stack, name, entries, ownership.ports, own) for name, own in namespaces.items()
+    }
+    # An app takes its host's own protection. It takes none from another app, which would close a site unasked.
+    contracts, host_findings = bindings.of_hosts(stack, contracts, ownership.hosts)
+    app_plans, app_findings = _plan_apps(stack, contracts, client, ownership.incomplete_teams)
+    contracts, binding_findings = bindings.of_apps(stack, contracts, app_plans)
+    team_plans, team_findings = teams.plan_teams(stack, contracts, client, namespaces)
+    gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, contracts) if has_gateway else {}
     expectations, expectation_findings = _expectations(stack)
-    gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, namespaces) if has_gateway else {}
     return Plan(
         stack=stack,
         gateway_api=cilium.gateway_api_version(config),
@@ -47,8 +68,11 @@ def make_plan(stack: Stack) -> Plan:
             for name, plan in gateway_plans.items()
         },
         teams=team_plans,
-        apps=app_plans,
+        apps={
+            name: dataclasses.replace(app, bound=tuple(contracts[app.team].access)) for name, app in app_plans.items()
+        },
         brought_secrets=tuple(_brought_secrets(entries)),
+        login_grants=tuple(_login_grants(gateway_plans.values())),
         expectations=tuple(expectations) if has_gateway else (),
         findings=(
             *stack.findings,
@@ -57,7 +81,9 @@ def make_plan(stack: Stack) -> Plan:
             *trust_findings,
             *issuer_findings,
             *team_findings,
+            *host_findings,
             *app_findings,
+            *binding_findings,
             *expectation_findings,
         ),
     )
@@ -80,23 +106,24 @@ def _platform_namespaces(stack: Stack) -> Iterator[Manifest]:
 
 
 def _plan_apps(
-    stack: Stack, team_plans: Mapping[str, TeamPlan], incomplete_teams: frozenset[str]
+    stack: Stack, contracts: Mapping[str, Contract], client: ClientSettings, incomplete_teams: frozenset[str]
 ) -> tuple[dict[str, AppPlan], list[Finding]]:
     plans: dict[str, AppPlan] = {}
     findings: list[Finding] = []
     for name, app in stack.config.apps.items():
-        if app.team not in team_plans:
-            unknown = unknown_name(stack, ("teams",), app.team, team_plans, ("apps", name, "team"))
+        if app.team not in contracts:
+            unknown = unknown_name(stack, ("teams",), app.team, contracts, ("apps", name, "team"))
             findings += filter(None, [unknown])
             continue
-        team = team_plans[app.team]
+        terms = contracts[app.team]
         setting = apps.AppContext(
-            contract=team.contract,
+            contract=terms,
             folder=stack.folder,
             labels=metadata.stack_mark(stack.name) | {TEAM_LABEL: app.team},
-            client=team.client,
+            client=client.of((*terms.listeners, *terms.ports)),
             nodes=stack.config.cluster.nodes,
             has_gateway=stack.config.exposition.has_gateway,
+            binds_hosts=True,
         )
         plan, found = apps.plan_app(name, app, setting, functools.partial(stack.place, "apps", name))
         echoes = (
@@ -114,6 +141,12 @@ def _brought_secrets(entries: Sequence[listeners.HostListener]) -> Iterator[Mani
         if certificate and not certificate.issuer:
             key = f"{namespace}/{certificate.secret}"
             yield metadata.make("v1", "Secret", key, certificate.place, {}, type="kubernetes.io/tls")
+
+
+def _login_grants(plans: Iterable[GatewayPlan]) -> Iterator[Manifest]:
+    for plan in plans:
+        for login in plan.logins.logins if plan.logins else ():
+            yield bindings.grant(plan.gateway.namespace, plan.gateway.name, f"{login.namespace}/{login.service}")
 
 
 def _expectations(stack: Stack) -> tuple[list[Expectation], list[Finding]]:

@@ -1,7 +1,10 @@
 """Pieces of CEL that run alike in the API server and in `check`."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
+
+from ..kube import hostnames
 
 
 def literal(value: Any) -> str:
@@ -40,3 +43,18 @@ def covers(wide: str, narrow: str) -> str:
 def same_items(first: str, second: str) -> str:
     """For two lists without repeats, whatever their order."""
     return f"(size({first}) == size({second}) && {first}.all(e, e in {second}))"
+
+
+def within(patterns: Sequence[str]) -> str:
+    """Whether the hostname `h` lies within one of the patterns."""
+    exact = [pattern for pattern in patterns if not pattern.startswith("*")]
+    tests = [f"h in {literal(exact)}"] if exact else []
+    tests += (f"h.endsWith({literal(pattern[1:])})" for pattern in patterns if pattern.startswith("*"))
+    return " || ".join(tests) or "false"
+
+
+def owns(own: Sequence[str], foreign: Sequence[str]) -> str:
+    """Whether the most specific of all these hosts above `h` is one of `own`."""
+    beneath = {host: [other for other in foreign if hostnames.covers(host, other)] for host in own}
+    tests = [f"({within([host])} && !({within(others)}))" for host, others in beneath.items() if others]
+    return " || ".join([within([host for host, others in beneath.items() if not others]), *tests])

@@ -70,8 +70,14 @@ def _sources(stack: Stack) -> Iterator[tuple[str, Trust, str | None, tuple[str, 
 def is_behind_proxy(stack: Stack, name: str) -> bool:
     """Whether the other end of this Gateway's connections may be something else than the client."""
     config, gateway = stack.config, stack.config.gateways[name]
-    is_direct = gateway.is_cilium and (config.exposition.host_network or is_pooled(config, gateway))
-    return not is_direct or gateway.http == "serve" or bool(declared_setup(config).hiding_clients)
+    is_direct = config.exposition.host_network or is_pooled(config, gateway)
+    return not is_direct or is_behind_http_proxy(stack, name)
+
+
+def is_behind_http_proxy(stack: Stack, name: str) -> bool:
+    """Whether the stack says that something reads the requests before Cilium does, or in its place."""
+    gateway = stack.config.gateways[name]
+    return not gateway.is_cilium or gateway.http == "serve" or bool(declared_setup(stack.config).hiding_clients)
 
 
 def _frontend(stack: Stack, name: str, gateway: GatewayConfig) -> Frontend:

@@ -10,6 +10,7 @@ from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
 from ..kube.version import PATTERN, Version
+from ..routing import logins
 from ..routing.assumed import AssumedListener
 
 NAMESPACE = "bordure"
@@ -74,6 +75,40 @@ class TeamListener(Record):
         return f"{scheme}://{host}" + ("" if self.port == usual_port else f":{self.port}")
 
 
+class Login(Record):
+    """An `access.auth`, with its defaults filled in."""
+
+    namespace: str
+    service: str
+    port: int
+    path: str
+    forward: tuple[str, ...]
+    headers: tuple[str, ...] = ()
+    pages: str | None = None
+
+    @property
+    def twin(self) -> str:
+        """The name of the Service that the filter asks."""
+        return self.service + logins.TWIN_SUFFIX
+
+    @property
+    def filter(self) -> Json:
+        service = {"name": self.twin, "namespace": self.namespace, "port": self.port}
+        passed_on = list(self.headers) or [logins.NO_HEADER]
+        http = {"path": self.path, "allowedHeaders": list(self.forward), "allowedResponseHeaders": passed_on}
+        return {"type": "ExternalAuth", "externalAuth": {"protocol": "HTTP", "backendRef": service, "http": http}}
+
+
+class HostAccess(Record):
+    """Who may reach a host. It is false where anyone may."""
+
+    clients: tuple[str, ...] = ()
+    login: Login | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.clients or self.login)
+
+
 class Contract(Record):
     team: str
     namespaces: tuple[str, ...] = pydantic.Field(min_length=1)
@@ -92,6 +127,10 @@ class Contract(Record):
     """The value of Strict-Transport-Security that the platform asks of every route."""
     behind_proxy: tuple[str, ...] = ()
     """The Gateways that may not see a client's own address, and so can have no allow-list."""
+    behind_http_proxy: tuple[str, ...] = ()
+    """The Gateways on which X-Real-IP and the like may be a proxy's word, and so are passed on."""
+    access: dict[str, HostAccess] = pydantic.Field(default_factory=dict)
+    """By host, the protection that every route on it must carry."""
 
     @property
     def cilium_version(self) -> Version:
@@ -105,6 +144,11 @@ class Contract(Record):
         """Where the team may serve `host`; nowhere if it is not the team's."""
         governing = hostnames.governing([*self.hosts, *self.foreign_hosts], host)
         return [listener for listener in self.listeners if listener.host == governing]
+
+    def access_for(self, host: str) -> HostAccess:
+        """A wildcard's protection binds each name beneath it that has no listener of its own."""
+        governing = hostnames.governing([*self.hosts, *self.foreign_hosts, *self.access], host) if self.access else None
+        return self.access.get(governing or "") or HostAccess()
 
 
 class Frontend(Record):

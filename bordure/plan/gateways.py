@@ -1,6 +1,7 @@
 """A Gateway, with its class, ListenerSets, Certificates and the platform's own routes."""
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..cilium.settings import TRAFFIC_POLICY
@@ -8,14 +9,14 @@ from ..config.load import Stack
 from ..findings import KeyPath, Place
 from ..kube import helm_values, hostnames
 from ..kube.objects import CILIUM_CONTROLLER, DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
-from ..routing import gate_rule
-from . import cilium, issuers, metadata, pool, steps
-from .contract import ClientSettings, secure_ports
+from . import bindings, cilium, issuers, metadata, pool, reservations, steps
+from .contract import ClientSettings, Contract, TeamListener, secure_ports
 from .hosts import OwnedPort
 from .listeners import PLAIN_LISTENER, HostListener
 from .model import GatewayPlan
 
 _LOG_FORMATS = {"json": "JSON", "text": "Text"}
+_LOGIN_HOLDERS = 8
 
 
 def plan_gateways(
@@ -23,13 +24,12 @@ def plan_gateways(
     listeners: Sequence[HostListener],
     ports: Sequence[OwnedPort],
     client: ClientSettings,
-    namespaces: Mapping[str, Sequence[str]],
+    contracts: Mapping[str, Contract],
 ) -> dict[str, GatewayPlan]:
-    """`namespaces` are each team's."""
     plans: dict[str, GatewayPlan] = {}
     made: set[str] = set()
     for name in stack.config.gateways:
-        builder = _GatewayBuilder(stack, name, listeners, ports, namespaces)
+        builder = _GatewayBuilder(stack, name, listeners, ports, contracts)
         # Gateways in one namespace share the Certificate of a host that they both serve.
         certificates = [certificate for certificate in builder.certificates() if certificate.key not in made]
         made.update(certificate.key for certificate in certificates)
@@ -41,6 +41,8 @@ def plan_gateways(
             routes=tuple(builder.routes()),
             certificates=tuple(certificates),
             proof=builder.proof(client),
+            logins=builder.logins(client),
+            reservations=tuple(builder.reservations()),
             reissue=issuers.plan_reissue(stack, shown, stack.config.gateways[name].namespace),
             needs_dns=any(issuers.uses_http01(stack, each) for each in shown),
         )
@@ -54,15 +56,17 @@ class _GatewayBuilder:
         name: str,
         listeners: Sequence[HostListener],
         ports: Sequence[OwnedPort],
-        namespaces: Mapping[str, Sequence[str]],
+        contracts: Mapping[str, Contract],
     ) -> None:
         self._stack = stack
         self._name = name
         self._settings = stack.config.gateways[name]
         self._entries = [entry for entry in listeners if entry.listener.gateway == name]
         self._ports = [port for port in ports if port.gateway == name]
-        self._wildcards = [entry.host for entry in self._entries if entry.host.name.startswith("*.")]
-        self._team_namespaces = namespaces
+        self._team_namespaces = {team: terms.namespaces for team, terms in contracts.items()}
+        self._reserved = reservations.plan(name, listeners, contracts)
+        self._login_holders = self._choose_login_holders()
+        self._platforms_own = {*self._login_holders, *(reserved.listener for reserved in self._reserved)}
         self._place = stack.place("gateways", name)
         self._mark = metadata.stack_mark(stack.name)
 
@@ -152,7 +156,39 @@ class _GatewayBuilder:
             for host, port in secure_ports(entry.listener for entry in self._entries).items():
                 if port != self._settings.ports.https and not self._serves_http(host):
                     yield self._redirect(port, host)
-        yield from (self._reservation(entry) for entry in self._entries if self._lies_beneath_another_team(entry))
+
+    def reservations(self) -> Iterator[Manifest]:
+        ports = secure_ports(entry.listener for entry in self._entries) if self._settings.http == "redirect" else {}
+        for reserved in self._reserved:
+            is_plain_only = reserved.listener.protocol == "HTTP" and reserved.access is None
+            port = ports.get(reserved.host) if is_plain_only else None
+            yield reserved.route([self._redirect_rule(port)] if port else [], self._mark)
+
+    def logins(self, client: ClientSettings) -> steps.KeepLogins | None:
+        if not self._login_holders:
+            return None
+        wanted = (reserved.access.login for reserved in self._reserved if reserved.access)
+        logins = tuple(dict.fromkeys(filter(None, wanted)))
+        homes = {login.namespace for login in logins}
+        return steps.KeepLogins(
+            listeners=self._login_holders,
+            logins=logins,
+            namespaces=tuple(sorted(homes.intersection(itertools.chain(*self._team_namespaces.values())))),
+            least_seconds=bindings.longest_drain(self._stack),
+            client=client.of(self._login_holders),
+        )
+
+    def _choose_login_holders(self) -> tuple[TeamListener, ...]:
+        """Return the listeners that are least likely to go. Without the plain one, several hosts' share that risk."""
+        if self._stack.config.gateway_api.channel != "experimental" or not self._settings.is_cilium:
+            return ()
+        if self._settings.http != "closed":
+            where = {"gateway": self._name, "namespace": self._settings.namespace, "port": self._settings.ports.http}
+            return (TeamListener(name=PLAIN_LISTENER, host=hostnames.ANY, protocol="HTTP", **where),)
+        terminated = [entry.listener for entry in self._entries if entry.listener.protocol != "TLS"]
+        # On a first run the ListenerSets come last, after the routes that wait for these logins.
+        direct = [listener for listener in terminated if not listener.listener_set]
+        return tuple((direct or terminated)[:_LOGIN_HOLDERS])
 
     def proof(self, client: ClientSettings) -> steps.ProveGateway:
         listeners = tuple(entry.listener for entry in self._entries)
@@ -201,7 +237,7 @@ class _GatewayBuilder:
     def _listener(self, entry: HostListener) -> Json:
         listener, certificate = entry.listener, entry.host.certificate
         admitted = set(self._team_namespaces[entry.host.team])
-        if self._lies_beneath_another_team(entry):
+        if listener in self._platforms_own:
             admitted.add(listener.namespace)
         made: Json = {"name": listener.name, "hostname": listener.host}
         made |= {"protocol": listener.protocol, "port": listener.port}
@@ -219,11 +255,6 @@ class _GatewayBuilder:
             if issuers.uses_http01(self._stack, entry.host.certificate):
                 yield from (self._stack.config.gateways[name].namespace for name in entry.host.gateways)
 
-    def _lies_beneath_another_team(self, entry: HostListener) -> bool:
-        host = entry.host
-        above = (other for other in self._wildcards if hostnames.covers(other.name, host.name))
-        return entry.listener.protocol != "TLS" and any(other.team != host.team for other in above)
-
     def _serves_http(self, host: str) -> bool:
         plain = (each.listener for each in self._entries if each.listener.protocol == "HTTP")
         return any(each.host == host for each in plain)
@@ -232,28 +263,19 @@ class _GatewayBuilder:
         made = {"name": port.settings.name, "protocol": port.settings.protocol, "port": port.settings.port}
         return made | _allowed_routes(set(self._team_namespaces[port.team]))
 
-    def _redirect(self, port: int, host: str | None = None) -> Manifest:
+    def _redirect_rule(self, port: int) -> Json:
         redirect = metadata.without_empty(
             scheme="https", port=None if port == 443 else port, statusCode=self._settings.redirect_status
         )
+        return {"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}
+
+    def _redirect(self, port: int, host: str | None = None) -> Manifest:
         parent = {"group": GATEWAY_GROUP, "kind": "Gateway", "name": self._name, "sectionName": PLAIN_LISTENER}
-        rule = {"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}
         key = f"{self._settings.namespace}/{self._name}-redirect"
-        spec: Json = {"parentRefs": [parent], "rules": [rule]}
+        spec: Json = {"parentRefs": [parent], "rules": [self._redirect_rule(port)]}
         if host:
             key, spec = f"{key}.{hostnames.as_object_name(host)}", spec | {"hostnames": [host]}
         return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self._place, self._mark, spec=spec)
-
-    def _reservation(self, entry: HostListener) -> Manifest:
-        """Listeners share a route table, so a host with no route of its own would fall to the wildcard above."""
-        listener = entry.listener
-        key = f"{listener.namespace}/{self._name}.{listener.name}"
-        spec = {
-            "parentRefs": [listener.parent_ref()],
-            "hostnames": [listener.host],
-            "rules": [gate_rule.http_rule(key, "reserved")],
-        }
-        return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, entry.host.place, self._mark, spec=spec)
 
 
 def _allowed_routes(namespaces: set[str]) -> Json:

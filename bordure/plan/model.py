@@ -11,7 +11,7 @@ from ..findings import Finding, Place
 from ..kube.objects import Json, Manifest, Origin
 from ..kube.version import Version
 from . import steps
-from .contract import ClientSettings, Contract, TeamListener
+from .contract import ClientSettings, Contract, HostAccess, TeamListener
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +64,9 @@ class GatewayPlan:
     routes: tuple[Manifest, ...]
     certificates: tuple[Manifest, ...]
     proof: steps.ProveGateway
+    logins: steps.KeepLogins | None
+    """Set wherever the Gateway can have a login, since one that the config has lost must be kept too."""
+    reservations: tuple[Manifest, ...]
     reissue: steps.ReissueCertificates | None = None
     needs_dns: bool = False
     """Whether its gate can pass only once DNS leads to it, as with HTTP-01."""
@@ -72,7 +75,8 @@ class GatewayPlan:
 
     @property
     def objects(self) -> list[Manifest]:
-        return [*self.own_class, *self.policies, self.gateway, *self.listener_sets, *self.routes, *self.certificates]
+        parents = [*self.own_class, *self.policies, self.gateway, *self.listener_sets]
+        return [*parents, *self.routes, *self.reservations, *self.certificates]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +92,7 @@ class TeamPlan:
     grants: tuple[Manifest, ...]
     contract_map: Manifest
     """Still without what only the cluster knows: addresses and roots."""
+    closure: steps.ProveClosed | None
 
     @property
     def objects(self) -> list[Manifest]:
@@ -120,6 +125,10 @@ class AppPlan:
     node_port: NodePortPlan | None = None
     listeners: tuple[TeamListener, ...] = ()
     """All of its team's."""
+    access: HostAccess = dataclasses.field(default_factory=HostAccess)
+    """What its own `access` asks for."""
+    bound: tuple[str, ...] = ()
+    """All of its team's protected hosts."""
 
     @property
     def objects(self) -> list[Manifest]:
@@ -174,6 +183,8 @@ class Plan:
     apps: Mapping[str, AppPlan]
     brought_secrets: tuple[Manifest, ...]
     """Stand for the TLS Secrets that the user supplies. They are never written."""
+    login_grants: tuple[Manifest, ...]
+    """A step makes these, since they outlive their logins."""
     expectations: tuple[Expectation, ...]
     findings: tuple[Finding, ...]
     """Why parts of the config are not in the plan."""
@@ -186,6 +197,11 @@ class Plan:
     def vantage(self) -> steps.StepOptions:
         """The released name of `step_options`."""
         return self.step_options
+
+    @property
+    def assumed(self) -> list[Manifest]:
+        """What the planned objects rest on, and no resource writes."""
+        return [*self.brought_secrets, *self.login_grants]
 
     @property
     def cilium_version(self) -> Version:

@@ -13,8 +13,8 @@ from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_RESOURCES
 from ..kube.version import Version
-from . import metadata, policy_stalls, steps
-from .cel import covers, literal
+from . import metadata, policy_access, policy_stalls, steps
+from .cel import covers, literal, owns, within
 from .contract import NAMESPACE, Contract
 from .policy_objects import SPEC_CHANGES, bound, named, refusal, scope
 
@@ -31,13 +31,14 @@ def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> t
         "parents": f"has(object.spec.parentRefs) ? object.spec.parentRefs.filter(p, {_is_platform(gateways)}) : []",
         "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
         "rules": "size(variables.parents) > 0 && has(object.spec.rules) ? object.spec.rules : []",
-        "foreignHosts": f"variables.hostnames.filter(h, !({_owns(contract.hosts, contract.foreign_hosts)}))",
+        "foreignHosts": f"variables.hostnames.filter(h, !({owns(contract.hosts, contract.foreign_hosts)}))",
         **policy_stalls.variables(),
     }
     validations = [
         *_attachment_checks(contract),
         *_hostname_checks(contract),
         *_passthrough_checks(contract),
+        *(refusal(*check) for check in (*policy_access.checks(contract), *policy_access.hsts_checks(contract))),
         *(refusal(*check) for check in policy_stalls.checks(contract)),
     ]
     return variables, validations
@@ -80,21 +81,6 @@ def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
         f"{_PARENT_NAMESPACE} + '/' + p.name in {literal(keys)}"
         f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {literal(namespaces)})"
     )
-
-
-def _within(patterns: Sequence[str]) -> str:
-    """Whether the hostname `h` lies within one of the patterns."""
-    exact = [pattern for pattern in patterns if not pattern.startswith("*")]
-    tests = [f"h in {literal(exact)}"] if exact else []
-    tests += (f"h.endsWith({literal(pattern[1:])})" for pattern in patterns if pattern.startswith("*"))
-    return " || ".join(tests) or "false"
-
-
-def _owns(own: Sequence[str], foreign: Sequence[str]) -> str:
-    """Whether the most specific of all these hosts above `h` is one of `own`."""
-    beneath = {host: [other for other in foreign if hostnames.covers(host, other)] for host in own}
-    tests = [f"({_within([host])} && !({_within(others)}))" for host, others in beneath.items() if others]
-    return " || ".join([_within([host for host, others in beneath.items() if not others]), *tests])
 
 
 def _listed(names: Sequence[str], team: str) -> str:
@@ -160,7 +146,7 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
             names = literal(["{} {}/{}".format(*each) for each in (parent, first.moved(team).parent)])
             yield refusal(
                 f"!variables.parents.exists(p, {_PARENT} in {names})"
-                f" || variables.hostnames.all(h, !({_within(kept_off)}) || {_owns(here, kept_off)})",
+                f" || variables.hostnames.all(h, !({within(kept_off)}) || {owns(here, kept_off)})",
                 f"These hosts of the team {team} are not served on the Gateway {gateway}: {_listed(kept_off, team)}.",
             )
 

@@ -9,6 +9,7 @@ from ..kube.fields import Malformed
 from ..kube.objects import Json, Manifest
 from ..kube.version import Version
 from ..routing import assumed, gate_rule, judge
+from ..routing.filters import GUARDS
 from ..routing.routes import Route, read_route
 from . import metadata
 from .contract import TeamListener
@@ -67,7 +68,8 @@ def _gate_rule(route: Route, needs_backend: bool) -> Json | None:
     if route.kind == "HTTPRoute":
         return gate_rule.http_rule(route.key, revision)
     # Behind an authorisation filter, a backend gets no rule that goes around the filter.
-    backend = next((each for rule in route.rules if not rule.has_auth for each in rule.shares), None)
+    unguarded = (rule for rule in route.rules if not any(entry.type in GUARDS for entry in rule.filters))
+    backend = next((rule.shares[0] for rule in unguarded if rule.shares), None)
     if route.kind != "GRPCRoute" or not needs_backend or backend is None:
         return None
     reference = {"namespace": backend.namespace, "name": backend.name, "port": backend.port}

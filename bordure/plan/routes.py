@@ -1,6 +1,6 @@
 """An app's short form -> HTTPRoutes, and TLSRoutes for its passthrough hosts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..config.apps import AppConfig, RedirectConfig, RewriteConfig, RuleConfig
@@ -10,13 +10,14 @@ from ..findings import KeyPath, Place
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest, Origin
 from ..kube.version import Version
-from ..routing.headers import FORWARDED, HSTS, escaped, has_hsts
+from ..routing import filters
+from ..routing.headers import FORGEABLE, FORWARDED, HSTS, escaped, has_hsts
 from ..routing.requests import DEFAULT_PORTS
-from ..routing.routes import read_route
+from ..routing.routes import Rule, read_route
 from . import metadata
 from .contract import Contract, TeamListener
 
-_ON_RESPONSE = "ResponseHeaderModifier"
+_ON_REQUEST, _ON_RESPONSE = "RequestHeaderModifier", "ResponseHeaderModifier"
 _MOST_HOSTNAMES = 16
 
 Locate = Callable[..., Place]
@@ -34,7 +35,7 @@ def short_routes(
     """`served` gives each host's listeners.
 
     No route spans Gateways: a host could leak onto the other through a wildcard there, and two controllers
-    overwrite each other's status without end.
+    overwrite each other's status without end. Nor does one span hosts with different protections.
     """
     groups: dict[tuple[str, str], dict[str, list[TeamListener]]] = {}
     for host, listeners in served.items():
@@ -48,7 +49,8 @@ def short_routes(
         # Before v1.5, only the experimental channel has TLSRoutes.
         is_early = kind == "TLSRoute" and contract.experimental and Version.parse(contract.gateway_api) < (1, 5)
         api_version = f"{GATEWAY_GROUP}/v1alpha2" if is_early else metadata.GATEWAY_API
-        for name, hosts in _within_limit(f"{key}.{gateway}" if spans_gateways else key, list(group)).items():
+        is_mixed = len({contract.access_for(host) for host in group}) > 1
+        for name, hosts in _shared_out(f"{key}.{gateway}" if spans_gateways else key, list(group), is_mixed).items():
             parents = {listener: host for host in hosts for listener in group[host]}
             parents |= {each.moved(app.team): host for each, host in parents.items() if app.both_parents}
             spec = {"parentRefs": [each.parent_ref() for each in parents], "hostnames": hosts, "rules": rules}
@@ -72,20 +74,36 @@ def port_routes(
 
 def with_hsts(route: Manifest, value: str) -> Manifest:
     """On each rule that does not set or remove that header itself."""
-    rules = []
-    for rule in read_route(route).rules:
-        filters, own = list(rule.body.get("filters") or ()), rule.settings(_ON_RESPONSE)
-        if not has_hsts(rule):
-            changed = own | {"set": [*(own.get("set") or ()), {"name": HSTS, "value": value}]}
-            filters = [each for each in filters if each["type"] != _ON_RESPONSE]
-            filters.append({"type": _ON_RESPONSE, "responseHeaderModifier": changed})
-        rules.append(rule.body | {"filters": filters})
+    header = {"name": HSTS, "value": value}
+    rules = [
+        _changing(rule, _ON_RESPONSE, "set", [] if has_hsts(rule) else [header]) for rule in read_route(route).rules
+    ]
     return Manifest(route.body | {"spec": route.spec | {"rules": rules}}, route.origin)
 
 
-def _within_limit(name: str, hosts: list[str]) -> dict[str, list[str]]:
+def without_forgeries(route: Manifest, spared: Collection[str]) -> Manifest:
+    """Remove the headers that a client could forge, in each rule that has no say of its own on them."""
+    rules = []
+    for rule in read_route(route).rules:
+        own = {change.name.lower() for change in rule.header_changes if change.on_request}
+        names = [name for name in FORGEABLE if rule.backends and name not in (*own, *spared)]
+        rules.append(_changing(rule, _ON_REQUEST, "remove", names))
+    return Manifest(route.body | {"spec": route.spec | {"rules": rules}}, route.origin)
+
+
+def _changing(rule: Rule, modifier: str, verb: str, entries: Sequence[object]) -> Json:
+    """Return the rule with these entries added to its header filter, which keeps its place among the others."""
+    if not entries:
+        return rule.body
+    own = rule.settings(modifier)
+    changed = {"type": modifier, filters.of_type(modifier).key: own | {verb: [*(own.get(verb) or ()), *entries]}}
+    by_type = [changed if entry["type"] == modifier else entry for entry in rule.body.get("filters") or ()]
+    return rule.body | {"filters": by_type if changed in by_type else [*by_type, changed]}
+
+
+def _shared_out(name: str, hosts: list[str], is_mixed: bool) -> dict[str, list[str]]:
     """Past the limit each host has its own route. In batches, removing one would move another, and drop requests."""
-    if len(hosts) <= _MOST_HOSTNAMES:
+    if len(hosts) <= _MOST_HOSTNAMES and not is_mixed:
         return {name: hosts}
     return {f"{name}.{hostnames.as_object_name(host)}": [host] for host in hosts}
 
@@ -152,7 +170,7 @@ def _header_filters(app: AppConfig, rule: RuleConfig | None) -> Iterator[Json]:
     if forwards and (
         changes := _header_changes(app.request_headers, rule.request_headers if rule else None, computed=computed)
     ):
-        yield {"type": "RequestHeaderModifier", "requestHeaderModifier": changes}
+        yield {"type": _ON_REQUEST, "requestHeaderModifier": changes}
     if changes := _header_changes(app.response_headers, rule.response_headers if rule else None):
         yield {"type": _ON_RESPONSE, "responseHeaderModifier": changes}
     if forwards and (cors := (rule and rule.cors) or app.cors):

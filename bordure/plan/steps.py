@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ..kube.objects import Json, Manifest
-from .contract import ClientSettings, Frontend, Record, TeamListener
+from .contract import ClientSettings, Contract, Frontend, Login, Record, TeamListener
 
 POLICY_PROBE = "bordure-policy-probe"
 """A team's policy refuses a route of this name, and says its own revision."""
@@ -119,6 +119,26 @@ class ProveGateway(Step):
     """What it printed when it last passed. Those that it no longer has must have stopped answering."""
 
 
+class KeepLogins(Step):
+    """Loads these logins into a Gateway's Envoy for good, and ends once no connection from before them is left."""
+
+    listeners: tuple[TeamListener, ...]
+    """Those of the Gateway to which the routes that hold the filters attach."""
+    logins: tuple[Login, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    """The teams' namespaces among those of the auth Services, which may not be there yet."""
+    least_seconds: int = 0
+    client: ClientSettings
+
+
+class ProveClosed(Step):
+    """Ends when a team's logins follow their auth Services, and no older route leaves a protected host open."""
+
+    contract: Contract
+    labels: dict[str, str]
+    """Those of the stack's own routes, which this run changes itself."""
+
+
 class ServedHost(Record):
     """One name on one listener."""
 
@@ -182,8 +202,8 @@ class ProveApp(Step):
     workloads: tuple[WorkloadRef, ...] = ()
     load_balancers: tuple[str, ...] = ()
     """NAMESPACE/NAME of its Services that must get an address."""
-    drain_seconds: int = 0
-    """For how long a connection may keep filters that lack the app's login."""
+    services: tuple[str, ...] = ()
+    """NAMESPACE/NAME of those of its Services that may have a twin, which must follow them."""
     needs_backend: bool = True
     probe: Probe | None = None
     expect: tuple[Assertion, ...] = ()
@@ -205,6 +225,8 @@ class ChangeApp(Step):
     app: ProveApp
     listeners: tuple[TeamListener, ...]
     """The team's. One more of them is no reason to run it again, so they are left out of its digest."""
+    bound: tuple[str, ...] = ()
+    """The team's protected hosts, likewise."""
     drifted: tuple[Json, ...] = Field((), exclude=True)
     """The routes that Pulumi has written before, and that the cluster has otherwise or not at all."""
 

@@ -9,9 +9,10 @@ from ..findings import Code, Finding, Place, error
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS, ROUTE_RESOURCES
-from . import contract, metadata, policy
+from ..routing import logins
+from . import contract, metadata, policy, steps
 from .cilium import gateway_api_version
-from .clients import is_behind_proxy
+from .clients import is_behind_http_proxy, is_behind_proxy
 from .contract import ClientSettings, Contract
 from .hosts import OwnedPort
 from .listeners import HostListener, of_port
@@ -46,19 +47,18 @@ def assign_namespaces(stack: Stack) -> tuple[dict[str, tuple[str, ...]], list[Fi
 
 def plan_teams(
     stack: Stack,
-    listeners: Sequence[HostListener],
-    ports: Sequence[OwnedPort],
+    contracts: Mapping[str, Contract],
     client: ClientSettings,
     namespaces: Mapping[str, tuple[str, ...]],
 ) -> tuple[dict[str, TeamPlan], list[Finding]]:
     plans: dict[str, TeamPlan] = {}
     findings = list(filter(None, _share_mistakes(stack, None, namespaces)))
     for name in stack.config.teams:
-        terms = _contract(stack, name, listeners, ports, namespaces[name])
+        terms = contracts[name]
         admission, check = policy.route_policy(stack, terms)
         place, labels = stack.place("teams", name), _labels(stack, name)
         if not stack.config.exposition.has_gateway:
-            terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": ()})
+            terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": (), "access": {}})
         quotas = tuple(_quotas(stack, terms))
         key, data = f"{contract.NAMESPACE}/{name}", {contract.CONTRACT_KEY: terms.as_text()}
         plans[name] = TeamPlan(
@@ -71,6 +71,7 @@ def plan_teams(
             rights=tuple(_rights(stack, terms)),
             grants=tuple(_grants(stack, name, namespaces)),
             contract_map=metadata.make("v1", "ConfigMap", key, place, labels, data=data),
+            closure=steps.ProveClosed(contract=terms, labels=labels) if terms.access else None,
         )
         findings += filter(None, _share_mistakes(stack, name, namespaces))
     return plans, findings
@@ -80,12 +81,14 @@ def _labels(stack: Stack, team: str) -> dict[str, str]:
     return metadata.stack_mark(stack.name) | {TEAM_LABEL: team}
 
 
-def _contract(
+def make_contract(
     stack: Stack, team: str, listeners: Sequence[HostListener], ports: Sequence[OwnedPort], namespaces: tuple[str, ...]
 ) -> Contract:
+    """Return the team's contract, still without the protections of its hosts."""
     own = [entry.listener for entry in listeners if entry.host.team == team]
     wildcards = {listener.host for listener in own if listener.host.startswith("*.")}
     others = {entry.host.name for entry in listeners if entry.host.team != team} if wildcards else set()
+    gateways = sorted({listener.gateway for listener in own})
     return Contract(
         team=team,
         namespaces=namespaces,
@@ -98,7 +101,8 @@ def _contract(
         gateway_api=gateway_api_version(stack.config),
         experimental=stack.config.gateway_api.channel == "experimental",
         hsts=stack.config.tls.hsts.header if stack.config.tls.hsts else None,
-        behind_proxy=tuple(name for name in sorted({e.gateway for e in own}) if is_behind_proxy(stack, name)),
+        behind_proxy=tuple(name for name in gateways if is_behind_proxy(stack, name)),
+        behind_http_proxy=tuple(name for name in gateways if is_behind_http_proxy(stack, name)),
     )
 
 
@@ -151,9 +155,11 @@ def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) 
     for (service, guest_namespace), (guest, place) in sorted(grants.items()):
         kinds = ROUTE_KINDS if stack.config.teams[guest].ports else HOSTNAME_KINDS
         namespace, _, name = service.partition("/")
+        # Where there can be logins, a share also covers the twin that a login asks.
+        names = [name, name + logins.TWIN_SUFFIX] if stack.config.gateway_api.channel == "experimental" else [name]
         spec = {
             "from": [{"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace} for kind in kinds],
-            "to": [{"group": "", "kind": "Service", "name": name}],
+            "to": [{"group": "", "kind": "Service", "name": shared} for shared in names],
         }
         key = f"{namespace}/{name}.{guest_namespace}"
         # v1beta1 is the one version that every supported Gateway API serves.

@@ -10,7 +10,7 @@ from ..kube.objects import Manifest
 from ..kube.version import Version
 from ..plan.contract import ClientSettings, TeamListener
 from ..plan.steps import Assertion, GatedRoute, Probe, ServedHost
-from ..routing import Explanation, Outcome, Request, assumed, judge, route_request
+from ..routing import Explanation, Outcome, Request, assumed, judge, logins, route_request
 from ..routing.examples import deeper
 from ..routing.routes import Rule, read_route
 from ..rules import expectations
@@ -81,7 +81,9 @@ class Prediction:
             elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT):
                 is_passed_on, about = listener.protocol == "TLS", f"rule {rule.index} of {route}"
                 where = _site(request) if is_passed_on else (listener.gateway, listener.protocol)
-                for call in [witness] if is_passed_on else [witness, *self._further(witness)]:
+                for call in (
+                    [witness] if is_passed_on else [witness, *self._further(witness), *self._past_login(witness)]
+                ):
                     check = Check(listener, call.request, call.expected, about, call.predicted)
                     chosen.setdefault((rule, where, call.request.target), check)
         return [*chosen.values(), *self.of_ports()]
@@ -103,6 +105,18 @@ class Prediction:
         tcp = ((route, each) for route, each in self._ports if each.protocol == "TCP")
         requests = ((route, each, Request("http", each.name, each.port, method="HEAD")) for route, each in tcp)
         return [Check(each, request, Expected(), str(route), repeats=_CONNECTIONS) for route, each, request in requests]
+
+    def of_forgeries(self, checks: Sequence[Check]) -> list[Check]:
+        """For each header that a login passes on, a request that brings it, which the proxy itself must refuse."""
+        chosen: dict[tuple[TeamListener, str], Check] = {}
+        for check in checks:
+            for name in check.rule.auth_headers if check.rule and check.expected.is_anonymous else ():
+                request = dataclasses.replace(check.request, headers=(*check.request.headers, (name, "forged")))
+                expected = Expected("proxy", 500, is_listed=check.expected.is_listed)
+                chosen.setdefault(
+                    (check.listener, name), Check(check.listener, request, expected, f"a client's {name}")
+                )
+        return list(chosen.values())
 
     def of_hosts(self) -> list[Check]:
         """That each host answers at all, with its certificate."""
@@ -145,6 +159,13 @@ class Prediction:
         serving = (each for each in self.hosts if hostnames.covers(each.host, host) and each.listener.protocol != "TLS")
         by_gateway = {each.listener.gateway: each for each in sorted(serving, key=lambda each: each.listener.protocol)}
         return [each for name, each in by_gateway.items() if gateway in (None, name)]
+
+    def _past_login(self, call: calls.Call) -> Iterator[calls.Call]:
+        """Yield anonymous requests to the same rule, for the paths that an auth Service may answer by itself."""
+        for path in logins.OWN_PATHS if call.expected.is_anonymous else ():
+            other = calls.predict(self._verdicts, dataclasses.replace(call.request, target=path))
+            if other and other.predicted.rule is call.predicted.rule:
+                yield other
 
     def _further(self, call: calls.Call) -> list[calls.Call]:
         """A second request for the same rule, if it takes one: a made-up path beneath a prefix, or gRPC's health check.

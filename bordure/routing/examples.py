@@ -54,7 +54,7 @@ def find_request(proxy: Proxy, hostname: str, entry: Entry) -> Request | None:
 def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
     """Requests that meet the entry's match and little else, so that the fewest rivals take them."""
     match, source = entry.match, entry.source
-    headers, query = _satisfy(match.headers), _satisfy(match.query)
+    headers, query = satisfying(match.headers), satisfying(match.query)
     if headers is None or query is None:
         return
     methods = (match.method,) if match.method else _METHODS
@@ -103,7 +103,7 @@ def _paths(match: Match) -> list[str]:
     return [path for path in found if path.isascii() and path.isprintable() and " " not in path]
 
 
-def _satisfy(patterns: tuple[tuple[str, Pattern], ...]) -> tuple[tuple[str, str], ...] | None:
+def satisfying(patterns: tuple[tuple[str, Pattern], ...]) -> tuple[tuple[str, str], ...] | None:
     pairs = []
     for name, pattern in patterns:
         values = samples(pattern.value) if pattern.compare is Compare.REGEX else [pattern.value]

@@ -28,6 +28,8 @@ _TYPES = {
     "CORS": FilterType("cors", Since.CORS),
     "ExtensionRef": FilterType("extensionRef", NEVER),
 }
+GUARDS = ("ExternalAuth", "ExtensionRef")
+"""The types that may keep a request from the backend."""
 
 
 def of_type(name: str) -> FilterType:

@@ -13,6 +13,8 @@ ALLOW_ORIGIN = "access-control-allow-origin"
 _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 FORWARDED = {"x-real-ip": _CLIENT, "x-forwarded-for": _CLIENT, "x-forwarded-host": "%REQ(:AUTHORITY)%"}
 """Envoy passes on what a client sends in these, and ingress-nginx replaces it."""
+FORGEABLE = ("x-real-ip", "x-forwarded-host")
+"""Backends take these for the proxy's word, and Envoy neither sets them nor adds to them."""
 
 
 def escaped(value: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..findings import Place
 from ..kube.fields import Malformed, default, mappings, optional, required, section, texts
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
-from . import allow_lists, filters, gate_rule
+from . import allow_lists, filters, gate_rule, logins
 
 Path = tuple[str | int, ...]
 
@@ -158,6 +158,12 @@ class Rule:
         return next((each for each in self.helpers if "externalAuth" in each.at), None)
 
     @property
+    def auth_headers(self) -> tuple[str, ...]:
+        """The headers that its login passes on to the backend."""
+        listed = texts(section(self.settings("ExternalAuth"), "http"), "allowedResponseHeaders")
+        return tuple(name for name in listed if name != logins.NO_HEADER)
+
+    @property
     def clients(self) -> tuple[ipaddress.IPv4Network, ...]:
         """Those that can reach it. Empty where any can."""
         if not all(match.allow_list for match in self.matches):
@@ -285,6 +291,8 @@ def _with_filter(rule: Rule, body: Json, namespace: str, at: Path) -> Rule:
         return rule
     if type_.has_backend:
         helper = read_reference(section(settings, "backendRef"), "Service", namespace, (*at, key, "backendRef"))
+        if entry.type == "ExternalAuth":  # Users know their own Service, whose pods and grants the twin shares.
+            helper = helper._replace(name=helper.name.removesuffix(logins.TWIN_SUFFIX))
         return dataclasses.replace(rule, helpers=(*rule.helpers, helper))
     if entry.type == "CORS":
         return dataclasses.replace(rule, cors_origins=texts(settings, "allowOrigins"))

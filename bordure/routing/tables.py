@@ -155,12 +155,16 @@ def build_table(placements: Iterable[Placement], *, by_cilium: bool) -> Table:
 
 
 def _keyed_matches(route: Route, by_cilium: bool) -> Iterator[tuple[object, Match, Rule]]:
-    """Matches with equal keys become one entry. Cilium keeps apart those that one HTTPRoute repeats."""
+    """Matches with equal keys become one entry. Cilium keeps apart those that one HTTPRoute repeats.
+
+    It also keeps apart those with different logins.
+    """
     keyed = []
     rules_by_key = collections.defaultdict(set)
     for rule in route.rules:
         for position, match in enumerate(rule.matches):
-            key = (match, bool(rule.redirect and rule.redirect.scheme))
+            login = rule.auth and (rule.auth.key, rule.auth.port)
+            key = (match, bool(rule.redirect and rule.redirect.scheme), login)
             rules_by_key[key].add(rule.index)
             keyed.append((key, position, rule))
     for key, position, rule in keyed:

@@ -39,11 +39,12 @@ def _goes_around(other: Opening, guarded: Opening) -> bool:
         other.hostname == guarded.hostname or other.placement.listener.hostname == guarded.placement.listener.hostname
     )
     reached = {f"{to.key}:{to.port}" for to in other.rule.shares}
-    if not is_same_host or other.protection.is_within(guarded.protection) or reached == {guarded.protection.auth}:
+    behind = {f"{to.key}:{to.port}" for to in guarded.rule.shares}
+    # An app that is its own auth Service serves more there than the login's pages.
+    is_login_page = reached == {guarded.protection.auth} and reached.isdisjoint(behind)
+    if not is_same_host or other.protection.is_within(guarded.protection) or is_login_page:
         return False
-    return _is_marked(guarded.placement.route) or not reached.isdisjoint(
-        f"{to.key}:{to.port}" for to in guarded.rule.shares
-    )
+    return _is_marked(guarded.placement.route) or not reached.isdisjoint(behind)
 
 
 def _is_marked(route: Route) -> bool:
@@ -78,7 +79,7 @@ def _without_hsts(subject: Subject) -> Iterator[Finding]:
     placements = (each for placed in subject.verdicts.placements.values() for each in placed) if wanted else ()
     for route in dict.fromkeys(each.route for each in placements if each.listener.protocol == "HTTPS"):
         for rule in route.rules if route.namespace in wanted and route.kind == "HTTPRoute" else ():
-            if not (rule.is_gate_rule or headers.has_hsts(rule)):
+            if rule.backends and not headers.has_hsts(rule):
                 message = f"the platform asks for HSTS, and rule {rule.index} of {route} does not send it"
                 fix = f"Add a ResponseHeaderModifier that sets {headers.HSTS} to: {wanted[route.namespace]}"
                 yield warning(Code.HSTS_MISSING, message, fix, route.place(rule), route)

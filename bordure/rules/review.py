@@ -77,7 +77,7 @@ def assemble(plan: "Plan | None", files: Sequence[Manifest] | ClusterInput, cili
     objects = list(given.objects)
     if plan:
         identities = {manifest.identity for manifest in objects}
-        objects[:0] = (m for m in (*plan.objects, *plan.brought_secrets) if m.identity not in identities)
+        objects[:0] = (m for m in (*plan.objects, *plan.assumed) if m.identity not in identities)
     setup, release = installation.among(given.objects), given.release("cilium")
     told = (
         cilium or (setup and setup.version) or (release and release.exact_version) or _contract_version(given.objects)
@@ -112,6 +112,13 @@ def review(subject: Subject, earlier: Iterable[Finding] = ()) -> list[Finding]:
     }
     for rule in _OBJECT_RULES:
         findings += (found for found in rule.check(subject) if rule is not schemas or found.object not in explained)
+    # Admission refuses a route that opens a protected host too, and cannot name the route that protects it.
+    opening = {
+        found.object
+        for found in findings
+        if found.code is Code.PROTECTION_BYPASSED and found.severity is Severity.ERROR
+    }
+    findings = [found for found in findings if found.code is not Code.ADMISSION_DENIED or found.object not in opening]
     return in_order(apply_ignores(subject.plan, proof.provable(subject, findings)))
 
 

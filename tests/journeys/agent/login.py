@@ -16,6 +16,8 @@ from tests.manifests import make
 
 USER, PASSWORD = "reader", "open-sesame"
 LOGIN_PAGE = "https://login.banc.test/"
+OWN_PATHS = ("/ping", "/ping?a", "/alive", "/robots.txt", "/oauth2/sign_in", "/oauth2/static/")
+"""oauth2-proxy answers these with 200 to anyone. It is told of /alive, which bordure cannot know."""
 _MOST_ROUNDS = 200
 _IDLER = """
 import socket, ssl, sys
@@ -46,6 +48,7 @@ def oauth2_proxy():
         "email-domain": "*",
         "skip-provider-button": "true",
         "set-xauthrequest": "true",
+        "ready-path": "/alive",
     }
     pod["containers"][0] |= {
         "image": "quay.io/oauth2-proxy/oauth2-proxy:v7",
@@ -67,7 +70,9 @@ def ways_around(project, host, other_host, listed):
     yield [f"{url}/admin", "-H", f"X-Forwarded-For: {listed},", "-H", f"X-Forwarded-For: {listed}"]
     yield [f"https://{other_host}/admin", "-H", f"Host: {host}"]
     yield [f"http://{host}/admin", "-H", "X-Forwarded-Proto: https"]
-    yield from ([url + path, "--path-as-is"] for path in ("//admin", "/a/../admin", "/%61dmin"))
+    odd = ("//admin", "/a/../admin", "/%61dmin", "/oauth2/../admin", "/../../ping", "/.bordure/login/ping")
+    yield from ([url + path, "--path-as-is"] for path in (*odd, *OWN_PATHS))
+    yield [f"{url}/alive", "-X", "DELETE"]
     routes = json.loads(project.kubectl("get", "httproutes", "-A", "-o", "json").stdout)["items"]
     ours = (route["spec"] for route in routes if host in route["spec"].get("hostnames", ()))
     for match in (match for spec in ours for rule in spec["rules"] for match in rule.get("matches", ())):
@@ -109,7 +114,7 @@ def never_breached(project, *arguments):
 
 @contextlib.contextmanager
 def no_older_connection_gets_in(project, host, other_host):
-    """One that was opened before the block keeps the filters that Envoy had then."""
+    """One that was opened before the block keeps the filters that Envoy had then. It asks after the block."""
     argv, pipe = (sys.executable, "-c", _IDLER, NODE, other_host, host), subprocess.PIPE
     with project.bench.popen(*argv, cwd=project.folder, stdin=pipe, stdout=pipe) as idler:
         assert idler.stdout.readline() == "connected\n"

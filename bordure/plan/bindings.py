@@ -1,0 +1,179 @@
+"""Which protection binds each of a team's hosts: that of the host's own entry, and that of the stack's apps on it."""
+
+import functools
+import ipaddress
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..cilium import draining
+from ..config.access import AccessConfig, AuthConfig
+from ..config.apps import AppConfig
+from ..config.load import Stack
+from ..config.teams import HostConfig
+from ..findings import Code, Finding, FindingsError, Place, error
+from ..kube import kinds
+from ..kube.objects import GATEWAY_GROUP, Manifest
+from ..routing import logins
+from ..routing.routes import read_route
+from . import access, metadata
+from .contract import Contract, HostAccess, Login, TeamListener
+from .hosts import OwnedHost
+from .model import AppPlan
+from .routes import Locate
+
+_FORWARDED = ("accept", "cookie", "user-agent", "x-forwarded-for", "x-forwarded-proto")
+_OAUTH2_PROXYS_PAGES = "/oauth2"
+
+
+class _Claim(NamedTuple):
+    team: str
+    host: str
+    access: HostAccess
+    place: Place
+
+
+def read(config: AccessConfig, namespace: str) -> HostAccess:
+    """`namespace` is that of an auth Service that names none."""
+    clients = ipaddress.collapse_addresses(map(ipaddress.IPv4Network, config.from_ or ()))
+    return HostAccess(clients=tuple(map(str, clients)), login=config.auth and _login(config.auth, namespace))
+
+
+def _login(auth: AuthConfig, namespace: str) -> Login:
+    pages = auth.pages or (None if auth.path else _OAUTH2_PROXYS_PAGES)
+    return Login(
+        namespace=auth.to.namespace or namespace,
+        service=auth.to.service,
+        port=auth.to.port,
+        path=auth.path or logins.CHECK_PREFIX,
+        headers=tuple(sorted({name.lower() for name in auth.headers})),
+        forward=tuple(sorted({*_FORWARDED, *(name.lower() for name in auth.forward)})),
+        pages=pages and pages.removesuffix("/"),
+    )
+
+
+def joined(bound: HostAccess, added: HostAccess, host: str, place: Place) -> HostAccess:
+    """Return what holds with both. Raises FindingsError, since a request passes only one list and one login."""
+    for key, first, second in (("from", bound.clients, added.clients), ("auth", bound.login, added.login)):
+        if first and second and first != second:
+            message = f"{host} is already bound to another `{key}`, and a host has one protection for all its routes"
+            fix = f"Give the same `{key}` in both places, or use a host for each."
+            raise FindingsError(error(Code.PROTECTION_BYPASSED, message, fix, place))
+    return HostAccess(clients=bound.clients or added.clients, login=bound.login or added.login)
+
+
+def of_hosts(
+    stack: Stack, contracts: Mapping[str, Contract], hosts: Sequence[OwnedHost]
+) -> tuple[dict[str, Contract], list[Finding]]:
+    """Add the `access` of the teams' own entries to their contracts."""
+    claims: list[_Claim] = []
+    findings: list[Finding] = []
+    for host in hosts:
+        if given := host.settings.access:
+            terms, index = contracts[host.team], stack.config.teams[host.team].hosts.index(host.settings)
+            locate = functools.partial(stack.place, "teams", host.team, "hosts", index, "access")
+            protection, listeners = read(given, terms.namespaces[0]), terms.listeners_for(host.name)
+            refusals = [
+                *access.mistakes(protection, listeners, terms, locate),
+                *_mistakes(stack, given, listeners, locate),
+            ]
+            findings += [*refusals, *_unshared(stack, terms, protection, locate)]
+            if not refusals:
+                claims.append(_Claim(host.team, host.name, protection, locate()))
+    return _bound(contracts, claims, findings), findings
+
+
+def of_apps(
+    stack: Stack, contracts: Mapping[str, Contract], apps: Mapping[str, AppPlan]
+) -> tuple[dict[str, Contract], list[Finding]]:
+    """Add the apps' `access`. A host beneath a bound wildcard is listed too, since it needs the login's pages."""
+    claims: list[_Claim] = []
+    findings: list[Finding] = []
+    for name, app in apps.items():
+        locate = functools.partial(stack.place, "apps", name, "access")
+        claims += (_Claim(app.team, served.host, app.access, locate()) for served in app.hosts)
+        if given := stack.config.apps[name].access:
+            findings += _mistakes(stack, given, [served.listener for served in app.hosts], locate)
+    bound = _bound(contracts, claims, findings)
+    for app in apps.values():
+        findings += _opened_by_pages(stack, app, bound[app.team])
+    return bound, list(dict.fromkeys(findings))
+
+
+def longest_drain(stack: Stack) -> int:
+    """Return the longest `drainSeconds` that the config asks for."""
+    entries: list[AppConfig | HostConfig] = list(stack.config.apps.values())
+    for team in stack.config.teams.values():
+        entries += team.hosts
+    return max(
+        (entry.access.auth.drain_seconds or 0 for entry in entries if entry.access and entry.access.auth), default=0
+    )
+
+
+def grant(namespace: str, gateway: str, service: str) -> Manifest:
+    """Let a Gateway's own routes name an auth Service and its twin. `service` is NAMESPACE/NAME."""
+    name = service.partition("/")[2]
+    spec = {
+        "from": [{"group": GATEWAY_GROUP, "kind": "HTTPRoute", "namespace": namespace}],
+        "to": [{"group": "", "kind": "Service", "name": named} for named in (name, name + logins.TWIN_SUFFIX)],
+    }
+    return metadata.make(
+        *kinds.REFERENCE_GRANT, f"{service}.login.{gateway}", Place(), {logins.LABEL: gateway}, spec=spec
+    )
+
+
+def _bound(
+    contracts: Mapping[str, Contract], claims: Sequence[_Claim], conflicts: list[Finding]
+) -> dict[str, Contract]:
+    """Take a wildcard before the names beneath it, so that they get its protection too."""
+    bound = dict(contracts)
+    for team, host, added, place in sorted(claims, key=lambda claim: (claim.host.count("."), claim.host)):
+        try:
+            if both := joined(bound[team].access_for(host), added, host, place):
+                protections = dict(sorted((bound[team].access | {host: both}).items()))
+                bound[team] = bound[team].model_copy(update={"access": protections})
+        except FindingsError as conflict:
+            conflicts += conflict.findings
+    return bound
+
+
+def _unshared(stack: Stack, terms: Contract, protection: HostAccess, locate: Locate) -> Iterator[Finding]:
+    """The host may have no route yet that would show it."""
+    if (login := protection.login) and login.namespace not in terms.namespaces:
+        shares = list(stack.config.shares)
+        for team in stack.config.teams.values():
+            shares += team.shares
+        service = f"{login.namespace}/{login.service}"
+        if not any(share.service == service and terms.team in share.with_ for share in shares):
+            message = f"the auth Service {service} is not shared with the team {terms.team}"
+            yield error(Code.BACKEND_NOT_GRANTED, message, "Add it under shares.", locate("auth", "to"))
+
+
+def _opened_by_pages(stack: Stack, app: AppPlan, terms: Contract) -> Iterator[Finding]:
+    """Envoy does not normalise paths, so /oauth2/../admin would reach an app that is its own auth Service."""
+    for login in {terms.access_for(served.host).login for served in app.hosts}:
+        for route in app.routes if login and login.pages else ():
+            backends = {to.key for rule, to in read_route(route).references() if rule.has_auth and to in rule.backends}
+            if login and f"{login.namespace}/{login.service}" in backends:
+                message = f"{route} leads to its own auth Service, which serves {login.pages} to anyone"
+                fix = "Run the auth Service apart from the app, or give auth.path and no auth.pages."
+                yield error(Code.PROTECTION_BYPASSED, message, fix, stack.place("apps", app.name), route)
+
+
+def _mistakes(
+    stack: Stack, config: AccessConfig, listeners: Sequence[TeamListener], locate: Locate
+) -> Iterator[Finding]:
+    """Yield what only the platform's config can tell of a login."""
+    if config.auth and not all(stack.config.gateways[listener.gateway].is_cilium for listener in listeners):
+        message = "a login rests on how Cilium orders rules and loads filters, and this Gateway has another controller"
+        yield error(Code.ACCESS_IMPOSSIBLE, message, "Use that controller's own means.", locate("auth"))
+    # Where someone else installs Cilium, only the cluster tells, and `up` waits as long as that says.
+    cilium, given = stack.config.cilium, config.auth.drain_seconds if config.auth else None
+    if given is None or not cilium.install:
+        return
+    real = draining.seconds_of_values({} if cilium.envoy == "embedded" else cilium.values)
+    if given < real:
+        message = f"Envoy keeps older connections for {real} s, so after {given} s they would still go past the login"
+        fix = "Remove drainSeconds, and the wait follows Envoy."
+        if cilium.envoy == "standalone":
+            fix += f' To shorten both, add "{draining.FLAG} {given}" to envoy.extraArgs in cilium.values.'
+        yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("auth", "drainSeconds"))

@@ -1,0 +1,95 @@
+"""The platform's own route for a host. It keeps a wildcard's routes off the host, and holds the parts of its login.
+
+All listeners of a protocol share one route table, in which Envoy consults only the most specific hostname that has a
+route. So a host with no route of its own falls to the wildcard above it, whichever server name the client asked for.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..findings import Place
+from ..kube import hostnames
+from ..kube.objects import Json, Manifest
+from ..routing import gate_rule, logins
+from . import access, metadata
+from .contract import Contract, HostAccess, Login, TeamListener
+from .listeners import HostListener
+
+
+class Reservation(NamedTuple):
+    listener: TeamListener
+    host: str
+    place: Place
+    access: HostAccess | None = None
+    """Set where the listener serves the host, and does not only keep it out."""
+
+    def route(self, further_rules: Sequence[Json], labels: dict[str, str]) -> Manifest:
+        listener = self.listener
+        key = f"{listener.namespace}/{listener.gateway}.{listener.name}"
+        if self.host != listener.host:
+            key += f".{hostnames.as_object_name(self.host)}"
+        rules = [*further_rules, gate_rule.http_rule(key, "reserved")]
+        if self.access and self.access.login:
+            rules[:0] = _login_rules(self.access.login, self.access.clients)
+        spec = {"parentRefs": [listener.parent_ref()], "hostnames": [self.host], "rules": rules}
+        return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self.place, labels, spec=spec)
+
+
+def plan(gateway: str, listeners: Sequence[HostListener], contracts: Mapping[str, Contract]) -> list[Reservation]:
+    """`listeners` are those of every Gateway."""
+    here = [entry for entry in listeners if entry.listener.gateway == gateway]
+    terminated = [entry for entry in here if entry.listener.protocol != "TLS"]
+    wildcards = [entry for entry in here if hostnames.is_wildcard(entry.host.name)]
+    found: list[Reservation] = []
+    for entry in terminated:
+        found += _on_own_listener(entry, wildcards, contracts[entry.host.team])
+        if hostnames.is_wildcard(entry.host.name):
+            found += _kept_out(entry, here, listeners, contracts)
+    return found
+
+
+def _on_own_listener(entry: HostListener, wildcards: Sequence[HostListener], terms: Contract) -> Iterator[Reservation]:
+    own = entry.host
+    bound = [host for host in terms.access if entry.listener in terms.listeners_for(host)]
+    for host in dict.fromkeys([own.name, *bound]):
+        above = [
+            other.host for other in wildcards if other.host.name != host and hostnames.covers(other.host.name, host)
+        ]
+        protection = terms.access_for(host)
+        if protection.login or (protection and above) or any(other.team != own.team for other in above):
+            yield Reservation(entry.listener, host, own.place, protection)
+
+
+def _kept_out(
+    wildcard: HostListener,
+    here: Sequence[HostListener],
+    listeners: Sequence[HostListener],
+    contracts: Mapping[str, Contract],
+) -> Iterator[Reservation]:
+    """Reserve the hosts beneath a wildcard that live on another Gateway, or here with another protocol only."""
+    alike = {entry.host.name for entry in here if entry.listener.protocol == wildcard.listener.protocol}
+    served_here = {entry.host.name for entry in here}
+    for name, host in {entry.host.name: entry.host for entry in listeners}.items():
+        if name in alike or hostnames.governing(alike, name) != wildcard.host.name:
+            continue
+        if name not in served_here or host.team != wildcard.host.team or contracts[host.team].access_for(name):
+            yield Reservation(wildcard.listener, name, host.place)
+
+
+def _login_rules(login: Login, clients: Sequence[str]) -> Iterator[Json]:
+    if login.pages:
+        backend = {"namespace": login.namespace, "name": login.service, "port": login.port}
+        pages = {"path": {"type": "PathPrefix", "value": login.pages}}
+        yield {"matches": access.only_from([pages], clients), "backendRefs": [backend]}
+    if login.path == logins.CHECK_PREFIX:
+        # The auth Service sends a user back to the path that it was asked about. Envoy swaps the prefix as text, so
+        # "/" would give //admin, whereas every client reads /./admin as /admin.
+        back = {"path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/."}, "statusCode": 302}
+        yield {
+            "matches": [{"path": {"type": "PathPrefix", "value": login.path}}],
+            "filters": [{"type": "RequestRedirect", "requestRedirect": back}],
+        }
+    if login.headers:
+        # An expression outranks every prefix. A rule with no backend answers 500.
+        anywhere = {"path": {"type": "RegularExpression", "value": logins.ANY_PATH}}
+        yield {"matches": [logins.bringing(anywhere, name) for name in login.headers]}
