@@ -16,8 +16,9 @@ from ..commands.importing.draft import Draft, Imported
 from ..commands.importing.from_gateway import from_gateways
 from ..commands.importing.from_ingress import from_ingresses
 from ..commands.importing.nginx_backends import SecretReader
-from ..diff import Change, Difference, text
-from ..findings import CannotTell, Code, Finding, Severity, error, has_errors, plain
+from ..commands.importing.obstacles import Obstacle, Screening, of_reading
+from ..diff import Difference, text
+from ..findings import CannotTell, Code, Finding, Severity, error, has_errors, plain, some_of
 from ..findings.causes import by_cause
 from ..ingress.controller import PREFIX, Controller, every_ingress, nginx_classes
 from ..ingress.trials import Variant
@@ -42,6 +43,9 @@ class _OldEdge:
     values: Json | None
     """Cilium's."""
     findings: Sequence[Finding] = ()
+    unread: Sequence[Obstacle] = ()
+    """What the files or the cluster did not show."""
+    is_live: bool = False
 
 
 @click.command("import")
@@ -64,6 +68,13 @@ class _OldEdge:
 @click.option("--from", "kind", type=click.Choice(["ingress", "gateway"]), help="Default: Ingresses, if there are any.")
 @click.option("--ingress-class", metavar="NAME", help="Of several ingress-nginx, this one.")
 @click.option("--pool", metavar="BLOCK", callback=project.pool_block, help="Free addresses for the new Gateway.")
+@click.option(
+    "--accept",
+    "waivers",
+    metavar="CODE-OR-NAME",
+    multiple=True,
+    help="Waive something that keeps a host out, as its error names it. NAME@HOST waives it for one host.",
+)
 @project.source_option
 @format_option()
 def command(
@@ -73,13 +84,15 @@ def command(
     kind: str | None,
     ingress_class: str | None,
     pool: str | None,
+    waivers: Sequence[str],
     source: str | None,
     output: str,
 ) -> None:
     """Write a stack from Ingresses or Gateway API objects, and list each request whose answer would change.
 
-    It overwrites no file, and writes nothing to a cluster. It exits with 1 if a host is left out because it would lose
-    a protection, or if `check` would refuse the stack.
+    It overwrites no file, and writes nothing to a cluster. A host is left out if anything that bears on it is unread or
+    not understood, unless --accept waives that. It exits with 1 if a host is left out, or if `check` would refuse the
+    stack.
 
     \b
     Examples:
@@ -89,19 +102,21 @@ def command(
     if bool(files.paths) == bool(context):
         raise click.UsageError("Give -f PATH, or --context NAME.")
     old = _of_cluster(context) if context else _of_files(stack, files)
-    imported = _imported(Draft(stack, old.sections), old, kind, ingress_class, pool)
+    screening = Screening(waivers, old.unread)
+    imported = _imported(Draft(stack, old.sections, screening), old, kind, ingress_class, pool)
     has_project = lexists(files.folder / "Pulumi.yaml")
     written, notes = (dict(imported.files), []) if has_project else project.around(imported.files, files.folder, source)
+    notes += imported.notes
     if not context:
         notes.append(f"The stack's cluster.context is {stack}: put your own there.")
     project.write_all({files.folder / name: content for name, content in written.items()})
-    findings = list(dict.fromkeys([*imported.findings, *old.findings]))
+    findings = list(dict.fromkeys([*screening.findings(), *imported.findings, *old.findings]))
     if output == "json":
         changes = [each.as_json() for each in imported.changes]
         print_findings(findings, output, files=list(written), changes=changes, notes=notes, **imported.report)
     else:
-        click.echo("\n".join(_changes(imported.changes, len(imported.report["hosts"]["leftOut"]))))
-        print_findings(by_cause(findings), output)
+        click.echo("\n".join([*_changes(imported), _verdict(imported, findings)]))
+        print_findings(by_cause(_joined(findings)), output)
         lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {each}" for each in notes)]
         lines += [
             *_summary(imported.report),
@@ -125,7 +140,9 @@ def _of_files(stack: str, files: FileOptions) -> _OldEdge:
     given, release = assemble(None, found, None), found.release("cilium")
     secrets = {each.key: each for each in found.objects if each.kind == "Secret"}
     values = release.values if release and release.is_whole else None
-    return _OldEdge(given, platform.of_files(stack, given), secrets.get, values, findings)
+    return _OldEdge(
+        given, platform.of_files(stack, given), secrets.get, values, findings, list(of_reading(found, findings))
+    )
 
 
 def _of_cluster(context: str) -> _OldEdge:
@@ -136,9 +153,9 @@ def _of_cluster(context: str) -> _OldEdge:
     cluster = ApiClient(context)
     sections = survey(cluster).sections
     values = live.cilium_values(cluster, sections["cilium"].get("namespace", "kube-system"))
-    return _OldEdge(
-        assemble(None, live.read_objects(cluster), None), sections, functools.partial(live.read_secret, cluster), values
-    )
+    objects, unlisted = live.read_objects(cluster)
+    read_secret = functools.partial(live.read_secret, cluster)
+    return _OldEdge(assemble(None, objects, None), sections, read_secret, values, unread=unlisted, is_live=True)
 
 
 def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str | None, pool: str | None) -> Imported:
@@ -151,7 +168,7 @@ def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str 
             draft.config["exposition"] = {"lbIpam": {"blocks": [pool]}}
         if given.verdicts.gateways:
             draft.lose("the input's Gateways were passed over", "To import those, give --from gateway.")
-        return from_ingresses(draft, controller, old.read_secret)
+        return from_ingresses(draft, controller, old.read_secret, is_live=old.is_live)
     if kind != "ingress" and not ingress_class and given.verdicts.gateways:
         if pool:
             raise click.UsageError("--pool is for Ingresses. Gateways keep their own addresses.")
@@ -159,14 +176,17 @@ def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str 
             draft.lose("the input's Ingresses were passed over", "Those of ingress-nginx can be imported apart.")
         return from_gateways(draft, given, old.values)
     fix = "Name the folder that holds them. For a chart, pipe in `helm template` with -f -."
+    refusals = (error(Code.CLUSTER_REFUSED, obstacle.reason, obstacle.fix) for obstacle in old.unread if old.is_live)
     raise CannotTell(
-        *old.findings, error(Code.NOTHING_TO_IMPORT, "there is no Gateway, and no Ingress of ingress-nginx", fix)
+        *old.findings,
+        *refusals,
+        error(Code.NOTHING_TO_IMPORT, "there is no Gateway, and no Ingress of ingress-nginx", fix),
     )
 
 
-def _changes(changes: Sequence[Change], left_out: int) -> Iterator[str]:
+def _changes(imported: Imported) -> Iterator[str]:
     by_variant = collections.defaultdict(list)
-    for each in changes:
+    for each in imported.changes:
         by_variant[each.details["variant"]].append(each)
     for variant, own in sorted(by_variant.items(), key=lambda each: each[0] != Variant.PLAIN):
         shown = own if variant == Variant.PLAIN else own[:_SHOWN]
@@ -175,8 +195,40 @@ def _changes(changes: Sequence[Change], left_out: int) -> Iterator[str]:
         if more := len(own) - len(shown):
             yield f"  and {more} more, which --format json lists"
         yield ""
-    total = f"{counted(len(changes), 'request')} would be answered otherwise" if changes else "No traffic changes"
-    yield f"{total}, apart from {counted(left_out, 'host')} left out." if left_out else f"{total}."
+
+
+def _verdict(imported: Imported, findings: Sequence[Finding]) -> str:
+    """The comparison knows only what was understood, so beside anything else it proves no sameness."""
+    codes = collections.Counter(finding.code for finding in findings)
+    left_out, accepted = len(imported.report["hosts"]["leftOut"]), codes[Code.LOSS_ACCEPTED]
+    reservations = {
+        f"{counted(left_out, 'host')} left out": left_out,
+        f"{counted(accepted, 'waiver')}": accepted,
+        "what is not carried over": codes[Code.NOT_CARRIED_OVER],
+        "what was not rendered": codes[Code.NOT_RENDERED],
+    }
+    beside = ", ".join(words for words, count in reservations.items() if count)
+    if imported.changes:
+        total = f"{counted(len(imported.changes), 'request')} would be answered otherwise"
+    elif left_out and not imported.report["hosts"]["imported"]:
+        return "Every host is left out."
+    else:
+        total = "The requests that were compared get the same answers" if beside else "No traffic changes"
+    total += f", if {imported.assumption}" if imported.assumption else ""
+    return f"{total}. Not compared: {beside}." if beside else f"{total}."
+
+
+def _joined(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """The hosts that are left out for the same reasons share one error."""
+    alike = collections.defaultdict(list)
+    for finding in findings:
+        if finding.code is Code.HOST_LEFT_OUT:
+            alike[finding.message.partition(" is left out: ")[2], finding.fix].append(finding)
+        else:
+            yield finding
+    for (reasons, _), own in alike.items():
+        hosts = some_of([str(finding.object) for finding in own], 10)
+        yield dataclasses.replace(own[0], message=f"{hosts} are left out: {reasons}") if own[1:] else own[0]
 
 
 def _summary(report: Mapping[str, Any]) -> Iterator[str]:

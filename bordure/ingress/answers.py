@@ -39,7 +39,7 @@ def answer(nginx: Nginx, request: Request) -> NginxAnswer:
     if (location := find(server, path)) is None:
         return NginxAnswer(_redirect(301, f"{here}{_escaped(path)}/{request.target.removeprefix(request.path)}"))
     explanation = _early(server, location, request, path) or _proxied(nginx, location, request, path)
-    unread = ", ".join(dict.fromkeys(location.snippet.unread))
+    unread = ", ".join(dict.fromkeys([*location.snippet.unread, *location.snippet.lost]))
     notes = (f"Its snippet has directives whose effect is not predicted: {unread}.",) if unread else ()
     return NginxAnswer(dataclasses.replace(explanation, notes=notes), location)
 

@@ -2,26 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from ..kube import kinds
-from ..kube.fields import at, items_at, mapping_at, text_at
+from ..kube.fields import items_at, mapping_at, text_at
 from ..kube.objects import Json, Manifest, make
 from ..sources.inputs import ClusterInput
+from .installations import CONTROLLER, Installation, as_text, declared_classes, installations
 
 PREFIX = "nginx.ingress.kubernetes.io/"
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
-_CONTROLLER = "k8s.io/ingress-nginx"
 _USUAL_NAMES = {
     "configmap": ("nginx-controller", "nginx-configuration", "nginx-ingress-controller"),
     "tcp-services-configmap": ("tcp-services", "nginx-tcp"),
     "udp-services-configmap": ("udp-services", "nginx-udp"),
 }
-
-
-def as_text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
 
 
 def every_ingress(objects: Sequence[Manifest]) -> list[Manifest]:
@@ -36,13 +31,17 @@ def class_of(ingress: Manifest) -> str:
     return text_at(ingress.body, "spec", "ingressClassName") or as_text(ingress.annotations.get(CLASS_ANNOTATION))
 
 
+def hosts_of(ingress: Manifest) -> list[str]:
+    return [host for rule in items_at(ingress.body, "spec", "rules") if (host := text_at(rule, "host").lower())]
+
+
 def nginx_classes(objects: Sequence[Manifest]) -> list[str]:
     """Where no IngressClass tells, a class is taken for nginx's by its name or its Ingresses' annotations."""
-    declared = {each.name: text_at(each.body, "spec", "controller") for each in objects if each.kind == "IngressClass"}
+    declared = declared_classes(objects, ())
     found = set()
     for each in (each for each in every_ingress(objects) if class_of(each)):
         is_alike = "nginx" in class_of(each) or any(key.startswith(PREFIX) for key in each.annotations)
-        if declared.get(class_of(each), _CONTROLLER * is_alike).startswith(_CONTROLLER):
+        if "ingress-nginx" in declared.get(class_of(each), CONTROLLER if is_alike else ""):
             found.add(class_of(each))
     return sorted(found)
 
@@ -57,35 +56,65 @@ class Controller:
         return {(each.kind, each.key): each for each in self.files.objects}
 
     @functools.cached_property
-    def ingresses(self) -> list[Manifest]:
-        """Those with no class are its own, unless another class is the default."""
+    def default_class(self) -> str | None:
+        """What the API server gives to a new Ingress with no class."""
         mark = "ingressclass.kubernetes.io/is-default-class"
-        classes = (each for each in self.files.objects if each.kind == "IngressClass")
-        default = next((each.name for each in classes if as_text(each.annotations.get(mark)) == "true"), None)
-        own = (self.ingress_class, *[""] * (default in (None, self.ingress_class)))
-        return [each for each in every_ingress(self.files.objects) if class_of(each) in own]
+        for manifest in self.files.objects:
+            if manifest.kind == "IngressClass" and as_text(manifest.annotations.get(mark)) == "true":
+                return manifest.name
+        is_default = text_at(self.values, "controller", "ingressClassResource", "default") == "True"
+        return self.ingress_class if is_default else None
+
+    @functools.cached_property
+    def ingresses(self) -> list[Manifest]:
+        """Those with no class are taken for its own, unless another class is the default."""
+        own = {self.ingress_class, ""} if self.default_class in (None, self.ingress_class) else {self.ingress_class}
+        return [ingress for ingress in every_ingress(self.files.objects) if class_of(ingress) in own]
+
+    @functools.cached_property
+    def installed(self) -> list[Installation]:
+        """Those of any class."""
+        return installations(self.files)
+
+    @functools.cached_property
+    def serving(self) -> list[Installation]:
+        """Those that serve its class, the likeliest first. The first workload and the first release count as it."""
+        name = self.ingress_class or "nginx"
+        controller = declared_classes(self.files.objects, self.installed).get(name)
+        found = [installation for installation in self.installed if installation.serves(name, controller)]
+        return sorted(found, key=lambda installation: not installation.is_named_for(name))
+
+    @property
+    def running(self) -> Installation | None:
+        return next((installation for installation in self.serving if installation.workload), None)
+
+    @property
+    def chart(self) -> Installation | None:
+        return next((installation for installation in self.serving if installation.release), None)
 
     @functools.cached_property
     def flags(self) -> dict[str, str]:
-        found = [dict(_flags(each)) for each in self.files.objects if each.kind in ("Deployment", "DaemonSet")]
-        own = [each for each in found if each]
-        best = max(own, key=lambda each: each.get("ingress-class", "nginx") == self.ingress_class, default={})
-        return best | {
-            key: as_text(value) for key, value in mapping_at(self._values, "controller", "extraArgs").items()
-        }
+        return {**(self.chart.flags if self.chart else {}), **(self.running.flags if self.running else {})}
 
     @functools.cached_property
-    def _values(self) -> Json:
-        own = [each.values for each in self.files.releases if each.chart == "ingress-nginx"]
-        path = ("controller", "ingressClassResource", "name")
-        return max(own, key=lambda each: (text_at(each, *path) or "nginx") == self.ingress_class, default={})
+    def prefix(self) -> str:
+        """Of the annotations that it reads."""
+        return f"{own}/" if (own := self.flags.get("annotations-prefix")) else PREFIX
+
+    @functools.cached_property
+    def values(self) -> Json:
+        return self.chart.release.values if self.chart and self.chart.release else {}
 
     @functools.cached_property
     def config_map(self) -> Manifest | None:
         """None where the input does not show its settings."""
-        if self._values:
-            return make(kinds.CONFIG_MAP, "values", data=mapping_at(self._values, "controller", "config"))
-        return self._named_by("configmap")
+        written = next(iter(self.config_maps("configmap")), None)
+        if not (self.chart and (release := self.chart.release)):
+            return written
+        data = mapping_at(self.values, "controller", "config") | _data(written)
+        return make(
+            kinds.CONFIG_MAP, "values", lambda path: release.origin(("controller", "config", *path[1:])), data=data
+        )
 
     @functools.cached_property
     def settings(self) -> dict[str, str]:
@@ -96,7 +125,7 @@ class Controller:
 
     def headers(self, setting: str, value: str) -> Mapping[str, str]:
         """Those of the ConfigMap that a setting names, or of the Helm value that makes it."""
-        given = mapping_at(self._values, "controller", value)
+        given = mapping_at(self.values, "controller", value)
         return {k: as_text(v) for k, v in given.items()} or self.data_of(self.settings.get(setting, ""))
 
     def data_of(self, key: str) -> dict[str, str]:
@@ -104,29 +133,24 @@ class Controller:
 
     def streams(self, protocol: str) -> dict[str, str]:
         """`NAMESPACE/SERVICE:PORT` by port."""
-        given = mapping_at(self._values, protocol.lower())
-        return {k: as_text(v) for k, v in given.items()} or _data(
-            self._named_by(f"{protocol.lower()}-services-configmap")
-        )
+        given = mapping_at(self.values, protocol.lower())
+        written = next(iter(self.config_maps(f"{protocol.lower()}-services-configmap")), None)
+        return {port: as_text(target) for port, target in given.items()} or _data(written)
 
-    @property
-    def service(self) -> Json:
-        """The annotations and the source ranges of its own Service."""
-        own = (each for each in self.files.objects if each.api_kind == kinds.SERVICE and "nginx" in each.name)
-        balanced = [each for each in own if at(each.body, "spec", "type") == "LoadBalancer"]
-        published = self.flags.get("publish-service")
-        if found := max(balanced, key=lambda each: each.key == published, default=None):
-            return {
-                "annotations": found.annotations,
-                "loadBalancerSourceRanges": at(found.spec, "loadBalancerSourceRanges"),
-            }
-        return mapping_at(self._values, "controller", "service")
+    def config_maps(self, flag: str) -> list[Manifest]:
+        """The one that a flag names. Where the flags are not known, all that have a usual name."""
+        if flag in self.flags or self.running:
+            return list(filter(None, [self.objects.get(("ConfigMap", self.flags.get(flag, "")))]))
+        home = self.chart.namespace if self.chart else ""
+        maps = (manifest for manifest in self.files.objects if manifest.kind == "ConfigMap")
+        return [found for found in maps if _is_usual(found, flag) and home in ("", found.namespace)]
 
-    def _named_by(self, flag: str) -> Manifest | None:
-        if flag in self.flags:
-            return self.objects.get(("ConfigMap", self.flags[flag]))
-        maps = (each for each in self.files.objects if each.kind == "ConfigMap" and not self.flags)
-        return next((each for each in maps if each.name.endswith(_USUAL_NAMES[flag])), None)
+
+def _is_usual(config_map: Manifest, flag: str) -> bool:
+    """The chart may give another name, and keeps its label."""
+    maker = config_map.labels.get("app.kubernetes.io/name")
+    names = config_map.name, f"{maker}-{config_map.name.rpartition('-')[2]}"
+    return any(name.endswith(_USUAL_NAMES[flag]) for name in names)
 
 
 def switch(text: str | None, default: bool = False) -> bool:
@@ -138,11 +162,3 @@ def switch(text: str | None, default: bool = False) -> bool:
 
 def _data(config_map: Manifest | None) -> dict[str, str]:
     return {key: as_text(value) for key, value in mapping_at(config_map.body, "data").items()} if config_map else {}
-
-
-def _flags(workload: Manifest) -> Iterator[tuple[str, str]]:
-    for container in items_at(workload.body, "spec", "template", "spec", "containers"):
-        words = [str(each) for key in ("command", "args") for each in items_at(container, key)]
-        if "/nginx-ingress-controller" in words:
-            for name, _, value in (each.removeprefix("--").partition("=") for each in words if each.startswith("--")):
-                yield name, value.replace("$(POD_NAMESPACE)", workload.namespace) or "true"

@@ -12,7 +12,8 @@ from ..kube.fields import at, items_at, text_at
 from ..kube.objects import Manifest
 from ..routing import regexes
 from ..routing.headers import Changes
-from .controller import PREFIX, Controller, as_text, switch
+from .controller import Controller, switch
+from .installations import as_text
 from .snippets import Snippet, read_snippet
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -60,11 +61,18 @@ class Location:
 
     def get(self, name: str) -> str:
         """An annotation, or else the setting that stands in for it."""
-        if (own := as_text(self.ingress.annotations.get(PREFIX + name)).strip()) or name == "enable-global-auth":
+        own = as_text(self.ingress.annotations.get(self.controller.prefix + name)).strip()
+        if own or name == "enable-global-auth":
             return own
         if name in _GLOBAL_AUTH and self.is_on("enable-global-auth", default=True):
             return self.controller.settings.get(f"global-{name}", "")
         return self.controller.settings.get(name, "") if name in _ALSO_GLOBAL else ""
+
+    def source(self, name: str) -> str:
+        """The annotation or the setting from which `get` has its value."""
+        if (key := self.controller.prefix + name) in self.ingress.annotations:
+            return key
+        return f"global-{name}" if name in _GLOBAL_AUTH else name
 
     def is_on(self, name: str, *, default: bool = False) -> bool:
         return switch(self.get(name), default)
@@ -112,10 +120,9 @@ class Location:
             name.lower(): value
             for name, value in self.controller.headers("proxy-set-headers", "proxySetHeaders").items()
         }
-        prefix = {"x-forwarded-prefix": self.get("x-forwarded-prefix")} if self.rewrite else {}
-        return {
-            name: value for name, value in (given | prefix).items() if value and "$" not in value
-        } | self.snippet.request_headers
+        if self.rewrite and (prefix := self.get("x-forwarded-prefix")):
+            given["x-forwarded-prefix"] = prefix
+        return {name: value or None for name, value in given.items() if "$" not in value} | self.snippet.request_headers
 
     @property
     def response_headers(self) -> Changes:

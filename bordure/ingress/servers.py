@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..kube import hostnames
 from ..kube.fields import at, items_at, text_at
 from ..kube.objects import Manifest
-from .controller import Controller
+from .controller import Controller, switch
 from .locations import Location, Upstream, read_upstream
 
 CATCH_ALL = "_"
@@ -21,6 +21,8 @@ class Server:
     """In the order in which regular expressions are tried."""
     ingresses: list[Location] = dataclasses.field(default_factory=list)
     """One location for each Ingress that names the host, oldest first. Some annotations hold for the whole host."""
+    hidden: list[Location] = dataclasses.field(default_factory=list)
+    """Those whose path an older Ingress has too."""
     redirects_to: str | None = None
     """For the other half of `from-to-www-redirect`."""
 
@@ -31,8 +33,9 @@ class Server:
 
     @property
     def is_passthrough(self) -> bool:
-        flags = self.locations[0].controller.flags
-        is_enabled = "enable-ssl-passthrough" in flags or not flags
+        """It is off by default, and assumed to be on where the input does not show the controller."""
+        controller = self.locations[0].controller
+        is_enabled = switch(controller.flags.get("enable-ssl-passthrough"), default=not controller.serving)
         return (
             is_enabled
             and any(each.is_on("ssl-passthrough") for each in self.ingresses)
@@ -135,6 +138,8 @@ def _add(server: Server, location: Location) -> None:
         if (each.path, each.is_exact) == (location.path, location.is_exact):
             if each is server.ingresses[0]:
                 server.locations[index] = location
+            else:
+                server.hidden.append(location)
             return
     server.locations.append(location)
 

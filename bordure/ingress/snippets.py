@@ -6,10 +6,13 @@ import shlex
 
 from ..routing.headers import Changes
 
-_GUARDS = re.compile(
-    r"\b(deny|allow|auth_\w+|internal|satisfy|limit_except|valid_referers|ssl_verify_client|secure_link\w*"
-    r"|(access|rewrite)_by_lua\w*|modsecurity\w*|return\s+[45]\d\d)\b"
+_OPENS_NOTHING = re.compile(
+    r"gzip(_\w+)?|brotli(_\w+)?|expires|etag|charset|default_type|(access|error)_log|log_not_found|server_tokens"
+    r"|client_(max_body_size|(body|header)_(buffer_size|timeout))|large_client_header_buffers|keepalive_\w+"
+    r"|proxy_(buffer\w*|busy_buffers_size|request_buffering|max_temp_file_size|http_version|next_upstream\w*)"
+    r"|(proxy|grpc)_(connect|read|send)_timeout|send_timeout|chunked_transfer_encoding|tcp_no(delay|push)"
 )
+_FOR_WEBSOCKETS = re.compile(r"proxy_set_header (upgrade \$http_upgrade|connection (upgrade|\$connection_upgrade))")
 
 
 @dataclasses.dataclass
@@ -19,12 +22,13 @@ class Snippet:
     redirect: tuple[int, str] | None = None
     unread: list[str] = dataclasses.field(default_factory=list)
     """The directives whose effect is not known."""
-    may_protect: bool = False
+    lost: list[str] = dataclasses.field(default_factory=list)
+    """The directives that a route cannot say, and without which nobody gets further than before."""
 
 
 def read_snippet(text: str) -> Snippet:
     text = re.sub(r"(?m)^\s*#.*", "", text)
-    snippet = Snippet(may_protect=_GUARDS.search(text) is not None)
+    snippet = Snippet()
     lexer = shlex.shlex(text, posix=True, punctuation_chars=";{}")
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
@@ -34,7 +38,7 @@ def read_snippet(text: str) -> Snippet:
             if token.strip(";{}") or not token:
                 words.append(token)
                 continue
-            if words and not depth and ("{" in token or not _take(snippet, *words)):
+            if words and depth <= 0 and (token.strip(";") or depth or not _take(snippet, *words)):
                 snippet.unread.append(words[0])
             words, depth = [], depth + token.count("{") - token.count("}")
     except ValueError:
@@ -48,7 +52,13 @@ def _take(snippet: Snippet, directive: str, *arguments: str) -> bool:
     if directive == "return" and len(arguments) == 2 and re.fullmatch("30[12378]", arguments[0]):
         snippet.redirect = snippet.redirect or (int(arguments[0]), arguments[1])
         return True
-    if any("$" in each or "*" in each.partition(":")[0] or each.startswith("-") for each in arguments[:1]):
+    if _OPENS_NOTHING.fullmatch(directive):
+        snippet.lost.append(directive)
+        return True
+    if _FOR_WEBSOCKETS.fullmatch(" ".join((directive, *arguments)).lower()):  # Envoy does this by itself.
+        return True
+    names = arguments if directive.startswith("more_") else arguments[:1]
+    if any("$" in name or "*" in name.partition(":")[0] or name.startswith("-") for name in names):
         return False
     changes: Changes
     match directive, arguments:

@@ -71,6 +71,54 @@ def test_the_live_edge_comes_back_with_no_traffic_changes(project, tmp_path):
     assert [each for each in changes if each.topic in ("access", "hosts", "requests", "certificates")] == []
 
 
+def from_cluster(project, folder, *argv, **options):
+    """Gives the exit code, the hosts, and the text of the errors."""
+    status, report = project.bordure("import", "--stack", "banc", "-C", folder, "--context", "banc", *argv, **options)
+    said = (f"{found['message']} {found['fix']}" for found in report["findings"] if found["severity"] == "error")
+    return status, report["hosts"], "\n".join(said)
+
+
+@pytest.fixture(scope="module")
+def lock(project):
+    """A policy on the blog's route, of a kind that bordure has never heard of."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    spec = {"group": "example.org", "scope": "Namespaced", "names": {"kind": "Lock", "plural": "locks"}}
+    definition = make("apiextensions.k8s.io/v1", "CustomResourceDefinition", "locks.example.org")
+    project.kubectl("apply", "-f", "-", input=yaml.safe_dump(definition | {"spec": spec | {"versions": versions}}))
+    project.kubectl("wait", "--for=condition=Established", "crd/locks.example.org")
+    body = make("example.org/v1", "Lock", "blog/staff", spec={"targetSelectors": [{"kind": "HTTPRoute"}], "users": "a"})
+    project.kubectl("apply", "-f", "-", input=yaml.safe_dump(body))
+    yield
+    project.kubectl("delete", "crd/locks.example.org")
+
+
+def test_a_live_policy_of_any_kind_keeps_its_host_out(project, lock, tmp_path):
+    status, hosts, said = from_cluster(project, tmp_path, "--from", "gateway")
+    assert (status, hosts["leftOut"]) == (1, ["blog.banc.test"]) and "podinfo.banc.test" in hosts["imported"]
+    assert said.endswith("--accept Lock/blog/staff")
+
+
+def test_a_kind_that_may_not_be_listed_keeps_every_host_out(project, lock, tmp_path):
+    groups = {name.partition("/")[0] for name in project.kubectl("api-versions").stdout.split() if "/" in name}
+    rule = {"apiGroups": ["", *sorted(groups - {"example.org"})], "resources": ["*"], "verbs": ["get", "list"]}
+    rbac = "rbac.authorization.k8s.io"
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "importer"}
+    user = {"apiGroup": rbac, "kind": "User", "name": "importer"}
+    project.apply(
+        [
+            make(f"{rbac}/v1", "ClusterRole", "importer", rules=[rule]),
+            make(f"{rbac}/v1", "ClusterRoleBinding", "importer", roleRef=role, subjects=[user]),
+        ]
+    )
+    env = {"KUBECONFIG": str(project.bench.kubeconfig_for("importer"))}
+    status, hosts, said = from_cluster(project, tmp_path / "refused", "--from", "gateway", env=env)
+    assert (status, hosts["imported"]) == (1, []) and "forbidden" in said and said.endswith("--accept Lock.example.org")
+    waiver = ("--accept", "Lock.example.org")
+    status, hosts, said = from_cluster(project, tmp_path / "waived", "--from", "gateway", *waiver, env=env)
+    assert (status, hosts["leftOut"], said) == (0, [], "")
+
+
 @pytest.fixture(scope="module")
 def moved(project, tmp_path_factory):
     """The Ingresses, the report of their import, and a real nginx beside the Gateway that now serves them."""
@@ -184,3 +232,23 @@ def test_ingresses_are_read_from_the_cluster(project, moved, tmp_path):
     project.apply([listed, config_map])
     config, _ = imported(project, tmp_path, "--context", "banc")
     assert config["apps"]["listed"]["access"] == {"from": ["10.0.0.0/8"]} and config["cilium"]["install"] is False
+
+
+def test_a_live_controller_that_is_private_keeps_its_hosts_out(project, moved, tmp_path):
+    pods = {"app": "edge"}
+    nginx_itself = {"name": "controller", "image": "controller", "args": ["/nginx-ingress-controller"]}
+    template = {"metadata": {"labels": pods}, "spec": {"containers": [nginx_itself]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": pods}, "template": template}
+    office = {"podSelector": {}, "ingress": [{"from": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]}
+    project.apply(
+        [
+            make("v1", "Namespace", "old-edge"),
+            make("apps/v1", "Deployment", "old-edge/edge", spec=spec),
+            make("v1", "Service", "old-edge/edge", spec={"selector": pods, "ports": [{"port": 80}]}),
+            make("networking.k8s.io/v1", "NetworkPolicy", "old-edge/office", spec=office),
+            sets.ingress("south/private", "private.banc.test", [("/", "Prefix", "one")]),
+        ]
+    )
+    status, hosts, said = from_cluster(project, tmp_path)
+    assert (status, hosts["imported"]) == (1, []) and "private.banc.test" in hosts["leftOut"]
+    assert said.endswith("add: --accept NetworkPolicy/old-edge/office --accept ClusterIP")

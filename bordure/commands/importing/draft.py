@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...cilium.versions import Since
 from ...config.load import load_stack
 from ...config.stackfile import read_stack
 from ...diff import Change
-from ...findings import NOWHERE, Code, Finding, Place, error, some_of, warning
+from ...findings import NOWHERE, Code, Finding, Place, some_of, warning
 from ...kube import hostnames, kinds, yamlfile
 from ...kube.helm_values import value_at
 from ...kube.objects import Json, Manifest
@@ -26,6 +26,8 @@ from ...plan.model import Plan
 from ...rules.review import assemble, review
 from ...rules.subject import Subject
 from ...sources.inputs import ClusterInput
+from . import charts
+from .obstacles import Screening
 
 _ORDER = ("cluster", "cilium", "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
 _PRIVATE_CA = "bordure-ca"
@@ -39,6 +41,9 @@ class Imported:
     findings: Sequence[Finding]
     report: Json = dataclasses.field(default_factory=dict)
     """More fields for the JSON."""
+    notes: Sequence[str] = ()
+    assumption: str | None = None
+    """What the comparison rests on, and the input does not show."""
 
 
 def as_name(text: str) -> str:
@@ -50,13 +55,13 @@ def _as_yaml(*documents: Json) -> str:
 
 
 class Draft:
-    def __init__(self, stack: str, sections: Json) -> None:
+    def __init__(self, stack: str, sections: Json, screening: Screening) -> None:
         self.stack = stack
+        self.screening = screening
         self.config: Json = collections.defaultdict(dict, sections)
         self.findings: list[Finding] = []
         self.dropped: set[tuple[Manifest | None, str]] = set()
         """Annotations that can be carried over as a rule, and on these Ingresses were not."""
-        self.left_out: list[str] = []
         self._files: dict[str, str] = {}
         self._teams: dict[str, str] = {}
         self._copies: dict[str, str] = {}
@@ -71,9 +76,12 @@ class Draft:
     def ask(self, message: str, fix: str, place: Place = NOWHERE) -> None:
         self.findings.append(warning(Code.STEP_NEEDED, message, fix, place))
 
-    def leave_out(self, host: str, reason: str, fix: str, place: Place) -> None:
-        self.left_out.append(host)
-        self.findings.append(error(Code.HOST_LEFT_OUT, f"{host} is left out: {reason}", fix, place, host))
+    def tell_of_charts(self, files: ClusterInput, hosts: Collection[str]) -> list[str]:
+        """Reports and gives the hosts that only a chart has. `hosts` are those that the input's objects have."""
+        missed = {host: obstacle for host, obstacle in charts.hosts(files) if host not in hosts}
+        for host, obstacle in missed.items():
+            self.lose(f"{host} is not imported: {obstacle.reason}", obstacle.fix, obstacle.place, host)
+        return list(missed)
 
     def use_experimental_channel(self) -> None:
         self.config["gatewayApi"]["channel"] = "experimental"

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,22 +11,23 @@ from ...cilium.versions import Since
 from ...diff import trials as gateway_trials
 from ...diff.answers import Answer
 from ...ingress.trials import Trial
-from ...kube import hostnames, kinds
-from ...kube.fields import at, items_at, mapping_at, text_at
+from ...kube import hostnames
+from ...kube.fields import at, mapping_at, text_at
 from ...kube.objects import DNS_TARGET_KEYS, GATEWAY_GROUP, NAMESPACE_LABEL, Json
 from ...kube.route_kinds import HOSTNAME_KINDS, TRANSPORTS
 from ...plan.contract import Contract
 from ...plan.metadata import without_empty
 from ...routing import Request, Verdicts, protection, route_request
-from ...routing.gateways import Gateway, client_authorities
+from ...routing.gateways import Gateway
 from ...routing.inventory import Fault
 from ...routing.listeners import Listener
 from ...routing.routes import ROOT, Match, Route
 from ...routing.tables import Placement
-from ...rules.pools import selects_gateway
 from ...rules.subject import Subject
-from . import certificates, changes, platform
+from . import certificates, changes, charts, platform
 from .draft import Draft, Imported, as_name
+from .gateway_obstacles import GatewayObstacles, allowed_ranges, gateway_pools
+from .obstacles import Obstacle
 
 _OF_TOOLS = re.compile(
     r"bordure/|.*(pulumi\.com|argoproj\.io|fluxcd\.io|helm\.sh|kubectl\.kubernetes\.io|cert-manager\.io)/"
@@ -44,19 +46,29 @@ class _Served:
     namespace: str
     route: Route | None = None
 
+    @property
+    def name(self) -> str:
+        """What is imported or left out as a whole: the host, or a port that has none."""
+        return f"{self.listener.protocol} port {self.listener.port}" if self.host == hostnames.ANY else self.host
+
 
 def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported:
     """`values` are Cilium's, where they are known."""
     old = given.verdicts
     names = _gateway_names(old)
-    served = list(_kept(draft, given, [each for key in names for each in _served(draft, old, key, names[key])]))
+    found: dict[Gateway, list[_Served]] = {}
     for key, name in names.items():
-        draft.config["gateways"][name] = _gateway(
-            draft, given, old.gateways[key], [e for e in served if e.gateway == name]
-        )
-    cilium = [each.manifest for each in old.gateways.values() if each.cilium]
-    pools = [each for each in given.of_kind(kinds.POOL) if any(selects_gateway(each, gateway) for gateway in cilium)]
-    draft.config["exposition"] = platform.exposition(given, given.setup, pools)
+        gateway = old.gateways[key]
+        found[gateway] = list(_served(draft, old, key, name))
+        draft.config["gateways"][name] = _gateway(draft, given, gateway, found[gateway])
+    admitted = draft.screening.admit(_obstacles(draft, given, found))
+    every = list(itertools.chain.from_iterable(found.values()))
+    served = [entry for entry in every if entry.name in admitted]
+    for key, gateway in old.gateways.items():
+        if found[gateway] and not any(entry.name in admitted for entry in found[gateway]):
+            del draft.config["gateways"][names.pop(key)]
+    in_charts = draft.tell_of_charts(given.files, {entry.host for entry in every})
+    draft.config["exposition"] = platform.exposition(given, given.setup, gateway_pools(given))
     draft.form_teams(
         ((each.listener if each.host == hostnames.ANY else each.host, each.namespace) for each in served), given.teams
     )
@@ -64,12 +76,17 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
     if values is not None:
         platform.carry_values(draft, values)
     draft.settle_hosts()
+    _tell_of_idle_routes(draft, given)
     _add_routes(draft, given, served)
     fix = "Take them out of the tool that applies them, and delete them just before `up`; or rename them in the stack."
+    if in_charts or len(served) < len(every):
+        fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
     draft.ask("the stack's Gateways, routes and pool replace those of the input, and `up` takes over no object", fix)
     new = draft.judged(given.objects, given.files.unrendered).verdicts
     keys = {key: f"{draft.config['gateways'][name].get('namespace', 'gateway')}/{name}" for key, name in names.items()}
-    asked = list(_trials(old, new, keys))
+    # The hosts that were left out stay on their old Gateway.
+    stays = {entry.host: entry.name not in admitted for entry in every if entry.host != hostnames.ANY}
+    asked = [trial for trial in _trials(old, new, keys) if not hostnames.most_specific(stays, trial.request.host)]
     changed = changes.changed(
         asked,
         lambda request: _answer(old, request),
@@ -77,7 +94,10 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
     )
     hosts = sorted({each.host for each in served if each.host != hostnames.ANY})
     return Imported(
-        draft.files, list(changed), draft.findings, {"hosts": {"imported": hosts, "leftOut": draft.left_out}}
+        draft.files,
+        list(changed),
+        draft.findings,
+        {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}},
     )
 
 
@@ -91,6 +111,8 @@ def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[T
     back = {new_key: key for key, new_key in keys.items()}
     for verdicts, known in ((old, {key: key for key in keys}), (new, back)):
         for site, found in gateway_trials.witnesses_by_site(verdicts).items():
+            if site.gateway not in known:
+                continue
             plain = dataclasses.replace(site.request, scheme="http", port=80)
             for request in (
                 (*gateway_trials.neighbours(found), plain)
@@ -145,28 +167,35 @@ def _served(draft: Draft, old: Verdicts, key: str, name: str) -> Iterator[_Serve
         )
 
 
-def _kept(draft: Draft, given: Subject, served: Sequence[_Served]) -> Iterator[_Served]:
-    """Without the hosts that another controller protects by means that a stack does not carry."""
-    policies = {
-        (text_at(target, "kind"), f"{each.namespace}/{text_at(target, 'name')}"): each
-        for each in given.objects
-        if each.group != GATEWAY_GROUP
-        for target in (*items_at(each.body, "spec", "targetRefs"), at(each.body, "spec", "targetRef"))
-    }
-    for each in served:
-        gateway = given.verdicts.gateways[
-            given.verdicts.owners[each.listener.manifest.kind, each.listener.key].gateway_key
-        ]
-        holders = (gateway.manifest, *([each.route.manifest] if each.route else []))
-        policy = next(filter(None, (policies.get((holder.kind, holder.key)) for holder in holders)), None)
-        if (
-            not gateway.cilium
-            and each.host not in draft.left_out
-            and (policy or client_authorities(gateway.manifest, each.listener))
-        ):
-            reason = f"{policy} would no longer apply" if policy else "clients would no longer need a certificate"
-            draft.leave_out(each.host, reason, "Keep it on its Gateway.", (policy or gateway.manifest).place())
-    return (each for each in served if not any(hostnames.covers(each.host, host) for host in draft.left_out))
+def _obstacles(draft: Draft, given: Subject, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
+    """For each host and port."""
+    judge, in_charts = GatewayObstacles(draft, given), list(charts.hosts(given.files))
+    obstacles: dict[str, list[Obstacle]] = collections.defaultdict(list)
+    for gateway, served in found.items():
+        shared = list(judge.of_gateway(gateway, moves=_must_move(draft, gateway, served)))
+        hostless = collections.defaultdict(list)
+        for route, listener, hosts, _ in filter(_is_own, given.verdicts.placements[gateway]):
+            is_protected = any(rule.has_auth or rule.clients for rule in route.rules)
+            if (
+                hostnames.ANY in hosts
+                and route.kind in HOSTNAME_KINDS
+                and (is_protected or any(judge.of_route(route, gateway)))
+            ):
+                reason = f"{route} may protect a path of every host, and is left out since it has no hostname"
+                name, place = f"{route.kind}/{route.key}", route.manifest.place("spec")
+                hostless[listener].append(Obstacle(name, reason, place, "Give it hostnames."))
+        for entry in served:
+            own = obstacles[entry.name]
+            own += (*shared, *judge.of_listener(entry.listener), *hostless[entry.listener])
+            own += judge.of_route(entry.route, gateway) if entry.route else ()
+            own += (obstacle for host, obstacle in in_charts if hostnames.covers(entry.name, host))
+    return obstacles
+
+
+def _must_move(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> bool:
+    """A namespace with routes is a team's, so a Gateway moves out of it."""
+    home = gateway.manifest.namespace
+    return any(entry.namespace == home for entry in served) and not draft.is_reserved(home)
 
 
 def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_Served]) -> Json:
@@ -180,13 +209,9 @@ def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_S
     statuses = (_https_redirect(each.route) for each in given.verdicts.placements[gateway])
     status = next(filter(None, statuses), 301)
     service, infrastructure = inventory.service_settings(manifest), mapping_at(manifest.spec, "infrastructure")
-    # A namespace with routes is a team's, so a Gateway moves out of it.
-    is_shared = any(each.namespace == manifest.namespace for each in served) and not draft.is_reserved(
-        manifest.namespace
-    )
     moved = "bordure-gateway" if any(each.namespace == "gateway" for each in served) else "gateway"
     settings = without_empty(
-        namespace=moved if is_shared else manifest.namespace,
+        namespace=moved if _must_move(draft, gateway, served) else manifest.namespace,
         className=None if gateway.cilium else manifest.spec["gatewayClassName"],
         address=text_at(manifest.spec, "addresses", 0, "value"),
         ports=ports,
@@ -200,7 +225,7 @@ def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_S
         },
         service=without_empty(
             type=service.get("type") if service.get("type") != "LoadBalancer" else None,
-            sourceRanges=service.get("loadBalancerSourceRanges"),
+            sourceRanges=allowed_ranges(service),
             loadBalancerClass=service.get("loadBalancerClass"),
             labels=infrastructure.get("labels"),
             annotations=infrastructure.get("annotations"),
@@ -254,16 +279,18 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
         )
 
 
+def _tell_of_idle_routes(draft: Draft, given: Subject) -> None:
+    attached = {placement.route for placement in itertools.chain.from_iterable(given.verdicts.placements.values())}
+    for route in given.verdicts.backend_faults:
+        if route not in attached and not _is_derived(route):
+            message = f"{route} is left out, since no listener of the input serves it"
+            draft.lose(message, "See `bordure check`.", route.manifest.place())
+
+
 def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
     by_route = collections.defaultdict(list)
     for each in served:
         by_route[each.route].append(each)
-    for idle in (each for each in given.verdicts.backend_faults if each not in by_route and not _is_derived(each)):
-        draft.lose(
-            f"{idle} is left out, since no listener of the input serves it",
-            "See `bordure check`.",
-            idle.manifest.place(),
-        )
     with draft.planned() as plan:
         contracts = {name: each.contract for name, each in plan.teams.items()}
     for route, own in by_route.items():

@@ -2,7 +2,8 @@
 
 import collections
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import pydantic
 
@@ -12,41 +13,67 @@ from ...diff.answers import Answer
 from ...findings import NOWHERE, some_of
 from ...ingress import annotations, answers
 from ...ingress.annotations import Fate
-from ...ingress.controller import PREFIX, Controller, as_text, class_of, every_ingress
-from ...ingress.locations import Location, numbered
+from ...ingress.controller import Controller, class_of, every_ingress
+from ...ingress.installations import as_text
+from ...ingress.locations import numbered
 from ...ingress.servers import CATCH_ALL, Nginx, Server
-from ...ingress.trials import trials
+from ...ingress.trials import Trial, trials
 from ...kube import hostnames
-from ...kube.fields import items_at, mapping_at
 from ...kube.objects import Json, Manifest
 from ...plan.clients import is_behind_proxy
 from ...plan.metadata import without_empty
 from ...routing import Request, route_request
+from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
-from . import certificates, changes
+from . import certificates, changes, nginx_controller
 from .draft import Draft, Imported
 from .nginx_apps import NginxApps
 from .nginx_backends import NginxBackends, SecretReader
-from .nginx_guards import Guard, Unguardable, guards
+from .nginx_guards import HostGuard
+from .nginx_hosts import HostObstacles
 from .nginx_rules import HostRules, reachable
+from .nginx_service import Front, front
+from .obstacles import Obstacle
+from .policies import Policies
 
 _GATEWAY = "shared"
 _BEHIND_PROXY = ("use-forwarded-headers", "use-proxy-protocol", "enable-real-ip")
+_DEFAULT_LIMITS = (
+    "By default nginx refuses a body over 1 MB, and tries another pod after a failed connection. "
+    "The Gateway does neither."
+)
+_NOT_KEPT = (Fate.LOST, Fate.PROTECTION)
 Stream = tuple[str, int, str, int]
 """Protocol, port, Service, and the Service's port."""
 
 
-def from_ingresses(draft: Draft, controller: Controller, read_secret: SecretReader) -> Imported:
-    nginx, backends = Nginx(controller), NginxBackends(draft, read_secret)
+class _Host(NamedTuple):
+    guard: HostGuard
+    rules: HostRules
+
+
+def from_ingresses(draft: Draft, controller: Controller, read_secret: SecretReader, *, is_live: bool) -> Imported:
+    """`is_live` says that the input is a whole cluster."""
+    nginx, backends, policies = Nginx(controller), NginxBackends(draft, read_secret), Policies(draft, controller.files)
     streams = list(_streams(draft, controller))
-    _platform(draft, controller, has_streams=bool(streams))
+    if streams and "lbIpam" not in draft.config["exposition"]:
+        draft.config["exposition"] = {"via": "loadBalancer"}
+    way_in = front(controller, policies, draft.config["exposition"], is_live=is_live)
+    _platform(draft, controller, way_in)
     is_proxied = any(map(controller.is_on, _BEHIND_PROXY))
-    kept = _guarded_servers(draft, nginx, backends, is_proxied=is_proxied)
-    claims = [(each.host, location.ingress.namespace) for each in kept for location in (each.root, *reachable(each))]
-    draft.form_teams([*claims, *((each, each[2].partition("/")[0]) for each in streams)], {})
+    hosts, own = _hosts(draft, nginx, is_proxied=is_proxied), HostObstacles(controller, policies, is_live=is_live)
+    shared = [*nginx_controller.obstacles(controller, policies, is_live=is_live), *way_in.obstacles]
+    found = {
+        server.host: [*own.of(server), *_obstacles(server, host, backends), *shared] for server, host in hosts.items()
+    }
+    admitted = draft.screening.admit(found | {f"{protocol} port {port}": shared for protocol, port, *_ in streams})
+    kept = {server: host for server, host in hosts.items() if server.host in admitted}
+    streams = [stream for stream in streams if f"{stream[0]} port {stream[1]}" in admitted]
+    draft.tell_of_charts(controller.files, nginx.servers)
+    draft.form_teams([*_claims(kept), *((stream, stream[2].partition("/")[0]) for stream in streams)], {})
     apps = NginxApps(draft, backends, forwarded_headers=not is_proxied)
-    for server, own in kept.items():
-        _add_host(draft, nginx, server, own, apps)
+    for server, host in kept.items():
+        _add_host(draft, nginx, server, host, apps)
     for protocol, port, service, target in streams:
         namespace, name = service.partition("/")[0], f"{protocol.lower()}-{port}"
         draft.team(namespace).setdefault("ports", []).append({"name": name, "port": port, "protocol": protocol})
@@ -67,40 +94,38 @@ def from_ingresses(draft: Draft, controller: Controller, read_secret: SecretRead
         return changes.comparable(request, explanation, has_login=bool(explanation.access.auth), twins=backends.twins)
 
     # The hosts that were left out keep their DNS, so their requests stay with nginx.
-    asked = (
-        each for each in trials(nginx) if nginx.server(each.request.host) in (*kept, None, nginx.servers.get(CATCH_ALL))
-    )
-    hosts = {
-        "imported": [each.host for each in kept],
-        "leftOut": [n for n, each in nginx.servers.items() if each not in kept],
+    moved = {*kept, None, nginx.servers.get(CATCH_ALL)}
+    asked = (trial for trial in (*trials(nginx), *_login_pages(kept)) if nginx.server(trial.request.host) in moved)
+    names = {
+        "imported": [server.host for server in kept],
+        "leftOut": [name for name, server in nginx.servers.items() if server not in kept],
     }
     return Imported(
-        draft.files, list(changes.changed(asked, old, new)), draft.findings, {"hosts": hosts, "annotations": ledger}
+        draft.files,
+        list(changes.changed(asked, old, new)),
+        draft.findings,
+        {"hosts": names, "annotations": ledger},
+        [_DEFAULT_LIMITS],
+        None if controller.config_map or controller.serving else "the controller has its default settings",
     )
 
 
-def _platform(draft: Draft, controller: Controller, *, has_streams: bool) -> None:
-    """The controller's Service may be all that keeps the internet out, so its limits go to the Gateway's."""
+def _platform(draft: Draft, controller: Controller, way_in: Front) -> None:
     status, used = answers.redirect_status(controller), {each.namespace for each in controller.ingresses}
-    own = mapping_at(controller.service, "annotations")
-    service = without_empty(
-        sourceRanges=items_at(controller.service, "loadBalancerSourceRanges"),
-        annotations={key: as_text(value) for key, value in own.items() if "internal" in f"{key}{value}".lower()},
-    )
     draft.config["gateways"][_GATEWAY] = without_empty(
         namespace="bordure-gateway" if "gateway" in used else None,
         redirectStatus=status if status != 301 and (status == 302 or draft.cilium >= Since.REDIRECT_CODES) else None,
-        service=service,
+        service=way_in.service,
     )
-    if (has_streams or service) and "lbIpam" not in draft.config["exposition"]:
-        draft.config["exposition"] = {"via": "loadBalancer"}
+    if way_in.exposition and "lbIpam" not in draft.config["exposition"]:
+        draft.config["exposition"] = way_in.exposition
     if hsts := answers.hsts(controller):
         age = hsts.removeprefix("max-age=").partition(";")[0]
         flags = {"includeSubdomains": "includeSub" in hsts, "preload": "preload" in hsts}
         draft.config["tls"]["hsts"] = {"maxAge": "365d" if age == "31536000" else age} | {
             k: v for k, v in flags.items() if v
         }
-    if controller.config_map is None:
+    if not (controller.config_map or controller.serving):
         message = "the controller's ConfigMap is not in the input, so its defaults were assumed"
         draft.ask(message, "If it has an allow-list or a login for all hosts, add it and import again.")
     if others := [each for each in every_ingress(controller.files.objects) if each not in controller.ingresses]:
@@ -122,32 +147,40 @@ def _streams(draft: Draft, controller: Controller) -> Iterator[Stream]:
                 draft.lose(f"{protocol} port {port}, to {text}, is left out", fix)
 
 
-def _guarded_servers(
-    draft: Draft, nginx: Nginx, backends: NginxBackends, *, is_proxied: bool
-) -> dict[Server, Mapping[Location, Guard]]:
+def _hosts(draft: Draft, nginx: Nginx, *, is_proxied: bool) -> dict[Server, _Host]:
+    """As each would be written, if it is admitted."""
     with draft.planned() as plan:
         sees_clients = not is_proxied and _GATEWAY in plan.config.gateways and not is_behind_proxy(plan.stack, _GATEWAY)
-    kept: dict[Server, Mapping[Location, Guard]] = {}
-    closed: list[Server] = []
-    for host, server in sorted(nginx.servers.items(), key=lambda pair: hostnames.is_wildcard(pair[0])):
-        if not _is_hostname(host):
-            what = "paths with no host are" if host == CATCH_ALL else f"{host}, which is no plain host name, is"
+    hosts = {}
+    for name, server in sorted(nginx.servers.items(), key=lambda pair: hostnames.is_wildcard(pair[0])):
+        if _is_hostname(name):
+            guard = HostGuard(nginx, server, draft.cilium, sees_clients=sees_clients)
+            hosts[server] = _Host(guard, HostRules(draft.cilium, nginx, server))
+        else:
+            what = "paths with no host are" if name == CATCH_ALL else f"{name}, which is no plain host name, is"
             draft.lose(f"{what} left out, since a team owns its hosts by name", "Give them a host.", server.root.place)
-            continue
-        try:
-            if beneath := next((each for each in closed if _opens(server, each)), None):
-                raise Unguardable(
-                    f"it would serve the backend of {beneath.host}, which is left out", place=server.root.place
-                )
-            is_plain = server.is_passthrough or server.redirects_to
-            own = {} if is_plain else guards(nginx, server, draft.cilium, sees_clients=sees_clients)
-            for location in () if is_plain else reachable(server):
-                backends.roots(location)
-            kept[server] = own
-        except Unguardable as refusal:
-            closed.append(server)
-            draft.leave_out(host, str(refusal), refusal.fix, refusal.place)
-    return kept
+    return hosts
+
+
+def _obstacles(server: Server, host: _Host, backends: NginxBackends) -> Iterator[Obstacle]:
+    yield from host.guard.obstacles
+    yield from host.rules.obstacles()
+    if not (server.is_passthrough or server.redirects_to):
+        yield from filter(None, map(backends.obstacle, reachable(server)))
+
+
+def _claims(kept: Mapping[Server, _Host]) -> Iterator[tuple[str, str]]:
+    """Each host, with each namespace that has a rule for it."""
+    for server in kept:
+        yield from ((server.host, location.ingress.namespace) for location in (server.root, *reachable(server)))
+
+
+def _login_pages(kept: Mapping[Server, _Host]) -> Iterator[Trial]:
+    """The stack sends this prefix to the Service of a login that has no path, whether or not nginx did."""
+    for server, host in kept.items():
+        if (login := host.guard.guard.login) and not login.path:
+            scheme, path = "https" if host.rules.has_tls else "http", f"/oauth2/{hostnames.SAMPLE_LABEL}"
+            yield Trial(Request(scheme, hostnames.sample(server.host), DEFAULT_PORTS[scheme], path))
 
 
 def _is_hostname(host: str) -> bool:
@@ -157,24 +190,25 @@ def _is_hostname(host: str) -> bool:
         return False
 
 
-def _opens(wildcard: Server, closed: Server) -> bool:
-    """Whoever names the closed host to the new Gateway would fall to the wildcard."""
-    services = ({each.upstream.service for each in server.locations if each.upstream} for server in (wildcard, closed))
-    return hostnames.covers(wildcard.host, closed.host) and not next(services).isdisjoint(next(services))
-
-
-def _add_host(draft: Draft, nginx: Nginx, server: Server, own: Mapping[Location, Guard], apps: NginxApps) -> None:
-    host, namespace = server.host, server.root.ingress.namespace
+def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps: NginxApps) -> None:
+    host, namespace, (access, rules) = server.host, server.root.ingress.namespace, imported
+    draft.dropped.update((location.ingress, name) for location, name in access.dropped)
+    for location, message, fix, names in rules.losses:
+        draft.dropped.update((location.ingress, nginx.controller.prefix + name) for name in names)
+        draft.lose(message, fix, location.place, location.ingress.key)
     if server.is_passthrough and (upstream := server.root.upstream):
+        if names := ", ".join(sorted({name for _, name in access.dropped})):
+            message = f"{names} does not hold for {host}, whose TLS is passed through"
+            draft.lose(message, "Have the backend keep strangers out.", server.root.place, host)
         if draft.cilium < Since.LISTENER_SETS:
             draft.use_experimental_channel()
         draft.add_host(namespace, host, tls="passthrough")
         to = f"{draft.backend(upstream.service, namespace)}:{upstream.port}"
         draft.add_app(server.root.ingress.name, namespace, {"hosts": [host], "to": to})
         return
-    redirects = any(map(server.redirects_plain_http, reachable(server) or [server.root]))
-    has_tls = bool(server.with_tls or server.secret or redirects)
-    serves_http = has_tls and not redirects
+    passthrough = f"{nginx.controller.prefix}ssl-passthrough"
+    draft.dropped.update((location.ingress, passthrough) for location in server.ingresses)
+    has_tls, serves_http = rules.has_tls, rules.has_both_schemes
     if has_tls:
         gateway_namespace = draft.config["gateways"][_GATEWAY].get("namespace", "gateway")
         named = server.with_tls.annotations.get("cert-manager.io/cluster-issuer") if server.with_tls else None
@@ -184,32 +218,35 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, own: Mapping[Location,
         draft.add_host(namespace, host, issuer=issuer, http="serve" if serves_http else None)
     else:
         draft.add_host(namespace, host, tls="none")
-    rules = HostRules(draft, nginx, server, has_both_schemes=serves_http).by_location()
-    apps.add(host, (has_tls, serves_http), [(each, own.get(each, Guard()), made) for each, made in rules])
-    for login in {each.auth for each in own.values() if each.auth}:
+    located = {location: made for location, made in rules.by_location.items() if location not in access.pages}
+    apps.add(host, (has_tls, serves_http), access.guard, located)
+    if login := access.guard.login:
         message = (
-            f"the Gateway asks {login} with each request's own path after that of auth-url, and only 200 lets it in"
+            f"the Gateway asks {login.service} with each request's own path after that of auth-url, "
+            "and only 200 lets it in"
         )
         draft.ask(message, "Set the Service up for Envoy's external authorization, and see that it refuses a stranger.")
 
 
-def _ledger(draft: Draft, nginx: Nginx, kept: Mapping[Server, object]) -> Iterator[Json]:
+def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Json]:
     """Every annotation and setting. The lost ones become findings, one for each name."""
     left_out = {each.ingress for server in nginx.servers.values() if server not in kept for each in server.ingresses}
     left_out -= {each.ingress for server in kept for each in server.ingresses}
     written: list[tuple[Manifest | None, str, annotations.Judgement]] = [
         (None, name, annotations.of_setting(name, value)) for name, value in nginx.controller.settings.items()
     ]
-    written += (
-        (e, key, annotations.of_annotation(key, as_text(v)))
-        for e in nginx.controller.ingresses
-        for key, v in e.annotations.items()
-    )
+    controller = nginx.controller
+    flags = {f"--{name}": annotations.of_flag(name, value) for name, value in controller.flags.items()}
+    written += ((None, name, judgement) for name, judgement in flags.items() if judgement.fate in _NOT_KEPT)
+    for own in controller.ingresses:
+        for key, value in own.annotations.items():
+            written.append((own, key, annotations.of_annotation(key, as_text(value), controller.prefix)))
+    dropped = draft.dropped | {(None, name) for _, name in draft.dropped}
     lost = collections.defaultdict(list)
     for ingress, name, judgement in written:
         fate, reason = judgement
-        if fate is Fate.CARRIED and (ingress in left_out or (ingress, name.removeprefix(PREFIX)) in draft.dropped):
-            fate, reason = Fate.LOST, "its host is left out" if ingress in left_out else "a route cannot say it"
+        if fate is Fate.CARRIED and (ingress in left_out or (ingress, name) in dropped):
+            fate, reason = Fate.LOST, "its host is left out" if ingress in left_out else "the stack does not say it"
         elif fate is Fate.LOST and ingress not in left_out:
             lost[name, reason].append(ingress)
         yield {"ingress": ingress and ingress.key, "name": name, "fate": fate.value, "reason": reason or None}

@@ -1,30 +1,56 @@
 """Reads from a cluster all that an import needs. It writes nothing."""
 
 from ...cluster import helm
-from ...cluster.api import ApiClient
+from ...cluster.api import ApiClient, Refused, Unreachable, if_allowed
 from ...cluster.snapshot import Snapshot
+from ...findings import Code
 from ...kube import kinds
 from ...kube.objects import Json, Manifest
 from ...sources.manifests import applicable
+from .obstacles import Obstacle
+from .policies import WITHOUT_POLICIES
 
 _KINDS = (
-    *(kinds.INGRESS, kinds.INGRESS_CLASS, kinds.SERVICE, kinds.NAMESPACE, kinds.CONFIG_MAP, kinds.DEPLOYMENT),
-    *(kinds.DAEMON_SET, kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT),
+    *(kinds.INGRESS, kinds.INGRESS_CLASS, kinds.SERVICE, kinds.NAMESPACE, kinds.CONFIG_MAP, *kinds.ROLLING),
+    *(kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT, *kinds.NETWORK_POLICIES),
     *(kinds.CLASS_CONFIG, kinds.POOL, kinds.L2_POLICY, kinds.BGP_CLUSTER, kinds.CERTIFICATE, kinds.CLUSTER_ISSUER),
 )
 
 
-def read_objects(cluster: ApiClient) -> list[Manifest]:
-    """A kind that may not be listed stops the import, since it may hold a protection."""
-    listed = (each for kind in (*_KINDS, *Snapshot(cluster).route_kinds()) for each in cluster.list(kind))
-    return [Manifest(applicable(each.body, each.namespace)) for each in listed]
+def read_objects(cluster: ApiClient) -> tuple[list[Manifest], list[Obstacle]]:
+    """With every kind that may be a policy. What cannot be listed may hold a protection, and so is an obstacle."""
+    wanted = {(kind.group, kind.kind): kind for kind in (*_KINDS, *Snapshot(cluster).route_kinds())}
+    objects: list[Manifest] = []
+    obstacles = []
+    for api_version in cluster.api_versions():
+        if not WITHOUT_POLICIES.fullmatch(group := api_version.partition("/")[0]):
+            try:
+                wanted = {(group, kind.kind): kind for kind in cluster.listable_kinds(api_version)} | wanted
+            except (Refused, Unreachable) as problem:
+                obstacles.append(_unlisted(group, problem))
+    for kind in wanted.values():
+        try:
+            objects += (Manifest(applicable(found.body, found.namespace)) for found in cluster.list(kind))
+        except (Refused, Unreachable) as problem:
+            obstacles.append(_unlisted(".".join(filter(None, (kind.kind, kind.group))), problem))
+    return objects, obstacles
+
+
+def _unlisted(name: str, problem: Refused | Unreachable) -> Obstacle:
+    """Raises the problem if the API server itself is gone."""
+    said = problem.reason if isinstance(problem, Refused) else problem.said
+    if said is None:
+        raise problem
+    reason = f"{name} could not be listed, and may hold a protection: {said}"
+    return Obstacle(name, reason, fix="Use credentials that may list it in all namespaces.", code=Code.CLUSTER_REFUSED)
 
 
 def read_secret(cluster: ApiClient, key: str) -> Manifest | None:
     namespace, _, name = key.rpartition("/")
-    return cluster.get(kinds.SECRET, name, namespace) if namespace and name else None
+    return if_allowed(lambda: cluster.get(kinds.SECRET, name, namespace)) if namespace and name else None
 
 
 def cilium_values(cluster: ApiClient, namespace: str) -> Json | None:
-    release = helm.latest(cluster, namespace, "cilium")
+    """None also where Helm's Secrets may not be read. The stack then leaves Cilium to its owner."""
+    release = if_allowed(lambda: helm.latest(cluster, namespace, "cilium"))
     return release.values if release else None

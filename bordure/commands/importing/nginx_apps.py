@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pydantic
@@ -41,14 +41,14 @@ class NginxApps:
         self._forwarded_headers = forwarded_headers
         self._apps: dict[str, list[_App]] = {}
 
-    def add(self, host: str, kind: object, located: Sequence[tuple[Location, Guard, list[ImportedRule]]]) -> None:
+    def add(self, host: str, kind: object, guard: Guard, located: Mapping[Location, list[ImportedRule]]) -> None:
         """Hosts of one `kind` that have the same rules share an app."""
         own: list[_App] = []
-        for location, guard, rules in located:
+        for location, rules in located.items():
             namespace, written = location.ingress.namespace, [self._with_backends(location, each) for each in rules]
             # An allow-list may need several copies of a rule.
             room = MOST_RULES // max(len(allow_lists.expressions(guard.clients)), 1) - len(written)
-            fitting = (e for e in own if (e.namespace, e.guard) == (namespace, guard) and len(e.rules) <= room)
+            fitting = (e for e in own if e.namespace == namespace and len(e.rules) <= room)
             if app := next((e for e in fitting if _is_short(e.rules) == _is_short(written)), None):
                 app.rules += written
             elif written:
@@ -107,10 +107,10 @@ class NginxApps:
     def _access(self, app: _App) -> Json:
         guard = app.guard
         access = without_empty(**{"from": list(guard.clients)})
-        if guard.auth:
+        if login := guard.login:
             self._draft.use_experimental_channel()
-            to = f"{self._draft.backend(guard.auth.service, app.namespace)}:{guard.auth.port}"
-            access["auth"] = without_empty(to=to, path=guard.auth_path, headers=list(guard.auth_headers))
+            to = f"{self._draft.backend(login.service.service, app.namespace)}:{login.service.port}"
+            access["auth"] = without_empty(to=to, path=login.path, headers=list(login.headers), pages=login.pages)
         return access
 
     def _objects(self, name: str, app: _App, contract: Contract) -> Iterator[Manifest]:

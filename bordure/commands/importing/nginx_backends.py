@@ -10,7 +10,7 @@ from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest
 from ...plan.metadata import without_empty
 from .draft import Draft, as_name
-from .nginx_guards import Unguardable
+from .obstacles import Obstacle
 
 H2C = "kubernetes.io/h2c"
 SecretReader = Callable[[str], Manifest | None]
@@ -27,27 +27,23 @@ class NginxBackends:
         """The Service that each added one stands for."""
         return {twin: each.service for each, twin in self._added.items()}
 
-    def roots(self, location: Location) -> str | None:
-        """What verifies its backend, if it speaks TLS. Raises Unguardable."""
-        protocol = location.get("backend-protocol").upper()
-        if protocol in ("", "HTTP", "GRPC") or location.redirect or not location.upstream:
+    def obstacle(self, location: Location) -> Obstacle | None:
+        """Why the Gateway could not reach its backend, which no waiver mends."""
+        if not (protocol := _secure_protocol(location)):
             return None
         if protocol not in ("HTTPS", "GRPCS") or self._draft.cilium < Since.BACKEND_TLS:
-            raise Unguardable(
-                f"Cilium {self._draft.cilium} cannot speak {protocol} to its backend", place=location.place
-            )
+            return Obstacle(None, f"Cilium {self._draft.cilium} cannot speak {protocol} to its backend", location.place)
+        reason = "its backend speaks TLS, which the Gateway sends only with a CA to verify it"
+        fix = "Name its CA in proxy-ssl-secret, and have that Secret in the input. Or pass TLS through."
+        return None if self._roots(location) else Obstacle(None, reason, location.place, fix)
+
+    def _roots(self, location: Location) -> str:
+        """What verifies its backend. Empty where that is not known."""
         secret = self._read_secret(key) if (key := location.get("proxy-ssl-secret")) else None
         with contextlib.suppress(ValueError):
             body = secret.body if secret else None
-            if (
-                pem := text_at(body, "stringData", "ca.crt")
-                or base64.b64decode(text_at(body, "data", "ca.crt")).decode()
-            ):
-                return pem
-        fix = "Name its CA in proxy-ssl-secret, and have that Secret in the input. Or pass TLS through."
-        raise Unguardable(
-            "its backend speaks TLS, which the Gateway sends only with a CA to verify it", fix, location.place
-        )
+            return text_at(body, "stringData", "ca.crt") or base64.b64decode(text_at(body, "data", "ca.crt")).decode()
+        return ""
 
     def written(self, location: Location, upstream: Upstream, weight: int | None) -> str | Json:
         """As an entry of `to`."""
@@ -56,7 +52,7 @@ class NginxBackends:
         service = self._draft.backend(
             self._with_http2(location, upstream) if is_grpc else upstream.service, location.ingress.namespace
         )
-        if pem := self.roots(location):
+        if _secure_protocol(location) and (pem := self._roots(location)):
             bundle = self._draft.add_file(f"{as_name(location.get('proxy-ssl-secret'))}.pem", pem)
             tls = {"hostname": location.get("proxy-ssl-name") or f"{name}.{namespace}.svc", "caBundle": bundle}
         more = without_empty(weight=weight, tls=tls)
@@ -84,3 +80,9 @@ class NginxBackends:
             draft.add_manifests(name, body)
             self._added[upstream] = f"{service.namespace}/{name}"
         return self._added[upstream]
+
+
+def _secure_protocol(location: Location) -> str | None:
+    """What nginx speaks to its backend, unless that is plain HTTP or gRPC."""
+    protocol = location.get("backend-protocol").upper()
+    return None if protocol in ("", "HTTP", "GRPC") or location.redirect or not location.upstream else protocol

@@ -1,102 +1,175 @@
 """Whether a stack can keep an nginx host as closed as it is, and with which `access`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...cilium.versions import Since
-from ...findings import NOWHERE, Place
-from ...ingress import annotations, answers
-from ...ingress.annotations import Fate
-from ...ingress.controller import as_text
+from ...ingress import answers
 from ...ingress.locations import Location, Upstream
 from ...ingress.servers import Nginx, Server
 from ...kube.version import Version
-from .nginx_rules import reachable
+from .obstacles import Obstacle
 
 _IN_CLUSTER = re.compile(r"([a-z0-9-]+)\.([a-z0-9-]+)(\.svc(\.cluster\.local\.?)?)?")
 _URL = re.compile(r"(https?|\$scheme)://([^/:?]+)(?::(\d{1,5}))?(/[^?$]*)?(\?.*)?")
-_STAY = "Keep it on ingress-nginx, or move that into the application."
+_PAGES = re.compile(r"(/[\w~-][\w.~-]*)+/?")
+_ALIKE = "Give every path the same protection, or each its own host."
+
+
+class Login(NamedTuple):
+    service: Upstream
+    path: str | None
+    headers: tuple[str, ...]
+    pages: str | None = None
 
 
 class Guard(NamedTuple):
+    """It holds for every path of a host, since on Envoy //a goes past a rule for /a."""
+
     clients: tuple[str, ...] = ()
-    auth: Upstream | None = None
-    auth_path: str | None = None
-    auth_headers: tuple[str, ...] = ()
+    login: Login | None = None
 
 
-class Unguardable(Exception):
-    def __init__(self, reason: str, fix: str = _STAY, place: Place = NOWHERE) -> None:
-        super().__init__(reason)
-        self.fix = fix
-        self.place = place
+class HostGuard:
+    """A protection that has an obstacle is not in `guard`: the host is then left out, or the user did without it."""
 
+    def __init__(self, nginx: Nginx, server: Server, cilium: Version, *, sees_clients: bool) -> None:
+        self._nginx = nginx
+        self._server = server
+        self.obstacles: list[Obstacle] = []
+        self.pages: list[Location] = []
+        """The login's own, which the stack routes by itself."""
+        self.dropped: list[tuple[Location, str]] = []
+        """The annotations and settings that `guard` does not hold."""
+        paths = [location for location in server.locations if location.upstream]
+        # Files seldom tell which Ingress is the older, so one that lost a path to another counts too.
+        paths += (location for location in server.hidden if _login_source(location) or _list_source(location))
+        self._paths = [] if server.redirects_to else [location for location in paths if not location.redirect]
+        if server.is_passthrough:
+            self._pass_through()
+            self.guard = Guard()
+        else:
+            login = self._login(cilium)
+            self.guard = Guard(self._clients(sees_clients=sees_clients), login)
 
-def guards(nginx: Nginx, server: Server, cilium: Version, *, sees_clients: bool) -> dict[Location, Guard]:
-    """For each location. Raises Unguardable."""
-    for reason, place in _lost_protections(nginx, server):
-        raise Unguardable(reason, place=place)
-    own = {each: _guard(nginx, server, each) for each in reachable(server) if not each.redirect}
-    logins = {each.auth for each in own.values()}
-    # A login's own pages are open, and reach nothing else.
-    guarded = {each: guard for each, guard in own.items() if each.upstream not in logins}
-    first = next((each for each, guard in guarded.items() if guard != Guard()), None)
-    if first is None:
-        return own
-    if other := next((each for each, guard in guarded.items() if guard != guarded[first]), None):
-        reason = (
-            f"{first.path} is protected otherwise than {other.path}, and on Envoy /{first.path} would go past its rule"
-        )
-        raise Unguardable(reason, "Give every path the same protection, or each its own host.", first.place)
-    if guarded[first].clients and not sees_clients:
-        fix = "Give --pool, unless a proxy in front hides them."
-        raise Unguardable(
-            "its allow-list needs the clients' own addresses, which this Gateway may not see", fix, first.place
-        )
-    if guarded[first].auth and cilium < Since.AUTH_FAILS_CLOSED:
-        fix = f"Upgrade Cilium to {Since.AUTH_FAILS_CLOSED} or later."
-        raise Unguardable(f"Cilium {cilium} has no login that fails closed", fix, first.place)
-    return {each: own.get(each, guarded[first]) for each in server.locations}
+    def _drop(self, location: Location, name: str, reason: str, fix: str) -> None:
+        self.obstacles.append(Obstacle(name, reason, location.place, fix))
+        self.dropped += ((path, name) for path in self._paths)
 
+    def _pass_through(self) -> None:
+        """nginx applies neither protection to what it passes through, and both where passthrough is off."""
+        for location in self._paths:
+            for name in filter(None, (_login_source(location), _list_source(location))):
+                if self._nginx.controller.serving:
+                    self.dropped.append((location, name))
+                else:
+                    reason = f"{name} holds unless the controller has --enable-ssl-passthrough, which is not known"
+                    self._drop(location, name, reason, "Add the controller's Deployment or Helm values to the input.")
 
-def _lost_protections(nginx: Nginx, server: Server) -> Iterator[tuple[str, Place]]:
-    for name, value in nginx.controller.settings.items():
-        if (found := annotations.of_setting(name, value)).fate is Fate.PROTECTION:
-            yield f"the controller's setting {name} would be lost, since {found.reason}", NOWHERE
-    for ingress in (each.ingress for each in server.ingresses):
-        for key, value in ingress.annotations.items():
-            if (found := annotations.of_annotation(key, as_text(value))).fate is Fate.PROTECTION:
-                yield f"{key} would be lost, since {found.reason}", ingress.place("metadata", "annotations", key)
-
-
-def _guard(nginx: Nginx, server: Server, location: Location) -> Guard:
-    clients = location.clients
-    listed = tuple(str(each) for each in clients or () if each.version == 4)
-    if clients is not None and not listed:
-        raise Unguardable("its allow-list has no IPv4 range that can be read", "Correct it.", location.place)
-    guard = Guard(() if "0.0.0.0/0" in listed else listed)
-    if not (url := location.get("auth-url")):
-        return guard
-    found = _URL.fullmatch(url)
-    if not found or not (auth := _login_service(nginx, server, found)) or isinstance(auth.port, str):
-        fix = "A Gateway asks only a Service of the cluster, over plain HTTP. Point auth-url at one."
-        raise Unguardable(f"its login at {url} is no Service that the input shows", fix, location.place)
-    if re.search(r"[?&](?!rd=)", found[5] or ""):
-        raise Unguardable(f"the query of its auth-url, {found[5]}, would be lost", place=location.place)
-    path = (found[4] or "").removesuffix("/") or None
-    return guard._replace(auth=auth, auth_path=path, auth_headers=tuple(location.listed("auth-response-headers")))
-
-
-def _login_service(nginx: Nginx, server: Server, url: re.Match[str]) -> Upstream | None:
-    """By its name in the cluster, or through the Ingress that serves its URL."""
-    host = server.host if url[2] in ("$host", "$http_host") else url[2].lower()
-    if host in nginx.servers:
-        location = answers.find(nginx.servers[host], url[4] or "/")
-        is_plain = location and not (location.rewrite or location.get("backend-protocol"))
-        return location.upstream if location and is_plain else None
-    named = _IN_CLUSTER.fullmatch(host)
-    if not named or url[1] != "http":
+    def _login(self, cilium: Version) -> Login | None:
+        logins = {location: self._read_login(location) for location in self._paths if _login_source(location)}
+        first, login = next(iter(logins.items()), (None, None))
+        if first is None or login is None or None in logins.values():
+            return None
+        name = _login_source(first)
+        pages = _own_pages(login, self._server.locations)
+        if other := next((path for path in self._paths if logins.get(path) != login and path not in pages), None):
+            self._drop(first, name, _differing("login", first, other), _ALIKE)
+        elif any(location.upstream == login.service for location in logins):
+            reason = f"its login is asked of its own backend, {login.service}, which a login's pages would open"
+            self._drop(first, name, reason, "Point auth-url at a Service that only logs users in.")
+        elif cilium < Since.AUTH_FAILS_CLOSED:
+            fix = f"Upgrade Cilium to {Since.AUTH_FAILS_CLOSED} or later."
+            self._drop(first, name, f"Cilium {cilium} has no login that fails closed", fix)
+        else:
+            self.pages = pages
+            return login._replace(pages=_prefix(pages)) if pages else login
         return None
-    is_known = named[3] or ("Service", f"{named[2]}/{named[1]}") in nginx.controller.objects
-    return Upstream(f"{named[2]}/{named[1]}", int(url[3] or 80)) if is_known else None
+
+    def _read_login(self, location: Location) -> Login | None:
+        url, name = location.get("auth-url"), _login_source(location)
+        found = _URL.fullmatch(url)
+        if not found or not (service := self._login_service(found)) or isinstance(service.port, str):
+            fix = "A Gateway asks only a Service of the cluster, over plain HTTP. Point auth-url at one."
+            self._drop(location, name, f"its login at {url} is no Service that the input shows", fix)
+        elif re.search(r"[?&](?!rd=)", found[5] or ""):
+            fix = "Have the login's Service decide that by itself."
+            self._drop(location, name, f"the query of its auth-url, {found[5]}, would be lost", fix)
+        else:
+            path = (found[4] or "").removesuffix("/") or None
+            return Login(service, path, tuple(location.listed("auth-response-headers")))
+        return None
+
+    def _login_service(self, url: re.Match[str]) -> Upstream | None:
+        """By its name in the cluster, or through the Ingress that serves its URL."""
+        nginx = self._nginx
+        host = self._server.host if url[2] in ("$host", "$http_host") else url[2].lower()
+        if host in nginx.servers:
+            location = answers.find(nginx.servers[host], url[4] or "/")
+            return location.upstream if location and _is_plain(location) else None
+        named = _IN_CLUSTER.fullmatch(host)
+        if not named or url[1] != "http":
+            return None
+        is_known = named[3] or ("Service", f"{named[2]}/{named[1]}") in nginx.controller.objects
+        return Upstream(f"{named[2]}/{named[1]}", int(url[3] or 80)) if is_known else None
+
+    def _clients(self, *, sees_clients: bool) -> tuple[str, ...]:
+        """The login's pages may have been open to more clients, and get the host's list."""
+        lists = {path: _ipv4_ranges(path) for path in self._paths if path not in self.pages or _list_source(path)}
+        first = next((location for location, ranges in lists.items() if ranges is not None), None)
+        if first is None:
+            return ()
+        name, ranges = _list_source(first), lists[first]
+        if not ranges:
+            self._drop(first, name, "its allow-list has no IPv4 range that can be read", "Correct it.")
+        elif other := next((location for location in lists if lists[location] != ranges), None):
+            self._drop(first, name, _differing("allow-list", first, other), _ALIKE)
+        elif not sees_clients:
+            reason = "its allow-list needs the clients' own addresses, which this Gateway may not see"
+            self._drop(first, name, reason, "Give --pool, unless a proxy in front hides them.")
+        else:
+            return ranges
+        return ()
+
+
+def _login_source(location: Location) -> str:
+    """The annotation or setting that gives it a login. Empty where it has none."""
+    return location.source("auth-url") if location.get("auth-url") else ""
+
+
+def _list_source(location: Location) -> str:
+    names = ("allowlist-source-range", "whitelist-source-range")
+    return next((location.source(name) for name in names if location.get(name)), "")
+
+
+def _ipv4_ranges(location: Location) -> tuple[str, ...] | None:
+    """None where any client may connect."""
+    ranges = tuple(str(network) for network in location.clients or () if network.version == 4)
+    return None if not _list_source(location) or "0.0.0.0/0" in ranges else ranges
+
+
+def _is_plain(location: Location) -> bool:
+    return not location.rewrite and location.get("backend-protocol").upper() in ("", "HTTP")
+
+
+def _own_pages(login: Login, locations: Sequence[Location]) -> list[Location]:
+    """The open paths that lead to the login's Service, if they lie beneath one prefix that is not the whole host."""
+    pages = [found for found in locations if found.upstream == login.service and not _login_source(found)]
+    if not all(_PAGES.fullmatch(found.path) and _is_plain(found) for found in pages):
+        return []
+    prefix = f"{_prefix(pages)}/"
+    beneath = [found for found in locations if found.upstream and f"{found.path}/".startswith(prefix)]
+    is_whole = any(not found.is_exact and f"{found.path.removesuffix('/')}/" == prefix for found in pages)
+    return pages if is_whole and beneath == pages else []
+
+
+def _prefix(pages: Sequence[Location]) -> str:
+    return min((location.path.removesuffix("/") for location in pages), key=len, default="")
+
+
+def _differing(what: str, first: Location, other: Location) -> str:
+    return (
+        f"{other.path} of {other.ingress} lacks the {what} that {first.path} of {first.ingress} has, "
+        f"and on Envoy a path such as /{first.path} would go past its rule"
+    )

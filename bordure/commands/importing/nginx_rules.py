@@ -9,10 +9,11 @@ from ...ingress import answers, trials
 from ...ingress.locations import Location, Upstream
 from ...ingress.servers import Nginx, Server
 from ...kube.objects import Json
+from ...kube.version import Version
 from ...plan.metadata import without_empty
 from ...routing import regexes
 from ...routing.headers import Changes
-from .draft import Draft
+from .obstacles import Obstacle
 
 _LITERAL = r"/[-\w/.~]*"
 _TAILS = r"\(/\|\$\)\(\.\*\)|\(\$\|/\)\(\.\*\)|/?\??\(\.[*+]\)|\(/\.\*\)\??|\(/\|\$\)|/?\.\*"
@@ -39,6 +40,13 @@ class ImportedRule(NamedTuple):
         return not (self.path_regex or self.header_regex or self.whole_path)
 
 
+class Loss(NamedTuple):
+    location: Location
+    message: str
+    fix: str
+    annotations: Sequence[str]
+
+
 class _Strip(NamedTuple):
     prefix: str
     new_prefix: str
@@ -57,16 +65,31 @@ def reachable(server: Server) -> list[Location]:
 
 
 class HostRules:
-    def __init__(self, draft: Draft, nginx: Nginx, server: Server, *, has_both_schemes: bool) -> None:
-        self._draft = draft
+    def __init__(self, cilium: Version, nginx: Nginx, server: Server) -> None:
+        self._cilium = cilium
         self._nginx = nginx
         self._server = server
-        self._has_both_schemes = has_both_schemes
         self._locations = reachable(server)
+        redirects = any(map(server.redirects_plain_http, self._locations or [server.root]))
+        self.has_tls = bool(server.with_tls or server.secret or redirects)
+        self.has_both_schemes = self.has_tls and not redirects
         self._strips = {each: strip for each in self._locations if server.is_regex and (strip := _strip(each))}
         self._lengths = _lengths(self._locations) if server.is_regex else {}
+        self.losses: list[Loss] = []
+        self.by_location: dict[Location, list[ImportedRule]] = {}
+        for location, rules in () if server.is_passthrough else self._rules():
+            self.by_location.setdefault(location, []).extend(rules)
 
-    def by_location(self) -> Iterator[tuple[Location, list[ImportedRule]]]:
+    def obstacles(self) -> Iterator[Obstacle]:
+        """A path that is left out may have kept its requests from the backend to which they would now fall."""
+        forwarding = [location for location, rules in self.by_location.items() if _forwards(rules)]
+        for location, message, fix, _ in self.losses:
+            above = (other for other in forwarding if self._server.is_regex or location.path.startswith(other.path))
+            if not self.by_location.get(location) and (other := next(above, None)):
+                reason = f"{message}, so its requests may fall to {other.path}"
+                yield Obstacle(f"path:{location.path}", reason, location.place, fix)
+
+    def _rules(self) -> Iterator[tuple[Location, list[ImportedRule]]]:
         server = self._server
         if server.redirects_to:
             status = self._status(answers.redirect_status(self._nginx.controller))
@@ -81,10 +104,7 @@ class HostRules:
                 yield location, [*self._acting(location, rule), *self._slash_redirect(location)]
 
     def _lose(self, location: Location, what: str, fix: str, *annotations: str) -> None:
-        self._draft.dropped.update((location.ingress, each) for each in annotations)
-        self._draft.lose(
-            f"the path {location.path} of {location.ingress} {what}", fix, location.place, location.ingress.key
-        )
+        self.losses.append(Loss(location, f"the path {location.path} of {location.ingress} {what}", fix, annotations))
 
     def _matching(self, location: Location) -> ImportedRule | None:
         path, key = location.path, "exactPath" if location.is_exact else "path"
@@ -164,7 +184,7 @@ class HostRules:
                 "server-snippet",
             )
             return
-        scheme = None if self._has_both_schemes else found[1]
+        scheme = None if self.has_both_schemes else found[1]
         redirect = without_empty(
             scheme=scheme, host=found[2], port=found[3] and int(found[3]), status=self._status(status)
         )
@@ -172,7 +192,7 @@ class HostRules:
 
     def _status(self, status: int) -> int:
         """The nearest that this Cilium has."""
-        known = (301, 302, 303, 307, 308) if self._draft.cilium >= Since.REDIRECT_CODES else (301, 302)
+        known = (301, 302, 303, 307, 308) if self._cilium >= Since.REDIRECT_CODES else (301, 302)
         return status if status in known else 301 if status == 308 else 302
 
     def _rewriting(self, location: Location, rule: ImportedRule) -> ImportedRule:
@@ -198,10 +218,10 @@ class HostRules:
     def _cors(self, location: Location) -> Json:
         if not (origins := [each.lower().removesuffix("/") for each in location.cors_origins]):
             return {}
-        if self._draft.cilium < Since.CORS:
+        if self._cilium < Since.CORS:
             self._lose(
                 location,
-                f"loses CORS, which Cilium {self._draft.cilium} does not have",
+                f"loses CORS, which Cilium {self._cilium} does not have",
                 "Upgrade Cilium.",
                 "enable-cors",
             )
@@ -237,6 +257,10 @@ class HostRules:
         yield rule._replace(
             upstreams=tuple((e, share if len(weights) > 1 else None) for e, share in weights.items() if e)
         )
+
+
+def _forwards(rules: Sequence[ImportedRule]) -> bool:
+    return any(rule.upstreams for rule in rules)
 
 
 def _canary_conditions(canary: Location) -> Iterator[tuple[tuple[str, str, bool], bool]]:

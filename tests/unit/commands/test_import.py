@@ -119,14 +119,14 @@ def test_a_rewrite_that_no_route_can_say_is_lost_and_listed(imported):
 
 
 def test_every_annotation_has_a_fate(imported):
-    given = {"proxy_body_size": "50m", "proxy_read_timeout": "3600", "affinity": "cookie", "enable_cors": "true"}
-    done = imported([shop(**given, of_tomorrow="x", configuration_snippet="gzip on;", enable_modsecurity="false")])
+    given = {"proxy_buffer_size": "8k", "proxy_read_timeout": "3600", "affinity": "cookie", "enable_cors": "true"}
+    done = imported([shop(**given, configuration_snippet="gzip on;", enable_modsecurity="false")])
     assert done.fates() == {
-        **dict.fromkeys(("proxy-body-size", "enable-modsecurity"), "harmless"),
-        **dict.fromkeys(("proxy-read-timeout", "affinity", "of-tomorrow", "configuration-snippet"), "lost"),
+        **dict.fromkeys(("proxy-buffer-size", "enable-modsecurity"), "harmless"),
+        **dict.fromkeys(("proxy-read-timeout", "affinity", "configuration-snippet"), "lost"),
         "enable-cors": "carried",
     }
-    assert (done.exit_code, sum(each["code"] == "not-carried-over" for each in done.report["findings"])) == (0, 4)
+    assert (done.exit_code, sum(each["code"] == "not-carried-over" for each in done.report["findings"])) == (0, 3)
 
 
 def test_a_login_and_an_allow_list_are_carried_over(imported):
@@ -170,14 +170,8 @@ def test_a_host_that_would_lose_a_protection_is_left_out(imported, objects):
     ]
 
 
-def test_no_traffic_changes_is_not_said_of_hosts_that_are_left_out(tmp_path):
-    (tmp_path / "old.yaml").write_text(yaml.safe_dump(shop(auth_type="basic")))
-    said = bordure("import", "-s", "a", "-C", tmp_path, "-f", "old.yaml").stdout.splitlines()
-    assert said[0] == "No traffic changes, apart from 1 host left out."
-
-
-def test_so_is_a_wildcard_that_would_open_its_backend(imported):
-    done = imported([shop(auth_type="basic"), shop(name="all", host="*.example.org")])
+def test_so_is_a_wildcard_that_would_take_its_requests(imported):
+    done = imported([shop(auth_type="basic"), shop([("/", "Prefix", "other")], "all", "*.example.org")])
     assert sorted(done.errors()) == [("host-left-out", "*.example.org"), ("host-left-out", HOST)]
 
 

@@ -1,0 +1,147 @@
+"""What bears on the hosts of a Gateway, and would not come along into the stack."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ...ingress.annotations import CARRIED, OF_TOOLS, Fate, Judgement, Table, look_up
+from ...kube import kinds
+from ...kube.fields import at, items_at, mapping_at, text_at
+from ...kube.objects import GATEWAY_GROUP, GATEWAY_NAME_LABEL, Json, Manifest
+from ...routing import filters
+from ...routing.gateways import Gateway
+from ...routing.listeners import Listener
+from ...routing.routes import Route
+from ...rules.pools import selects_gateway
+from ...rules.subject import Subject
+from .draft import Draft
+from .obstacles import Obstacle, unread
+from .policies import Pods, Policies
+
+_GATEWAY_FIELDS = ("gatewayClassName", "listeners", "allowedListeners", "addresses", "infrastructure")
+_LISTENER_FIELDS = ("name", "hostname", "port", "protocol", "allowedRoutes", "tls")
+_HARMLESS_ANNOTATIONS = re.compile(
+    rf"(cert-manager\.io|external-dns\.(alpha\.)?kubernetes\.io)/.*|alb\.networking\.azure\.io/alb-name(space)?"
+    rf"|{OF_TOOLS.pattern}"
+)
+_CLASS_CONFIG: Table = (
+    (r"service\.(type|loadBalancerClass|loadBalancerSourceRanges)|description", CARRIED),
+    (r"service\.(externalTrafficPolicy|ipFamilies|ipFamilyPolicy|trafficDistribution)|telemetry", Judgement(Fate.LOST)),
+)
+_CLASS_DEFAULTS = {
+    "service.loadBalancerSourceRangesPolicy": "Allow",
+    "service.externalTrafficPolicy": "Cluster",
+    "service.allocateLoadBalancerNodePorts": True,
+}
+_PINS = ("lbipam.cilium.io/ips", "io.cilium/lb-ipam-ips")
+
+
+def allowed_ranges(service: Json) -> list[str]:
+    """Of a CiliumGatewayClassConfig's Service. Under another policy, its ranges are the clients to keep out."""
+    is_allow_list = service.get("loadBalancerSourceRangesPolicy") in (None, "Allow")
+    return items_at(service, "loadBalancerSourceRanges") if is_allow_list else []
+
+
+class GatewayObstacles:
+    def __init__(self, draft: Draft, given: Subject) -> None:
+        self._draft = draft
+        self._given = given
+        self._policies = Policies(draft, given.files)
+
+    def of_gateway(self, gateway: Gateway, *, moves: bool) -> Iterator[Obstacle]:
+        """`moves` says that the stack puts it in another namespace."""
+        manifest = gateway.manifest
+        yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
+        yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
+        if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
+            yield _lost(manifest, "addresses", "spec", "addresses")
+        yield from self._policies.on(manifest)
+        if gateway.cilium:
+            yield from self._of_class(manifest)
+            yield from self._of_pools(manifest)
+            return
+        # Another controller's Gateway keeps its class, and so what that class names.
+        labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
+        yield from self._policies.around(Pods(manifest.namespace, labels))
+        yield from _annotations(manifest) if moves else ()
+
+    def of_listener(self, listener: Listener) -> Iterator[Obstacle]:
+        owner = listener.manifest
+        for index, body in enumerate(items_at(owner.spec, "listeners")):
+            if at(body, "name") == listener.name:
+                yield from _unknown_fields(owner, _LISTENER_FIELDS, "spec", "listeners", index)
+                yield from _unknown_fields(owner, ("mode", "certificateRefs"), "spec", "listeners", index, "tls")
+        if owner.kind != "Gateway":
+            yield from self._policies.on(owner)
+            yield from _annotations(owner)
+
+    def of_route(self, route: Route, gateway: Gateway) -> Iterator[Obstacle]:
+        yield from self._policies.on(route.manifest)
+        if not gateway.cilium and self._draft.home(route.namespace) != route.namespace:
+            yield from _annotations(route.manifest)
+        for rule in route.rules:
+            for used in rule.filters:
+                if used.type == "ExtensionRef" or filters.of_type(used.type).key == used.type:
+                    target = mapping_at(rule.body, *used.at, "extensionRef")
+                    name = "/".join(filter(None, (text_at(target, "kind"), text_at(target, "name")))) or used.type
+                    reason = f"{route} has the filter {name}, whose effect is not known"
+                    yield Obstacle(name, reason, route.place(rule, *used.at))
+
+    def _of_class(self, gateway: Manifest) -> Iterator[Obstacle]:
+        """The stack makes a class of its own in place of one of Cilium's."""
+        inventory = self._given.verdicts.inventory
+        declared = inventory.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
+        if not declared or not (reference := mapping_at(declared.body, "spec", "parametersRef")):
+            return
+        key, kind = f"{reference.get('namespace')}/{reference.get('name')}", text_at(reference, "kind")
+        config = inventory.declared("cilium.io", kinds.CLASS_CONFIG.kind).get(key)
+        if config is None or kind != config.kind:
+            reason = f"the parameters of {declared}, {kind} {key}, were not read"
+            yield unread(f"{kind}/{key}", reason, declared.place("spec", "parametersRef"))
+            return
+        service = mapping_at(config.body, "spec", "service")
+        written = {name: value for name, value in mapping_at(config.body, "spec").items() if value is not service}
+        written |= {f"service.{name}": value for name, value in service.items()}
+        if allowed_ranges(service):  # The stack closes the node ports of such a Gateway by itself.
+            written.pop("service.allocateLoadBalancerNodePorts", None)
+        for name, value in written.items():
+            fate, path = look_up(_CLASS_CONFIG, name).fate, ("spec", *name.split("."))
+            if value in (None, {}, [], _CLASS_DEFAULTS.get(name)) or fate is Fate.CARRIED:
+                continue
+            if fate is Fate.LOST:
+                self._draft.lose(f"{name} of {config} is lost", "Set it in the stack.", config.place(*path), config.key)
+            else:
+                yield _lost(config, path[-1], *path)
+
+    def _of_pools(self, gateway: Manifest) -> Iterator[Obstacle]:
+        """A stack has one pool, from which a private Gateway could draw another's public address."""
+        annotations = mapping_at(gateway.spec, "infrastructure", "annotations")
+        if at(gateway.spec, "addresses") or any(key in annotations for key in _PINS):
+            return
+        for pool in gateway_pools(self._given):
+            if not selects_gateway(pool, gateway):
+                reason = f"{gateway} could get an address of {pool}, from which it does not draw now"
+                yield Obstacle(f"{pool.kind}/{pool.key}", reason, pool.place(), "Pin its address in spec.addresses.")
+
+
+def gateway_pools(given: Subject) -> list[Manifest]:
+    """Those from which some Gateway of Cilium's draws."""
+    gateways = [gateway.manifest for gateway in given.verdicts.gateways.values() if gateway.cilium]
+    return [pool for pool in given.of_kind(kinds.POOL) if any(selects_gateway(pool, found) for found in gateways)]
+
+
+def _lost(holder: Manifest, name: str, *path: str | int) -> Obstacle:
+    return Obstacle(name, f"{name} of {holder} would be lost, and it may keep someone out", holder.place(*path))
+
+
+def _unknown_fields(holder: Manifest, known: Sequence[str], *path: str | int) -> Iterator[Obstacle]:
+    for key, value in mapping_at(holder.body, *path).items():
+        if value and key not in known:
+            yield _lost(holder, f"{path[-1]}.{key}" if isinstance(path[-1], str) else key, *path, key)
+
+
+def _annotations(holder: Manifest) -> Iterator[Obstacle]:
+    """Of an object that is replaced, or that leaves the namespace in which they may name something."""
+    for key in holder.annotations:
+        if not _HARMLESS_ANNOTATIONS.fullmatch(key):
+            reason = f"{key} of {holder} may no longer hold, and it may keep someone out"
+            yield Obstacle(key, reason, holder.place("metadata", "annotations", key))

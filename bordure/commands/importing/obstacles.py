@@ -1,0 +1,118 @@
+"""What keeps a host out of an import, and the waivers that let it in."""
+
+import collections
+import dataclasses
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...findings import NOWHERE, Code, Finding, Place, error, some_of, warning
+from ...kube import hostnames
+from ...sources.inputs import ANYWHERE, ClusterInput
+
+_STAY = "Keep it where it is, or move that into the application."
+
+_PASSED_OVER = (Code.BAD_SYNTAX, Code.UNREADABLE_FILE, Code.UNNAMED_OBJECT, Code.DUPLICATE_OBJECT)
+
+
+@dataclasses.dataclass(frozen=True)
+class Obstacle:
+    """Something that bears on a host, and that is unread, not understood, or beyond what a stack can say."""
+
+    name: str | None
+    """What `--accept` takes. None where the host could not be served even then."""
+    reason: str
+    place: Place = NOWHERE
+    fix: str = _STAY
+    code: Code | None = Code.NOT_CARRIED_OVER
+    """Waives all of its kind."""
+
+
+def unread(name: str, reason: str, place: Place = NOWHERE, fix: str = "Add it to the input.") -> Obstacle:
+    return Obstacle(name, reason, place, fix, Code.NOT_RENDERED)
+
+
+def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obstacle]:
+    """What was passed over in the files may hold a rule, a setting or a policy for any host."""
+    for finding in findings:
+        if finding.code in _PASSED_OVER:
+            reason = f"what was passed over in {finding.place.file} may hold a protection"
+            yield Obstacle(finding.place.file, reason, finding.place, finding.fix, finding.code)
+    if ANYWHERE in files.unrendered:
+        reason = "a part of the input is remote, excluded or not rendered, and may hold a protection"
+        yield unread("unread-parts", reason, fix="Give what is deployed, or --context.")
+
+
+class Screening:
+    """Decides which hosts are imported."""
+
+    def __init__(self, waivers: Sequence[str], everywhere: Sequence[Obstacle] = ()) -> None:
+        """`everywhere` bear on every host."""
+        self.left_out: dict[str, list[Obstacle]] = {}
+        self._waivers = waivers
+        self._everywhere = everywhere
+        self._used: set[str] = set()
+        self._accepted: dict[Obstacle, list[str]] = collections.defaultdict(list)
+
+    def admit(self, hosts: Mapping[str, Iterable[Obstacle]]) -> set[str]:
+        """A wildcard comes after the names beneath it, since the requests for one that is left out would fall to it."""
+        for host in sorted(hosts, key=lambda name: (hostnames.is_wildcard(name), -len(name))):
+            obstacles = list(dict.fromkeys([*hosts[host], *self._everywhere]))
+            if not self._standing(host, obstacles):
+                obstacles += (_beneath(name) for name in self.left_out if hostnames.covers(host, name))
+            if standing := self._standing(host, obstacles):
+                self.left_out[host] = standing
+                continue
+            for obstacle in obstacles:
+                self._accepted[obstacle].append(host)
+        return hosts.keys() - self.left_out.keys()
+
+    def _standing(self, host: str, obstacles: Iterable[Obstacle]) -> list[Obstacle]:
+        standing = []
+        for obstacle in obstacles:
+            matching = [waiver for waiver in self._waivers if _waives(waiver, obstacle, host)]
+            self._used.update(matching)
+            if not matching:
+                standing.append(obstacle)
+        return standing
+
+    def findings(self) -> Iterator[Finding]:
+        namesakes = collections.defaultdict(set)
+        for obstacles in self.left_out.values():
+            for obstacle in obstacles:
+                namesakes[obstacle.name].add(obstacle)
+        ambiguous = {name for name, alike in namesakes.items() if len(alike) > 1}
+        for host, obstacles in self.left_out.items():
+            reasons = "\nAlso, ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))
+            fix = " ".join(
+                [*dict.fromkeys(obstacle.fix for obstacle in obstacles), *_advice(host, obstacles, ambiguous)]
+            )
+            yield error(Code.HOST_LEFT_OUT, f"{host} is left out: {reasons}", fix, obstacles[0].place, host)
+        for obstacle, hosts in self._accepted.items():
+            message = f"{obstacle.name} is waived for {some_of(hosts, 10)}: {obstacle.reason}"
+            fix = "Before DNS moves, see that this opens nothing which must stay closed."
+            yield warning(Code.LOSS_ACCEPTED, message, fix, obstacle.place, obstacle.name)
+        for waiver in dict.fromkeys(self._waivers):
+            if waiver not in self._used:
+                message = f"--accept {waiver} matches nothing that keeps a host out"
+                yield warning(
+                    Code.SETTING_UNUSED, message, "Remove it, or copy the name from the error.", subject=waiver
+                )
+
+
+def _beneath(host: str) -> Obstacle:
+    reason = f"it would take the requests for {host}, which is left out"
+    return Obstacle(f"wildcard-over-{host}", reason, fix=f"Import {host} too.", code=None)
+
+
+def _waives(waiver: str, obstacle: Obstacle, host: str) -> bool:
+    """A name may come without its prefix, and with @HOST after it."""
+    name = waiver.removesuffix(f"@{host}")
+    return obstacle.name is not None and (name == obstacle.code or f"/{obstacle.name}".endswith(f"/{name}"))
+
+
+def _advice(host: str, obstacles: Sequence[Obstacle], ambiguous: set[str | None]) -> Iterator[str]:
+    """A name that stands for several things gets the host, so that following the advice opens no other."""
+    if all(obstacle.name for obstacle in obstacles):
+        names = (f"{found.name}@{host}" if found.name in ambiguous else str(found.name) for found in obstacles)
+        yield "To import it all the same, add:"
+        yield from (f"--accept {shlex.quote(name)}" for name in dict.fromkeys(names))

@@ -1,0 +1,160 @@
+"""Policies of any kind that hold for the old edge, and would not follow its hosts to the new one."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...ingress.annotations import UNKNOWN, Fate, Judgement, Table, look_up
+from ...kube import kinds
+from ...kube.fields import Malformed, at, items_at, mapping_at, text_at
+from ...kube.objects import Json, Manifest
+from ...kube.selectors import selects
+from ...sources.inputs import ClusterInput
+from . import charts
+from .draft import Draft
+from .obstacles import Obstacle
+
+WITHOUT_POLICIES = re.compile(
+    r"[a-z]*|((?!.*networking).*|networking)\.k8s\.io|cilium\.io|(.*\.)?(cert-manager\.io|external-secrets\.io"
+    r"|bitnami\.com|fluxcd\.io|argoproj\.io|monitoring\.coreos\.com|victoriametrics\.com|kyverno\.io|wgpolicyk8s\.io"
+    r"|keda\.sh|velero\.io|longhorn\.io|cnpg\.io|aquasecurity\.github\.io|helm\.cattle\.io)"
+)
+"""The API groups that have no say in who reaches a host, apart from their network policies."""
+
+_NETWORK_POLICIES = {(kind.group, kind.kind) for kind in kinds.NETWORK_POLICIES}
+_ENVOY_GATEWAY: Table = (
+    (r"tcpKeepalive|http[23]|mergeType|dns|telemetry", Judgement(Fate.HARMLESS)),
+    (
+        r"retry|timeout|rateLimit|circuitBreaker|connection|healthCheck|loadBalancer|compress(ion|or)|requestBuffer"
+        r"|useClientProtocol|clientIPDetection|tls\.(m(in|ax)Version|alpnProtocols|ciphers|ecdhCurves|session)",
+        Judgement(Fate.LOST),
+    ),
+)
+_WEB_PORTS = ("80", "443", "http", "https")
+
+
+@dataclasses.dataclass(frozen=True)
+class Pods:
+    """Those of the old proxy."""
+
+    namespace: str
+    labels: Mapping[str, Any] | None
+    """None where they are not known."""
+
+
+class Policies:
+    def __init__(self, draft: Draft, files: ClusterInput) -> None:
+        self._draft = draft
+        self._network = [found for found in files.objects if (found.group, found.kind) in _NETWORK_POLICIES]
+        foreign = [found for found in files.objects if not WITHOUT_POLICIES.fullmatch(found.group)]
+        self._targeted = [found for found in (*foreign, *charts.policies(files)) if _targets(found)]
+        self._untargeted = [found for found in foreign if not _targets(found)]
+
+    def on(self, *holders: Manifest) -> Iterator[Obstacle]:
+        """Those that name or select one of these objects. What keeps nobody out is only reported as lost."""
+        for policy in self._targeted:
+            if not any(_is_target(policy, target, holder) for target in _targets(policy) for holder in holders):
+                continue
+            fates = {name: _judged(policy, name).fate for name in _settings(policy)}
+            if unknown := [name for name, fate in fates.items() if fate is Fate.PROTECTION]:
+                yield _obstacle(policy, f"{policy} may no longer apply, with its {', '.join(unknown)}")
+            elif not fates:
+                yield _obstacle(policy, f"{policy} may no longer apply")
+            elif lost := [name for name, fate in fates.items() if fate is Fate.LOST]:
+                message = f"{policy} may no longer apply, with its {', '.join(lost)}"
+                self._draft.lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
+
+    def around(self, pods: Pods) -> Iterator[Obstacle]:
+        """Those that choose pods, or hold for a whole namespace."""
+        for policy in self._untargeted:
+            is_global = policy.kind.endswith("NetworkPolicy") and re.match("Cluster|Global|Admin|Base", policy.kind)
+            has_selector = any("selector" in str(key).lower() for key in mapping_at(policy.body, "spec"))
+            is_policy = has_selector or re.search("(Policy|Filter|Authentication|Authorization|Plugin)$", policy.kind)
+            is_near = policy.namespace == pods.namespace and not policy.kind.endswith("RouteFilter")
+            if is_global or (is_near and is_policy):
+                yield _obstacle(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
+        rules = {policy: _rules_for(policy, pods) for policy in self._network}
+        is_open = any(_admits_all(spec) for specs in rules.values() for spec in specs)
+        for policy, specs in rules.items():
+            if any(spec.get("ingressDeny") or not is_open for spec in specs):
+                yield _obstacle(policy, f"{policy} limits who reaches the old proxy's pods")
+
+
+def _obstacle(policy: Manifest, reason: str) -> Obstacle:
+    return Obstacle(f"{policy.kind}/{policy.key}", reason, policy.place())
+
+
+def _targets(policy: Manifest) -> list[Json]:
+    targets: list[Json] = []
+    for key in charts.TARGET_KEYS:
+        written = at(policy.body, "spec", key)
+        targets += map(mapping_at, written if isinstance(written, list) else [written])
+    return list(filter(None, targets))
+
+
+def _is_target(policy: Manifest, target: Json, holder: Manifest) -> bool:
+    """What cannot be read is taken to match."""
+    kind, name = text_at(target, "kind"), text_at(target, "name")
+    if kind == "Namespace":
+        return name in ("", holder.namespace)
+    home = text_at(target, "namespace") or policy.namespace
+    if kind not in ("", holder.kind) or (home not in ("", holder.namespace) and "namespaces" not in target):
+        return False
+    return (name == holder.name or "{{" in name) if name else _may_select(target, holder.labels)
+
+
+def _may_select(selector: Json, labels: Mapping[str, Any] | None) -> bool:
+    with contextlib.suppress(Malformed):
+        return labels is None or selects(selector, labels)
+    return True
+
+
+def _settings(policy: Manifest) -> Iterator[str]:
+    for key, value in mapping_at(policy.body, "spec").items():
+        if key == "tls" and isinstance(value, dict):
+            yield from (f"tls.{name}" for name in value)
+        elif key not in charts.TARGET_KEYS:
+            yield key
+
+
+def _judged(policy: Manifest, setting: str) -> Judgement:
+    is_understood = policy.group == "gateway.envoyproxy.io" and policy.kind.endswith("TrafficPolicy")
+    return look_up(_ENVOY_GATEWAY, setting) if is_understood else UNKNOWN
+
+
+def _rules_for(policy: Manifest, pods: Pods) -> list[Json]:
+    """The parts of a network policy that filter what reaches these pods."""
+    if policy.namespace not in ("", pods.namespace):
+        return []
+    labels = pods.labels and _as_cilium_sees(pods.namespace, pods.labels)
+    found = []
+    for spec in map(mapping_at, (policy.body.get("spec"), *items_at(policy.body, "specs"))):
+        if policy.kind == "NetworkPolicy":
+            filters = bool(spec) and "Ingress" in (items_at(spec, "policyTypes") or ["Ingress"])
+        else:
+            filters = "endpointSelector" in spec and bool(spec.get("ingress") or spec.get("ingressDeny"))
+        if filters and _may_select(mapping_at(spec, "podSelector") or mapping_at(spec, "endpointSelector"), labels):
+            found.append(spec)
+    return found
+
+
+def _as_cilium_sees(namespace: str, labels: Mapping[str, Any]) -> dict[str, Any]:
+    own = {**labels, "io.kubernetes.pod.namespace": namespace}
+    return {source + key: value for key, value in own.items() for source in ("", "k8s:", "any:")}
+
+
+def _admits_all(spec: Json) -> bool:
+    """Whether one of its rules lets anyone reach the ports of the web."""
+    for rule in map(mapping_at, items_at(spec, "ingress")):
+        if "endpointSelector" in spec:
+            is_anyone = any(entity in ("world", "all") for entity in items_at(rule, "fromEntities"))
+            ports: Sequence[Any] = items_at(rule, "toPorts", 0, "ports")
+            is_anyone = is_anyone and not any(at(entry, "rules") for entry in items_at(rule, "toPorts"))
+        else:
+            is_anyone = not rule.get("from") or {"ipBlock": {"cidr": "0.0.0.0/0"}} in items_at(rule, "from")
+            ports = items_at(rule, "ports")
+        if is_anyone and (not ports or any(text_at(port, "port") in _WEB_PORTS for port in ports)):
+            return True
+    return False

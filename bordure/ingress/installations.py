@@ -1,0 +1,127 @@
+"""The workloads and Helm releases of ingress-nginx in an input, and the classes that each serves."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..findings import Place
+from ..kube.fields import at, items_at, mapping_at, text_at
+from ..kube.objects import Json, Manifest
+from ..sources.inputs import ClusterInput
+from ..sources.releases import DeclaredRelease, values_at
+
+CONTROLLER = "k8s.io/ingress-nginx"
+NGINX_NAME = re.compile(r"ingress.*nginx|nginx.*ingress")
+_PROGRAM = "nginx-ingress-controller"
+
+
+def as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Installation:
+    """It has either a workload or a release."""
+
+    name: str
+    namespace: str
+    place: Place
+    flags: Mapping[str, str]
+    workload: Manifest | None = None
+    release: DeclaredRelease | None = None
+
+    @property
+    def classes(self) -> dict[str, str]:
+        """The controller of each IngressClass that its chart makes."""
+        if not self.release:
+            return {}
+        resource = mapping_at(self.release.values, "controller", "ingressClassResource")
+        names = [text_at(resource, "name") or "nginx", *map(str, items_at(resource, "aliases"))]
+        return dict.fromkeys(names, self.flags["controller-class"])
+
+    def is_named_for(self, ingress_class: str) -> bool:
+        return ingress_class in (self.classes or [self.flags.get("ingress-class", ingress_class)])
+
+    def serves(self, ingress_class: str, controller: str | None) -> bool:
+        """`controller` is that of the IngressClass, where the input has it. Unread values may name any class."""
+        if self.release and not self.release.is_whole:
+            return True
+        if controller is None or self.flags.get("ingress-class-by-name") == "true":
+            return self.is_named_for(ingress_class)
+        return controller == self.flags.get("controller-class", CONTROLLER)
+
+
+def installations(files: ClusterInput) -> list[Installation]:
+    found = []
+    for workload in files.objects:
+        if workload.kind in ("Deployment", "DaemonSet", "StatefulSet") and (container := nginx_container(workload)):
+            flags = dict(_flags(_words(container), workload.namespace))
+            name = f"{workload.kind}/{workload.key}"
+            found.append(Installation(name, workload.namespace, workload.place(), flags, workload=workload))
+    releases = [release for release in (*files.releases, *_bundled_releases(files.objects)) if _is_nginx(release)]
+    # A chart of the repository comes with no values. Unless it only wraps the real one, its own are unread.
+    with_values = [release for release in releases if release.layers]
+    for release in with_values or [dataclasses.replace(release, layers=[None]) for release in releases]:
+        flags = _chart_flags(release.values)
+        found.append(Installation(chart_name(release), release.namespace, release.place, flags, release=release))
+    return found
+
+
+def chart_name(release: DeclaredRelease) -> str:
+    return "/".join(filter(None, ("chart", release.namespace, release.chart)))
+
+
+def declared_classes(objects: Sequence[Manifest], installed: Sequence[Installation]) -> dict[str, str]:
+    """The controller of each IngressClass."""
+    declared: dict[str, str] = {}
+    for installation in installed:
+        declared |= installation.classes
+    classes = (manifest for manifest in objects if manifest.kind == "IngressClass")
+    return declared | {manifest.name: text_at(manifest.body, "spec", "controller") for manifest in classes}
+
+
+def nginx_container(workload: Manifest) -> Json | None:
+    for container in items_at(workload.body, "spec", "template", "spec", "containers"):
+        if any(word.rpartition("/")[2] == _PROGRAM for word in _words(container)):
+            return mapping_at(container)
+    return None
+
+
+def _words(container: Any) -> list[str]:
+    """Its command line, also where a shell gets that as one argument."""
+    return " ".join(map(str, (*items_at(container, "command"), *items_at(container, "args")))).split()
+
+
+def _flags(words: Sequence[str], namespace: str) -> Iterator[tuple[str, str]]:
+    start = next(index for index, word in enumerate(words) if word.rpartition("/")[2] == _PROGRAM)
+    for word, following in zip(words[start:], [*words[start + 1 :], "-"], strict=True):
+        if word.startswith("-"):
+            name, has_value, value = word.lstrip("-").partition("=")
+            if not has_value:
+                value = "true" if following.startswith("-") else following
+            yield name, value.replace("$(POD_NAMESPACE)", namespace)
+
+
+def _chart_flags(values: Json) -> dict[str, str]:
+    controller = mapping_at(values, "controller")
+    return {
+        "controller-class": text_at(controller, "ingressClassResource", "controllerValue") or CONTROLLER,
+        "watch-ingress-without-class": as_text(controller.get("watchIngressWithoutClass")),
+        "ingress-class-by-name": as_text(controller.get("ingressClassByName")),
+    } | {name: as_text(value) or "true" for name, value in mapping_at(controller, "extraArgs").items()}
+
+
+def _is_nginx(release: DeclaredRelease) -> bool:
+    """A release whose source is not in the input goes by its own name, which may be any."""
+    controller = mapping_at(release.values, "controller")
+    is_alike = at(controller, "ingressClassResource") or (controller and "nginx" in release.chart)
+    return bool(NGINX_NAME.search(release.chart) or is_alike)
+
+
+def _bundled_releases(objects: Sequence[Manifest]) -> Iterator[DeclaredRelease]:
+    """RKE2 and k3s take the values of a chart that they bring from a HelmChartConfig."""
+    for manifest in objects:
+        if (manifest.group, manifest.kind) == ("helm.cattle.io", "HelmChartConfig"):
+            layers = [values_at(manifest.body, manifest.origin, "spec", "valuesContent")]
+            yield DeclaredRelease(manifest.name, "", manifest.namespace, manifest.place(), layers)
