@@ -11,6 +11,7 @@ from ..findings import Place
 from ..kube import hostnames
 from ..kube.objects import Json, Manifest
 from ..routing import gate_rule, logins
+from ..routing.headers import HSTS
 from . import access, metadata
 from .contract import Contract, HostAccess, Login, TeamListener
 from .listeners import HostListener
@@ -22,6 +23,7 @@ class Reservation(NamedTuple):
     place: Place
     access: HostAccess | None = None
     """Set where the listener serves the host, and does not only keep it out."""
+    hsts: str | None = None
 
     def route(self, further_rules: Sequence[Json], labels: dict[str, str]) -> Manifest:
         listener = self.listener
@@ -30,7 +32,7 @@ class Reservation(NamedTuple):
             key += f".{hostnames.as_object_name(self.host)}"
         rules = [*further_rules, gate_rule.http_rule(key, "reserved")]
         if self.access and self.access.login:
-            rules[:0] = _login_rules(self.access.login, self.access.clients)
+            rules[:0] = _login_rules(self.access.login, self.access.clients, self.hsts)
         spec = {"parentRefs": [listener.parent_ref()], "hostnames": [self.host], "rules": rules}
         return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self.place, labels, spec=spec)
 
@@ -57,7 +59,8 @@ def _on_own_listener(entry: HostListener, wildcards: Sequence[HostListener], ter
         ]
         protection = terms.access_for(host)
         if protection.login or (protection and above) or any(other.team != own.team for other in above):
-            yield Reservation(entry.listener, host, own.place, protection)
+            hsts = terms.hsts if entry.listener.protocol == "HTTPS" else None
+            yield Reservation(entry.listener, host, own.place, protection, hsts)
 
 
 def _kept_out(
@@ -76,11 +79,13 @@ def _kept_out(
             yield Reservation(wildcard.listener, name, host.place)
 
 
-def _login_rules(login: Login, clients: Sequence[str]) -> Iterator[Json]:
+def _login_rules(login: Login, clients: Sequence[str], hsts: str | None) -> Iterator[Json]:
     if login.pages:
         backend = {"namespace": login.namespace, "name": login.service, "port": login.port}
         pages = {"path": {"type": "PathPrefix", "value": login.pages}}
-        yield {"matches": access.only_from([pages], clients), "backendRefs": [backend]}
+        secure = {"type": "ResponseHeaderModifier", "responseHeaderModifier": {"set": [{"name": HSTS, "value": hsts}]}}
+        rule = {"matches": access.only_from([pages], clients), "backendRefs": [backend]}
+        yield rule | {"filters": [secure]} if hsts else rule
     if login.path == logins.CHECK_PREFIX:
         # The auth Service sends a user back to the path that it was asked about. Envoy swaps the prefix as text, so
         # "/" would give //admin, whereas every client reads /./admin as /admin.
