@@ -69,7 +69,8 @@ class AppRoutes(resources.Component):
         # In a later run, a backend may change after another app's gate has tried it.
         shares_trials = not (is_own_program or any(last.of_type(state.GATEWAY)))
         tried = cluster.connection.tried if shares_trials else {}
-        proof = plan.proof and plan.proof.model_copy(update={"owner": engine.current().owner, "tried": tried})
+        of_this_run = {"owner": engine.current().owner, "tried": tried, "rests_on_values": bool(rests_on)}
+        proof = plan.proof and plan.proof.model_copy(update=of_this_run)
         if removal is None:
             preview.of_component(plan.objects, cluster.name, self, plan.listeners)
             removal = [self._removal_gate(name, step, ()) for step in filter(None, [apps.plan_removal([plan])])]

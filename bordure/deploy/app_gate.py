@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..cluster import lookup, workloads
@@ -51,6 +51,10 @@ def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
 def _prove_routes(gate: "AppGate") -> None:
     app, every = gate.app, list[BackendTrial]()
     checks = wait_for(gate.checks, gate.timeout)
+    # Only the run that deploys a backend answers for what it has stopped serving.
+    compares = bool(app.workloads) or app.rests_on_values
+    if compares:
+        gate.standard.served = users.served_before(gate.live_routes(), checks)
     if app.needs_backend and not app.rehearsed:
         hosts = {each.manifest.identity: each for each in app.routes}
         for route in gate.prediction.routes:
@@ -73,9 +77,14 @@ def _prove_routes(gate: "AppGate") -> None:
         unproven += (trial for trial in shown if not _is_shown(trial, checks, now))
     if unproven:
         _prove_with(gate, unproven, ())
+    _mark_proven(gate, gate.served(checks) if compares else {})
+
+
+def _mark_proven(gate: "AppGate", served: Mapping[Check, int]) -> None:
     for live in gate.seen.values():
-        if CHANGING in live.labels:
-            gate.cluster.patch(live, {"metadata": {"labels": {CHANGING: None}}})
+        note = users.note_for(live, served)
+        if CHANGING in live.labels or note != live.annotations.get(users.SERVED):
+            gate.cluster.patch(live, {"metadata": {"labels": {CHANGING: None}, "annotations": {users.SERVED: note}}})
 
 
 def _prove_with(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequence[Check]) -> None:
@@ -193,6 +202,14 @@ class AppGate:
         for namespace in self.app.namespaces:
             others += (live for live in snapshot.routes(namespace) if _may_compete(live, routes))
         return Prediction(routes, self.client, others)
+
+    def live_routes(self) -> Iterator[Manifest]:
+        declared = (route.manifest for route in self.app.routes)
+        return filter(None, (self.cluster.get(route.api_kind, route.name, route.namespace) for route in declared))
+
+    def served(self, checks: Sequence[Check]) -> dict[Check, int]:
+        asked = checks if self.app.needs_backend else ()
+        return wait_for(lambda: users.served(asked, self.resolved(), self.run), self.timeout)
 
     def experience(self, routes: Sequence[GatedRoute]) -> users.Experience | None:
         """Find out what users get from these routes now, where that can be told."""

@@ -24,7 +24,7 @@ from ..plan.steps import ChangeApp, GatedRoute, StepOptions
 from ..probe import proofs
 from ..probe.checks import Check, Prediction
 from ..routing.routes import Reference, Rule, read_route
-from . import helper_routes, route_drift, users
+from . import helper_routes, route_drift
 from .app_gate import AppGate, failed
 from .helper_routes import BackendTrial
 
@@ -144,8 +144,7 @@ class AppChange:
         gate = self._gate
         gate.await_rollouts()
         checks = wait_for(lambda: gate.checks(is_live=True), gate.timeout)
-        if self._app.needs_backend:
-            gate.standard.served = wait_for(lambda: users.served(checks, gate.resolved(), gate.run), gate.timeout)
+        gate.standard.served = gate.served(checks)
         self._helpers, alone = helper_routes.make_routes(self._app, self._trials(checks), _REPEATS)
         gate.apply_helpers(self._helpers)
         gate.await_revisions(self._helpers, gate.revisions_of(self._helpers), gate.timeout)

@@ -2,15 +2,20 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..findings import some_of
+from ..kube.objects import Manifest
+from ..plan import metadata
 from ..plan.contract import ClientSettings
 from ..probe import curl, failures, proofs
 from ..probe.checks import Check
 from ..probe.failures import Standard
 
+SERVED = "bordure/served"
+"""Lists the requests that a route served at its last gate, since an edit in place leaves no old pod to ask."""
 _REPEATS = 5
 """Of each request, at each address."""
 
@@ -29,6 +34,25 @@ def served(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) ->
         if good := [reply.status for reply in replies if failures.is_served(attempt, reply)]:
             statuses[asked[check]] = good[0]
     return statuses
+
+
+def note_for(route: Manifest, statuses: Mapping[Check, int]) -> str | None:
+    """Give the value of the route's SERVED annotation."""
+    own = (check for check in statuses if check.predicted and str(check.predicted.route) == str(route))
+    return " ".join(sorted(f"{_name(check)}={statuses[check]}" for check in own)) or None
+
+
+def served_before(routes: Iterable[Manifest], checks: Sequence[Check]) -> dict[Check, int]:
+    notes = " ".join(route.annotations.get(SERVED, "") for route in routes)
+    statuses = dict(re.findall(r"(\w+)=(\d{3})", notes))
+    return {check: int(statuses[_name(check)]) for check in checks if _name(check) in statuses}
+
+
+def _name(check: Check) -> str:
+    """A header's value counts only where the route holds it too, since a probe's may be secret."""
+    request, matches = check.request, check.rule.matches if check.rule else ()
+    names = [name for name, _ in request.headers]
+    return metadata.digest([request.gateway, request.method, request.url, names, matches])
 
 
 def experience(

@@ -51,8 +51,8 @@ class Standard:
             return None
         what = f"{check.expected.target or check.request.target} gets {failed or reply.status} from the backend"
         fix = "Fix the application: see its log."
-        if real.predicted and not real.request.is_grpc:
-            entry = f'{{url: "{real.request.url}", status: {reply.status}}}'
+        if real.services and not real.request.is_grpc:
+            entry = f'{{url: "{real.request.url}", to: "{min(check.services)}", status: {reply.status}}}'
             fix += f" If this is meant, set probe.status to {reply.status}, or add {entry} to the app's expect."
         if before:
             return Mismatch(Code.WORSE_THAN_BEFORE, f"{what}, where users got {before} before this change", fix)

@@ -1,9 +1,11 @@
 """`up` and `verify` are never green while users get errors, and `up` mends routes that were changed by hand."""
 
 import json
+import re
 import sys
 
 import pytest
+import yaml
 
 from bench.projects import minimal_config, workload
 from tests.checks import errors, helper_objects, warnings
@@ -71,7 +73,7 @@ def edge(installed):
 
 
 def refused(edge, **app):
-    edge.configure(stack(timeout=4, **app))
+    edge.configure(stack(timeout=6, **app))
     said = edge.failing_up()
     assert "nothing was changed for users" in said and edge.curl(URL).backend == "web"
     return said
@@ -110,9 +112,10 @@ def test_a_canary_that_fails_one_request_in_fifty(edge):
 @pytest.mark.long
 def test_an_application_that_has_no_made_up_path(edge):
     """Once that 404 is said to be meant, the next version needs no such word: it is no worse than this one."""
-    edge.deploy(stack(to="strict:8080", expect=[{"url": f"{URL}bordure-probe", "status": 404}]))
+    (advice,) = re.findall(r"add (\{.*\}) to the app's expect", refused(edge, to="strict:8080"))
+    edge.deploy(stack(to="strict:8080", expect=[yaml.safe_load(advice)]))
     edge.deploy(stack(to=[{"service": "strict", "port": 8080, "weight": 2}]))
-    edge.configure(stack(timeout=4, to="empty:8080", expect=[{"url": f"{URL}nothing", "status": 404}]))
+    edge.configure(stack(timeout=6, to="empty:8080", expect=[{"url": f"{URL}no", "to": "shop/empty", "status": 404}]))
     assert "/ gets 404 from the backend, where users got 200" in edge.failing_up()
 
 
@@ -135,6 +138,16 @@ def test_an_image_that_fails_in_place_and_its_repair(edge):
 
     edge.deploy(stack(to="next:8080"))
     assert edge.curl(URL).backend == "next"
+
+
+@pytest.mark.long
+def test_an_image_that_answers_404_in_place(edge):
+    edge.up()
+    edge.write("web.yaml", [*workload("web", env={"FAIL_STATUS": 404}), *OTHERS])
+    edge.configure(stack(timeout=15))
+    for _ in range(2):
+        said = edge.failing_up()
+        assert errors(said) == {"worse-than-before", "change-failed"} and "users now get 404" in said
 
 
 @pytest.mark.long
@@ -195,7 +208,7 @@ def test_a_mend_is_not_green_before_envoy_has_it(edge):
     edge.deploy(stack(rules=[{"to": "web:8080"}, {"path": "/old", "redirect": {"path": "/new"}}]))
     patch(edge, "web", "shop", {"op": "replace", "path": "/spec/rules/0/backendRefs/0/name", "value": "next"})
     eventually(lambda: edge.curl(URL).backend == "next")
-    edge.configure(stack(timeout=4, rules=[{"to": "web:8080"}, {"path": "/old", "redirect": {"path": "/new"}}]))
+    edge.configure(stack(timeout=6, rules=[{"to": "web:8080"}, {"path": "/old", "redirect": {"path": "/new"}}]))
     edge.kubectl("annotate", "nodes", "--all", "bench/hold-envoy=true")
     try:
         assert "still serves the former revision of HTTPRoute shop/web" in edge.failing_up()
