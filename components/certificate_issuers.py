@@ -3,6 +3,7 @@ from typing import Any
 
 import pulumi
 
+from bordure.deploy import state
 from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
 from bordure.plan.model import IssuersPlan
@@ -42,8 +43,11 @@ class CertificateIssuers(PlatformComponent):
         )
         before: list[pulumi.Resource] = []
         changes: list[pulumi.Input[object]] = [self._mark("ClusterIssuer")([made.body for made in plan.objects])]
+        secrets = tuple(str(trust.secret) for trust in plan.roots.client.trust.values()) if plan.roots else ()
+        if secrets:
+            before.append(self._restore_roots(secrets))
         if plan.restore:
-            before.append(self._step("restore-certificates", plan.restore))
+            before.append(self._step("restore-certificates", plan.restore, list(before)))
         if plan.release:
             release = self._release(plan.release, list(before))
             before.append(release)
@@ -57,7 +61,16 @@ class CertificateIssuers(PlatformComponent):
         if plan.roots:
             roots = [each for each, manifest in zip(made, plan.objects, strict=True) if manifest.kind == "Certificate"]
             found = self._step("private-roots", plan.roots, made, reruns_on=[root.fingerprint for root in roots])
+            save = steps.SaveRoots(secrets=secrets)
+            self._step(state.SAVED_ROOTS, save, [found], reruns_on=[found.stdout], is_secret=True)
             self.roots = found.stdout.apply(ClientSettings.model_validate_json)
         self.ca_certificate = self.roots.apply(lambda roots: roots.ca_certificate or None)
         platform.issuers = self
         self._finish(name, {"caCertificate": self.ca_certificate}, plan.objects)
+
+    def _restore_roots(self, secrets: tuple[str, ...]) -> pulumi.Resource:
+        """The first step prints no root. After a rebuild, `rebind` has put the saved ones into its output."""
+        kept = self._step(state.KEPT_ROOTS, steps.SaveRoots(), once=True, is_secret=True)
+        step = steps.RestoreRoots(secrets=secrets)
+        completed = kept.stdout.apply(lambda saved: step.model_copy(update={"saved": saved}))
+        return self._step("restore-roots", step, [kept], once=True, is_secret=True, completed=completed)

@@ -15,7 +15,7 @@ from ..kube.objects import Json, Manifest
 from ..plan.build import make_plan
 from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
-from . import claims, identity, pinning
+from . import claims, identity, pinning, roots
 from .editing import Operation, Repair, disturbed
 from .preflight import leftovers, ownership
 from .state import COMMAND, IDENTITY, PROVIDER, RELEASE, PulumiFailed, Resource, State, StateBackend
@@ -108,11 +108,14 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
 
 def rebound(state: State, uid: str | None) -> State:
     """Whatever else the program made stays, without its references to what goes. A team's stack records no UID."""
-    record = state.find(COMMAND, IDENTITY)
-    gone = {each.urn: each for each in state.resources if each != record and each.is_on(state.cluster)}
+    record, kept_roots = state.find(COMMAND, IDENTITY), roots.handed_on(state)
+    staying = {resource.urn for resource in (record, kept_roots) if resource}
+    gone = {each.urn: each for each in state.resources if each.urn not in staying and each.is_on(state.cluster)}
     kept = [each for each in state.resources if each.urn not in gone]
     if record:
         kept[kept.index(record)] = Resource(record.body | {"outputs": record.outputs | {"stdout": uid}})
+    if kept_roots:
+        kept = [kept_roots if resource.urn == kept_roots.urn else resource for resource in kept]
     return state.holding([_without(resource, gone) for resource in kept])
 
 

@@ -9,7 +9,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..health import backends, cert_manager
 from ..plan import steps
-from . import app_gate, backup, closure, gates, identity, logins, reissue, removals, setup, stages
+from . import app_gate, backup, closure, gates, identity, logins, reissue, removals, roots, setup, stages
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
@@ -27,6 +27,10 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             setup.await_cilium(cluster, options, step)
         case steps.RestoreCertificates():
             _restore(cluster, Path(step.file))
+        case steps.SaveRoots():
+            return roots.save(cluster, step)
+        case steps.RestoreRoots():
+            roots.restore(cluster, step)
         case steps.AwaitCertManager():
             wait_for(lambda: require_none(cert_manager.obstacles(cluster)), options.setup_timeout)
         case steps.ReissueCertificates():

@@ -1,11 +1,11 @@
 """What going from the last `up` to this plan does to traffic. The state tells that, so a preview says it too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..cilium import settings
 from ..findings import Code, Finding, error, warning
 from ..kube.helm_values import as_yaml, differing_paths, value_at
-from ..kube.objects import Json
+from ..kube.objects import Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
 from ..plan import cilium, pool
 from ..plan.clients import LETS_ENCRYPT
@@ -26,7 +26,8 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
     yield from _release_kept(plan, state)
     if last := state.find(RELEASE, "cilium"):
         yield from of_release(plan, last.inputs["version"], last.inputs.get("values") or {})
-    yield from _back_to_staging(plan, state)
+    issuers = {recorded.name: Manifest(recorded.inputs) for recorded in state.of_type(_CLUSTER_ISSUER)}
+    yield from back_to_staging(plan, issuers.get)
     yield from _bgp_timers(plan, state)
     yield from _ports(plan, state)
     yield from _unbindable_ports(plan, state)
@@ -181,12 +182,12 @@ def _proxied_ports(bodies: list[Json], gateway: str) -> set[int]:
     return {each["port"] for each in listeners if each["protocol"] not in TRANSPORTS}
 
 
-def _back_to_staging(plan: Plan, state: State) -> Iterator[Finding]:
+def back_to_staging(plan: Plan, find_issuer: Callable[[str], Manifest | None]) -> Iterator[Finding]:
+    """The state hides the server of an issuer that holds a secret, so the preflight also asks the cluster."""
     used = {name for gateway in plan.gateways.values() if gateway.reissue for name in gateway.reissue.servers}
     for name in sorted(used):
-        last = state.find(_CLUSTER_ISSUER, name)
-        was = value_at(last.inputs, "spec.acme.server") if last else None
-        if was == LETS_ENCRYPT["production"] and plan.client.trust[name].staging:
+        last = find_issuer(name) if plan.client.trust[name].staging else None
+        if last and value_at(last.body, "spec.acme.server") == LETS_ENCRYPT["production"]:
             message = f"the issuer {name} would replace certificates that browsers trust with staging's"
             fix = "Keep it. To try staging, declare a second issuer, and give that to a host without users."
             yield error(

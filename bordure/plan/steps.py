@@ -74,6 +74,20 @@ class RestoreCertificates(Step):
     file: str
 
 
+class SaveRoots(Step):
+    """Prints the Secrets of private roots, keys included."""
+
+    secrets: tuple[str, ...] = ()
+    """NAMESPACE/NAME of each."""
+
+
+class RestoreRoots(Step):
+    """Makes those of these Secrets that the cluster lacks, from what SaveRoots printed on an earlier cluster."""
+
+    secrets: tuple[str, ...]
+    saved: str = ""
+
+
 class AwaitCertManager(Step):
     """Ends when cert-manager runs, and the API server gets an answer from its webhook."""
 

@@ -8,6 +8,7 @@ import yaml
 
 from bench.projects import banc_config, workload
 from bordure import upstream
+from tests.checks import errors
 from tests.manifests import make
 from tests.project import NODE, eventually
 from tests.unit.commands.audit_objects import (
@@ -75,6 +76,12 @@ def edge(project):
     deployment, backend = workload("extra")
     container = deployment["spec"]["template"]["spec"]["containers"][0]
     container |= {"resources": {"requests": {"cpu": 0.1, "memory": "1024Ki"}}, "readinessProbe": probe}
+    container["env"] = [
+        *container.get("env", ()),
+        {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+    ]
+    deployment["spec"]["strategy"] = {}
+    deployment["spec"]["template"]["spec"]["tolerations"] = [{"key": "spot", "operator": "Exists"}]
     policy = {"podSelector": {"matchLabels": {"app": "extra"}}, "ingress": [{"ports": [{"port": 8080}]}]}
     extras = [
         deployment,
@@ -146,6 +153,43 @@ def test_changed_nodes_make_the_contracts_stale(edge):
     assert f"gives {NODE} for the Gateway shared, which is now at 192.0.2.77" in report["findings"][0]["message"]
 
 
+def test_up_stops_at_what_someone_added_to_the_gateway_or_to_a_policy(edge):
+    listener = {"name": "open", "protocol": "HTTP", "port": 8080, "allowedRoutes": {"namespaces": {"from": "All"}}}
+    policy, never = "validatingadmissionpolicy", [{"name": "never", "expression": "false"}]
+    patch(edge, "gateway", "gateway/shared", ("add", "/spec/listeners/0", listener))
+    patch(edge, policy, "bordure-routes.blog", ("add", "/spec/matchConditions", never))
+    said = edge.failing_up("--refresh")
+    patch(edge, "gateway", "gateway/shared", ("remove", "/spec/listeners/0", None))
+    patch(edge, policy, "bordure-routes.blog", ("remove", "/spec/matchConditions", None))
+
+    assert errors(said) == {"drift-changed"}
+    assert "kubectl-patch added spec.listeners[open] to Gateway gateway/shared" in said
+    assert "added spec.matchConditions to ValidatingAdmissionPolicy bordure-routes.blog" in said
+
+
+def test_after_a_failed_rehearsal_it_says_to_keep_what_still_serves(edge):
+    config, broken = stack(), workload("next", "blog")
+    broken[1]["spec"]["selector"] = {"app": "none"}
+    config["apps"]["blog"] |= {
+        "hosts": ["blog.banc.test"],
+        "to": "next:8080",
+        "manifests": [edge.write("next.yaml", broken), "extras.yaml"],
+    }
+    edge.configure(config | {"gate": {"timeout": 5}})
+    edge.failing_up()
+    extra = {
+        finding["message"].split()[0]: finding
+        for finding in audit(edge)[1]["findings"]
+        if finding["code"] == "drift-extra"
+    }
+    edge.configure(stack())
+    edge.up()
+
+    for kind in ("Service", "Deployment"):
+        assert "the last run failed, and it still serves HTTPRoute blog/blog" in extra[kind]["message"]
+        assert extra[kind]["fix"].startswith("Keep it.") and "delete" not in extra[kind]["fix"]
+
+
 def a_clean_stack_with_a_pool_gives_no_finding(edge, team):
     config = stack(lbIpam={"blocks": [f"{POOL_ADDRESS}-192.0.2.110"]})
     edge.configure(config | {"gateways": {"shared": {"address": POOL_ADDRESS}}})
@@ -168,6 +212,7 @@ def change_declared_objects(edge):
     patch(edge, "rolebinding", "blog/bordure-routes", ("add", "/subjects/-", guest))
     patch(edge, "service", "demo/direct-nodeport", ("add", "/spec/selector/tier", "admin"))
     patch(edge, "deployment", "blog/extra", ("add", "/spec/template/spec/nodeSelector", {"disk": "ssd"}))
+    patch(edge, "deployment", "blog/extra", ("add", "/spec/template/spec/tolerations/0/effect", "NoSchedule"))
     patch(edge, "secret", "blog/token", ("add", "/stringData", {"token": f"{SECRET_VALUE}-2"}))
     patch(edge, "ciliumloadbalancerippool", "bordure", ("add", "/spec/blocks/-", {"cidr": "192.0.2.128/29"}))
     terms = json.loads(edge.get("configmap", "blog", "bordure")["data"]["contract.json"]) | {"regex": True}
@@ -178,7 +223,7 @@ def change_declared_objects(edge):
         ("drift-changed", "blog/blog"): "spec.rules[0].filters was added (RequestHeaderModifier)",
         ("drift-changed", "blog/bordure-routes"): "subjects[1] was added (guest)",
         ("drift-changed", "demo/direct-nodeport"): "spec.selector.tier was added",
-        ("drift-changed", "blog/extra"): "spec.template.spec.nodeSelector was added",
+        ("drift-changed", "blog/extra"): "tolerations[0].effect was added; spec.template.spec.nodeSelector was added",
         ("drift-changed", "blog/token"): "data.token differs",
         ("drift-changed", "bordure"): "spec.blocks[1] was added",
         ("drift-changed", "bordure/blog"): "contract.json.regex was added (true)",

@@ -69,10 +69,10 @@ def after_rebind_up_makes_and_proves_everything_again(project):
     project.up()
 
     assert_banc_works(project)
-    assert project.outputs()["caCertificate"] != old_root
+    assert project.outputs()["caCertificate"] == old_root
     after = commands(project)
     assert after.keys() == before.keys() >= {"gate/shared", "gate/blog", "gate/podinfo", "cilium-ready"}
-    assert {name for name in after if after[name] == before[name]} == {"identity", "dns-record"}
+    assert {name for name in after if after[name] == before[name]} == {"identity", "kept-roots", "dns-record"}
     assert "deleted" not in (project.folder / "dns-record.log").read_text()
     assert project.get("configmap", "settings", "blog")
     assert project.changes() == {}

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from ...cluster.api import ApiClient
 from ...findings import Code, Finding, error, has_errors, in_order, warning
 from ...health import prerequisites
+from ...kube import kinds
 from ...plan.model import Plan
 from ...rules.review import apply_ignores
 from .. import claims, identity, transitions
 from ..state import GATEWAY, State
-from . import changes, leftovers, live_routes, ownership, services
+from . import additions, changes, leftovers, live_routes, ownership, services
 
 
 def preflight(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None = None) -> list[Finding]:
@@ -30,6 +31,8 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
     yield from _kubectl(plan, state)
     yield from claims.check(cluster, plan, state)
     yield from ownership.check(cluster, plan, state)
+    yield from additions.check(cluster, plan, state)
+    yield from transitions.back_to_staging(plan, lambda name: cluster.get(kinds.CLUSTER_ISSUER, name))
     yield from prerequisites.check(cluster, plan)
     yield from changes.check(cluster, plan)
     yield from live_routes.check(cluster, plan, gateways)
