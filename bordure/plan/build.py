@@ -25,6 +25,7 @@ from . import (
 )
 from .contract import ClientSettings, Contract
 from .model import AppPlan, Expectation, GatewayPlan, Plan
+from .passthrough_port import with_placeholder
 from .policy_gateway import gateway_policies
 from .references import unknown_name
 
@@ -64,7 +65,9 @@ def make_plan(stack: Stack) -> Plan:
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
         gateways={
-            name: dataclasses.replace(plan, policies=gateway_policies(stack, name, entries, namespaces))
+            name: dataclasses.replace(
+                with_placeholder(stack, plan), policies=gateway_policies(stack, name, entries, namespaces)
+            )
             for name, plan in gateway_plans.items()
         },
         teams=team_plans,

@@ -72,11 +72,13 @@ class GatewayPlan:
     """Whether its gate can pass only once DNS leads to it, as with HTTP-01."""
     policies: tuple[Manifest, ...] = ()
     """The admission policies and bindings that all its teams share."""
+    placeholder: tuple[Manifest, ...] = ()
+    """The Service and TLSRoute that keep a passthrough port from becoming empty."""
 
     @property
     def objects(self) -> list[Manifest]:
         parents = [*self.own_class, *self.policies, self.gateway, *self.listener_sets]
-        return [*parents, *self.routes, *self.reservations, *self.certificates]
+        return [*parents, *self.routes, *self.reservations, *self.placeholder, *self.certificates]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,7 +238,7 @@ class Plan:
         ]
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]
-        shared = [policy for gateway in self.gateways.values() for policy in gateway.policies]
+        shared = [made for gateway in self.gateways.values() for made in (*gateway.policies, *gateway.placeholder)]
         return [team.contract_map, *team.namespaces, *team.policy, *shared, *team.quotas, *parents, *given]
 
     def _objects(self) -> Iterator[Manifest]:

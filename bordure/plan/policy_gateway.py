@@ -31,6 +31,13 @@ def gateway_policies(
     return (*builder.stalls(), *builder.splits(), *builder.room())
 
 
+def tls_route_version(stack: Stack) -> str | None:
+    """Before v1.5 of the Gateway API, only the experimental channel has TLSRoutes."""
+    if Version.parse(gateway_api_version(stack.config)) >= (1, 5):
+        return "v1"
+    return "v1alpha2" if stack.config.gateway_api.channel == "experimental" else None
+
+
 class _Builder:
     def __init__(
         self, stack: Stack, gateway: str, entries: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
@@ -41,11 +48,8 @@ class _Builder:
         self._place, self._labels = stack.place("gateways", gateway), metadata.stack_mark(stack.name)
         self._versions = dict.fromkeys(HTTP_KINDS, "v1")
         self._passing = {entry.host.team for entry in entries if entry.listener.protocol == "TLS"}
-        # Before v1.5, only the experimental channel has TLSRoutes.
-        if self._passing and Version.parse(gateway_api_version(stack.config)) >= (1, 5):
-            self._versions["TLSRoute"] = "v1"
-        elif self._passing and stack.config.gateway_api.channel == "experimental":
-            self._versions["TLSRoute"] = "v1alpha2"
+        if self._passing and (version := tls_route_version(stack)):
+            self._versions["TLSRoute"] = version
 
     def stalls(self) -> Iterator[Manifest]:
         for kind in self._versions:

@@ -27,8 +27,12 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _contested_ports(proxy: Proxy) -> Iterator[Finding]:
-    for listener in proxy.gateway.serving:
-        if listener.port in proxy.contested_ports and listener.protocol in ("HTTP", "TLS"):
+    serving, contested = proxy.gateway.serving, set(proxy.contested_ports)
+    passing = {listener.port for listener in serving if listener.protocol == "TLS"}
+    if len(passing) > 1 and proxy.gateway.manifest.is_planned:  # A team may attach a TLSRoute to each at any time.
+        contested.update(listener.port for listener in serving if listener.certificates and listener.port in passing)
+    for listener in serving:
+        if listener.port in contested and listener.protocol in ("HTTP", "TLS"):
             message = f"{listener} shares port {listener.port} with HTTPS, and Cilium gives each its own socket"
             fix = "Give it a port of its own, or keep all HTTPS and passthrough listeners on one port."
             yield error(Code.LISTENER_CONFLICT, message, fix, listener.place("port"), listener)

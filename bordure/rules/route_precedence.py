@@ -9,7 +9,7 @@ from ..routing.dispatch import dispatch
 from ..routing.examples import attempts, entries, find_request
 from ..routing.proxies import Proxy
 from ..routing.routes import Route, Rule
-from ..routing.tables import Entry
+from ..routing.tables import Entry, Source
 from .subject import Subject
 
 
@@ -69,13 +69,18 @@ def _obstacle(proxy: Proxy, hostname: str, entry: Entry) -> str | None:
 def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
     first = entry.source
     for source in entry.acting[1:]:
-        if source.route is not first.route:
+        if source.route is not first.route and source.backends(by_cilium=True) and _effect(source) != _effect(first):
             message = (
                 f"{source} has the same match for {hostname} as {first}; Cilium splits the requests between"
                 " the backends of both, with the filters of the latter"
             )
             fix = "Remove one of them, or make their matches differ."
             yield warning(Code.RULE_SHARES_TRAFFIC, message, fix, source.route.place(source.rule), source.route)
+
+
+def _effect(source: Source) -> object:
+    """Two rules with the same effect split nothing."""
+    return source.backends(by_cilium=True), source.rule.body.get("filters") or []
 
 
 def _note_transports(proxy: Proxy, reachable: set[Rule], beaten: dict[Rule, tuple[Route, str]]) -> None:

@@ -19,6 +19,10 @@ OLD_REFUSAL = "[2026-01-02 09:59:59.900][7][warning][config] gRPC config for Rou
 REFUSAL = OLD_REFUSAL.replace("09:59:59", "10:00:01")
 NO_BIND = f"[2026-01-02 10:00:02.000][7][error][config] listener '{CONFIG}/listener' cannot bind '0.0.0.0:443'"
 BOUND = f"[2026-01-02 10:00:09.000][7][info][upstream] lds: add/update listener '{CONFIG}/listener'"
+SKIPPED = (
+    'time=2026-01-02T10:00:03.000Z level=warn msg="Skipping CiliumEnvoyConfig due to malformed xDS resources"'
+    f' error="duplicate Cluster name {CONFIG}/shop:web:80"'
+)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +31,8 @@ BOUND = f"[2026-01-02 10:00:09.000][7][info][upstream] lds: add/update listener 
         ([OLD_REFUSAL], None),
         ([OLD_REFUSAL, REFUSAL], REFUSAL),
         ([REFUSAL, BOUND], REFUSAL),
+        ([SKIPPED], SKIPPED),
+        ([SKIPPED.replace("main", "other")], None),
         ([NO_BIND], NO_BIND),
         ([NO_BIND, BOUND], None),
         ([NO_BIND, BOUND.replace("main", "other")], NO_BIND),

@@ -1,5 +1,6 @@
 """No stall that `check` knows gets past admission, alone or beside other routes."""
 
+import json
 import random
 import re
 
@@ -35,7 +36,9 @@ def test_the_last_route_is_denied(team_file, name):
 
 @pytest.mark.parametrize("name", [*ADMITTED, *SPLITTING])
 def test_harmless_neighbours_are_admitted(team_file, name):
-    assert errors(team_file, (ADMITTED | SPLITTING)[name]) == []
+    findings = team.check(team_file, named((ADMITTED | SPLITTING)[name]))
+    assert [finding for finding in findings if finding["severity"] == "error"] == []
+    assert any(finding["code"] == "rule-shares-traffic" for finding in findings) == (name in SPLITTING)
 
 
 @pytest.mark.parametrize("name", [*stall_cases.STALLING, *stall_cases.TLS_CASES])
@@ -94,3 +97,23 @@ def test_the_bound_is_never_below_the_program_size():
     readable = {pattern: size for pattern, size in bounds.items() if size >= 0}
     assert len(readable) > 300
     assert [pattern for pattern, size in readable.items() if size < regexes.program_size(pattern)] == []
+
+
+def passing(name, port):
+    return {"name": name, "tls": "passthrough", "port": port}
+
+
+def test_a_missing_backend_does_not_empty_a_passthrough_port(stack):
+    hosts = [HOST, {"name": HOST, "port": 8443}, passing(DB, 9443)]
+    stack.write(gateways={"shared": {"http": "closed"}}, teams={"shop": {"hosts": hosts}})
+    route = http(o.rule(to=[o.backend(namespace="other")]), hosts=[DB], section=f"{DB}-9443", kind="TLSRoute")
+    (stack.folder / "route.yaml").write_text(yaml.safe_dump(route))
+    report = json.loads(stack.run("check", "-f", str(stack.folder / "route.yaml"), "--format", "json").stdout)
+    assert [(finding["code"], finding["object"]) for finding in report["findings"]] == [
+        ("backend-not-granted", "shop/case")
+    ]
+
+
+def test_ports_that_two_tls_routes_would_contest_are_refused_before_those_come(stack):
+    stack.write(teams={"shop": {"hosts": [HOST, passing(DB, 443), passing("cache.example.org", 9443)]}})
+    assert [finding["code"] for finding in stack.findings()] == ["listener-conflict"]
