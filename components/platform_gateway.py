@@ -86,7 +86,8 @@ class PlatformGateway(PlatformComponent):
         self.logins = [self._keep_logins(f"logins/{name}", plan.logins, gateway)] if plan.logins else []
         self.reservations = self._objects(plan.reservations, [gateway, *self.logins])
         # No route and no listener waits for a certificate, since HTTP-01 needs them first.
-        made = [*parents, *self._objects(plan.routes, parents), *self.reservations, *self._objects(plan.certificates)]
+        own_routes = self._objects([*plan.routes, *plan.placeholder], parents)
+        made = [*parents, *own_routes, *self.reservations, *self._objects(plan.certificates)]
 
         front = {key: plan.gateway.spec.get(key) for key in ("gatewayClassName", "addresses", "infrastructure")}
         self.fingerprint = resources.fingerprint(
