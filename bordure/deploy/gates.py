@@ -35,7 +35,8 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
         _require_lease(cluster, client.frontends[step.gateway], client.cilium_namespace)
         _require_ranges_hold(cluster, client.frontends[step.gateway], client.cilium_namespace)
         if step.bgp:
-            require_none(bgp.sessions_down(Snapshot(cluster), pool.NAME))
+            snapshot, cilium = Snapshot(cluster), lookup.read_cilium(cluster, client.cilium_namespace)
+            require_none([*bgp.password_missing(snapshot, cilium, pool.NAME), *bgp.sessions_down(snapshot, pool.NAME)])
         require_none(proofs.of_gateway(step, client, run))
 
     with explained(cluster, step.client, step.listeners):

@@ -32,6 +32,7 @@ def without_lease(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
 
 def without_session(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
     if edge.cilium and edge.cilium.is_on(settings.BGP) and _pooled(edge, gateway):
+        yield from bgp.password_missing(edge.snapshot, edge.cilium)
         yield from bgp.sessions_down(edge.snapshot)
 
 

@@ -1,7 +1,8 @@
-"""Whether the nodes that should announce addresses have their BGP sessions."""
+"""Whether the nodes that should announce addresses have their BGP sessions, and the password for them."""
 
 from collections.abc import Iterator
 
+from ..cilium.installation import CiliumSetup
 from ..cilium.settings import BGP_SECRETS
 from ..cluster import lookup
 from ..cluster.snapshot import Snapshot
@@ -26,20 +27,23 @@ def password_left_behind(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         yield error(Code.BGP_SESSION_DOWN, message, f"Copy it to {new} first.", place)
 
 
+def password_missing(snapshot: Snapshot, cilium: CiliumSetup | None, config: str | None = None) -> Iterator[Finding]:
+    """Of one CiliumBGPPeerConfig, or of all. Cilium takes a missing Secret for no password, and says nothing."""
+    namespace = cilium.value(BGP_SECRETS) if cilium else ""
+    for session in snapshot.all(kinds.BGP_PEER) if namespace else ():
+        if config in (None, session.name) and (name := session.spec.get("authSecretRef")):
+            secret = snapshot.get(kinds.SECRET, name, namespace)
+            if snapshot.sees(kinds.SECRET, namespace, name) and not (secret and lookup.secret_text(secret, "password")):
+                message = f"there is no Secret {namespace}/{name} with the key password, so no BGP session is signed"
+                fix = f"Make it there. The Helm value {BGP_SECRETS.path} chooses that namespace."
+                yield error(Code.BGP_SESSION_DOWN, message, fix, subject=session)
+
+
 def sessions_down(snapshot: Snapshot, config: str | None = None) -> Iterator[Finding]:
     """Those of one CiliumBGPClusterConfig, or of all. A request passes while any one session lives."""
     nodes = [each for each in snapshot.all(kinds.BGP_NODE) if config in (None, each.controller.get("name"))]
     if config and not nodes and snapshot.sees(kinds.BGP_NODE):
         yield error(Code.BGP_SESSION_DOWN, "no node speaks BGP", "Label a node, or correct exposition.nodeSelector.")
-    for peer_config in snapshot.all(kinds.BGP_PEER):
-        if config in (None, peer_config.name) and peer_config.holds("cilium.io/MissingAuthSecret"):
-            message = (
-                f"Cilium cannot find the Secret {peer_config.spec.get('authSecretRef')}, so it signs no BGP session"
-            )
-            fix = (
-                f"Make it in the namespace that the Helm value {BGP_SECRETS.path} names. In a stack, that is Cilium's."
-            )
-            yield error(Code.BGP_SESSION_DOWN, message, fix, subject=peer_config)
     for node in nodes:
         reported = (peer for each in node.status.get("bgpInstances") or () for peer in each.get("peers") or ())
         states = {peer.get("peerAddress"): peer.get("peeringState") for peer in reported}

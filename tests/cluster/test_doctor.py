@@ -262,6 +262,19 @@ def test_a_policy_is_only_a_warning_while_requests_pass(edge):
         assert edge.diagnosed("denied-by-policy", exit_code=0)["severity"] == "warning"
 
 
+def test_a_policy_for_envoy_itself_is_named_on_either_hop(edge):
+    def closing(**rules):
+        return make("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "wide", spec={"endpointSelector": {}, **rules})
+
+    inward, outward = closing(ingress=[{"fromEntities": ["cluster"]}]), closing(egress=[{"toEntities": ["world"]}])
+    for policy, words in ((inward, "keeps clients outside the cluster"), (outward, "no egress to Service shop/")):
+        edge.apply(policy)
+        try:
+            assert words in edge.diagnosed("denied-by-policy", exit_code=0, argv=(URL,))["message"]
+        finally:
+            edge.delete(policy)
+
+
 def test_a_lease_counts_only_while_it_is_held_and_under_either_of_its_names(edge):
     def lease(separator, **spec):
         name = f"kube-system/cilium-l2announce-edge{separator}cilium-gateway-main"

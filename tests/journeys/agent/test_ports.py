@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from bench.addresses import CLIENT, NODES
 from bench.projects import minimal_config, workload
 from tests.checks import errors
+from tests.manifests import make
 from tests.project import eventually
 from tests.traffic import steady_traffic
 from tests.unit.routing import objects as o
@@ -18,11 +20,13 @@ from .nodes import FIRST, SECOND, diagnosis
 pytestmark = [pytest.mark.agent, pytest.mark.long]
 
 ADDRESS, SHOP = "203.0.113.1", "shop.banc.test"
+PASSWORD = "for-the-bench"
+SECRET = make("v1", "Secret", "cilium/router", stringData={"password": PASSWORD})
 ROUTER = f"""
 router id {CLIENT};
 protocol device {{}}
 protocol kernel {{ ipv4 {{ export all; }}; merge paths; }}
-template bgp nodes {{ local {CLIENT} as 64512; passive; ipv4 {{ import all; export none; }}; }}
+template bgp nodes {{ local {CLIENT} as 64512; passive; password "{PASSWORD}"; ipv4 {{ import all; export none; }}; }}
 protocol bgp node1 from nodes {{ neighbor {NODES[FIRST]} as 64513; }}
 protocol bgp node2 from nodes {{ neighbor {NODES[SECOND]} as 64513; }}
 """
@@ -45,10 +49,11 @@ def with_udp(name):
 WORKLOADS = [*with_udp("web"), *workload("next"), *workload("dead", targetPort=1)]
 
 
-def stack(ssh="web:8080", timeout=120, **pool):
-    bgp = {"asn": 64513, "peers": [{"address": CLIENT, "asn": 64512}]}
+def stack(ssh="web:8080", timeout=120, timers=None, **pool):
+    bgp = {"asn": 64513, "peers": [{"address": CLIENT, "asn": 64512}], "passwordSecret": "router", **(timers or {})}
     ports = [{"name": "ssh", "port": 22}, {"name": "dns", "port": 53, "protocol": "UDP"}]
     return minimal_config(
+        cilium={"version": "1.20.5", "namespace": "cilium"},
         exposition={"lbIpam": {"blocks": [f"{ADDRESS}-203.0.113.9"], "announce": "bgp", "bgp": bgp, **pool}},
         gateways={"shared": {"address": ADDRESS}},
         gate={"timeout": timeout},
@@ -78,6 +83,7 @@ def router(project):
 def edge(project, router):
     assert project.run("ip", "route", "get", ADDRESS, check=False).returncode, "nothing else leads there"
     project.write("web.yaml", WORKLOADS)
+    project.apply([make("v1", "Namespace", "cilium"), SECRET])
     project.first_run = project.init(stack(timeout=300)).up()
     project.trust()
     return project
@@ -102,6 +108,17 @@ def test_the_router_learns_the_address_and_a_dead_session_is_named(edge, router)
     status, found = diagnosis(edge, url)
     assert (status, next(iter(found))) == (1, "bgp-session-down")
     router("enable", "all")
+    eventually(lambda: diagnosis(edge, url) == (0, {}), 180)
+
+
+def test_the_router_gets_short_timers_and_a_missing_password_is_named(edge, router):
+    session = router("show", "protocols", "all", "node1")
+    assert re.search(r"Hold timer: +[\d.]+/9\n", session) and "Restart time: 30" in session, session
+
+    url = f"https://{SHOP}/"
+    edge.kubectl("delete", "secret", "router", "-n", "cilium")
+    assert "there is no Secret cilium/router" in diagnosis(edge, url)[1]["bgp-session-down"]["message"]
+    edge.apply([SECRET])
     eventually(lambda: diagnosis(edge, url) == (0, {}), 180)
 
 
@@ -154,3 +171,10 @@ def test_another_service_draws_from_the_pool_or_fails_up(edge):
     (given,) = edge.get("service", "direct", "shop")["status"]["loadBalancer"]["ingress"]
     eventually(lambda: edge.curl("http://any:8080/", address=given["ip"]).backend == "web")
     assert edge.bordure("audit", "--stack", "banc")[1]["findings"] == []
+
+
+def test_new_timers_reset_the_sessions_as_the_preview_warns(edge, router):
+    edge.write("web.yaml", WORKLOADS)
+    edge.configure(stack(timers={"holdSeconds": 30}))
+    assert "new timers reset every BGP session" in edge.up()
+    eventually(lambda: re.search(r"Hold timer: +[\d.]+/30\n", router("show", "protocols", "all", "node1")))
