@@ -8,10 +8,9 @@ from ..cluster.api import if_allowed
 from ..cluster.edge import LiveEdge
 from ..findings import Code, Finding, error
 from ..kube import kinds
-from ..kube.objects import Kind, Manifest
+from ..kube.objects import Manifest
 from ..routing.gateways import Gateway
 
-_ENVOY_CONFIG = Kind("cilium.io/v2", "CiliumEnvoyConfig")
 _SKIPPED = "Skipping CiliumEnvoyConfig"
 """The agent then gives Envoy nothing of it, so Envoy's own log stays silent."""
 _COMPLAINT = re.compile(rf"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener|{_SKIPPED}")
@@ -24,7 +23,7 @@ _LINES = 1000
 
 def complaints(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
     snapshot, manifest = edge.snapshot, gateway.manifest
-    config = snapshot.get(_ENVOY_CONFIG, kinds.made_for(manifest.name), manifest.namespace)
+    config = snapshot.get(kinds.ENVOY_CONFIG, kinds.made_for(manifest.name), manifest.namespace)
     if config is None:
         return
     pods = _ready_pods(edge, "cilium")
