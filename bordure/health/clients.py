@@ -28,3 +28,7 @@ def _allow_lists(plan: Plan) -> Iterator[Place]:
     for name, app in plan.config.apps.items():
         if app.access and app.access.from_:
             yield plan.stack.place("apps", name, "access", "from")
+    for name, team in plan.config.teams.items():
+        for index, host in enumerate(team.hosts):
+            if host.access and host.access.from_:
+                yield plan.stack.place("teams", name, "hosts", index, "access", "from")

@@ -73,6 +73,7 @@ def test_no_allow_list_rests_on_someone_elses_cilium_that_believes_clients(stack
 
     deploying = {"ops": TEAMS["ops"] | {"deployers": [{"group": "ops"}]}}
     assert is_refused(apps=ALLOW_LIST) and is_refused(teams=deploying)
+    assert is_refused(teams={"ops": {"hosts": [{"name": "panel.example.org", "access": {"from": OFFICE}}]}})
     assert not is_refused()
     assert not is_refused({"values": {"gatewayAPI": {"xffNumTrustedHops": 1}}}, teams=deploying)
 
