@@ -14,14 +14,16 @@ from .policy_objects import SPEC_CHANGES, named, refusal
 _PARTS = 16
 _RESERVE = 65_536
 """Stays free for the platform's own listeners and routes."""
+_LOGIN_FILTER = "envoy.filters.http.ext_authz/"
+_LOGIN_OFF = 150
+"""What each entry of a route table takes in order to turn one login's filter off, besides that filter's name."""
 
 
 def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
     """The part of a policy's spec. `most_hosts` is how many hosts a team has at most."""
-    hosts_of_tables = "params.spec.resources.map(t, has(t.virtualHosts), t.virtualHosts)"
     chains = "params.spec.resources.map(l, has(l.filterChains), l.filterChains)"
     managers = "c.filters.map(f, has(f.typedConfig.httpFilters), f.typedConfig.httpFilters)"
-    login_names = f"filters.map(f, f.name.startsWith('{policy_size.LOGIN_FILTER}'), string(f.name))"
+    login_names = f"filters.map(f, f.name.startsWith('{_LOGIN_FILTER}'), string(f.name))"
     first_chain = cel.let("c", "variables.chains[0][0]", f"({managers} + [[]]).map(filters, {login_names})[0]")
     variables = {
         "text": "'%s'.format([params.spec])",
@@ -30,9 +32,7 @@ def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
         "free": f"{capacity.ETCD_LIMIT - _RESERVE} - variables.used",
         "chains": chains,
         "liveLogins": f"size(variables.chains) > 0 ? {first_chain} : []",
-        "newLogins": f"{policy_size.logins(cel.optional('object.spec.rules'))}.filter(n, !(n in variables.liveLogins))",
-        "entries": cel.total(hosts_of_tables, "hosts", cel.total("hosts", "h", f"size({cel.optional('h.routes')})")),
-        "loginBytes": cel.total("variables.liveLogins", "name", f"size(name) + {policy_size.LOGIN_OFF}"),
+        "loginBytes": cel.total("variables.liveLogins", "name", f"size(name) + {_LOGIN_OFF}"),
         "growth": cel.let(
             "sizes",
             f"(request.operation == 'CREATE' ? [object] : [object, oldObject]).map(o, {_size(listeners, most_hosts)})",
@@ -40,29 +40,20 @@ def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
         ),
     }
     full = (
-        f"The Gateway {listeners[0].gateway} has too little room left in the Envoy configuration that all teams share"
+        f"The Gateway {listeners[0].gateway} has too little room left in the Envoy configuration that all teams share."
+        " Make this route smaller, remove others, or ask the platform for another Gateway."
     )
     fits = (
         f"variables.growth <= 0 || variables.used < {capacity.ETCD_LIMIT // 4}"
         f" || variables.growth * {_PARTS} <= variables.free"
     )
-    # A new login adds a filter for every certificate, which every entry of every team must then turn off.
-    of_login = (
-        f"(size(name) + {policy_size.LOGIN_OFF}) * variables.entries"
-        f" + 3 * (size(name) + {policy_size.LOGIN_OFF}) * {cel.total('variables.chains', 'c', 'size(c)')}"
-    )
-    of_logins = policy_size.once_each("variables.newLogins", of_login)
-    logins_fit = f"size(variables.newLogins) == 0 || {of_logins} * 2 <= variables.free"
     on_gateway = f"size({policy_siblings.parents('own', listeners[0])}) > 0"
     return {
         # Each team's own policy bounds a route whatever becomes of this one.
         "failurePolicy": "Ignore",
         "matchConditions": named({"spec-changes": SPEC_CHANGES, "on-gateway": on_gateway}),
         "variables": named(variables),
-        "validations": [
-            refusal(fits, f"{full}. Make this route smaller, remove others, or ask the platform for another Gateway."),
-            refusal(logins_fit, f"{full} for a further login. Use one that it has, or ask the platform."),
-        ],
+        "validations": [refusal(fits, full)],
     }
 
 

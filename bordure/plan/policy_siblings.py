@@ -94,7 +94,7 @@ def _about_other(expression: str, what_it_does: str) -> Json:
 
 def _size(side: str) -> str:
     rules = cel.optional(f"{_SIDES[side][0]}.spec.rules")
-    return f"{policy_size.route_bytes(rules, '0')} * size(variables.{side}Hosts)"
+    return f"{policy_size.route_bytes(rules)} * size(variables.{side}Hosts)"
 
 
 def _is_bordures(route: str) -> str:

@@ -5,34 +5,10 @@ from . import cel
 
 _ONE_BYTE_EACH = r"r'^[ !#-%\x27-;=?-\[\]-~]*$'"
 _MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
-LOGIN_FILTER = "envoy.filters.http.ext_authz/"
-LOGIN_OFF = 150
-"""What each entry of a route table takes in order to turn one login's filter off, besides that filter's name."""
 
 
-def logins(rules: str) -> str:
-    """The name of the filter that Cilium makes for each login of these rules, repeats included."""
-    service, http = "a.backendRef", "(has(a.http) ? a.http : has(a.grpc) ? a.grpc : {})"
-    parts = [
-        f"'{LOGIN_FILTER}' + a.protocol + ':' + {cel.optional(f'{service}.namespace', 'request.namespace')}",
-        f"':' + {service}.name + ':' + string({cel.optional(f'{service}.port', '0')})",
-        "(has(s.path) ? ':pp:' + s.path : '')",
-        "(has(a.forwardBody) && has(a.forwardBody.maxSize) ? ':fb:' + string(a.forwardBody.maxSize) : '')",
-        "(has(s.allowedHeaders) ? ':arh:' + s.allowedHeaders.join(',') : '')",
-        "(has(s.allowedResponseHeaders) ? ':esh:' + s.allowedResponseHeaders.join(',') : '')",
-    ]
-    name = cel.let("a", "f.externalAuth", cel.let("s", http, " + ".join(parts)))
-    last_of_rule = f"{cel.optional('r.filters')}.map(f, has(f.externalAuth), {name})"
-    return f"{rules}.map(r, {last_of_rule}).map(names, size(names) > 0, names[size(names) - 1])"
-
-
-def once_each(names: str, number: str) -> str:
-    """The sum of a number for each `name`, in which a repeated name counts once."""
-    return cel.total(names, "name", f"({number}) / size({names}.filter(other, other == name))")
-
-
-def route_bytes(rules: str, of_logins: str) -> str:
-    """For one hostname in one route table. `of_logins` is what the logins add to each entry."""
+def route_bytes(rules: str, of_logins: str = "0") -> str:
+    """For one hostname in one route table. `of_logins` is what the Gateway's logins add to each entry."""
     return cel.total(rules, "r", _rule_bytes(of_logins))
 
 

@@ -36,7 +36,6 @@ def variables() -> dict[str, str]:
     return {
         "proxied": f"size(variables.parents) > 0 || {in_mesh} ? {_ALL_RULES} : []",
         "delicateMatches": f"variables.proxied.map(r, {is_delicate}, {keys})",
-        "loginFilters": policy_size.logins("variables.rules"),
         "patterns": f"variables.proxied.map(r, has(r.matches), r.matches.map(m, {_patterns()}))",
     }
 
@@ -108,8 +107,7 @@ def _weight_checks(contract: Contract) -> Iterator[Check]:
 def _size_checks(contract: Contract) -> Iterator[Check]:
     tables = {one.port if one.protocol == "HTTPS" else None for one in contract.listeners if one.protocol != "TLS"}
     names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(len(contract.hosts), 1)})"
-    of_logins = policy_size.once_each("variables.loginFilters", f"size(name) + {policy_size.LOGIN_OFF}")
-    size = cel.let("ofLogins", of_logins, policy_size.route_bytes("variables.rules", "ofLogins"))
+    size = policy_size.route_bytes("variables.rules")
     yield (
         f"{size} * {names} * {max(len(tables), 1)} <= {_LARGEST_ROUTE}",
         f"This route would take more than {_LARGEST_ROUTE // 1024} KiB, a quarter of the Envoy configuration that all "

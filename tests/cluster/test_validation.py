@@ -72,6 +72,7 @@ def test_admission_verdicts_and_messages_agree(cilium_bench, tmp_path):
     accepted, complaints = dry_run(cilium_bench, tmp_path / "routes.yaml")
     findings = team.check(team_file, [route.body for route in routes])
 
+    findings = [found for found in findings if "bordure-routes" in found["message"]]  # A dry run leaves no sibling.
     for route in routes:
         ours = [f["message"] for f in findings if (f["code"], f["object"]) == ("admission-denied", route.key)]
         assert bool(ours) != (route.name in accepted), route.body
@@ -86,6 +87,7 @@ def test_verdicts_on_siblings_agree(cilium_bench, tmp_path):
     """The cases are those on which `check` is tested. The first route of each is live, and the last is a dry run."""
     team_file = team.render(tmp_path, team.WIDE_STACK)
     install_policy(cilium_bench, team_file, tmp_path, sibling_cases.REFUSED["no sectionName and no hostname"][1])
+    cilium_bench.run("kubectl", "create", "namespace", "blog")
     cases = {name: ("splits those requests", *routes) for name, routes in sibling_cases.SPLITTING.items()}
     cases |= {name: ("", *routes) for name, routes in sibling_cases.ADMITTED.items()} | sibling_cases.REFUSED
     for name, (words, *routes) in cases.items():

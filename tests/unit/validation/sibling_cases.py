@@ -19,8 +19,8 @@ def blog(*rules):
     return http(*rules, hosts=["blog.example.org"], section="blog.example.org", namespace="blog")
 
 
-def login(name="auth", **settings):
-    settings = {"protocol": "HTTP", "backendRef": o.backend(name), "http": {}} | settings
+def login(**settings):
+    settings = {"protocol": "HTTP", "backendRef": o.backend("auth"), "http": {}} | settings
     return {"type": "ExternalAuth", "externalAuth": settings}
 
 
@@ -45,10 +45,6 @@ REFUSED = {
     "a forwarded body past 16 bits": ("maxSize", http(o.rule(filters=[login(forwardBody={"maxSize": 65_536})]))),
     "an age past 32 bits": ("maxAge", http(o.rule(filters=[{"type": "CORS", "cors": {"maxAge": 2**31}}]))),
     "a fraction past 32 bits, on no Gateway": ("denominator", o.route(o.rule(filters=[RARE_MIRROR]), parents=[])),
-    "many logins on many paths": (
-        "a quarter",
-        http(*(o.rule(*(f"/{n}/{m}" for m in range(8)), filters=[login(f"auth-{n}")]) for n in range(16))),
-    ),
     "a long count": ("program size", regex("/users/[0-9a-f-]{36}/posts/[0-9a-f-]{36}")),
     "all letters": ("program size", regex(r"/\pL+")),
     "an open group": ("missing", regex("/(a")),
@@ -101,9 +97,6 @@ SPLITTING = {
 
 ADMITTED = {
     "a backoff": (http(o.rule(retry={"backoff": "0s10ms"})),),
-    "one login on many paths": (
-        http(*(o.rule(*(f"/{n}/{m}" for m in range(8)), filters=[login()]) for n in range(16))),
-    ),
     "a UUID": (regex("/users/[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"),),
     "no sectionName, for another host": (http(hosts=[WILDCARD], section=None),),
     "TLSRoutes for two hosts": (tls(), tls(hosts=[f"a.{DB}"], section=BELOW_DB)),
