@@ -48,6 +48,9 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
     if node_port and name[0].isdigit():
         message = f"its Service would be named {node_port.service.name}, and such a name must start with a letter"
         findings.append(error(Code.BAD_VALUE, message, "Rename the app.", locate("nodePort")))
+    if node_port and (closed := next(filter(contract.access_for, app.hosts), None)):
+        message = f"a nodePort would go around the access of {closed}"
+        findings.append(error(Code.CONFLICTING_KEYS, message, "Remove the nodePort.", locate("nodePort")))
     if not setting.has_gateway:
         left_out = [*([f"{namespace}/{name}"] if app.hosts or app.port else []), *(route.key for route in planned)]
         findings += (_left_out(key, locate()) for key in left_out)

@@ -189,3 +189,9 @@ def test_a_policy_for_envoy_itself_is_judged_on_both_hops(checked, policies, wor
     for finding in found:
         assert words in finding["message"]
         assert "fromEntities: [world]" in finding["fix"] and "fromEntities: [ingress]" in finding["fix"]
+
+
+def test_a_node_port_may_not_go_around_a_hosts_access(stack):
+    teams = {"ops": {"hosts": [{"name": "panel.example.org", "access": {"from": [OFFICE]}}]}}
+    app = {"team": "ops", "hosts": ["panel.example.org"], "to": "panel:8080", "nodePort": True}
+    assert said(stack.write(teams=teams, apps={"panel": app}).findings()) == ["error conflicting-keys"]
