@@ -11,7 +11,7 @@ metadata: {name: cilium-operator, labels: {{ include "labels" . }}}
 rules:
   - apiGroups: ["", cilium.io, apiextensions.k8s.io, coordination.k8s.io, discovery.k8s.io]
     resources: ["*"]
-    verbs: ["*"]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [gateway.networking.k8s.io, multicluster.x-k8s.io, networking.k8s.io, apps]
     resources: ["*"]
     verbs: [get, list, watch]
