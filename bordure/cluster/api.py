@@ -81,8 +81,10 @@ class ApiClient:
 
     def api_versions(self) -> list[str]:
         """Each GROUP/VERSION that it serves, a group's preferred one first."""
-        groups = json.loads(self._text("GET", "/apis") or "{}").get("groups", ())
-        return [version["groupVersion"] for group in groups for version in group["versions"]]
+        found: list[str] = []
+        for group in json.loads(self._text("GET", "/apis") or "{}").get("groups", ()):
+            found += (version["groupVersion"] for version in group["versions"])
+        return found
 
     def listable_kinds(self, api_version: str) -> list[Kind]:
         """Of a named group's version."""

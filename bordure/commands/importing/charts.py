@@ -6,6 +6,7 @@ from typing import Any
 
 from ...findings import Place
 from ...ingress.installations import chart_name
+from ...kube.fields import items_at
 from ...kube.objects import Json, Kind, Manifest, make
 from ...sources.inputs import ClusterInput
 from .obstacles import Obstacle, unread
@@ -42,5 +43,5 @@ def _switched_on(node: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple
     if isinstance(node, dict) and node.get("enabled") is False:
         return
     yield path, node
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+    for key, child in node.items() if isinstance(node, dict) else enumerate(items_at(node)):
         yield from _switched_on(child, (*path, key))

@@ -1,5 +1,6 @@
 """What bears on the hosts of a Gateway, and would not come along into the stack."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -126,7 +127,7 @@ class GatewayObstacles:
 def gateway_pools(given: Subject) -> list[Manifest]:
     """Those from which some Gateway of Cilium's draws."""
     gateways = [gateway.manifest for gateway in given.verdicts.gateways.values() if gateway.cilium]
-    return [pool for pool in given.of_kind(kinds.POOL) if any(selects_gateway(pool, found) for found in gateways)]
+    return [pool for pool in given.of_kind(kinds.POOL) if any(map(functools.partial(selects_gateway, pool), gateways))]
 
 
 def _lost(holder: Manifest, name: str, *path: str | int) -> Obstacle:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -52,10 +53,10 @@ class Policies:
         self._targeted = [found for found in (*foreign, *charts.policies(files)) if _targets(found)]
         self._untargeted = [found for found in foreign if not _targets(found)]
 
-    def on(self, *holders: Manifest) -> Iterator[Obstacle]:
-        """Those that name or select one of these objects. What keeps nobody out is only reported as lost."""
+    def on(self, holder: Manifest) -> Iterator[Obstacle]:
+        """Those that name or select this object. What keeps nobody out is only reported as lost."""
         for policy in self._targeted:
-            if not any(_is_target(policy, target, holder) for target in _targets(policy) for holder in holders):
+            if not any(_is_target(policy, target, holder) for target in _targets(policy)):
                 continue
             fates = {name: _judged(policy, name).fate for name in _settings(policy)}
             if unknown := [name for name, fate in fates.items() if fate is Fate.PROTECTION]:
@@ -76,7 +77,7 @@ class Policies:
             if is_global or (is_near and is_policy):
                 yield _obstacle(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
         rules = {policy: _rules_for(policy, pods) for policy in self._network}
-        is_open = any(_admits_all(spec) for specs in rules.values() for spec in specs)
+        is_open = any(map(_admits_all, itertools.chain.from_iterable(rules.values())))
         for policy, specs in rules.items():
             if any(spec.get("ingressDeny") or not is_open for spec in specs):
                 yield _obstacle(policy, f"{policy} limits who reaches the old proxy's pods")
@@ -142,7 +143,7 @@ def _rules_for(policy: Manifest, pods: Pods) -> list[Json]:
 
 def _as_cilium_sees(namespace: str, labels: Mapping[str, Any]) -> dict[str, Any]:
     own = {**labels, "io.kubernetes.pod.namespace": namespace}
-    return {source + key: value for key, value in own.items() for source in ("", "k8s:", "any:")}
+    return {f"{source}{key}": own[key] for source, key in itertools.product(("", "k8s:", "any:"), own)}
 
 
 def _admits_all(spec: Json) -> bool:
