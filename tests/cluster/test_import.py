@@ -61,8 +61,12 @@ def imported(project, folder, *argv):
     return {key.removeprefix("bordure:"): value for key, value in written.items()}, report
 
 
-def test_the_live_edge_comes_back_with_no_traffic_changes(project, tmp_path):
+@pytest.fixture(scope="module")
+def live_edge(project):
     project.deploy(banc_config())
+
+
+def test_the_live_edge_comes_back_with_no_traffic_changes(project, live_edge, tmp_path):
     config, report = imported(project, tmp_path, "--context", "banc", "--from", "gateway")
     assert (report["changes"], config["cilium"]) == ([], {"version": "1.20.5"})
     old, new = (read_plan("banc", each) for each in (project.folder, tmp_path))
@@ -79,7 +83,7 @@ def from_cluster(project, folder, *argv, **options):
 
 
 @pytest.fixture(scope="module")
-def lock(project):
+def lock(project, live_edge):
     """A policy on the blog's route, of a kind that bordure has never heard of."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]

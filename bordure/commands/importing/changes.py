@@ -8,7 +8,7 @@ from ...diff.answers import Answer, answer, what_differs
 from ...diff.changes import action_of
 from ...ingress.trials import Trial
 from ...routing import Explanation, Outcome, Request
-from ...routing.headers import ALLOW_ORIGIN, HSTS
+from ...routing.headers import ALLOW_ORIGIN, FORGEABLE, HSTS
 from ...routing.requests import plain_url
 
 Predictor = Callable[[Request], Answer]
@@ -31,7 +31,10 @@ def _headers(request: Request, explained: Explanation) -> Iterator[str]:
         response.pop("access-control-allow-credentials", None)  # Browsers refuse them beside a *.
     if response.pop(ALLOW_ORIGIN, None) and "origin" in request.received_headers:
         yield "open to that origin"
-    for side, changes in (("request", explained.request_headers), ("response", response)):
+    # A stack removes these from every request, which changes only one that brings them.
+    absent = {name for name in FORGEABLE if name not in request.received_headers}
+    sent = {name: value for name, value in explained.request_headers.items() if value is not None or name not in absent}
+    for side, changes in (("request", sent), ("response", response)):
         yield from (f"{side} without {k}" if v is None else f"{side} with {k}: {v}" for k, v in sorted(changes.items()))
 
 

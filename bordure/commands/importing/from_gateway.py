@@ -26,6 +26,7 @@ from ...routing.tables import Placement
 from ...rules.subject import Subject
 from . import certificates, changes, charts, platform
 from .draft import Draft, Imported, as_name
+from .gateway_logins import HostLogin, host_login, without_access
 from .gateway_obstacles import GatewayObstacles, allowed_ranges, gateway_pools
 from .obstacles import Obstacle
 
@@ -33,7 +34,7 @@ _OF_TOOLS = re.compile(
     r"bordure/|.*(pulumi\.com|argoproj\.io|fluxcd\.io|helm\.sh|kubectl\.kubernetes\.io|cert-manager\.io)/"
     r"|app\.kubernetes\.io/(managed-by|instance)"
 )
-_EXPERIMENTAL = ("externalAuth", "retry", "sessionPersistence")
+_EXPERIMENTAL = ("retry", "sessionPersistence")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +62,11 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
         gateway = old.gateways[key]
         found[gateway] = list(_served(draft, old, key, name))
         draft.config["gateways"][name] = _gateway(draft, given, gateway, found[gateway])
-    admitted = draft.screening.admit(_obstacles(draft, given, found))
+    logins, obstacles = _logins(old), _obstacles(draft, given, found)
+    for host in obstacles.keys() & logins.keys():
+        obstacles[host] += logins[host].obstacles
+    admitted = draft.screening.admit(obstacles)
+    access = {host: login.access for host, login in logins.items()}
     every = list(itertools.chain.from_iterable(found.values()))
     served = [entry for entry in every if entry.name in admitted]
     for key, gateway in old.gateways.items():
@@ -72,12 +77,12 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
     draft.form_teams(
         ((each.listener if each.host == hostnames.ANY else each.host, each.namespace) for each in served), given.teams
     )
-    _add_hosts(draft, given, served)
+    _add_hosts(draft, given, served, access)
     if values is not None:
         platform.carry_values(draft, values)
     draft.settle_hosts()
     _tell_of_idle_routes(draft, given)
-    _add_routes(draft, given, served)
+    _add_routes(draft, given, served, access)
     fix = "Take them out of the tool that applies them, and delete them just before `up`; or rename them in the stack."
     if in_charts or len(served) < len(every):
         fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
@@ -98,6 +103,7 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
         list(changed),
         draft.findings,
         {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}},
+        ["The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."],
     )
 
 
@@ -192,6 +198,19 @@ def _obstacles(draft: Draft, given: Subject, found: Mapping[Gateway, Sequence[_S
     return obstacles
 
 
+def _logins(old: Verdicts) -> dict[str, HostLogin]:
+    by_host = collections.defaultdict(list)
+    for opening in protection.openings(old):
+        by_host[opening.hostname].append(opening)
+    foreign = set()
+    for gateway, placements in old.placements.items():
+        foreign |= set() if gateway.cilium else {placement.route for placement in placements}
+    return {
+        host: host_login(own, is_cilium=foreign.isdisjoint(opening.placement.route for opening in own))
+        for host, own in by_host.items()
+    }
+
+
 def _must_move(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> bool:
     """A namespace with routes is a team's, so a Gateway moves out of it."""
     home = gateway.manifest.namespace
@@ -238,7 +257,7 @@ def _without_tools(metadata: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in metadata.items() if not _OF_TOOLS.match(key) or key == protection.MARK}
 
 
-def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
+def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     gateways, entries = draft.config["gateways"], collections.defaultdict(list)
     secure = {(each.gateway, each.host) for each in served if each.listener.protocol == "HTTPS"}
     plain = set()
@@ -259,6 +278,9 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
             issuer = certificates.carry(
                 draft, given.objects, host, first.listener.certificates[0].key, named, namespace
             )
+        if login := text_at(access.get(host), "auth", "to"):
+            draft.use_experimental_channel()
+            draft.backend(login.partition(":")[0], first.namespace)
         draft.add_host(
             first.namespace,
             host,
@@ -267,6 +289,7 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
             port=further_port,
             issuer=issuer,
             http="serve" if protocol == "HTTPS" and host in plain else None,
+            access=access.get(host),
         )
     for each in {each.listener: each for each in served if each.listener.protocol in TRANSPORTS}.values():
         entry: Json = {
@@ -287,7 +310,7 @@ def _tell_of_idle_routes(draft: Draft, given: Subject) -> None:
             draft.lose(message, "See `bordure check`.", route.manifest.place())
 
 
-def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served]) -> None:
+def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     by_route = collections.defaultdict(list)
     for each in served:
         by_route[each.route].append(each)
@@ -300,14 +323,17 @@ def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served]) -> None
                 draft.use_experimental_channel()
             if any(match.regexes for rule in route.rules for match in rule.matches):
                 draft.team(route.namespace)["regex"] = True
-            body = _moved(draft, given, route, own, contract) | {
+            body: Json = _moved(draft, given, route, own, contract) | {
                 "apiVersion": f"{GATEWAY_GROUP}/{'v1alpha2' if is_early else 'v1'}"
             }
+            has_list = all(at(access.get(entry.host), "from") for entry in own)
+            body["spec"] |= without_empty(rules=without_access(body["spec"].get("rules", ()), has_list=has_list))
             draft.add_manifests(draft.add_app(route.manifest.name, route.namespace, {}), body)
 
 
 def _is_derived(route: Route) -> bool:
-    return bool(_https_redirect(route)) or all(each.is_gate_rule for each in route.rules)
+    is_reserved = route.manifest.is_planned and route.revision == "reserved"
+    return is_reserved or bool(_https_redirect(route)) or all(each.is_gate_rule for each in route.rules)
 
 
 def _moved(draft: Draft, given: Subject, route: Route, served: Sequence[_Served], contract: Contract) -> Json:

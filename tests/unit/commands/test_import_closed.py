@@ -5,6 +5,7 @@ import shlex
 import pytest
 import yaml
 
+from bordure.plan import bindings
 from tests.data import CHECKOUT
 from tests.manifests import make
 from tests.unit.commands.test_import import API, HOST, LOGIN, Import, settings, shop
@@ -114,6 +115,12 @@ BASIC = {"basicAuth": {"users": {"name": "staff"}}}
 MIDDLEWARE = {"type": "ExtensionRef", "extensionRef": {"group": "traefik.io", "kind": "Middleware", "name": "staff"}}
 REMOTE = make("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/edge", spec={"path": "./elsewhere"})
 OWN_LOGIN = "http://web.shop.svc:9898/session"
+
+
+def external_auth(**http):
+    own = {"protocol": "HTTP", "backendRef": {"name": "login", "port": 4180}, "http": http}
+    return [{"type": "ExternalAuth", "externalAuth": own}]
+
 
 OF_INGRESSES = {
     "an unknown annotation": ([shop(of_tomorrow="x")], f"{NGINX}of-tomorrow"),
@@ -236,6 +243,18 @@ OF_GATEWAYS = {
     ),
     "a filter": ([gateway(), route(filters=[MIDDLEWARE])], "Middleware/staff"),
     "a route for every host": ([gateway(), route(), route("shop/all", (), filters=[MIDDLEWARE])], "HTTPRoute/shop/all"),
+    "a login on one route of two": (
+        [
+            gateway(class_name="cilium"),
+            route(),
+            route("shop/admin", matches=[{"path": {"value": "/admin"}}], filters=external_auth(path="/a")),
+        ],
+        "ExternalAuth",
+    ),
+    "a login that is asked with the bare path": (
+        [gateway(class_name="cilium"), route(filters=external_auth())],
+        "ExternalAuth.path",
+    ),
     "client certificates": ([gateway(tls={"frontend": {"default": {"validation": {}}}}), route()], "spec.tls"),
     "a listener's options": (
         [
@@ -511,3 +530,18 @@ def test_one_login_holds_for_the_apps_of_several_namespaces(imported):
     done = imported([shop(auth_url=LOGIN), cart])
     assert (done.errors(), done.changed()) == ([], [])
     assert all(done.run("explain", f"https://{HOST}{path}")["access"]["auth"] for path in ("/", "/cart"))
+
+
+def test_a_routes_login_becomes_that_of_its_host(imported):
+    done = imported([gateway(class_name="cilium"), route(filters=external_auth(path="/check"))])
+    access = {"auth": {"to": "shop/login:4180", "path": "/check"}}
+    assert (done.errors(), done.config["teams"]["shop"]["hosts"][0]["access"]) == ([], access)
+    assert done.run("explain", f"http://{HOST}/")["access"]["auth"] == "shop/login:4180"
+
+
+def test_a_rendered_stack_comes_back_with_its_login_and_its_allow_list(imported):
+    guarded = shop(auth_url="http://login.auth.svc:4180", auth_response_headers="x-user", whitelist_source_range=OFFICE)
+    rendered = imported([guarded, settings(hsts="false")], *POOL).run("render")["objects"]
+    done = imported([*rendered, bindings.grant("gateway", "shared", "auth/login").body])
+    assert (done.errors(), done.report["changes"], list(done.config["apps"])) == ([], [], ["web"])
+    assert done.run("explain", f"https://{HOST}/")["access"] == {"auth": "auth/login:4180", "from": [OFFICE]}
