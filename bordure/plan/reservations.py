@@ -30,7 +30,7 @@ class Reservation(NamedTuple):
         key = f"{listener.namespace}/{listener.gateway}.{listener.name}"
         if self.host != listener.host:
             key += f".{hostnames.as_object_name(self.host)}"
-        rules = [*further_rules, gate_rule.http_rule(key, "reserved")]
+        rules = [*further_rules, gate_rule.http_rule(key, gate_rule.RESERVED)]
         if self.access and self.access.login:
             rules[:0] = _login_rules(self.access.login, self.access.clients, self.hsts)
         spec = {"parentRefs": [listener.parent_ref()], "hostnames": [self.host], "rules": rules}

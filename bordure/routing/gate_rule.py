@@ -11,6 +11,8 @@ from ..kube.objects import Json
 HEADER = "x-bordure-gate"
 HEADER_VALUE = "revision"
 REVISION_HEADER = "x-bordure-revision"
+RESERVED = "reserved"
+"""Stands for the revision in the platform's own route for a host."""
 GRPC_SERVICE = "bordure.Gate"
 
 _HEADER_MATCH = {"type": "Exact", "name": HEADER, "value": HEADER_VALUE}

@@ -14,9 +14,12 @@ def check(subject: Subject) -> Iterator[Finding]:
     setup = subject.setup
     if subject.plan and (release := subject.plan.cilium.release):
         setup = installation.from_values(release.values, release.origin)
+    judged = []
     for route in subject.verdicts.cilium_routes:
         if clients := _clients(route):
-            yield from _admitting_pods(route, clients, setup)
+            if clients not in judged:  # Every route on a host repeats the host's list.
+                judged.append(clients)
+                yield from _admitting_pods(route, clients, setup)
             # For a stack, the plan and the teams' policies refuse these already.
             if setup and setup.hiding_clients and not subject.plan:
                 message = f"the allow-list of {route} cannot hold: {why_not_held(setup)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..findings import Code, Finding, warning
 from ..routing import Verdicts, assumed, judge
+from ..routing import gate_rule
 from ..routing.dispatch import dispatch
 from ..routing.examples import attempts, entries, find_request
 from ..routing.proxies import Proxy
@@ -69,7 +70,10 @@ def _obstacle(proxy: Proxy, hostname: str, entry: Entry) -> str | None:
 def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
     first = entry.source
     for source in entry.acting[1:]:
-        if source.route is not first.route and source.backends(by_cilium=True) and _effect(source) != _effect(first):
+        # An app may repeat the platform's own rule for a login's pages.
+        is_repeat = gate_rule.RESERVED in (source.route.revision, first.route.revision) and len(entry.backends()) == 1
+        differs = source.backends(by_cilium=True) and _effect(source) != _effect(first)
+        if source.route is not first.route and differs and not is_repeat:
             message = (
                 f"{source} has the same match for {hostname} as {first}; Cilium splits the requests between"
                 " the backends of both, with the filters of the latter"

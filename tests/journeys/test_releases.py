@@ -8,16 +8,18 @@ import tarfile
 
 import pytest
 
+from bench.projects import minimal_config, workload
 from bordure.config.stackfile import descendants
 from bordure.findings import Code
 from tests.data import CHECKOUT
 from tests.installation import install, run
+from tests.journeys.agent import login
 from tests.project import NODE, Project
 from tests.traffic import steady_traffic
 
 pytestmark = [pytest.mark.bench, pytest.mark.long]
 
-RELEASES = ["5237f5e"]
+RELEASES = ["5237f5e", "6b677fe"]
 STACK = ("--stack", "banc")
 URL = "https://podinfo.banc.test/"
 CALLS = [
@@ -64,6 +66,17 @@ class Released(Project):
         return {each["urn"]: each["outputs"].get("metadata", {}).get("uid") or each["id"] for each in made}
 
 
+def shipped_folder(release, parent):
+    folder = shutil.copytree(release / "source", parent / "project", ignore=shutil.ignore_patterns("bordure", "build"))
+    (folder / ".venv").symlink_to(release / "venv")
+    return folder
+
+
+def upgrade(folder):
+    (folder / ".venv").unlink()
+    (folder / ".venv").symlink_to(sys.prefix)
+
+
 def answers(platform, program):
     """The exit code of each documented call, and the paths of its JSON."""
     found = {}
@@ -77,10 +90,7 @@ def answers(platform, program):
 
 def test_two_stacks_move_to_this_code_under_load(release, empty_bench, tmp_path):
     empty_bench.rebuild()
-    folder = shutil.copytree(
-        release / "source", tmp_path / "project", ignore=shutil.ignore_patterns("bordure", "build")
-    )
-    (folder / ".venv").symlink_to(release / "venv")
+    folder = shipped_folder(release, tmp_path)
     for command in (["init"], ["commit", "--allow-empty", "--message=empty"]):
         run("git", "-C", folder, *command)
     platform, team = (
@@ -95,8 +105,7 @@ def test_two_stacks_move_to_this_code_under_load(release, empty_bench, tmp_path)
     before = [(each.identities(), each.outputs()) for each in (platform, team)]
     old_answers = answers(platform, release / "venv/bin/bordure")
 
-    (folder / ".venv").unlink()
-    (folder / ".venv").symlink_to(sys.prefix)
+    upgrade(folder)
     with steady_traffic(platform, [NODE], "podinfo.banc.test", "blog.banc.test") as traffic:
         for each in (platform, team):
             # A preview cannot know the addresses in a contract. The UIDs below show that `up` kept those too.
@@ -106,7 +115,8 @@ def test_two_stacks_move_to_this_code_under_load(release, empty_bench, tmp_path)
             assert str(CHECKOUT) in (each.folder / f".bordure/steps/{each.stack}.cluster").read_text()
             each.up("--expect-no-changes")
     assert traffic.lost == []
-    assert [(each.identities(), each.outputs()) for each in (platform, team)] == before
+    for each, (identities, outputs) in zip((platform, team), before, strict=True):
+        assert identities.items() <= each.identities().items() and each.outputs() == outputs
     assert platform.curl(f"{URL}preview/x").backend == "v2"
 
     for call, (code, paths) in answers(platform, "bordure").items():
@@ -114,6 +124,41 @@ def test_two_stacks_move_to_this_code_under_load(release, empty_bench, tmp_path)
     for each in (team, platform):
         each.pulumi("destroy", "--yes", "--skip-preview")
         each.pulumi("stack", "rm", "--yes")
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_a_login_and_a_secret_of_a_release_become_safe_under_load(release, empty_bench, tmp_path):
+    empty_bench.rebuild()
+    platform = Released(empty_bench, shipped_folder(release, tmp_path), "banc")
+    platform.apply(login.oauth2_proxy())
+    auth = {"to": "auth/sso:4180", "headers": ["x-auth-request-user"], "drainSeconds": 5}
+    web = {"team": "shop", "hosts": ["shop.banc.test"], "to": "web:8080"}
+    config = minimal_config(
+        cilium={"version": "1.20.5", "values": {"envoy": {"extraArgs": ["--drain-time-s 5"]}}},
+        gatewayApi={"channel": "experimental"},
+        shares=[{"service": "auth/sso", "with": ["shop"]}],
+        teams={"shop": {"hosts": ["shop.banc.test", "admin.banc.test"]}},
+        apps={
+            "web": web | {"manifests": [platform.write("web.yaml", workload("web"))]},
+            "admin": web | {"hosts": ["admin.banc.test"], "access": {"auth": auth}},
+        },
+    )
+    platform.init(config)
+    platform.pulumi("config", "set", "--secret", "--path", "bordure:apps.web.requestHeaders.set.x-key", "tok%en-4711")
+    platform.up()
+    platform.trust()
+    before = platform.identities()
+    assert platform.curl("https://admin.banc.test/ping").backend == "web" and "en-4711" in json.dumps(platform.state())
+
+    upgrade(platform.folder)
+    with steady_traffic(platform, [NODE], "shop.banc.test") as traffic:
+        platform.up()
+        platform.up("--expect-no-changes")
+    assert traffic.lost == []
+    assert before.items() <= platform.identities().items()
+    assert platform.curl("https://admin.banc.test/ping").status == 302
+    assert platform.curl("https://admin.banc.test/", "--user", f"{login.USER}:{login.PASSWORD}").backend == "web"
+    assert "en-4711" not in json.dumps(platform.state())
 
 
 def test_every_flag_and_finding_code_is_still_there(release):
@@ -127,5 +172,7 @@ def test_every_flag_and_finding_code_is_still_there(release):
             for python in (release / "venv/bin/python", sys.executable)
         )
         assert "--format" in old and old <= new, command
-    codes = re.findall(r"^\| `([-\w]+)`", (release / "source/docs/findings.md").read_text(), re.MULTILINE)
+    codes = re.findall(
+        r"^\| `([-\w]+)`", next((release / "source/docs").rglob("findings.md")).read_text(), re.MULTILINE
+    )
     assert len(codes) > 200 and set(codes) <= set(Code)

@@ -13,7 +13,7 @@ from bordure.config import hidden
 from bordure.findings import Code
 from tests.data import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", CHECKOUT / "CONTRIBUTING.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 SOURCE = "".join(file.read_text() for top in ("bordure", "components") for file in (CHECKOUT / top).rglob("*.py"))
 
 
@@ -62,7 +62,7 @@ def test_the_pages_that_the_code_names_exist():
 def test_the_readme_names_every_command_and_page():
     readme = (CHECKOUT / "README.md").read_text()
     assert [name for name in main.list_commands(None) if not re.search(rf"`{name}[ `]", readme)] == []
-    assert [page.name for page in PAGES[2:] if f"({page.relative_to(CHECKOUT)})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(CHECKOUT)})" not in readme] == []
 
 
 def test_the_example_of_a_prediction_in_python(capsys):
