@@ -7,7 +7,7 @@ from ..kube.fields import Malformed
 from ..kube.objects import Manifest, make
 from ..plan import contract
 from ..plan.contract import ClientSettings
-from ..routing import assumed
+from ..routing import assumed, logins
 from ..routing.listeners import read_owner
 from ..routing.routes import Reference, read_route
 from .snapshot import Snapshot
@@ -24,6 +24,7 @@ def live(
     }
     served |= {kind.kind: kind for kind in snapshot.route_kinds()}
     objects = [manifest for kind in served.values() for manifest in snapshot.all(kind)]
+    objects = [manifest for manifest in objects if not (manifest.is_route and logins.is_holder(manifest))]
     foreign = [name for name, frontend in client.frontends.items() if frontend.via == "controller"]
     parents = assumed.parents((listener.assumed for listener in promised), not_ciliums=foreign)
     expected = {each.identity: each for each in (*parents, *declared)}

@@ -4,8 +4,7 @@ import collections
 from collections.abc import Iterator
 
 from ..findings import Code, Finding, warning
-from ..routing import Verdicts, assumed, judge
-from ..routing import gate_rule
+from ..routing import Verdicts, assumed, gate_rule, judge
 from ..routing.dispatch import dispatch
 from ..routing.examples import attempts, entries, find_request
 from ..routing.proxies import Proxy

@@ -148,6 +148,33 @@ def test_the_same_routes_through_traefik_with_an_existing_issuer(edge, config):
     assert leaf(through_traefik).issuer.rfc4514_string() == "CN=corp"
 
 
+def test_a_route_that_a_policy_names_serves_under_no_other_name(edge, config):
+    """A kind of our own stands in for another controller's policy. Nothing enforces it."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    names = {"kind": "LockPolicy", "plural": "lockpolicies"}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    spec = {"group": "banc.test", "scope": "Namespaced", "names": names, "versions": [version]}
+    edge.apply([make("apiextensions.k8s.io/v1", "CustomResourceDefinition", "lockpolicies.banc.test", spec=spec)])
+    edge.kubectl("wait", "--for=condition=Established", "crd/lockpolicies.banc.test")
+    targets = [{"kind": "HTTPRoute", "name": f"locked.{gateway}"} for gateway in ("shared", "other")]
+    edge.kubectl(
+        "create",
+        "-f",
+        "-",
+        input=json.dumps(make("banc.test/v1", "LockPolicy", "shop/lock", spec={"targetRefs": targets})),
+    )
+    for name in ("locked", "free"):
+        rules = [{"path": f"/{name}", "to": "api:8080"}]
+        config["apps"][name] = {"team": "shop", "hosts": ["shop.banc.test"], "rules": rules}
+    edge.configure(config)
+    already = len(edge.audit_log())
+    edge.up()
+    written = {each["name"] for each in edge.written(since=already) if each["resource"] == "httproutes"}
+    assert {name for name in written if name.startswith("locked")} == {"locked.shared", "locked.other"}
+    assert "free.other.next" in written
+    assert edge.curl("https://shop.banc.test:8443/locked").backend == "api"
+
+
 def a_hundred_hosts(edge, config):
     for team, hosts in (("north", MANY[:70]), ("south", MANY[70:])):
         config["teams"][team] = {"hosts": hosts, "gateways": ["shared"]}

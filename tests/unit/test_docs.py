@@ -13,7 +13,12 @@ from bordure.config import hidden
 from bordure.findings import Code
 from tests.data import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", CHECKOUT / "CONTRIBUTING.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PAGES = [
+    CHECKOUT / "README.md",
+    CHECKOUT / "CHANGELOG.md",
+    CHECKOUT / "CONTRIBUTING.md",
+    *sorted((CHECKOUT / "docs").rglob("*.md")),
+]
 SOURCE = "".join(file.read_text() for top in ("bordure", "components") for file in (CHECKOUT / top).rglob("*.py"))
 
 

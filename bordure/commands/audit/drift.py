@@ -12,6 +12,7 @@ from ...kube.objects import GATEWAY_GROUP, MANAGED_BY, TEAM_LABEL, Json, Kind, M
 from ...kube.route_kinds import ROUTE_KINDS
 from ...plan import metadata
 from ...plan.model import NodePortPlan, Plan
+from ...routing import logins
 from ...validation.structural import Schema
 from . import defaults, serving
 from .differences import Drift, summary
@@ -150,7 +151,10 @@ def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, C
         if (parent := _parent(live.spec["parentRef"], live)) in gateways and live.namespace in platform:
             yield live, f"adds listeners to the Gateway {parent}", error
     for live in snapshot.all(kinds.REFERENCE_GRANT):
-        if live.namespace in platform | teams:
+        is_for_logins = logins.LABEL in live.labels and all(
+            guest["namespace"] in platform for guest in live.spec["from"]
+        )
+        if live.namespace in platform | teams and not is_for_logins:
             yield live, f"opens the namespace {live.namespace} to references from others", warning
     parents = gateways | {made.key for gateway in plan.gateways.values() for made in gateway.listener_sets}
     for live in snapshot.routes():

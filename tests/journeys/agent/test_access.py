@@ -1,5 +1,6 @@
 """Logins and allow-lists in hostNetwork, with a real oauth2-proxy."""
 
+import itertools
 import json
 import urllib.parse
 
@@ -187,6 +188,21 @@ def test_an_older_route_keeps_up_from_passing_until_it_is_closed(edge, team):
     edge.kubectl("delete", "httproute/side", "-n", "shop", env=team)
     edge.up()
     assert login.breaches(edge, OFFICE, OPEN, INSIDER, ["private", "next"]) == []
+
+
+@pytest.mark.long
+def test_a_wildcard_serves_neither_a_protected_host_nor_one_of_another_gateway(edge):
+    private = "private.banc.test"
+    hosts = [OPEN, WILDCARD, {"name": OFFICE, "access": LIST}, {"name": private, "gateways": ["internal"]}]
+    config = stack(gateways={"shared": {}, "internal": {"ports": {"http": 8080, "https": 8443}}})
+    config["teams"]["shop"] |= {"gateways": ["shared"], "hosts": hosts}
+    config["apps"]["rest"] = {"team": "shop", "hosts": [WILDCARD], "to": "next:8080"}
+    config["apps"]["private"] = {"team": "shop", "hosts": [private], "to": "private:8080"}
+    deploy(edge, config)
+    assert edge.curl("https://any.banc.test/").backend == "next"
+    assert edge.curl(f"https://{private}:8443/").backend == "private"
+    for name, host in itertools.product(("any.banc.test", OPEN), (OFFICE, private)):
+        assert edge.curl(f"https://{name}/", "-H", f"Host: {host}").status == 404
 
 
 @pytest.mark.long
