@@ -178,7 +178,6 @@ def test_any_exception_in_a_switch_puts_the_old_rules_back(edge, exception):
 
 
 def test_routes_that_were_changed_by_hand(edge):
-    edge.up()
     patch(edge, "web", "shop", {"op": "replace", "path": "/spec/rules/0/backendRefs/0/name", "value": "next"})
     edge.kubectl("delete", "httproute", "shared-redirect", "-n", "gateway")
     eventually(lambda: edge.curl(URL).backend == "next")
