@@ -47,6 +47,8 @@ def _pinned(name: str, context: str, connection: Connection) -> tuple[pulumi.Out
     is_elsewhere = target is not None and pinning.is_pinned_elsewhere(last, target)
     if pulumi.runtime.is_dry_run():  # A preview asks no cluster, so it cannot know all that `up` will pin.
         return (_as_input(target, last.cluster_uid), False) if target and is_elsewhere else (None, True)
+    if target is None and not last.ours:  # The program may be about to make the context.
+        return None, False
     from bordure.cluster.api import if_allowed  # A preview needs no Kubernetes client.
     from bordure.deploy import identity
 

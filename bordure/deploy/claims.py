@@ -39,8 +39,8 @@ def parts_of(plan: Plan) -> list[Part]:
     sections |= {("teams", name): [team.contract_map] for name, team in plan.teams.items()}
     parts = []
     for release in plan.releases:
-        section = ("cilium",) if release.chart == "cilium" else ("tls",)
-        parts.append(Part(f"the Helm release of {release.chart}", section, is_adopted=release.adopt))
+        key = "cilium" if release.chart == "cilium" else "tls"
+        parts.append(Part(f"the Helm release of {release.chart}", (key,), is_adopted=release.adopt))
     for section, manifests in sections.items():
         parts += [Part(str(manifest), section, manifest) for manifest in manifests]
     return parts
@@ -102,7 +102,7 @@ def _entries(live: Manifest | None) -> dict[str, Json]:
 def _conflicts(
     cluster: ApiClient, plan: Plan, parts: list[Part], entries: Mapping[str, Json], holder: str | None
 ) -> Iterator[Finding]:
-    own = entries[holder]["parts"] if holder in entries else ()
+    own = entries[holder]["parts"] if holder and holder in entries else ()
     for other, entry in entries.items():
         both = [part for part in parts if part.name in entry["parts"] and part.name not in own]
         is_namesake = entry["stack"] == plan.stack.name

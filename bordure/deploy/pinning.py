@@ -20,12 +20,14 @@ _CREDENTIALS = {"token", "tokenFile", "client-certificate-data", "exec", "auth-p
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _PLUGIN_SETTINGS = "client.authentication.k8s.io/exec"
 # It needs only kubectl, since a fresh checkout may have no virtualenv. A team may not read kube-system.
+# It denies with a line break as the token, which no request can carry. After a failure it would be run for each one.
 _SCRIPT = r"""
 view() { kubectl --context="$CONTEXT" config view --minify --flatten --output=go-template="$1"; }
+grant() { printf '{"apiVersion":"%s","kind":"ExecCredential","status":{%s"token":"%s"}}' "$API" "$2" "$1"; exit; }
+deny() { echo "$@" >&2; grant '\n'; }
 refuse() {
-  echo "error[wrong-cluster]: $CONTEXT leads to $1, and this stack last ran on $2." \
-    "Correct KUBECONFIG, or run bordure rebind if the cluster has another address or was rebuilt." >&2
-  exit 1
+  deny "error[wrong-cluster]: $CONTEXT leads to $1, and this stack last ran on $2." \
+    "Correct KUBECONFIG, or run bordure rebind if the cluster has another address or was rebuilt."
 }
 beside_kubeconfig() {
   IFS=:
@@ -41,16 +43,14 @@ settings=$(view '{{(index .clusters 0).cluster.server}}{{range .users}}{{with .u
 {{with .tokenFile}}{{.}}{{end}}
 {{with .exec}}{{.command}}{{end}}
 {{with index . "client-certificate-data"}}"clientCertificateData":{{base64decode . | printf "%q"}},{{end}}
-{{- with index . "client-key-data"}}"clientKeyData":{{base64decode . | printf "%q"}},{{end}}{{end}}{{end}}') || exit
+{{- with index . "client-key-data"}}"clientKeyData":{{base64decode . | printf "%q"}},{{end}}{{end}}{{end}}' \
+  2>/dev/null) || deny "kubectl is missing or cannot read the context $CONTEXT, so this run reaches no cluster."
 printf '%s\n' "$settings" | {
   read -r server; read -r token; read -r token_file; read -r plugin; read -r certificate
   [ "$server" = "$SERVER" ] || refuse "$server" "$SERVER"
   [ -z "$uid" ] || [ "$uid" = "${CLUSTER:-$uid}" ] || refuse "the cluster $uid" "$CLUSTER"
   [ -z "$token_file" ] || token=$(cat "$(beside_kubeconfig "$token_file")") || exit
-  if [ -n "$token$certificate" ] || [ -z "$plugin" ]; then
-    printf '{"apiVersion":"%s","kind":"ExecCredential","status":{%s"token":"%s"}}' "$API" "$certificate" "$token"
-    exit
-  fi
+  if [ -n "$token$certificate" ] || [ -z "$plugin" ]; then grant "$token" "$certificate"; fi
   case $plugin in */*) plugin=$(beside_kubeconfig "$plugin") ;; esac
   {
     view '{{range (index .users 0).user.exec.env}}{{.name}}={{.value}}{{"\x00"}}{{end}}'

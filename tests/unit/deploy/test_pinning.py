@@ -143,6 +143,15 @@ def test_the_credentials_for_another_address_are_not_sent(configure, url, tmp_pa
     assert f"leads to {url}/other, and this stack last ran on {url}." in answer.stderr
 
 
+def test_without_the_context_nothing_is_sent_and_that_is_said_once(configure, tmp_path, monkeypatch):
+    (tmp_path / "pinned").write_text(configure({"token": "a"}).kubeconfig("first"))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    command = ["kubectl", f"--kubeconfig={tmp_path / 'pinned'}", "get", "namespace", "kube-system"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (answer.returncode, answer.stderr.count("cannot read the context it's $(mine)")) == (1, 1)
+    assert "invalid header field value" in answer.stderr
+
+
 def test_what_no_plugin_can_stand_in_for_is_not_pinned(configure, url):
     assert configure({"username": "ada", "password": "secret"}) is None
     assert configure({"token": "a"}, server=url.replace("https", "http")) is None
