@@ -44,12 +44,23 @@ def drifted(cluster: Cluster, routes: Sequence[Manifest]) -> Iterator[DriftedRou
 def restore(cluster: Cluster, routes: Sequence[Manifest]) -> None:
     """For a Gateway's own routes, which have no backend to rehearse. One that this run changes is left to Pulumi."""
     for route in drifted(cluster, routes):
-        if route.recorded.inputs.get("spec") == route.declared.spec and (api := cluster.client()):
+        if _was_changed_outside(route) and (api := cluster.client()):
             from bordure.deploy import route_drift
 
             route.warn()
             with program.stopping("changed a route"):
                 route_drift.restore(api, route.declared)
+
+
+def _was_changed_outside(route: DriftedRoute) -> bool:
+    """An encrypted spec cannot be compared with this run's, so there the API server's record of writers decides."""
+    recorded = route.recorded.inputs.get("spec") or {}
+    if state.SECRET not in recorded:
+        return recorded == route.declared.spec
+    if route.live is None:
+        return True
+    writes = route.live.metadata.get("managedFields") or ()
+    return any("f:spec" in write.get("fieldsV1", ()) and write.get("manager") != "bordure" for write in writes)
 
 
 def _as_pulumi_writes(route: Manifest, recorded: state.Resource) -> Manifest:

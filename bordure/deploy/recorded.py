@@ -19,10 +19,8 @@ from ..plan.steps import InstallCrds
 from ..routing import assumed, judge
 from ..rules.subject import Subject
 from ..sources.manifests import applicable
-from .state import COMMAND, RELEASE, Resource, State
+from .state import COMMAND, RELEASE, SECRET, Resource, State
 
-_SECRET = "4dabf18193072939515e22adb298388d"
-"""The key by which Pulumi marks an encrypted value."""
 _Objects = dict[tuple[str, str, str], Manifest]
 
 
@@ -108,7 +106,7 @@ def _own_annotations(manifest: Manifest) -> dict[str, str]:
 
 def _set_aside_hidden(old: _Objects, new: _Objects, withheld: Collection[Manifest]) -> list[str]:
     """Makes both sides the same where one is secret or not known yet, and says so."""
-    encrypted = {key for key, recorded in old.items() if _SECRET in json.dumps(recorded.body | {"metadata": None})}
+    encrypted = {key for key, recorded in old.items() if SECRET in json.dumps(recorded.body | {"metadata": None})}
     both = old | new
     aside = {key: made for key, made in both.items() if key in encrypted or made in withheld}
     # The requests that would show a change of a route's neighbour are made from that route's matches too.
@@ -175,6 +173,6 @@ def _release(state: State, chart: str, planned: Release | None) -> Release | Non
 
 
 def _as_planned_where_hidden(recorded: Any, planned: Any) -> Any:
-    if not isinstance(recorded, dict) or _SECRET in recorded or not isinstance(planned, dict):
-        return planned if _SECRET in json.dumps(recorded) else recorded
+    if not isinstance(recorded, dict) or SECRET in recorded or not isinstance(planned, dict):
+        return planned if SECRET in json.dumps(recorded) else recorded
     return {key: _as_planned_where_hidden(value, planned.get(key)) for key, value in recorded.items()}

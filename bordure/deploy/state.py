@@ -30,6 +30,9 @@ KEPT_ROOTS, SAVED_ROOTS = "kept-roots", "save-roots"
 COMMAND = "command:local:Command"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 
+SECRET = "4dabf18193072939515e22adb298388d"
+"""The key by which Pulumi marks an encrypted value."""
+
 GATEWAY = "kubernetes:gateway.networking.k8s.io/v1:Gateway"
 LISTENER_SET = "kubernetes:gateway.networking.k8s.io/v1:ListenerSet"
 PROVIDER = "::pulumi:providers:kubernetes::"

@@ -155,16 +155,16 @@ def test_changed_nodes_make_the_contracts_stale(edge):
 
 def test_up_stops_at_what_someone_added_to_the_gateway_or_to_a_policy(edge):
     listener = {"name": "open", "protocol": "HTTP", "port": 8080, "allowedRoutes": {"namespaces": {"from": "All"}}}
-    policy, never = "validatingadmissionpolicy", [{"name": "never", "expression": "false"}]
+    policy, never = "validatingadmissionpolicy", {"name": "never", "expression": "false"}
     patch(edge, "gateway", "gateway/shared", ("add", "/spec/listeners/0", listener))
-    patch(edge, policy, "bordure-routes.blog", ("add", "/spec/matchConditions", never))
+    patch(edge, policy, "bordure-routes.blog", ("add", "/spec/matchConditions/0", never))
     said = edge.failing_up("--refresh")
     patch(edge, "gateway", "gateway/shared", ("remove", "/spec/listeners/0", None))
-    patch(edge, policy, "bordure-routes.blog", ("remove", "/spec/matchConditions", None))
+    patch(edge, policy, "bordure-routes.blog", ("remove", "/spec/matchConditions/0", None))
 
     assert errors(said) == {"drift-changed"}
     assert "kubectl-patch added spec.listeners[open] to Gateway gateway/shared" in said
-    assert "added spec.matchConditions to ValidatingAdmissionPolicy bordure-routes.blog" in said
+    assert "added spec.matchConditions[never] to ValidatingAdmissionPolicy bordure-routes.blog" in said
 
 
 def test_after_a_failed_rehearsal_it_says_to_keep_what_still_serves(edge):

@@ -83,7 +83,7 @@ def an_upgrade_encrypts_them_and_replaces_nothing(project):
     assert identities(project) == before
     assert_serves(project)
 
-    said = project.up("--expect-no-changes") + project.up("--refresh", "--diff")
+    said += project.up("--expect-no-changes") + project.up("--refresh", "--diff")
     assert TELLTALE.findall(said + state_file(project)) == []
     key = root_key(project)
     assert key not in state_file(project) and base64.b64decode(key).split()[4].decode() not in state_file(project)
@@ -96,6 +96,26 @@ def a_changed_secret_reaches_the_cluster_and_no_output(project):
     assert "were not compared" in said and "No traffic changes" not in said
     assert TELLTALE.findall(said + state_file(project)) == []
     assert "-next" in project.curl("https://web.banc.test/").body
+
+
+def a_route_of_the_gateway_that_is_encrypted_is_still_mended(project):
+    before = project.get("httproute", "shared-redirect", "gateway")["spec"]
+    edit = [{"op": "replace", "path": "/spec/rules/0/filters/0/requestRedirect/statusCode", "value": 302}]
+    project.kubectl("patch", "httproute", "shared-redirect", "-n", "gateway", "--type=json", "-p", json.dumps(edit))
+    assert "gateway/shared-redirect was edited outside this stack" in project.up()
+    assert project.get("httproute", "shared-redirect", "gateway")["spec"] == before
+
+
+def a_failed_gate_shows_and_saves_no_secret(project):
+    file = project.folder / "Pulumi.banc.yaml"
+    good = file.read_text()
+    for path, value in {"gate.timeout": "5", "apps.web.probe.status": "418"}.items():
+        project.pulumi("config", "set", "--path", f"bordure:{path}", value)
+    project.pulumi("config", "set", "--secret", "--path", "bordure:apps.web.probe.path", "/Kx9Kx9Kx9%20a")
+    said = project.failing_up()
+    file.write_text(good)
+    assert "web.banc.test[secret]" in said and "holds a secret, so it was not saved" in said
+    assert TELLTALE.findall(said + state_file(project)) == []
 
 
 def a_cluster_that_is_rebuilt_twice_gets_the_same_root(project):
@@ -114,4 +134,6 @@ def test_secrets_and_the_private_root_through_an_upgrade_and_a_rebuild(project, 
     the_earlier_release_stores_secrets_in_clear(project, tmp_path)
     an_upgrade_encrypts_them_and_replaces_nothing(project)
     a_changed_secret_reaches_the_cluster_and_no_output(project)
+    a_route_of_the_gateway_that_is_encrypted_is_still_mended(project)
+    a_failed_gate_shows_and_saves_no_secret(project)
     a_cluster_that_is_rebuilt_twice_gets_the_same_root(project)

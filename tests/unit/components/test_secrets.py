@@ -59,7 +59,7 @@ OTHER_VALUES = {
     "timeout": "77s",
     "location": "https://example.org/Zq7%20",
 }
-REPEATS = [("apps", "full", "rules"), ("apps", "beside", "rules")]
+REPEATS = [("apps", "full", "rules"), ("apps", "beside", "rules"), ("apps", "bound", "to")]
 NAMES_A_POLICY = [("apps", "admin", "to"), ("apps", "admin", "to", 0, "service")]
 
 
@@ -74,6 +74,13 @@ def samples():
     pooled["apps"]["beside"] = {"team": "ops", "hosts": ["admin.example.org"], "rules": [{"path": "/a", "to": "a:80"}]}
     rules = [{"path": f"/{number}", "to": "web:80"} for number in range(16)]  # Its revision needs a second route.
     pooled["apps"]["full"] = ROUTED | {"rules": rules, "requestHeaders": {"set": {"x-a": "b"}}}
+    login = {"to": {"service": "login", "port": 4180}}
+    pooled["teams"]["ops"]["hosts"].append(
+        {"name": "ops.example.org", "access": {"from": ["198.51.100.0/24"], "auth": login}}
+    )
+    pooled["apps"]["bound"] = {"team": "ops", "hosts": ["ops.example.org"], "to": "a:80"}
+    pooled["apps"]["admin"]["access"]["auth"] = {"to": "login:4180"}
+    pooled["gatewayApi"] = {"channel": "experimental"}
     on_nodes = pooled | {
         "exposition": {"nodeSelector": {"a": "b"}},
         "gateways": {"shared": {"ports": {"http": 80, "https": 443}}, "direct": {"ports": {"http": 81, "https": 444}}},
