@@ -63,6 +63,6 @@ def _pinned(name: str, context: str, connection: Connection) -> tuple[pulumi.Out
     return (_as_input(target, if_allowed(lambda: identity.read_uid(api))) if target else None), False
 
 
-def _as_input(target: pinning.Target, uid: str | None) -> pulumi.Output[str]:
+def _as_input(target: pinning.KubeContext, uid: str | None) -> pulumi.Output[str]:
     text = target.kubeconfig(uid)
     return pulumi.Output.secret(text) if target.is_secret else pulumi.Output.from_input(text)

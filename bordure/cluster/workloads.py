@@ -54,16 +54,16 @@ def unready_pods(cluster: ApiClient, workload: Manifest) -> list[Manifest]:
     return [pod for pod in pods(cluster, workload) if not pod.holds("Ready")]
 
 
-class Obstacle(NamedTuple):
+class Hindrance(NamedTuple):
     reason: str = ""
     container: str | None = None
     """The one whose log tells more, if any has run."""
 
 
-def obstacle(pod: Manifest) -> Obstacle:
+def obstacle(pod: Manifest) -> Hindrance:
     """What keeps a pod from being ready. Until its init containers have passed, the others say nothing of use."""
     if (scheduled := condition(pod.status, "PodScheduled")).get("status") == "False":
-        return Obstacle(f"{scheduled.get('reason')}: {scheduled.get('message')}")
+        return Hindrance(f"{scheduled.get('reason')}: {scheduled.get('message')}")
     for title, key in (("init container", "initContainerStatuses"), ("container", "containerStatuses")):
         for status in pod.status.get(key, ()):
             state, last = status.get("state", {}), status.get("lastState", {}).get("terminated", {})
@@ -73,10 +73,10 @@ def obstacle(pod: Manifest) -> Obstacle:
             reason = waiting.get("reason") or ended.get("reason") or "running, and not ready"
             said = " ".join((ended.get("message") or waiting.get("message") or "").split())[-_LONGEST_MESSAGE:]
             has_run = ended or status.get("restartCount") or "running" in state
-            return Obstacle(
+            return Hindrance(
                 f"{title} {status['name']}: {reason}{f', {said}' * bool(said)}", status["name"] if has_run else None
             )
-    return Obstacle(pod.status.get("message", ""))
+    return Hindrance(pod.status.get("message", ""))
 
 
 def why_down(node: Manifest) -> str | None:

@@ -18,7 +18,7 @@ from ..probe import curl
 
 
 @dataclasses.dataclass(frozen=True)
-class HostAccess:
+class HostDirections:
     """One name on one listener."""
 
     host: str
@@ -39,7 +39,7 @@ class DnsRecord:
 
 @dataclasses.dataclass(frozen=True)
 class Guide:
-    hosts: Sequence[HostAccess]
+    hosts: Sequence[HostDirections]
     hosts_file: Sequence[str]
     dns: Sequence[DnsRecord]
     notes: Sequence[str]
@@ -60,7 +60,7 @@ def guide(
     )
 
 
-def _access(listener: TeamListener, host: str, known: ClientSettings, ca_file: str) -> HostAccess:
+def _access(listener: TeamListener, host: str, known: ClientSettings, ca_file: str) -> HostDirections:
     frontend, name = known.frontends[listener.gateway], hostnames.sample(host)
     trust = known.trust[listener.trust] if listener.trust else None
     port = frontend.ports.get(listener.port, listener.port)
@@ -76,7 +76,7 @@ def _access(listener: TeamListener, host: str, known: ClientSettings, ca_file: s
     target = f"{name}:{listener.port}:{curl.bracketed(frontend.addresses[0])}:{port}"
     command = ["curl", "--noproxy", "*", *options, "--connect-to", target, f"{listener.url(name)}/"]
     url = listener.model_copy(update={"port": port}).url(name)
-    return HostAccess(host, listener.gateway, url, shlex.join(command), "; ".join(notes) or None)
+    return HostDirections(host, listener.gateway, url, shlex.join(command), "; ".join(notes) or None)
 
 
 def _hosts_file(served: Iterable[tuple[TeamListener, str]], known: ClientSettings) -> Iterator[str]:

@@ -61,7 +61,7 @@ printf '%s\n' "$settings" | {
 
 
 @dataclasses.dataclass(frozen=True)
-class Target:
+class KubeContext:
     """Where a context leads on this machine, without its credentials."""
 
     context: str
@@ -95,7 +95,7 @@ class Target:
         )
 
 
-def read_target(context: str, environment: Mapping[str, str] | None = None) -> Target | None:
+def read_target(context: str, environment: Mapping[str, str] | None = None) -> KubeContext | None:
     """None without kubectl or such a context, and where no plugin can stand in: plain HTTP, or a password."""
     command = ["kubectl", f"--context={context}", "config", "view", "--minify", "--flatten", "--output=json"]
     try:
@@ -111,10 +111,10 @@ def read_target(context: str, environment: Mapping[str, str] | None = None) -> T
     # Other extensions hold notes such as the time of the last start.
     cluster["extensions"] = [entry for entry in cluster.get("extensions", ()) if entry["name"] == _PLUGIN_SETTINGS]
     impersonation = {key: user[key] for key in _IMPERSONATION if key in user}
-    return Target(context, cluster, config["contexts"][0]["context"].get("namespace"), impersonation)
+    return KubeContext(context, cluster, config["contexts"][0]["context"].get("namespace"), impersonation)
 
 
-def is_pinned_elsewhere(state: State, target: Target) -> bool:
+def is_pinned_elsewhere(state: State, target: KubeContext) -> bool:
     """Whether the state's provider would refuse this target, or not reach it."""
     if (provider := _pinned_provider(state)) is None:
         return False
@@ -122,7 +122,7 @@ def is_pinned_elsewhere(state: State, target: Target) -> bool:
     return any(recorded[key] != wanted[key] for key in ("clusters", "contexts"))
 
 
-def repinned(state: State, target: Target | None, uid: str | None) -> State:
+def repinned(state: State, target: KubeContext | None, uid: str | None) -> State:
     """The state with its provider pinned to this target. Where that cannot be, it follows the context until `up`."""
     provider = _pinned_provider(state)
     pin = {"kubeconfig": target.kubeconfig(uid) if target and not target.is_secret else ""}

@@ -27,7 +27,7 @@ def gateway_policies(
     own = [entry for entry in listeners if entry.listener.gateway == gateway]
     if not own or not stack.config.gateways[gateway].is_cilium:
         return ()
-    builder = _Builder(stack, gateway, own, namespaces)
+    builder = _SharedPolicies(stack, gateway, own, namespaces)
     return (*builder.stalls(), *builder.splits(), *builder.room())
 
 
@@ -38,7 +38,7 @@ def tls_route_version(stack: Stack) -> str | None:
     return "v1alpha2" if stack.config.gateway_api.channel == "experimental" else None
 
 
-class _Builder:
+class _SharedPolicies:
     def __init__(
         self, stack: Stack, gateway: str, entries: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
     ) -> None:
@@ -100,7 +100,7 @@ class _Builder:
         """One binding shows a route those of its own namespace. Each namespace that others must see needs one more."""
         name = f"bordure-{purpose}.{self._gateway}.{kind.lower()}"
         spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{self._versions[kind]}", "kind": kind}}
-        siblings = {"selector": {}} | _OR_NONE
+        siblings: Json = {"selector": {}} | _OR_NONE
         yield from policy_objects.bound(
             name, self._place, self._labels, spec, validationActions=[action], paramRef=siblings
         )

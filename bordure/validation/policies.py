@@ -34,7 +34,7 @@ def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
 
 def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
     """False where a matchCondition rules the object out, for every parameter that is not in a cluster yet."""
-    data = {"object": defaulted, "oldObject": None, "request": _request(manifest), "params": {"metadata": {}}}
+    data: Json = {"object": defaulted, "oldObject": None, "request": _request(manifest), "params": {"metadata": {}}}
     return all(_outcome(condition, data) for condition in mappings(policy, "matchConditions"))
 
 

@@ -16,7 +16,7 @@ from ...rules.pools import selects_gateway
 from ...rules.subject import Subject
 from .draft import Draft
 from .obstacles import Obstacle, unread
-from .policies import Pods, Policies
+from .policies import PodSet, Policies
 
 _GATEWAY_FIELDS = ("gatewayClassName", "listeners", "allowedListeners", "addresses", "infrastructure")
 _LISTENER_FIELDS = ("name", "hostname", "port", "protocol", "allowedRoutes", "tls")
@@ -62,7 +62,7 @@ class GatewayObstacles:
             return
         # Another controller's Gateway keeps its class, and so what that class names.
         labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
-        yield from self._policies.around(Pods(manifest.namespace, labels))
+        yield from self._policies.around(PodSet(manifest.namespace, labels))
         yield from _annotations(manifest) if moves else ()
 
     def of_listener(self, listener: Listener) -> Iterator[Obstacle]:

@@ -13,7 +13,7 @@ from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Manifest
 from ...sources.releases import DeclaredRelease
 from .obstacles import Obstacle, unread
-from .policies import Pods, Policies
+from .policies import PodSet, Policies
 
 _KNOWN_VALUES = re.compile(
     r"global|(namespace|name|fullname)Override|commonLabels|revisionHistoryLimit|rbac|serviceAccount|imagePullSecrets"
@@ -51,9 +51,9 @@ def obstacles(controller: Controller, policies: Policies, *, is_live: bool) -> I
         yield from _of_pod(running.workload)
         yield from policies.on(running.workload)
         labels = mapping_at(running.workload.body, "spec", "template", "metadata", "labels")
-        yield from policies.around(Pods(running.namespace, labels))
+        yield from policies.around(PodSet(running.namespace, labels))
     elif home := chart or controller.config_map:
-        yield from policies.around(Pods(home.namespace, None))
+        yield from policies.around(PodSet(home.namespace, None))
 
 
 def _of_identity(controller: Controller, *, is_live: bool) -> Iterator[Obstacle]:

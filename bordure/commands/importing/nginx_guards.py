@@ -17,7 +17,7 @@ _PAGES = re.compile(r"(/[\w~-][\w.~-]*)+/?")
 _ALIKE = "Give every path the same protection, or each its own host."
 
 
-class Login(NamedTuple):
+class NginxLogin(NamedTuple):
     service: Upstream
     path: str | None
     headers: tuple[str, ...]
@@ -28,7 +28,7 @@ class Guard(NamedTuple):
     """It holds for every path of a host, since on Envoy //a goes past a rule for /a."""
 
     clients: tuple[str, ...] = ()
-    login: Login | None = None
+    login: NginxLogin | None = None
 
 
 class HostGuard:
@@ -67,7 +67,7 @@ class HostGuard:
                     reason = f"{name} holds unless the controller has --enable-ssl-passthrough, which is not known"
                     self._drop(location, name, reason, "Add the controller's Deployment or Helm values to the input.")
 
-    def _login(self, cilium: Version) -> Login | None:
+    def _login(self, cilium: Version) -> NginxLogin | None:
         logins = {location: self._read_login(location) for location in self._paths if _login_source(location)}
         first, login = next(iter(logins.items()), (None, None))
         if first is None or login is None or None in logins.values():
@@ -87,7 +87,7 @@ class HostGuard:
             return login._replace(pages=_prefix(pages)) if pages else login
         return None
 
-    def _read_login(self, location: Location) -> Login | None:
+    def _read_login(self, location: Location) -> NginxLogin | None:
         url, name = location.get("auth-url"), _login_source(location)
         found = _URL.fullmatch(url)
         if not found or not (service := self._login_service(found)) or isinstance(service.port, str):
@@ -98,7 +98,7 @@ class HostGuard:
             self._drop(location, name, f"the query of its auth-url, {found[5]}, would be lost", fix)
         else:
             path = (found[4] or "").removesuffix("/") or None
-            return Login(service, path, tuple(location.listed("auth-response-headers")))
+            return NginxLogin(service, path, tuple(location.listed("auth-response-headers")))
         return None
 
     def _login_service(self, url: re.Match[str]) -> Upstream | None:
@@ -153,7 +153,7 @@ def _is_plain(location: Location) -> bool:
     return not location.rewrite and location.get("backend-protocol").upper() in ("", "HTTP")
 
 
-def _own_pages(login: Login, locations: Sequence[Location]) -> list[Location]:
+def _own_pages(login: NginxLogin, locations: Sequence[Location]) -> list[Location]:
     """The open paths that lead to the login's Service, if they lie beneath one prefix that is not the whole host."""
     pages = [found for found in locations if found.upstream == login.service and not _login_source(found)]
     if not all(_PAGES.fullmatch(found.path) and _is_plain(found) for found in pages):

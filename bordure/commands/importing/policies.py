@@ -37,7 +37,7 @@ _WEB_PORTS = ("80", "443", "http", "https")
 
 
 @dataclasses.dataclass(frozen=True)
-class Pods:
+class PodSet:
     """Those of the old proxy."""
 
     namespace: str
@@ -67,7 +67,7 @@ class Policies:
                 message = f"{policy} may no longer apply, with its {', '.join(lost)}"
                 self._draft.lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
 
-    def around(self, pods: Pods) -> Iterator[Obstacle]:
+    def around(self, pods: PodSet) -> Iterator[Obstacle]:
         """Those that choose pods, or hold for a whole namespace."""
         for policy in self._untargeted:
             is_global = policy.kind.endswith("NetworkPolicy") and re.match("Cluster|Global|Admin|Base", policy.kind)
@@ -125,7 +125,7 @@ def _judged(policy: Manifest, setting: str) -> Judgement:
     return look_up(_ENVOY_GATEWAY, setting) if is_understood else UNKNOWN
 
 
-def _rules_for(policy: Manifest, pods: Pods) -> list[Json]:
+def _rules_for(policy: Manifest, pods: PodSet) -> list[Json]:
     """The parts of a network policy that filter what reaches these pods."""
     if policy.namespace not in ("", pods.namespace):
         return []
