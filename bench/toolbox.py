@@ -43,7 +43,7 @@ def gather(*, real_agent: bool) -> Toolbox:
     mirror = mirrors.mirror()
     parts = {
         "Kubernetes' control plane, Helm": "real",
-        "Pulumi": "real" if cli.parent == programs else f"real, {golang.CURRENT_PULUMI_VERSION}",
+        "Pulumi": f"real, {golang.PULUMI_VERSION}",
         "Cilium's operator": f"real, {' and '.join(operators)}",
         "Cilium's agent": f"real, {version}, on two nodes" if real_agent else "stand-in",
         "cert-manager, with its webhook": f"real, {golang.CERT_MANAGER_VERSION}",
@@ -52,7 +52,7 @@ def gather(*, real_agent: bool) -> Toolbox:
         **{f"{name} chart {version}": mirrors.origin(name, version, mirror) for name, version in mirrors.CHARTS},
         "kubelet, applications": "stand-in",
     }
-    return Toolbox(tuple(dict.fromkeys([cli.parent, programs])), tuple(mirror), plugins, parts)
+    return Toolbox((cli.parent, programs), tuple(mirror), plugins, parts)
 
 
 def _require_machine_for_agent() -> None:

@@ -34,7 +34,6 @@ def check_command(runs: int) -> None:
 @click.argument("works", nargs=-1, type=click.Choice(list(up.WORKS)))
 def up_command(runs: int, works: tuple[str, ...]) -> None:
     """pulumi up, against a script of kubectl, helm and curl. By default on every work."""
-    os.environ.setdefault("BORDURE_BENCH_PULUMI", "current")
     os.environ["BORDURE_MIRROR"] = os.pathsep.join(map(str, bench.mirror()))
     _report(functools.partial(up.measure, names=works or list(up.WORKS)), runs)
 

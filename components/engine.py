@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from bordure.cluster.api import ApiClient
 
 _PREVIEW_PATIENCE_SECONDS = 15
-_SAFE_PULUMI = "3.277.0"
-"""The oldest that was seen to keep the old backend after a failed gate, with --continue-on-error."""
+_OLDEST_PULUMI = "3.277.0"
+"""This version was seen to keep the old backend after a failed gate, with --continue-on-error. 3.125 deletes it."""
 _WHEREABOUTS = "import json, os; print(json.dumps([os.getcwd(), dict(os.environ)]))"
 
 
@@ -44,6 +44,8 @@ class Engine:
             raise pulumi.RunError(str(error(Code.SYSTEM_UNSUPPORTED, message, "Run Pulumi on Linux, macOS or WSL.")))
         self.is_mocked = isinstance(settings.get_monitor(), mocks.MockMonitor)
         """In a unit test there is neither a state nor a cluster."""
+        if not self.is_mocked:
+            _require_current_pulumi()
         self.owns_process = False
         """Whether the program is bordure's own `__main__.py`, and so may change what the whole process shares."""
         self.secrecy = Secrecy()
@@ -85,12 +87,6 @@ class Engine:
         self._has_warned = True
         if not (pulumi.runtime.is_dry_run() or self.is_mocked or options.from_pod):
             yield from curl.problems()
-        try:
-            if not self.is_mocked:
-                pulumi.require_pulumi_version(f">={_SAFE_PULUMI}")
-        except Exception:  # The SDK raises no narrower class, also where the engine is too old for the question.
-            message = "with --continue-on-error, this Pulumi may delete the old backend after a failed gate"
-            yield warning(Code.PULUMI_OUTDATED, message, f"Upgrade to {_SAFE_PULUMI} or later, or never use that flag.")
 
     @functools.cached_property
     def owner(self) -> str:
@@ -110,6 +106,14 @@ class Engine:
                 self.lacks_state = True
                 pulumi.log.warn(self.secrecy.masked(str(_not_read(failure))))
             return state.State({}, cluster)
+
+
+def _require_current_pulumi() -> None:
+    try:
+        pulumi.require_pulumi_version(f">={_OLDEST_PULUMI}")
+    except Exception:  # The SDK raises no narrower class, also where the engine is too old for the question.
+        message = f"bordure needs Pulumi {_OLDEST_PULUMI}, since an older one may delete a backend that still serves"
+        raise pulumi.RunError(str(error(Code.PULUMI_OUTDATED, message, "Upgrade the Pulumi CLI."))) from None
 
 
 def _not_read(failure: state.PulumiFailed) -> Finding:

@@ -18,7 +18,7 @@ CILIUM_VERSIONS = ("1.20.5", "1.19.11")
 """The first is always built; the others on demand."""
 CERT_MANAGER_VERSION = "v1.21.3"
 KUBERNETES_PROVIDER_VERSION = "v4.25.0"
-CURRENT_PULUMI_VERSION = "v3.277.0"
+PULUMI_VERSION = "v3.277.0"
 
 _ENVIRONMENT = {
     "CGO_ENABLED": "0",
@@ -116,15 +116,15 @@ def kubernetes_provider() -> Recipe:
     )
 
 
-def current_pulumi() -> Recipe:
+def pulumi() -> Recipe:
     sdk = "github.com/pulumi/pulumi/sdk/v3"
     return Recipe(
         "pulumi",
         "github.com/pulumi/pulumi/pkg/v3",
-        CURRENT_PULUMI_VERSION,
+        PULUMI_VERSION,
         "./cmd/pulumi",
-        variables={f"{sdk}/go/common/version.Version": CURRENT_PULUMI_VERSION},
-        module_edits=(f"-dropreplace={sdk}", f"-require={sdk}@{CURRENT_PULUMI_VERSION}"),
+        variables={f"{sdk}/go/common/version.Version": PULUMI_VERSION},
+        module_edits=(f"-dropreplace={sdk}", f"-require={sdk}@{PULUMI_VERSION}"),
         inlines=True,  # The benchmark times it against kubectl and helm, which are compiled so.
     )
 

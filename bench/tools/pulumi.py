@@ -23,19 +23,21 @@ class Plugin:
 
 
 def cli() -> Path:
-    """conda-forge's CLI, or a current one if BORDURE_BENCH_PULUMI is `current`."""
-    packaged = conda.programs() / "pulumi"
-    if os.environ.get("BORDURE_BENCH_PULUMI") != "current":
-        return packaged
-    current = golang.build(golang.current_pulumi())
+    """Return a CLI that is built from source, since conda-forge's is older than bordure accepts."""
+    program, packaged = golang.build(golang.pulumi()), outdated_cli()
 
     def bundle(target: Path) -> None:
         # The CLI looks for language hosts beside itself.
-        (target / "pulumi").hardlink_to(current)
+        (target / "pulumi").hardlink_to(program)
         for host in packaged.resolve().parent.glob("pulumi-*python*"):
             (target / host.name).symlink_to(host)
 
-    return cache.part(cache.keyed("pulumi-bundle", (current, packaged)), bundle) / "pulumi"
+    return cache.part(cache.keyed("pulumi-bundle", (program, packaged)), bundle) / "pulumi"
+
+
+def outdated_cli() -> Path:
+    """Return conda-forge's CLI, which brings the language host for Python."""
+    return conda.programs() / "pulumi"
 
 
 def plugin(name: str) -> Plugin:
@@ -73,6 +75,6 @@ def _folder(home: Path, name: str) -> Path:
 
 def _fetch(name: str, home: Path) -> None:
     cache.say(f"downloading Pulumi's {name} provider")
-    argv = [str(conda.programs() / "pulumi"), "plugin", "install", "resource", name, _sdk_version(name)]
+    argv = [str(cli()), "plugin", "install", "resource", name, _sdk_version(name)]
     environment = os.environ | {"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"}
     subprocess.run(argv, env=environment, capture_output=True, timeout=300, check=True)

@@ -203,7 +203,7 @@ class Code(StrEnum):
     SERVICE_IN_USE = auto(), E, "The run would delete a Service that a live route uses"
     CLUSTER_CLAIMED = auto(), E, "Another stack has claimed this cluster's edge"
     STATE_NOT_READ = auto(), W, "A preview could not read the state, so it shows no change in traffic"
-    PULUMI_OUTDATED = auto(), W, "With `--continue-on-error`, this Pulumi deletes what a failed gate should keep"
+    PULUMI_OUTDATED = auto(), E, "This Pulumi is too old to keep the old backend after a failed gate"
     NO_CONTRACT = auto(), E, "The cluster or the file has no contract for the team"
 
     # Gates, `verify` and `doctor`

@@ -1,5 +1,6 @@
 name: team-stack
 description: A team's own routes, shipped with the team's credentials alone
+requiredPulumiVersion: ">=3.277.0"
 runtime:
   name: python
   options:

@@ -14,6 +14,7 @@ import pytest
 from cryptography import x509
 
 from bench.projects import banc_config
+from bench.tools.pulumi import outdated_cli
 from bordure.kube.version import Version
 from tests.data import CHECKOUT
 from tests.project import NODE, Project, eventually
@@ -58,15 +59,29 @@ def previews(project):
     return said
 
 
+@pytest.fixture(scope="module")
+def first_up(project, previews):
+    return project.up()
+
+
 @pytest.fixture(scope="module", autouse=True)
-def first_answer(project, previews):
-    project.up()
+def first_answer(project, first_up):
     project.trust()
     return project.curl(PODINFO)
 
 
 def test_both_stacks_preview_with_no_cluster(previews):
     assert "CiliumLoadBalancerIPPool" in previews["prod"] and "HTTPRoute demo/podinfo" in previews["banc"]
+
+
+def test_the_first_run_warns_of_nothing(first_up):
+    assert "warning" not in first_up
+
+
+def test_an_outdated_pulumi_is_refused(project):
+    argv = ("up", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
+    result = project.run(outdated_cli(), *argv, check=False)
+    assert result.returncode and "error[pulumi-outdated]: bordure needs Pulumi 3.277" in result.stdout
 
 
 def test_only_a_pulumi_that_may_delete_the_old_backend_is_warned_of(project, previews):
