@@ -8,10 +8,12 @@ from fractions import Fraction
 from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
 from ..routing import Explanation, Outcome, Request, filters
+from ..routing.headers import FORGEABLE
 from ..routing.routes import Rule
 from .changes import spelled
 
 _MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_USUAL = tuple(f"removes the request header {name}" for name in FORGEABLE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Answer:
         if self.outcome is Outcome.REDIRECT:
             return {f"{self.status} to {self.location}": _percent(Fraction(1))}
         return {f"{self.status} from {self.answerer}" if self.status else "no answer": _percent(Fraction(1))}
+
+    def without_the_usual(self) -> "Answer":
+        """Leave out what every route of a stack does by default."""
+        return dataclasses.replace(self, treatment=tuple(phrase for phrase in self.treatment if phrase not in _USUAL))
 
     def as_json(self) -> Json:
         backends = [{"backend": backend, "share": float(share)} for backend, share in self.shares.items()]

@@ -215,7 +215,8 @@ def of_request(request: Request, action: Action, aspects: Sequence[str], before:
     headers = "".join(f" [{name}: {value}]" for name, value in request.headers)
     subject = starred(f"{request.method} {request.url}{headers}")
     details = {"request": _as_json(request), "aspects": aspects, "old": before.as_json(), "new": after.as_json()}
-    texts = starred(str(before)), starred(str(after))
+    sides = (before, after) if "treatment" in aspects else (before.without_the_usual(), after.without_the_usual())
+    texts = starred(str(sides[0])), starred(str(sides[1]))
     return Change(Topic.REQUESTS, action, subject, effect, *texts, _flows(before, after), details)
 
 

@@ -76,10 +76,10 @@ def only_from(matches: Sequence[Json], clients: Sequence[str]) -> list[Json]:
     """Return the matches, each once for every expression of the allow-list."""
     if not clients:
         return list(matches)
-    return [_listed(*pair) for pair in itertools.product(matches, allow_lists.expressions(clients))]
+    return [listed(*pair) for pair in itertools.product(matches, allow_lists.expressions(clients))]
 
 
-def _listed(match: Json, expression: str) -> Json:
+def listed(match: Json, expression: str) -> Json:
     header = {"type": "RegularExpression", "name": allow_lists.HEADER, "value": expression}
     return match | {"headers": [*(match.get("headers") or ()), header]}
 

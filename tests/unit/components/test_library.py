@@ -251,7 +251,7 @@ def test_a_kubeconfig_is_a_secret():
     holders = [
         str(each.object[key]) for each in run.requests for key in each.object if "hunter2" in str(each.object[key])
     ]
-    assert len(holders) == 4 and all(SECRET in text for text in holders)
+    assert len(holders) == 5 and all(SECRET in text for text in holders)
 
 
 def test_a_cluster_needs_a_context_or_a_kubeconfig():

@@ -62,7 +62,6 @@ def cilium(**settings):
         ({}, cilium(values={"envoy": {"idleTimeoutDurationSeconds": 30}}), "can restart Envoy"),
         (cilium(envoy="embedded"), cilium(envoy="embedded", values={"debug": {"enabled": True}}), "can restart Envoy"),
         ({}, {"gateways": {"public": {}}}, f"shared will be deleted, and stops answering at {NODE}"),
-        ({"exposition": POOL}, {"exposition": {"lbIpam": POOL["lbIpam"] | {"announce": "none"}}}, "stop answering ARP"),
         ({}, cilium(namespace="cilium"), "cilium.namespace: error[release-moved]"),
         (cilium(onDestroy="remove"), cilium(install=False), "error[release-removed]"),
         ({}, {"tls": {"certManager": {"install": False}}}, "warning[release-removed]"),
@@ -71,6 +70,11 @@ def cilium(**settings):
 def test_what_a_change_would_cut(change, before, after, said):
     (finding,) = change(before, after)
     assert said in finding
+
+
+def test_turning_arp_off_also_restarts_the_agents(change):
+    restart, silence = change({"exposition": POOL}, {"exposition": {"lbIpam": POOL["lbIpam"] | {"announce": "none"}}})
+    assert "restarts its agents" in restart and "stop answering ARP" in silence
 
 
 @pytest.mark.parametrize(
