@@ -82,7 +82,7 @@ def _chart_file(name: str, version: str) -> Path:
 def _downloads(at_hand: Sequence[Path]) -> list[Path]:
     """Mirrors of what is not at hand, filled by bordure's own downloader."""
     from bordure import upstream
-    from bordure.cilium import versions
+    from bordure.controllers.cilium import versions
     from bordure.findings import CannotTell
 
     def fetch(name: str, version: str, target: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench import Bench, mirror
 from bench.sandbox import CHECKOUT
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.kube.version import Version
 
 from . import fleet, one_host

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pulumi.runtime import settings
 
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.deploy import state
 from bordure.findings import Finding, Place
 from bordure.kube.objects import Manifest

@@ -22,7 +22,7 @@ from bordure.findings import Code, Finding, FindingsError, Severity, faults
 from bordure.findings.causes import by_cause
 from bordure.plan.build import make_plan
 from bordure.plan.model import Plan
-from bordure.rules.review import apply_ignores, assemble, review
+from bordure.review import apply_ignores, assemble, review
 
 from . import engine, step_server
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pulumi
 
-from bordure.cilium.settings import NODE_SELECTOR, TRAFFIC_POLICY
 from bordure.config.stack import EdgeConfig
 from bordure.config.stackfile import descendants
+from bordure.controllers.cilium.settings import NODE_SELECTOR, TRAFFIC_POLICY
 from bordure.findings import KeyPath
 from bordure.kube.objects import Manifest
 

@@ -13,7 +13,7 @@ from bordure.kube.objects import TEAM_LABEL, Manifest
 from bordure.plan import apps, contract, metadata, standalone
 from bordure.plan.contract import ClientSettings, Contract
 from bordure.plan.model import AppPlan
-from bordure.rules.review import apply_ignores, assemble, review
+from bordure.review import apply_ignores, assemble, review
 from bordure.sources.manifests import read_manifests
 
 from . import engine, program

@@ -6,7 +6,7 @@ import yaml
 import bench
 from bench.tools import conda
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 
 from .installation import build_wheel, copy_source
 from .project import Project, running_bench

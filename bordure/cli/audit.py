@@ -7,7 +7,7 @@ import click
 from ..cluster.snapshot import NotChecked, Snapshot
 from ..commands.audit import audit_stack, team_routes
 from ..findings import CannotTell, Finding, has_errors, in_order, plain
-from ..rules.review import apply_ignores
+from ..review import apply_ignores
 from .connection import connect, context_option, plan_or_team, team_option
 from .inputs import stack_options
 from .output import format_option, print_findings, tally

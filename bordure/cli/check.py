@@ -9,7 +9,7 @@ from ..findings import CannotTell, Code, has_errors, plain, some_of, warning
 from ..findings.causes import by_cause
 from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
-from ..rules.review import judged_kinds, review_all
+from ..review import judged_kinds, review_all
 from ..rules.subject import Subject
 from ..sources.repository import unreadable
 from .inputs import Inputs, input_options

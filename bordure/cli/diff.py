@@ -14,7 +14,7 @@ from ..config.stack import EdgeConfig
 from ..config.stackfile import read_stack
 from ..diff import Change, Difference, compare, text
 from ..findings import CannotTell, Code, Finding, FindingsError, faults, has_errors
-from ..rules.review import assemble, review_all
+from ..review import assemble, review_all
 from ..rules.subject import Subject
 from ..sources.git import CommitFiles
 from ..sources.repository import unreadable

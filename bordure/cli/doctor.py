@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from ..diagnosis.walk import Diagnosis, LinkState, diagnose
 from ..findings import plain
-from ..health.walk import Diagnosis, LinkState, diagnose
 from ..routing import Request
 from .explain import request_options
 from .output import format_option

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ..cilium.versions import Since
+from ..controllers.cilium.rules import envoy_limits
+from ..controllers.cilium.versions import Since
 from ..findings import CannotTell, Code, Finding, Severity, plain
 from ..ingress import answers
 from ..ingress.controller import Controller, every_ingress, nginx_classes
@@ -17,7 +18,7 @@ from ..routing import Explanation, Request, assumed, route_request
 from ..routing.explanations import route_connection
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route, Rule
-from ..rules import envoy_limits, schemas
+from ..rules import schemas
 from ..rules.subject import Subject
 from ..sources.repository import unreadable
 from .inputs import Inputs, input_options

@@ -23,7 +23,7 @@ from ..findings.causes import by_cause
 from ..ingress.controller import PREFIX, Controller, every_ingress, nginx_classes
 from ..ingress.trials import Variant
 from ..kube.objects import Json
-from ..rules.review import assemble
+from ..review import assemble
 from ..rules.subject import Subject
 from ..sources.variables import holds_placeholder
 from . import project

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import yaml
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import CannotTell, Finding, FindingsError, Severity, has_errors, plain
 from . import project
 from .inputs import read_plan

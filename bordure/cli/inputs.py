@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import CannotTell, Finding, FindingsError, has_errors, plain
 from ..kube.version import PATTERN, Version
 from ..sources.inputs import ClusterInput
@@ -65,7 +65,7 @@ class Inputs(FileOptions):
 
     def subjects(self, tree: Tree | None = None) -> "tuple[list[Subject], list[Finding]]":
         """For each cluster, everything that was given, judged together; and what reading the files found."""
-        from ..rules.review import assemble
+        from ..review import assemble
 
         if not self.stack and not self.paths:
             raise click.UsageError("Give --stack NAME, -f PATH, or both.")

@@ -9,7 +9,7 @@ from ..findings import CannotTell, Code, FindingsError, error, has_errors
 from ..kube import yamlfile
 from ..kube.objects import Manifest
 from ..plan.model import Plan
-from ..rules.review import assemble, review
+from ..review import assemble, review
 from .inputs import read_plan, stack_options
 from .output import format_option, print_findings, print_json
 

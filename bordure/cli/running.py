@@ -14,7 +14,7 @@ from ..findings import CannotTell, Code, Finding, error, has_errors, plain
 from ..kube.addresses import is_ip
 from ..probe import curl, curl_pod
 from ..probe.sending import Sender
-from ..rules.review import apply_ignores
+from ..review import apply_ignores
 from .connection import connect, context_option, team_option
 from .inputs import FileOptions, bundled, files_options, read_plan, stack_options
 from .output import print_findings, tally

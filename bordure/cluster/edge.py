@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from ..cilium import installation, versions
+from ..controllers.cilium import installation, versions
 from ..kube import kinds
 from ..kube.objects import Manifest
 from ..kube.version import Version

@@ -4,8 +4,8 @@ import base64
 import functools
 from collections.abc import Iterable, Mapping
 
-from ..cilium import installation
-from ..cilium.installation import CiliumSetup, GatewayApiSetup
+from ..controllers.cilium import installation
+from ..controllers.cilium.installation import CiliumSetup, GatewayApiSetup
 from ..findings import CannotTell, Code, Finding, error
 from ..kube import kinds, selectors
 from ..kube.addresses import is_ip, of_load_balancer, of_node

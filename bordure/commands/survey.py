@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from ..cilium import distributions, installation, settings, versions
 from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
-from ..health import cert_manager, network, prerequisites
+from ..controllers.cilium import distributions, installation, settings, versions
+from ..controllers.cilium.health import network
+from ..diagnosis import prerequisites
+from ..health import cert_manager
 from ..kube import helm_values, kinds
 from ..kube.objects import Json
 from ..kube.version import Version

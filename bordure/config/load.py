@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code, Finding, FindingsError, KeyPath, Place, Severity, warning
 from ..kube.objects import Json
 from . import hidden, parse

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, Field
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code
 from ..kube import addresses
 from ..kube.objects import Json

@@ -4,19 +4,20 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from ..cilium import settings
 from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
+from ..controllers.cilium import settings
+from ..controllers.cilium.health import bgp, l2
+from ..controllers.cilium.rules import source_ranges
 from ..findings import CannotTell, Finding, FindingsError
-from ..health import backends, bgp, l2
+from ..health import backends
 from ..kube import kinds
 from ..plan import pool
 from ..plan.contract import ClientSettings, Frontend, TeamListener
 from ..plan.steps import ProveGateway, ProveNodePort, StepOptions
 from ..probe import curl, curl_pod, proofs
-from ..rules import source_ranges
 from . import steadiness
 
 _MOST_CAUSES = 10
@@ -99,7 +100,7 @@ def explained(
     except FindingsError as failure:
         # A gate that passes should not wait for these imports.
         from ..cluster.edge import LiveEdge
-        from ..health.walk import behind_symptoms
+        from ..diagnosis.walk import behind_symptoms
 
         symptoms, causes = failure.findings, list[Finding]()
         edge = LiveEdge(Snapshot(cluster, namespaces), tuple(dict.fromkeys(listeners)), planned)

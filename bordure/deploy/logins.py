@@ -10,9 +10,9 @@ import secrets
 import time
 from collections.abc import Iterator
 
-from ..cilium import draining, installation
 from ..cluster.api import ApiClient
 from ..cluster.waiting import Pending, wait_for
+from ..controllers.cilium import draining, installation
 from ..findings import Code, FindingsError, Place, error, some_of
 from ..health import route_status
 from ..kube import hostnames, kinds

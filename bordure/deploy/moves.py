@@ -7,11 +7,11 @@ one, even after the operator has rewritten it. So the agents start once more, wh
 
 from collections.abc import Iterator
 
-from ..cilium import installation
-from ..cilium.installation import CiliumSetup
 from ..cluster import lookup, workloads
 from ..cluster.api import ApiClient
 from ..cluster.waiting import require_none, say, wait_for
+from ..controllers.cilium import installation
+from ..controllers.cilium.installation import CiliumSetup
 from ..findings import Code, Finding, error
 from ..health import rollouts
 from ..kube import kinds

@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ..cilium.versions import CILIUM
+from ..controllers.cilium.versions import CILIUM
 from ..diff import Difference, compare
 from ..findings import some_of
 from ..kube import hostnames

@@ -5,11 +5,11 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from ..cilium import versions
 from ..cluster import helm
 from ..cluster.api import FIELD_MANAGER, ApiClient, if_allowed
 from ..config.load import from_values
 from ..config.parse import Locator
+from ..controllers.cilium import versions
 from ..findings import NOWHERE, CannotTell, Code, Finding, FindingsError, error, warning
 from ..kube.objects import Json, Manifest
 from ..plan.build import make_plan

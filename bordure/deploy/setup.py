@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import yaml
 
 from .. import upstream
-from ..cilium import installation
 from ..cluster import helm, lookup, workloads
 from ..cluster.api import ApiClient, Forbidden, Refused
 from ..cluster.waiting import Pending, require_none, wait_for
+from ..controllers.cilium import installation
+from ..controllers.cilium.health import running
 from ..findings import Code, error
-from ..health import cilium, rollouts
+from ..health import rollouts
 from ..kube import kinds
 from ..kube.objects import CILIUM_CONTROLLER, Manifest, make
 from ..plan import steps
@@ -103,7 +104,7 @@ def _restart_operator_if_early(cluster: ApiClient, namespace: str) -> None:
     operator = cluster.get(kinds.DEPLOYMENT, installation.OPERATOR, namespace)
     if operator and workloads.is_rolled_out(operator):
         made = (crd.metadata["creationTimestamp"] for crd in lookup.read_gateway_api(cluster).crds.values())
-        if cilium.started_before(cluster, operator, max(made, default="")):
+        if running.started_before(cluster, operator, max(made, default="")):
             workloads.restart(cluster, operator)
 
 
@@ -121,11 +122,11 @@ def _require_cilium(cluster: ApiClient, step: steps.AwaitCilium) -> None:
     found = lookup.read_cilium(cluster, step.namespace)
     operator = cluster.get(kinds.DEPLOYMENT, installation.OPERATOR, step.namespace)
     if found is None or operator is None:
-        raise Pending(cilium.missing(step.namespace, "Run `pulumi up --refresh`."))
+        raise Pending(running.missing(step.namespace, "Run `pulumi up --refresh`."))
     require_none([rollouts.problem(cluster, operator)])
     _require_established(cluster, step.crds)
     if step.gateway and (gateway_class := cluster.get(kinds.GATEWAY_CLASS, _CLASS)):
-        require_none([cilium.class_problem(gateway_class)])
+        require_none([running.class_problem(gateway_class)])
     down = sum(bool(workloads.why_down(node)) for node in cluster.list(kinds.NODE))
     require_none(rollouts.problem(cluster, each, nodes_down=down) for each in (found.agent, found.envoy) if each)
-    require_none(cilium.still_loading(cluster, found.agent))
+    require_none(running.still_loading(cluster, found.agent))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from ..cilium import settings
+from ..controllers.cilium import install, settings
 from ..findings import Code, Finding, error, warning
 from ..kube.helm_values import as_yaml, differing_paths, value_at
 from ..kube.objects import Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
-from ..plan import cilium, pool
+from ..plan import pool
 from ..plan.clients import LETS_ENCRYPT
 from ..plan.contract import ClientSettings, Frontend
 from ..plan.model import Plan
@@ -71,7 +71,7 @@ def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
 
 def _node_ports_filtered(plan: Plan, values: Json) -> Iterator[Finding]:
     """The filter can shut out a load balancer that serves, so a running Cilium gets it only where the user says so."""
-    path, gateways = settings.FILTER_NODE_PORTS.path, cilium.needing_filter(plan.config)
+    path, gateways = settings.FILTER_NODE_PORTS.path, install.needing_filter(plan.config)
     if gateways and not value_at(values, path) and not value_at(plan.config.cilium.values, path):
         message = (
             f"the sourceRanges of the Gateway {gateways[0]} hold only with the Helm value {path}, which also shuts "
@@ -128,7 +128,7 @@ def _ports(plan: Plan, state: State) -> Iterator[Finding]:
 
 def _unbindable_ports(plan: Plan, state: State) -> Iterator[Finding]:
     """Cilium changes before the Gateways do, and an agent never recovers from a listener that Envoy could not bind."""
-    if not (plan.config.exposition.host_network and cilium.serves_gateways(plan.config)):
+    if not (plan.config.exposition.host_network and install.serves_gateways(plan.config)):
         return
     gateways = [gateway.inputs for gateway in state.of_type(GATEWAY)]
     recorded = [*gateways, *(listeners.inputs for listeners in state.of_type(LISTENER_SET))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..cilium import settings
+from ..controllers.cilium import settings
 from ..kube import kinds
 from ..kube.helm_values import differing_paths
 from ..plan.model import Plan, Release

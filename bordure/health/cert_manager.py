@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import yaml
 
-from ..cilium import installation
 from ..cluster import lookup
 from ..cluster.api import ApiClient, Refused, Unreachable
+from ..controllers.cilium import installation
 from ..findings import Code, Finding, error
 from ..kube import helm_values, kinds
 from ..kube.objects import Json, Manifest, make

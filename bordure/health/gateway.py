@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 
-from ..cilium import settings
 from ..cluster.edge import LiveEdge
+from ..controllers.cilium import settings
 from ..findings import Code, Finding, Severity, error
 from ..kube import helm_values, kinds, selectors
 from ..kube.fields import seniority

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ..cilium import distributions
 from ..cluster import workloads
 from ..cluster.snapshot import Snapshot
+from ..controllers.cilium import distributions
 from ..findings import NOWHERE, Code, Finding, Place, error, some_of, warning
 from ..kube import addresses, kinds, selectors
 from ..kube.helm_values import value_at

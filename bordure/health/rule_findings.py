@@ -5,11 +5,12 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..cluster.edge import LiveEdge
+from ..controllers.cilium.rules import envoy_limits, features
 from ..findings import Code, Finding, Keyed, Severity
 from ..routing.gateways import Gateway
-from ..rules import cilium_features, envoy_limits, gateway_listeners, protection, route_attachment, route_backends
+from ..rules import gateway_listeners, protection, route_attachment, route_backends
 
-_RULES = (gateway_listeners, route_attachment, route_backends, envoy_limits, cilium_features, protection)
+_RULES = (gateway_listeners, route_attachment, route_backends, envoy_limits, features, protection)
 _TELLING_WARNINGS = (Code.ROUTE_HOSTNAME_NOT_SERVED, Code.GRPC_BACKEND_WITHOUT_H2C, Code.WILDCARD_ON_OTHER_PORT)
 """Those that can explain a request which fails. The others are matters for `check`."""
 

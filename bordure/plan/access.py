@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..cilium.versions import Since
+from ..controllers.cilium.versions import Since
 from ..findings import Code, Finding, KeyPath, Place, error
 from ..kube.objects import Json, Manifest
 from ..routing import allow_lists, logins

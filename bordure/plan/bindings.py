@@ -5,11 +5,11 @@ import ipaddress
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..cilium import draining
 from ..config.access import AccessConfig, AuthConfig
 from ..config.apps import AppConfig
 from ..config.load import Stack
 from ..config.teams import HostConfig
+from ..controllers.cilium import draining
 from ..findings import Code, Finding, FindingsError, Place, error
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Manifest

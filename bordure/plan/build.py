@@ -6,23 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config import apps as app_config
 from ..config.load import Stack
+from ..controllers.cilium import install
 from ..findings import Code, Finding
 from ..kube.objects import TEAM_LABEL, Manifest
-from . import (
-    apps,
-    bindings,
-    cilium,
-    clients,
-    contract,
-    gateways,
-    hosts,
-    issuers,
-    listeners,
-    metadata,
-    pool,
-    steps,
-    teams,
-)
+from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
+from .cilium import plan_cilium
 from .contract import ClientSettings, Contract
 from .model import AppPlan, Expectation, GatewayPlan, Plan
 from .passthrough_port import with_placeholder
@@ -51,7 +39,7 @@ def make_plan(stack: Stack) -> Plan:
     expectations, expectation_findings = _expectations(stack)
     return Plan(
         stack=stack,
-        gateway_api=cilium.gateway_api_version(config),
+        gateway_api=install.gateway_api_version(config),
         step_options=steps.StepOptions(
             context=config.cluster.context,
             timeout=config.gate.timeout,
@@ -61,7 +49,7 @@ def make_plan(stack: Stack) -> Plan:
         client=client,
         listeners=tuple(entry.listener for entry in entries) if has_gateway else (),
         namespaces=tuple(_platform_namespaces(stack)),
-        cilium=cilium.plan_cilium(stack),
+        cilium=plan_cilium(stack),
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
         gateways={

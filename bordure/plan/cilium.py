@@ -1,106 +1,25 @@
-"""Cilium: the CRDs that it needs, its Helm values, and what must be ready before the rest."""
+"""Plans Cilium's Helm release, the CRDs that it needs, and the wait until both are ready."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from ..cilium import installation, settings, versions
-from ..config.fields import split_host_port
 from ..config.load import Stack
-from ..config.platform import GatewayConfig
-from ..config.stack import EdgeConfig
-from ..findings import NOWHERE
-from ..kube import helm_values
-from ..kube.objects import Json
-from ..kube.version import Version
+from ..controllers.cilium import install
 from . import metadata, steps
 from .model import CiliumPlan, Release
 
-_LEASE_RENEW_SECONDS = 5
-_DEFAULT_QPS = 10
-_CHARTS_NAMESPACE = "kube-system"
-"""Where the chart has the agents look for a BGP password, wherever it is installed."""
-
-
-def requirements(config: EdgeConfig) -> settings.Needs:
-    """What the edge cannot work without, whoever installs Cilium."""
-    exposition = config.exposition
-    if not serves_gateways(config):
-        return {}
-    on_nodes = settings.HOST_NETWORK
-    if not exposition.host_network:
-        on_nodes = on_nodes._replace(otherwise="no Gateway gets a LoadBalancer Service")
-    where_used = {
-        settings.NODE_SELECTOR: exposition.host_network and exposition.node_selector.match_labels,
-        settings.KEEP_BIND_CAPABILITY: binds_low_ports(config),
-        settings.LB_IPAM: exposition.pool is not None,
-        settings.L2_ANNOUNCEMENTS: announces_l2(config),
-        settings.BGP: exposition.pool is not None and exposition.pool.announce == "bgp",
-        settings.FILTER_NODE_PORTS: bool(needing_filter(config)),
-    }
-    always = settings.FOR_ANY_GATEWAY | {settings.ALPN: True, on_nodes: exposition.host_network}
-    return always | {setting: value for setting, value in where_used.items() if value}
-
-
-def serves_gateways(config: EdgeConfig) -> bool:
-    return config.exposition.has_gateway and any(gateway.is_cilium for gateway in config.gateways.values())
-
-
-def declared_setup(config: EdgeConfig) -> installation.CiliumSetup:
-    """As far as `cilium.values` tell, whoever installs it."""
-    return installation.from_values(config.cilium.values, lambda _: NOWHERE)
-
-
-def is_pooled(config: EdgeConfig, gateway: GatewayConfig) -> bool:
-    """Whether its address comes from the stack's pool, so that clients reach it with no node port."""
-    service = gateway.service
-    return bool(config.exposition.pool and service.type == "LoadBalancer" and not service.load_balancer_class)
-
-
-def needing_filter(config: EdgeConfig) -> list[str]:
-    """The Gateways with `sourceRanges` that have another way in than their address, which cannot be closed."""
-    names = []
-    for name, gateway in config.gateways.items():
-        if gateway.is_cilium and gateway.service.source_ranges and not config.exposition.host_network:
-            has_open_cluster_ip = declared_setup(config).is_on(settings.EXTERNAL_CLUSTER_IP)
-            if has_open_cluster_ip or not is_pooled(config, gateway):
-                names.append(name)
-    return names
-
-
-def announces_l2(config: EdgeConfig) -> bool:
-    pool = config.exposition.pool
-    return pool is not None and pool.announce == "l2"
-
-
-def binds_low_ports(config: EdgeConfig) -> bool:
-    if not (serves_gateways(config) and config.exposition.host_network):
-        return False
-    ours = [gateway for gateway in config.gateways.values() if gateway.is_cilium]
-    hosts = [host for team in config.teams.values() for host in team.hosts]
-    has_http = any(host.http or host.tls == "none" for host in hosts)
-    ports = [*(g.ports.https for g in ours), *(g.ports.http for g in ours if g.http != "closed" or has_http)]
-    return any(port and port < 1024 for port in (*ports, *(host.port for host in hosts)))
-
-
-def gateway_api_version(config: EdgeConfig) -> str:
-    return config.gateway_api.version or versions.minor(Version.parse(config.cilium.version)).gateway_api
-
 
 def plan_cilium(stack: Stack) -> CiliumPlan:
-    config = stack.config
-    cilium = config.cilium
+    config, cilium, mark = stack.config, stack.config.cilium, metadata.stack_mark(stack.name)
     crds = steps.InstallCrds(
-        version=gateway_api_version(config),
+        version=install.gateway_api_version(config),
         sha256=config.gateway_api.sha256,
         experimental=config.gateway_api.channel == "experimental",
-        stack=metadata.stack_mark(stack.name)[metadata.STACK_LABEL],
+        stack=mark[metadata.STACK_LABEL],
     )
     release = Release(
         chart="cilium",
         version=cilium.version,
         name=cilium.release_name,
         namespace=cilium.namespace,
-        values=helm_values.merged(_our_values(stack), cilium.values),
+        values=install.values(config, mark),
         origin=lambda path: stack.place("cilium", "values", *path),
         mark_path="commonLabels",
         adopt=cilium.adopt,
@@ -108,8 +27,8 @@ def plan_cilium(stack: Stack) -> CiliumPlan:
     ready = steps.AwaitCilium(
         namespace=cilium.namespace,
         prune=steps.PruneRelease(namespace=release.namespace, name=release.name) if cilium.install else None,
-        gateway=serves_gateways(config),
-        crds=tuple(_operator_crds(config)),
+        gateway=install.serves_gateways(config),
+        crds=tuple(install.operator_crds(config)),
     )
     return CiliumPlan(
         crds=crds if config.gateway_api.install else None,
@@ -117,57 +36,3 @@ def plan_cilium(stack: Stack) -> CiliumPlan:
         keep=cilium.on_destroy == "keep",
         ready=ready,
     )
-
-
-def _our_values(stack: Stack) -> Json:
-    config = stack.config
-    ours: list[tuple[str, Any]] = [
-        ("commonLabels", metadata.stack_mark(stack.name)),
-        ("kubeProxyReplacement", True),
-        *_api_server(config.cluster.api_server),
-        # Without these, a changed value alters the ConfigMap and restarts nothing.
-        *((path, True) for path in settings.ROLL_OUT_PATHS),
-        # The operator looks for the CRDs once, when it starts.
-        ("operator.podAnnotations", {"bordure/gateway-api": gateway_api_version(config)}),
-        # A second replica would stay Pending on a single node.
-        ("operator.replicas", 2 if len(config.cluster.nodes) > 1 else 1),
-        (settings.STANDALONE_ENVOY, config.cilium.envoy == "standalone"),
-        (settings.GATEWAY_API.path, False),
-        *((setting.path, value) for setting, value in requirements(config).items()),
-    ]
-    if serves_gateways(config):
-        ours.append((settings.CREATE_CLASS, "true"))  # 1.19 refuses a boolean.
-        ours.append((settings.MOST_UNAVAILABLE_PATH[config.cilium.envoy], 1))  # The chart restarts two at once.
-    if config.cilium.pod_cidr:
-        ours.append((settings.POD_RANGES, [config.cilium.pod_cidr]))
-    if binds_low_ports(config):
-        layout = config.cilium.envoy
-        held = [*settings.DEFAULT_CAPABILITIES[layout], settings.BIND_CAPABILITY]
-        ours.append((settings.CAPABILITIES_PATH[layout], held))
-    if announces_l2(config):
-        # Each announced Service renews a lease, on top of the agent's usual requests.
-        qps = _DEFAULT_QPS + -(-len(config.gateways) // _LEASE_RENEW_SECONDS)
-        ours.append(("k8sClientRateLimit", {"qps": qps, "burst": 2 * qps}))
-    bgp = config.exposition.pool and config.exposition.pool.bgp
-    if bgp and bgp.password_secret and config.cilium.namespace != _CHARTS_NAMESPACE:
-        ours.append((settings.BGP_SECRETS.path, config.cilium.namespace))
-    return helm_values.nested(ours)
-
-
-def _api_server(address: str) -> list[tuple[str, Any]]:
-    if address == "auto":
-        return [("k8sServiceHost", "auto")]
-    host, port = split_host_port(address)
-    return [("k8sServiceHost", host), ("k8sServicePort", port)]
-
-
-def _operator_crds(config: EdgeConfig) -> Iterator[str]:
-    if serves_gateways(config):
-        yield "ciliumenvoyconfigs.cilium.io"
-        yield "ciliumgatewayclassconfigs.cilium.io"
-    if config.exposition.pool:
-        yield "ciliumloadbalancerippools.cilium.io"
-    if announces_l2(config):
-        yield "ciliuml2announcementpolicies.cilium.io"
-    if config.exposition.pool and config.exposition.pool.bgp:
-        yield from (f"ciliumbgp{name}.cilium.io" for name in ("clusterconfigs", "peerconfigs", "advertisements"))

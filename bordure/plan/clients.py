@@ -6,8 +6,8 @@ from pathlib import Path
 from ..config.load import Stack
 from ..config.platform import GatewayConfig
 from ..config.tls import AcmeConfig
+from ..controllers.cilium.install import declared_setup, is_pooled
 from ..findings import Code, Finding, FindingsError, Place, error
-from .cilium import declared_setup, is_pooled
 from .contract import ClientSettings, Frontend, Trust
 
 LETS_ENCRYPT = {

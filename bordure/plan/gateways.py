@@ -4,12 +4,13 @@ import collections
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ..cilium.settings import TRAFFIC_POLICY
 from ..config.load import Stack
+from ..controllers.cilium import install
+from ..controllers.cilium.settings import TRAFFIC_POLICY
 from ..findings import KeyPath, Place
 from ..kube import helm_values, hostnames
 from ..kube.objects import CILIUM_CONTROLLER, DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
-from . import bindings, cilium, issuers, metadata, pool, reservations, steps
+from . import bindings, issuers, metadata, pool, reservations, steps
 from .contract import ClientSettings, Contract, TeamListener, secure_ports
 from .hosts import OwnedPort
 from .listeners import PLAIN_LISTENER, HostListener
@@ -85,7 +86,7 @@ class _GatewayBuilder:
             # The class's default would otherwise win over the Helm value.
             externalTrafficPolicy=helm_values.value_at(self._stack.config.cilium.values, TRAFFIC_POLICY.path),
         )
-        if service.source_ranges and cilium.is_pooled(self._stack.config, self._settings):
+        if service.source_ranges and install.is_pooled(self._stack.config, self._settings):
             settings["allocateLoadBalancerNodePorts"] = False  # Cilium would let any client in there.
         kind, place = "CiliumGatewayClassConfig", self._stack.place("gateways", self._name, "service")
         key = f"{namespace}/{self._name}"

@@ -5,9 +5,9 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from ..cilium.versions import Since, short
 from ..config.load import Stack
 from ..config.teams import HostConfig, TeamPortConfig
+from ..controllers.cilium.versions import Since, short
 from ..findings import Code, Finding, Place, error
 from ..kube import hostnames
 from ..kube.version import Version

@@ -7,8 +7,8 @@ the CEL is plain enough for `check` to evaluate the very same text offline.
 import collections
 from collections.abc import Collection, Iterator, Sequence
 
-from ..cilium import versions
 from ..config.load import Stack
+from ..controllers.cilium import versions
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_RESOURCES

@@ -8,12 +8,12 @@ import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config.load import Stack
+from ..controllers.cilium.install import gateway_api_version
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..kube.version import Version
 from . import metadata, policy_objects, policy_room, policy_siblings
-from .cilium import gateway_api_version
 from .listeners import HostListener
 
 _ENVOY_CONFIG = {"apiVersion": "cilium.io/v2", "kind": "CiliumEnvoyConfig"}

@@ -5,8 +5,8 @@ Cilium writes that object a moment after each route, so a route may take only a 
 
 from collections.abc import Sequence
 
+from ..controllers.cilium import capacity
 from ..kube.objects import Json
-from ..routing import capacity
 from . import cel, policy_siblings, policy_size
 from .contract import TeamListener
 from .policy_objects import SPEC_CHANGES, named, refusal

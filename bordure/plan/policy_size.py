@@ -1,6 +1,6 @@
 """What a route adds to its Gateway's Envoy configuration, as CEL, by the sizes of routing/capacity.py."""
 
-from ..routing import capacity
+from ..controllers.cilium import capacity
 from . import cel
 
 _ONE_BYTE_EACH = r"r'^[ !#-%\x27-;=?-\[\]-~]*$'"

@@ -7,7 +7,8 @@ import collections
 import itertools
 from collections.abc import Iterator
 
-from ..routing import allow_lists, capacity, headers, regexes, stalls
+from ..controllers.cilium import capacity, stalls
+from ..routing import allow_lists, headers, regexes
 from . import cel, policy_matches, policy_regexes, policy_size
 from .contract import Contract
 

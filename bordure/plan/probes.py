@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..cilium.versions import CILIUM
+from ..controllers.cilium.versions import CILIUM
 from ..kube import hostnames
 from ..kube.fields import Malformed
 from ..kube.objects import Json, Manifest

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..cilium import versions
 from ..config.load import Stack
 from ..config.teams import DeployerConfig, ShareConfig
+from ..controllers.cilium import versions
+from ..controllers.cilium.install import gateway_api_version
 from ..findings import Code, Finding, Place, error
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS, ROUTE_RESOURCES
 from ..routing import logins
 from . import contract, metadata, policy, steps
-from .cilium import gateway_api_version
 from .clients import is_behind_http_proxy, is_behind_proxy
 from .contract import ClientSettings, Contract
 from .hosts import OwnedPort

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from urllib.parse import urljoin
 
-from ..cilium.policies import BOTH_HOPS
+from ..controllers.cilium.policies import BOTH_HOPS
 from ..findings import Code, Finding, error
 from ..plan.contract import Frontend, TeamListener, Trust
 from ..routing import Request, gate_rule

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..cilium.versions import CILIUM
+from ..controllers.cilium.versions import CILIUM
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..kube.objects import Manifest

@@ -5,7 +5,7 @@ The two differ for Cilium, whose status and Envoy configuration come from separa
 
 from collections.abc import Iterator, Sequence
 
-from ..cilium.versions import Since
+from ..controllers.cilium.versions import Since
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS, ROUTE_KINDS
 from . import regexes

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..cilium.versions import NEVER, Since
+from ..controllers.cilium.versions import NEVER, Since
 from ..kube.version import Version
 
 

@@ -6,7 +6,7 @@ import functools
 import ipaddress
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..kube import hostnames
 from ..kube.fields import default, mappings, required, section
 from ..kube.objects import Manifest

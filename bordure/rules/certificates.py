@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 from collections.abc import Iterator
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames, kinds
 from ..kube.fields import Malformed, at, mappings, required, section, texts

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code, Finding, error, warning
 from ..routing import ListenerVerdict
 from ..routing.inventory import SECRET, Inventory

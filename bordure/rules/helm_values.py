@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import CannotTell, Code, Finding, error, warning
 from ..sources.releases import DeclaredRelease
 from ..validation import charts, templates, values

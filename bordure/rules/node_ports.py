@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from ..cilium import settings
+from ..controllers.cilium import settings
 from ..findings import Code, Finding, error, warning
 from ..kube import kinds
 from ..kube.fields import Malformed, mappings, optional, section

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..cilium.versions import Since
+from ..controllers.cilium.versions import Since
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..routing import headers, protection

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS

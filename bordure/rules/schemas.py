@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterator
 
 from .. import upstream
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import Code, Finding, Severity, error, has_errors, some_of, warning
 from ..kube.objects import GATEWAY_GROUP, Manifest
 from ..kube.version import Version

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..cilium.installation import CiliumSetup, GatewayApiSetup
+from ..controllers.cilium.installation import CiliumSetup, GatewayApiSetup
 from ..kube.kinds import CONFIG_MAP, CRD, NAMESPACE
 from ..kube.objects import TEAM_LABEL, Kind, Manifest
 from ..kube.version import Version

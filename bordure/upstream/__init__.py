@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..cilium import versions
+from ..controllers.cilium import versions
 from ..findings import CannotTell, Code, Place, error
 from .files import write_whole
 

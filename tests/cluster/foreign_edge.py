@@ -8,7 +8,7 @@ import yaml
 from bench import pki
 from bench.projects import workload
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from tests.manifests import make
 from tests.project import eventually
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 from bench import pki
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from tests.manifests import make
 from tests.project import eventually
 

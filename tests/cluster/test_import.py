@@ -23,9 +23,9 @@ from bordure.ingress.controller import Controller
 from bordure.ingress.servers import Nginx
 from bordure.ingress.trials import trials
 from bordure.kube.objects import Manifest
+from bordure.review import assemble
 from bordure.routing import route_request
 from bordure.routing.requests import same_url
-from bordure.rules.review import assemble
 from bordure.sources.inputs import ClusterInput
 from tests.checks import nothing_written
 from tests.ingress import client, nginx, sets

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.findings import has_errors
 from bordure.sources.manifests import read_manifests
 from bordure.validation.catalogue import Catalogue

@@ -9,7 +9,7 @@ import yaml
 from bench import addresses
 from bench.projects import banc_config
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from tests.checks import refused
 from tests.project import eventually
 

@@ -7,12 +7,12 @@ from ...cluster import lookup
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
 from ...config.platform import KnownExposureConfig
+from ...controllers.cilium.rules import source_ranges
 from ...findings import Code, Finding, error, warning
 from ...kube import kinds
 from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects_service
 from ...plan.model import Plan
-from ...rules import source_ranges
 from . import pods
 
 

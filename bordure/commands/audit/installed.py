@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from ...cluster import helm, lookup
 from ...cluster.api import Forbidden
 from ...cluster.snapshot import FORBIDDEN, Snapshot
+from ...diagnosis import prerequisites
 from ...findings import Code, Finding, error, warning
-from ...health import prerequisites
 from ...kube import kinds
 from ...kube.objects import Manifest
 from ...plan.model import Plan, Release

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...cilium.versions import Since
 from ...config.load import load_stack
 from ...config.stackfile import read_stack
+from ...controllers.cilium.versions import Since
 from ...diff import Change
 from ...findings import NOWHERE, Code, Finding, Place, some_of, warning
 from ...kube import hostnames, kinds, yamlfile
@@ -23,7 +23,7 @@ from ...plan.build import make_plan
 from ...plan.listeners import LISTENERS_PER_OBJECT
 from ...plan.metadata import without_empty
 from ...plan.model import Plan
-from ...rules.review import assemble, review
+from ...review import assemble, review
 from ...rules.subject import Subject
 from ...sources.inputs import ClusterInput
 from . import charts

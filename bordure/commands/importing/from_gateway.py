@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...cilium.versions import Since
+from ...controllers.cilium.versions import Since
 from ...diff import trials as gateway_trials
 from ...diff.answers import Answer
 from ...ingress.trials import Trial

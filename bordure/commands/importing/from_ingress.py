@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pydantic
 
-from ...cilium.versions import Since
 from ...config import fields
+from ...controllers.cilium.versions import Since
 from ...diff.answers import Answer
 from ...findings import NOWHERE, some_of
 from ...ingress import annotations, answers

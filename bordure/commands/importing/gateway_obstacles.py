@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 
+from ...controllers.cilium.rules.pools import selects_gateway
 from ...ingress.annotations import CARRIED, OF_TOOLS, Fate, Judgement, Table, look_up
 from ...kube import kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
@@ -12,7 +13,6 @@ from ...routing import filters
 from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
 from ...routing.routes import Route
-from ...rules.pools import selects_gateway
 from ...rules.subject import Subject
 from .draft import Draft
 from .obstacles import Obstacle, unread

@@ -4,7 +4,7 @@ import base64
 import contextlib
 from collections.abc import Callable
 
-from ...cilium.versions import Since
+from ...controllers.cilium.versions import Since
 from ...ingress.locations import Location, Upstream
 from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...cilium.versions import Since
+from ...controllers.cilium.versions import Since
 from ...ingress import answers, trials
 from ...ingress.locations import Location, Upstream
 from ...ingress.servers import Nginx, Server

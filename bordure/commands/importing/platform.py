@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...cilium import settings, versions
-from ...cilium.installation import CiliumSetup
+from ...controllers.cilium import install, settings, versions
+from ...controllers.cilium.installation import CiliumSetup
 from ...kube import helm_values, kinds
 from ...kube.addresses import read_blocks
 from ...kube.fields import at, items_at, mapping_at
 from ...kube.objects import Json, Manifest
-from ...plan import cilium, metadata
+from ...plan import metadata
 from ...plan.metadata import without_empty
 from ...rules.subject import Subject
 from .draft import Draft
@@ -43,7 +43,7 @@ def carry_values(draft: Draft, values: Json) -> None:
         draft.config["cluster"]["apiServer"] = f"{values['k8sServiceHost']}:{values.get('k8sServicePort') or 6443}"
     with draft.planned() as plan:
         ours = plan.cilium.release.values if plan.cilium.release else {}
-        fixed = [each.path for each in cilium.requirements(plan.config)]
+        fixed = [each.path for each in install.requirements(plan.config)]
     fixed += (settings.CREATE_CLASS, "k8sServiceHost", "k8sServicePort", *settings.ROLL_OUT_PATHS)
     kept: Json = {}
     for path, value in _leaves(values, ()):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...cluster.api import Forbidden
 from ...cluster.edge import LiveEdge
 from ...cluster.waiting import Pending
+from ...controllers.cilium.rules import envoy_limits
 from ...deploy import gates
 from ...findings import NOWHERE, Finding, Severity, has_errors
 from ...kube import kinds
@@ -18,7 +19,7 @@ from ...probe.failures import Standard
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
 from ...routing import Outcome
-from ...rules import envoy_limits, gateway_listeners, protection, route_attachment, route_backends
+from ...rules import gateway_listeners, protection, route_attachment, route_backends
 from . import against, assertions, cases, splits
 from .cases import Case
 from .splits import Split

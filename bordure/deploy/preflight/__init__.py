@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Collection, Iterator
 
 from ...cluster.api import ApiClient
+from ...diagnosis import prerequisites
 from ...findings import Code, Finding, error, has_errors, in_order, warning
-from ...health import prerequisites
 from ...kube import kinds
 from ...plan.model import Plan
-from ...rules.review import apply_ignores
+from ...review import apply_ignores
 from .. import claims, identity, transitions
 from ..state import GATEWAY, State
 from . import additions, changes, leftovers, live_routes, ownership, services

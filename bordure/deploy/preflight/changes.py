@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...cilium import installation, versions
 from ...cluster import lookup, workloads
 from ...cluster.api import ApiClient
+from ...controllers.cilium import installation, versions
 from ...findings import Code, Finding, error
 from ...kube import addresses, kinds, selectors
 from ...kube.objects import GATEWAY_NAME_LABEL, Manifest

@@ -4,18 +4,20 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
-from ...cilium import distributions, installation, settings
 from ...cluster import helm
 from ...cluster.api import ApiClient
 from ...cluster.snapshot import Snapshot
+from ...controllers.cilium import distributions, install, installation, settings
+from ...controllers.cilium.health import network
+from ...controllers.cilium.rules import pools
+from ...diagnosis import prerequisites
 from ...findings import Code, Finding, Place, error, warning
-from ...health import cert_manager, network, prerequisites
+from ...health import cert_manager
 from ...kube import kinds, selectors
 from ...kube.helm_values import value_at
 from ...kube.objects import Json, Kind, Manifest
-from ...plan import cilium, metadata
+from ...plan import metadata
 from ...plan.model import Plan, Release
-from ...rules import pools
 from .. import transitions
 from ..state import State
 from . import leftovers
@@ -105,7 +107,7 @@ def _lost_values(plan: Plan, release: Release, live: Json) -> Iterator[str]:
     """A value may change where the user wrote the new one, or where the edge cannot work with the old."""
     is_cilium = release.chart == "cilium"
     written = plan.config.cilium.values if is_cilium else plan.config.tls.cert_manager.values
-    needed = {need.path for need in cilium.requirements(plan.config)} | {
+    needed = {need.path for need in install.requirements(plan.config)} | {
         settings.CREATE_CLASS,
         "startupapicheck.enabled",
     }

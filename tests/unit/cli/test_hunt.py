@@ -19,7 +19,7 @@ from bordure.config.stackfile import read_stack
 from bordure.diff import compare
 from bordure.findings import CannotTell, FindingsError, error
 from bordure.plan.build import make_plan
-from bordure.rules.review import assemble, review
+from bordure.review import assemble, review
 from tests.cluster.test_configs import ODD
 from tests.ingress import sets
 from tests.manifests import make

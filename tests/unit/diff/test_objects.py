@@ -7,8 +7,8 @@ import pytest
 
 from bordure.diff import compare, trials
 from bordure.kube.objects import Manifest
+from bordure.review import assemble
 from bordure.routing import Request, route_request
-from bordure.rules.review import assemble
 from tests.unit.routing import objects as write
 from tests.unit.routing.objects import gateway, header_change, listener, parent, route, rule
 

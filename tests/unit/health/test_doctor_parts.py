@@ -8,7 +8,7 @@ from bordure.cluster.api import Forbidden
 from bordure.cluster.edge import LiveEdge
 from bordure.cluster.snapshot import Snapshot
 from bordure.commands.verify.splits import is_plausible
-from bordure.health.envoy_log import standing
+from bordure.controllers.cilium.health.envoy_log import standing
 from bordure.kube.objects import Manifest
 from bordure.plan.contract import ClientSettings, Frontend, TeamListener
 from bordure.routing import Request, route_request

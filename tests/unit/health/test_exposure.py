@@ -5,8 +5,8 @@ import yaml
 
 from bordure.deploy import transitions
 from bordure.deploy.state import GATEWAY, RELEASE, State
+from bordure.diagnosis import prerequisites
 from bordure.findings import Severity
-from bordure.health import prerequisites
 from bordure.kube import kinds
 
 from .cluster import FixedCluster, made

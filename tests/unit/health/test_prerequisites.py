@@ -6,7 +6,7 @@ from bordure.cli.inputs import read_plan
 from bordure.commands.survey import survey
 from bordure.deploy import transitions
 from bordure.deploy.state import RELEASE, State
-from bordure.health import prerequisites
+from bordure.diagnosis import prerequisites
 from bordure.kube import kinds
 
 from .cluster import FixedCluster, made

@@ -1,6 +1,6 @@
 """Short ways to write the objects of a test."""
 
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.kube.objects import CILIUM_CONTROLLER, GATEWAY_GROUP, Manifest
 from bordure.kube.version import Version
 from bordure.routing import Request, judge, route_request

@@ -1,11 +1,11 @@
 import ipaddress
 import random
 
+from bordure.controllers.cilium.stalls import route_stalls
 from bordure.kube.objects import Manifest
 from bordure.plan.access import listed
 from bordure.routing import allow_lists, regexes
 from bordure.routing.routes import read_route
-from bordure.routing.stalls import route_stalls
 
 from . import objects as o
 

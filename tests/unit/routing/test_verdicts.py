@@ -2,17 +2,10 @@ import copy
 
 import pytest
 
+from bordure.controllers.cilium.rules import envoy_limits, features, network_policies
 from bordure.kube.objects import Manifest
 from bordure.routing import Request, judge, route_request, witnesses
-from bordure.rules import (
-    cilium_features,
-    envoy_limits,
-    gateway_listeners,
-    network_policies,
-    route_attachment,
-    route_backends,
-    route_precedence,
-)
+from bordure.rules import gateway_listeners, route_attachment, route_backends, route_precedence
 from bordure.rules.subject import Subject
 
 from . import objects as o
@@ -138,7 +131,7 @@ def test_no_broken_field_crashes_the_model_or_its_rules():
         o.gateway_class("cilium"),
         o.service(),
     ]
-    rules = (cilium_features, envoy_limits, gateway_listeners, network_policies)
+    rules = (features, envoy_limits, gateway_listeners, network_policies)
     rules += (route_attachment, route_backends, route_precedence)
     unread = 0
     for index, body in enumerate(bodies):

@@ -2,20 +2,12 @@ import types
 
 import pytest
 
+from bordure.controllers.cilium.rules import envoy_limits, features, network_policies
 from bordure.findings import NOWHERE, Severity
 from bordure.kube.version import Version
 from bordure.plan.model import Expectation
 from bordure.routing import gate_rule
-from bordure.rules import (
-    cilium_features,
-    envoy_limits,
-    expectations,
-    gateway_listeners,
-    network_policies,
-    route_attachment,
-    route_backends,
-    route_precedence,
-)
+from bordure.rules import expectations, gateway_listeners, route_attachment, route_backends, route_precedence
 from tests.unit.routing import objects as o
 from tests.unit.routing.stall_cases import HARMLESS, STALLING, TLS_CASES
 
@@ -191,7 +183,7 @@ BACKEND_TLS = o.api_object("BackendTLSPolicy", "shop/web", targetRefs=[{"name": 
     ],
 )
 def test_features(bodies, lacking):
-    found = [codes(cilium_features, *bodies, cilium=version) for version in (OLDER, o.CILIUM)]
+    found = [codes(features, *bodies, cilium=version) for version in (OLDER, o.CILIUM)]
     assert found == [["feature-unsupported"] * each for each in lacking]
 
 
@@ -201,7 +193,7 @@ def test_features(bodies, lacking):
 )
 def test_redirects_that_cilium_gets_wrong(prefix, new, warns):
     route = o.route(o.rule(prefix, to=[], filters=[o.redirect(path=o.new_prefix(new))]))
-    assert codes(cilium_features, route) == ["redirect-mangles-path"] * warns
+    assert codes(features, route) == ["redirect-mangles-path"] * warns
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.findings import CannotTell
 from tests.data import shared
 

@@ -6,8 +6,8 @@ import pytest
 
 from bench.projects import minimal_config, write_stack
 from bordure import upstream
-from bordure.cilium import versions
 from bordure.cli.inputs import Inputs
+from bordure.controllers.cilium import versions
 from bordure.kube.objects import Manifest
 from bordure.rules import helm_values
 from bordure.validation.catalogue import Catalogue

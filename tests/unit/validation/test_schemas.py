@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from bordure import upstream
-from bordure.cilium import versions
+from bordure.controllers.cilium import versions
 from bordure.kube.objects import Manifest
 from bordure.sources.manifests import read_manifests
 from bordure.validation import expressions

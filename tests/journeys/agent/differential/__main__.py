@@ -9,11 +9,11 @@ import sys
 import time
 
 from bench.addresses import CLIENT
+from bordure.controllers.cilium.capacity import envoy_config_size
+from bordure.controllers.cilium.stalls import proxy_stalls, route_stalls
 from bordure.kube.objects import Manifest
 from bordure.kube.route_kinds import TRANSPORTS
 from bordure.routing import judge, witnesses
-from bordure.routing.capacity import envoy_config_size
-from bordure.routing.stalls import proxy_stalls, route_stalls
 from tests.unit.routing.objects import CILIUM
 
 from . import cluster as bench_cluster

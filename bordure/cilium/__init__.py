@@ -1,1 +1,0 @@
-"""What each version of Cilium can do, and the settings that the edge needs."""

@@ -1,0 +1,1 @@
+"""All that one Gateway controller does otherwise than the specification says."""

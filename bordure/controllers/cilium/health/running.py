@@ -1,0 +1,83 @@
+"""Whether Cilium runs, with its CRDs, its operator, its class and its pods."""
+
+import datetime
+from collections.abc import Iterator
+
+from ....cluster import workloads
+from ....cluster.api import ApiClient
+from ....findings import NOWHERE, CannotTell, Code, Finding, Place, error
+from ....kube.objects import Manifest, condition
+from ....kube.version import Version
+from .. import installation, versions
+from ..installation import GatewayApiSetup
+
+_GAVE_UP = "Required GatewayAPI resources are not found"
+_LOADING, _LOADED = "Regenerating restored endpoints", "Finished regenerating restored endpoints"
+_LONGEST_LOADING = datetime.timedelta(minutes=15)
+_MOST_AGENTS_ASKED = 10
+
+
+def missing(namespace: str, fix: str, place: Place = NOWHERE) -> Finding:
+    message = f"Cilium, with its operator, does not run in the namespace {namespace}"
+    return error(Code.CILIUM_MISSING, message, fix, place)
+
+
+def crd_problems(found: GatewayApiSetup, cilium: Version, fix: str, place: Place = NOWHERE) -> Iterator[Finding]:
+    if problem := found.mismatch(cilium):
+        yield error(Code.GATEWAY_API_MISMATCH, problem, fix, place)
+    else:
+        yield from (crd_missing(name, fix, place) for name in found.missing(cilium))
+
+
+def crd_missing(name: str, fix: str, place: Place = NOWHERE) -> Finding:
+    return error(Code.CRD_MISSING, f"the CRD {name} is not installed", fix, place, name)
+
+
+def class_problem(gateway_class: Manifest) -> Finding | None:
+    if gateway_class.holds("Accepted"):
+        return None
+    said = condition(gateway_class.status, "Accepted").get("message", "it has no status")
+    message = f"{gateway_class.spec['controllerName']} has not accepted {gateway_class}: {said}"
+    fix = "See this controller's log, and check the class's controllerName and parametersRef."
+    return error(Code.CLASS_NOT_ACCEPTED, message, fix, subject=gateway_class)
+
+
+def started_before(cluster: ApiClient, operator: Manifest, moment: str) -> list[Manifest]:
+    """The operator looks for the Gateway API once, as it starts, so these pods may have missed what came then."""
+    return [
+        pod for pod in workloads.pods(cluster, operator) if pod.holds("Ready") and workloads.started_at(pod) < moment
+    ]
+
+
+def early_start(cluster: ApiClient, operator: Manifest, found: GatewayApiSetup, cilium: Version) -> Finding | None:
+    """Times only raise the suspicion, and the operator's log decides."""
+    last = max(
+        (found.crds[name].last_written for name in versions.minor(cilium).crds if name in found.crds), default=""
+    )
+    suspects = started_before(cluster, operator, f"{last}+")  # Times are in whole seconds, so an equal one counts.
+    if not any(_GAVE_UP in cluster.log(pod) for pod in suspects):
+        return None
+    message = "Cilium's operator started while a CRD of the Gateway API was missing, and does not look again"
+    fix = f"To start its controller, {restart(operator.namespace)}."
+    return error(Code.OPERATOR_STARTED_EARLY, message, fix, subject=operator)
+
+
+def restart(namespace: str) -> str:
+    return f"run `kubectl rollout restart -n {namespace} deployment/{installation.OPERATOR}`"
+
+
+def still_loading(cluster: ApiClient, agents: Manifest) -> Iterator[Finding]:
+    """A restarted agent is ready before it has replaced its eBPF programs, so a gate would prove the old ones.
+
+    Only its log tells. A rollout goes node by node, so the agents that started last are those to ask.
+    """
+    since = f"{cluster.now() - _LONGEST_LOADING:%Y-%m-%dT%H:%M:%SZ}"
+    young = (pod for pod in workloads.pods(cluster, agents) if pod.holds("Ready") and workloads.started_at(pod) > since)
+    for pod in sorted(young, key=workloads.started_at)[-_MOST_AGENTS_ASKED:]:
+        try:
+            log = cluster.log(pod)
+        except CannotTell:
+            return  # The edge works without a way from the API server to the kubelets.
+        if _LOADING in log and _LOADED not in log:
+            message = f"Cilium's agent on the node {pod.spec['nodeName']} is still loading its eBPF programs"
+            yield error(Code.AGENT_NOT_READY, message, f"See `kubectl logs -n {pod.namespace} {pod.name}`.")

@@ -1,0 +1,125 @@
+"""What network policy does to a Gateway's traffic.
+
+Envoy has the identity `ingress`, so a request makes two hops: from the client to `ingress`, and from there to the
+backend. This reads less of a policy than Cilium does, and takes a rule that may admit the traffic to admit it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ...kube.fields import items_at, mappings, section, texts
+from ...kube.objects import Json, Manifest
+from ...kube.selectors import selects
+
+POD_NAMESPACE = "io.kubernetes.pod.namespace"
+BOTH_HOPS = (
+    "A request makes two hops. A cluster-wide policy that selects reserved:ingress must admit fromEntities: [world], "
+    "and allow egress to the backend. A policy for the backend's pods must admit fromEntities: [ingress]."
+)
+
+_ENVOY_LABELS = dict.fromkeys(("reserved:ingress", "any:ingress", "ingress"), "")
+_WITH_ENVOY = {"ingress", "cluster", "all"}
+_WITH_CLIENTS = {"world", "world-ipv4", "all"}
+_WITH_PODS = {"cluster", "all"}
+_SOURCES = ("", "k8s:", "any:")
+
+
+class Closure(NamedTuple):
+    policy: Manifest
+    effect: str
+    """What the policy does, as the rest of a sentence about it."""
+
+
+def parts(policies: Iterable[Manifest]) -> Iterator[Manifest]:
+    """One for each spec, of which a policy of Cilium's may hold several."""
+    for policy in policies:
+        for spec in filter(None, [policy.body.get("spec"), *items_at(policy.body, "specs")]):
+            yield Manifest(policy.body | {"spec": spec}, policy.origin)
+
+
+def closing_envoy(policies: Sequence[Manifest], backends: Mapping[str, Mapping[str, str]]) -> Iterator[Closure]:
+    """The policies for `ingress` itself that close a hop. `backends` has the known labels of each Service's pods."""
+    applying = [policy for policy in policies if not policy.namespace and _selects(policy, _ENVOY_LABELS)]
+    if policy := _closing(applying, "ingress", _WITH_CLIENTS, _admits_clients):
+        yield Closure(policy, "selects reserved:ingress and keeps clients outside the cluster from it, so they get 403")
+    for service, labels in backends.items():
+        if policy := _closing(applying, "egress", _WITH_PODS, _reaching(labels)):
+            yield Closure(policy, f"selects reserved:ingress and allows it no egress to {service}, so clients get 403")
+            return
+
+
+def closing_pod(policies: Sequence[Manifest], pod: Manifest) -> Manifest | None:
+    """The policy that closes the second hop at its far end."""
+    labels = _sourced(pod.labels | {POD_NAMESPACE: pod.namespace})
+    applying = [policy for policy in policies if policy.namespace in ("", pod.namespace) and _selects(policy, labels)]
+    return _closing(applying, "ingress", {"ingress"}, admits_envoy)
+
+
+def admits_envoy(policy: Manifest) -> bool:
+    rules = _rules(policy, "ingress")
+    if policy.kind == "NetworkPolicy":
+        return any(not rule.get("from") for rule in rules)
+    return any(_names(rule, _WITH_ENVOY) or "reserved:ingress" in str(rule.get("fromEndpoints")) for rule in rules)
+
+
+def _closing(
+    applying: Sequence[Manifest], direction: str, entities: set[str], admits: Callable[[Manifest], bool]
+) -> Manifest | None:
+    """A denial wins. Otherwise one policy that admits the traffic is enough."""
+    for policy in applying:
+        denials = _rules(policy, f"{direction}Deny")
+        if any(_names(rule, entities) and "toPorts" not in rule for rule in denials):
+            return policy
+    if any(map(admits, applying)):
+        return None
+    return next((policy for policy in applying if _isolates(policy, direction)), None)
+
+
+def _admits_clients(policy: Manifest) -> bool:
+    """A list of ranges is meant to keep the other clients out."""
+    rules = _rules(policy, "ingress")
+    return any(_names(rule, _WITH_CLIENTS) or rule.get("fromCIDR") or rule.get("fromCIDRSet") for rule in rules)
+
+
+def _reaching(labels: Mapping[str, str]) -> Callable[[Manifest], bool]:
+    known = _sourced(labels)
+
+    def may_select(peer: Json) -> bool:
+        return all(known.get(label, value) == value for label, value in section(peer, "matchLabels").items())
+
+    def allows(rule: Json) -> bool:
+        return _names(rule, _WITH_PODS) or "toServices" in rule or any(map(may_select, mappings(rule, "toEndpoints")))
+
+    return lambda policy: any(map(allows, _rules(policy, "egress")))
+
+
+def _names(rule: Json, entities: set[str]) -> bool:
+    """A rule with ports and no peer is about everyone."""
+    named = (*texts(rule, "fromEntities"), *texts(rule, "toEntities"))
+    return rule.keys() == {"toPorts"} or not entities.isdisjoint(named)
+
+
+def _rules(policy: Manifest, key: str) -> list[Json]:
+    return mappings(section(policy.body, "spec"), key)
+
+
+def _sourced(labels: Mapping[str, str]) -> dict[str, str]:
+    """Cilium lets a selector name each label with or without its source."""
+    sourced: dict[str, str] = {}
+    for source in _SOURCES:
+        sourced |= {f"{source}{name}": value for name, value in labels.items()}
+    return sourced
+
+
+def _selects(policy: Manifest, labels: Mapping[str, str]) -> bool:
+    spec = section(policy.body, "spec")
+    if policy.kind == "NetworkPolicy":
+        return selects(section(spec, "podSelector"), labels)
+    return "endpointSelector" in spec and selects(section(spec, "endpointSelector"), labels)
+
+
+def _isolates(policy: Manifest, direction: str) -> bool:
+    if policy.kind == "NetworkPolicy":
+        return direction.title() in texts(policy.spec, "policyTypes")
+    has_rules = _rules(policy, direction) or _rules(policy, f"{direction}Deny")
+    return bool(has_rules and section(policy.spec, "enableDefaultDeny").get(direction, True))

@@ -1,0 +1,109 @@
+"""Policies that shut Cilium's Envoy off, or that try to let it in by a namespace, which it is not in."""
+
+import collections
+import contextlib
+from collections.abc import Iterator
+
+from ....findings import Code, Finding, warning
+from ....kube.fields import Malformed, mapping_at, mappings, section
+from ....kube.kinds import NETWORK_POLICIES
+from ....kube.objects import NAMESPACE_LABEL, Json, Manifest
+from ....kube.selectors import selects
+from ....routing.inventory import SERVICE, Inventory
+from ....rules.subject import Subject
+from .. import settings
+from ..policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, parts
+
+_POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    policies: list[Manifest] = []
+    for kind in NETWORK_POLICIES:
+        policies += subject.of_kind(kind)
+    if policies and not (subject.setup and subject.setup.value(settings.POLICY_MODE) == "never"):
+        yield from _closed_hops(subject, policies)
+        yield from _by_namespace(subject, policies)
+
+
+def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
+    """Only warnings, since a policy outside the input may open the hop."""
+    if not (subject.verdicts.cilium_routes or any(gateway.cilium for gateway in subject.verdicts.gateways.values())):
+        return
+    declared, backends = subject.verdicts.inventory.declared(*SERVICE), {}
+    for namespace, services in _exposed_services(subject).items():
+        for key in services:
+            selector = mapping_at(declared[key].body, "spec", "selector") if key in declared else {}
+            backends[f"Service {key}"] = selector | {POD_NAMESPACE: namespace}
+    with contextlib.suppress(Malformed):
+        for policy, effect in closing_envoy(list(parts(policies)), backends):
+            yield warning(Code.DENIED_BY_POLICY, f"{policy} {effect}", BOTH_HOPS, policy.place(), policy.key)
+
+
+def _by_namespace(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
+    inventory, exposed = subject.verdicts.inventory, _exposed_services(subject)
+    opened = set()
+    suspects: list[tuple[Manifest, str, int, str]] = []
+    for policy in policies:
+        with contextlib.suppress(Malformed):
+            for service, homes in exposed[policy.namespace].items():
+                if _may_select(policy, known := inventory.declared(*SERVICE).get(service)):
+                    if admits_envoy(policy):
+                        opened.add(service)
+                    if _is_for(policy, service, known):
+                        suspects.extend((policy, service, *found) for found in _admitted(policy, homes, inventory))
+            if not policy.namespace and admits_envoy(policy):
+                return
+    for policy, service, index, home in suspects:
+        if service not in opened:
+            message = f"{policy} admits namespace {home}, but the Gateway's traffic has Cilium's identity `ingress`"
+            fix = "Add a CiliumNetworkPolicy for these pods with fromEntities: [ingress]."
+            yield warning(Code.POLICY_MISSES_GATEWAY, message, fix, policy.place("spec", "ingress", index), policy.key)
+
+
+def _exposed_services(subject: Subject) -> dict[str, dict[str, set[str]]]:
+    """By namespace, each backend with the namespaces of the Gateways in front of it."""
+    exposed: dict[str, dict[str, set[str]]] = collections.defaultdict(dict)
+    for route in subject.verdicts.cilium_routes:
+        for _, reference in route.references():
+            homes = exposed[reference.namespace].setdefault(reference.key, set())
+            homes.update(parent.namespace for parent in route.parents if parent.owner)
+    return exposed
+
+
+def _selectors(policy: Manifest, service: Manifest | None) -> tuple[Json, Json]:
+    key = "podSelector" if policy.kind == "NetworkPolicy" else "endpointSelector"
+    return section(policy.body, "spec", key), section(service.body, "spec", "selector") if service else {}
+
+
+def _may_select(policy: Manifest, service: Manifest | None) -> bool:
+    selector, known = _selectors(policy, service)
+    return all(known.get(label, value) == value for label, value in section(selector, "matchLabels").items())
+
+
+def _is_for(policy: Manifest, key: str, service: Manifest | None) -> bool:
+    """Whether something shows that it selects the Service's pods: their labels, or else the Service's name."""
+    selector, known = _selectors(policy, service)
+    names = section(selector, "matchLabels").values()
+    return selects(selector, known) or key.partition("/")[2] in names
+
+
+def _admitted(policy: Manifest, homes: set[str], inventory: Inventory) -> Iterator[tuple[int, str]]:
+    """Each ingress rule that admits the namespace of a Gateway, or Cilium's pods in their own."""
+    for index, rule in enumerate(mappings(section(policy.body, "spec"), "ingress")):
+        for peer in mappings(rule, "from") + mappings(rule, "fromEndpoints"):
+            names_cilium = "cilium" in str(section(peer, "podSelector") or section(peer, "matchLabels"))
+            if section(peer, "podSelector") and not names_cilium and peer.get("namespaceSelector") == {}:
+                continue  # It admits certain pods, wherever they are.
+            for home in sorted(homes | {"kube-system"} if names_cilium else homes):
+                if _selects_namespace(peer, home, inventory):
+                    yield index, home
+
+
+def _selects_namespace(peer: Json, namespace: str, inventory: Inventory) -> bool:
+    if peer.get("namespaceSelector") is None:
+        return any(section(peer, "matchLabels").get(label) == namespace for label in _POD_NAMESPACE_LABELS)
+    declared = inventory.declared("", "Namespace").get(namespace)
+    # Where its labels are unknown, a selector on the customary `name` label still shows the intent.
+    labels = section(declared.body, "metadata", "labels") if declared else {"name": namespace}
+    return selects(section(peer, "namespaceSelector"), {**labels, NAMESPACE_LABEL: namespace})

@@ -1,0 +1,89 @@
+"""A version or a setup of Cilium that the Gateways cannot work with."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from ....findings import NOWHERE, Code, Finding, Severity, error, warning
+from ....kube import kinds
+from ....kube.helm_values import value_at
+from ....kube.version import Version
+from ....rules.subject import Subject
+from .. import settings, versions
+from ..installation import GatewayApiSetup
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    if subject.is_whole("cilium", "version"):
+        yield from _version(subject)
+        yield from _gateway_api(subject)
+    yield from _settings(subject)
+    yield from _local_traffic(subject)
+
+
+def _version(subject: Subject) -> Iterator[Finding]:
+    place = subject.plan.stack.place("cilium", "version") if subject.plan else NOWHERE
+    if not subject.plan and (release := subject.files.release("cilium")):
+        place = release.place
+    isolating, newest = versions.Since.LISTENER_ISOLATION, max(versions.MINORS)
+    for gateway in subject.verdicts.gateways.values():
+        if gateway.rejection:
+            fix, manifest = f"Upgrade to {versions.Since.HOST_ON_TWO_PORTS} or later.", gateway.manifest
+            yield error(Code.CILIUM_OUTDATED, gateway.rejection, fix, manifest.place("spec", "listeners"), manifest)
+    if subject.cilium < isolating:
+        message = f"before {isolating}, status is wrong in hostNetwork, and listeners serve routes that they refuse"
+        if subject.cilium.series < (oldest := min(versions.MINORS)):
+            message += f"; bordure judges Cilium {subject.cilium} as {versions.short(oldest)}.0"
+        yield warning(Code.CILIUM_OUTDATED, message, f"Upgrade to {isolating} or later.", place)
+    elif subject.cilium.series > newest:
+        message = f"bordure does not know Cilium {subject.cilium}, and takes it to behave as {versions.short(newest)}"
+        fix = "Upgrade bordure. Until then, read Cilium's upgrade notes, and set gatewayApi.version to what it needs."
+        yield warning(Code.CILIUM_UNKNOWN, message, fix, place)
+
+
+def _gateway_api(subject: Subject) -> Iterator[Finding]:
+    needed, plan = versions.minor(subject.cilium).gateway_api, subject.plan
+    if plan is None:
+        found = GatewayApiSetup(subject.of_kind(kinds.CRD))
+        is_proven = not subject.is_cilium_assumed and subject.cilium.series >= min(versions.MINORS)
+        if problem := found.mismatch(subject.cilium):
+            place = next(iter(found.crds.values())).place()
+            yield (error if is_proven else warning)(Code.GATEWAY_API_MISMATCH, problem, f"Use {needed}.", place)
+        return
+    config, place = plan.config.gateway_api, plan.stack.place("gatewayApi", "version")
+    if problem := versions.mismatch(
+        subject.cilium, Version.parse(plan.gateway_api), experimental=subject.is_experimental
+    ):
+        yield error(Code.GATEWAY_API_MISMATCH, problem, f"Use {needed}, which is the default.", place)
+    elif config.install and plan.gateway_api not in versions.GATEWAY_API_SHA256 and not config.sha256:
+        message = f"bordure has no checksums for the CRDs of {plan.gateway_api}"
+        fix = f"Use {needed}, or give each file's checksum under gatewayApi.sha256."
+        yield error(Code.GATEWAY_API_UNPINNED, message, fix, place)
+
+
+def _settings(subject: Subject) -> Iterator[Finding]:
+    """Where files hold Cilium's values, or what its chart renders. A stack's own values have another rule."""
+    setup, gateways = subject.setup, [each for each in subject.verdicts.gateways.values() if each.cilium]
+    if setup and gateways:
+        binds_low = setup.host_network and any(listener.port < 1024 for each in gateways for listener in each.valid)
+        needs = settings.FOR_ANY_GATEWAY | ({settings.KEEP_BIND_CAPABILITY: True} if binds_low else {})
+        if problem := setup.problem(needs, setup.agent.place()):
+            # The nodes may let anyone bind a low port, as those in Docker do.
+            is_proven = setup.missing_values(settings.FOR_ANY_GATEWAY) or not subject.files.release("cilium")
+            yield problem if is_proven else dataclasses.replace(problem, severity=Severity.WARNING)
+
+
+def _local_traffic(subject: Subject) -> Iterator[Finding]:
+    path, release = settings.TRAFFIC_POLICY.path, subject.plan and subject.plan.cilium.release
+    if release and value_at(release.values, path) == "Local":
+        place = release.origin(path.split("."))
+    elif subject.setup and subject.setup.value(settings.TRAFFIC_POLICY) == "Local":
+        place = subject.setup.agent.place(*path.split(".") if subject.files.release("cilium") else ())
+    else:
+        return
+    if subject.of_kind(kinds.L2_POLICY) and any(each.cilium for each in subject.verdicts.gateways.values()):
+        message = "with externalTrafficPolicy Local, L2 does not announce a Gateway's address, and no status says so"
+        fix = f"Remove {path}. Backends get the client's address in X-Forwarded-For all the same."
+        if release or subject.cilium >= (since := versions.Since.L2_IGNORES_LOCAL):
+            yield error(Code.L2_WITH_LOCAL_TRAFFIC, message, fix, place)
+        else:
+            yield warning(Code.L2_WITH_LOCAL_TRAFFIC, f"from Cilium {since} on, {message}", fix, place)

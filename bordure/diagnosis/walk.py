@@ -1,0 +1,191 @@
+"""Takes each target through the links in order, and stops at the first that is broken."""
+
+import contextlib
+import dataclasses
+import enum
+from collections.abc import Callable, Iterator, Sequence
+
+from ..cluster.api import Forbidden
+from ..cluster.edge import LiveEdge
+from ..controllers.cilium.health import links, policies, symptoms
+from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
+from ..health import gateway, route, targets
+from ..health.targets import NotVisible, Target
+from ..kube import hostnames, kinds
+from ..kube.objects import Json
+from ..probe import answers, comparison
+from ..probe.pods import Pods
+from ..probe.sending import Exchange, Sender
+from ..routing import Request
+from ..routing.gateways import Gateway
+
+_SHARED_LINKS: dict[str, Callable[[LiveEdge, Gateway | None], Iterator[Finding]]] = {
+    "CRDs": links.crds,
+    "operator": links.operator,
+    "class": links.gateway_class,
+    "pool": links.pool,
+}
+_HOST_LINKS = {"gateway": gateway.gateway, "listener": gateway.listener, "certificate": gateway.certificate}
+_ROUTE_LINKS = {
+    "route": route.route,
+    "grant": route.grant,
+    "service": route.service,
+    "endpoints": route.endpoints,
+    "network policy": policies.network_policy,
+}
+_REQUEST = "request"
+_ABOUT_ROUTES = (
+    Code.ROUTE_REJECTED,
+    Code.ROUTE_NOT_JUDGED,
+    Code.NO_READY_BACKEND,
+    Code.DENIED_BY_POLICY,
+    Code.AUTH_UNREACHABLE,
+    Code.UNEXPECTED_ANSWER,
+)
+
+
+class LinkState(enum.StrEnum):
+    OK = "ok"
+    BROKEN = "broken"
+    NOT_CHECKED = "not checked"
+    NOT_REACHED = "not reached"
+
+
+_Result = tuple[LinkState, list[Finding]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Diagnosis:
+    target: Target
+    links: dict[str, LinkState]
+    findings: Sequence[Finding]
+    """A cause comes before its symptom."""
+    exchanges: Sequence[Exchange] = ()
+
+    @property
+    def broken_link(self) -> str | None:
+        return next((link for link, state in self.links.items() if state is LinkState.BROKEN), None)
+
+    def as_json(self) -> Json:
+        return {
+            "url": self.target.url,
+            "gateway": self.target.gateway.manifest.key if self.target.gateway else None,
+            "brokenLink": self.broken_link,
+            "links": {link: state.value for link, state in self.links.items()},
+            "codes": list(dict.fromkeys(finding.code for finding in self.findings)),
+        }
+
+
+def diagnose(edge: LiveEdge, sender: Sender, request: Request | None = None) -> list[Diagnosis]:
+    """Of one request, or else of every host."""
+    chosen = [targets.for_url(edge, request)] if request else targets.for_every_host(edge)
+    if not chosen and not edge.is_narrowed and not (edge.plan and not edge.plan.gateways):
+        chosen = [Target(Request("https", hostnames.ANY, 443), hostnames.ANY)]
+    walker = _Walker(edge)
+    walked = [walker.walk(target, with_routes=True) for target in chosen]
+    exchanges = sender.send([call for each in walked if not each.broken_link for call in each.target.calls])
+    by_call: dict[object, list[Exchange]] = {}
+    for exchange in exchanges:
+        by_call.setdefault(exchange.call, []).append(exchange)
+    pods, diagnoses = Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE)), []
+    for each in walked:
+        own = [exchange for call in each.target.calls for exchange in by_call.get(call, ())]
+        diagnoses.append(each if each.broken_link else _with_answers(edge, each, own, pods))
+    return diagnoses
+
+
+def behind_symptoms(edge: LiveEdge, seen: Sequence[Finding]) -> list[Finding]:
+    """For a gate, whose own requests have failed: the errors on the way to the hosts that it promised."""
+    hosts = {symptom.object for symptom in seen}.intersection(listener.host for listener in edge.promised)
+    codes = list(dict.fromkeys(symptom.code for symptom in seen))
+    walker = _Walker(edge)
+    findings: list[Finding] = []
+    for target in targets.for_every_host(edge):
+        promise = edge.promise(target.listener) if target.listener else target.absent
+        is_named = any(each.key == symptom.object for each in target.routes for symptom in seen)
+        if is_named or (promise in edge.promised and (not hosts or getattr(promise, "host", None) in hosts)):
+            diagnosis = walker.walk(target, with_routes=any(code in _ABOUT_ROUTES for code in codes))
+            findings += diagnosis.findings
+            for code in () if diagnosis.broken_link else codes:
+                findings += _cause(edge, target, code)[1]
+    return [finding for finding in dict.fromkeys(findings) if finding.severity is Severity.ERROR]
+
+
+class _Walker:
+    def __init__(self, edge: LiveEdge) -> None:
+        self._edge = edge
+        self._shared: dict[tuple[str, Gateway | None], _Result] = {}
+
+    def walk(self, target: Target, *, with_routes: bool) -> Diagnosis:
+        links = dict.fromkeys((*_SHARED_LINKS, *_HOST_LINKS, *_ROUTE_LINKS, _REQUEST), LinkState.NOT_REACHED)
+        findings: list[Finding] = []
+        for name, (state, found) in self._results(target, with_routes):
+            links[name] = state
+            findings += found
+            if state is LinkState.BROKEN:
+                break
+        return Diagnosis(target, links, findings)
+
+    def _results(self, target: Target, with_routes: bool) -> Iterator[tuple[str, _Result]]:
+        for name, shared in _SHARED_LINKS.items():
+            if (name, target.gateway) not in self._shared:
+                self._shared[name, target.gateway] = self._result(name, shared(self._edge, target.gateway))
+            yield name, self._shared[name, target.gateway]
+        is_lost = False
+        for name, link in (_HOST_LINKS | _ROUTE_LINKS if with_routes else _HOST_LINKS).items():
+            state, found = self._result(name, link(self._edge, target))
+            yield name, (LinkState.NOT_CHECKED if is_lost and state is LinkState.OK else state, found)
+            # Beyond a listener or route that could not be found, there is nothing to call fine.
+            sought = {"listener": target.listener, "route": target.routes}.get(name, True)
+            is_lost = is_lost or (state is LinkState.NOT_CHECKED and not sought)
+
+    def _result(self, name: str, link: Iterator[Finding]) -> _Result:
+        state, findings = LinkState.OK, []
+        try:
+            for finding in link:
+                findings.append(finding if finding.place.file else dataclasses.replace(finding, place=NOWHERE))
+        except NotVisible:
+            state = LinkState.NOT_CHECKED
+        except Forbidden as refusal:
+            state = LinkState.NOT_CHECKED
+            self._edge.snapshot.skip(f"the link {name}", refusal.reason)
+        return LinkState.BROKEN if has_errors(findings) else state, findings
+
+
+def _with_answers(edge: LiveEdge, walked: Diagnosis, exchanges: Sequence[Exchange], pods: Pods) -> Diagnosis:
+    target = walked.target
+    seen = [finding for exchange in exchanges for finding in _symptoms(edge, exchange, pods)]
+    failure = next((finding for finding in seen if finding.severity is Severity.ERROR), None)
+    links = walked.links | {
+        _REQUEST: LinkState.BROKEN if failure else LinkState.OK if exchanges else LinkState.NOT_CHECKED
+    }
+    link, causes = _cause(edge, target, failure.code) if failure else (_REQUEST, [])
+    if causes:
+        links[link] = LinkState.BROKEN
+    else:
+        sound = [name for name, state in links.items() if state is LinkState.OK]
+        seen = [symptoms.refined(finding, sound) for finding in seen]
+    earlier = [each for each in walked.findings if (each.code, each.object) not in {(c.code, c.object) for c in causes}]
+    return Diagnosis(target, links, [*causes, *seen, *earlier], exchanges)
+
+
+def _symptoms(edge: LiveEdge, exchange: Exchange, pods: Pods) -> Iterator[Finding]:
+    if exchange.problem:
+        yield exchange.problem
+    if not exchange.is_answered or not edge.can_predict(exchange.call.predicted):
+        return
+    if difference := comparison.mismatch(exchange, pods):
+        yield difference
+    elif exchange.call.predicted.access.clients and answers.is_turned_away(exchange.reply):
+        message = f"{exchange}: it gets 404, since this machine is not among the {exchange.call.predicted.access}"
+        yield warning(Code.NO_ROUTE, message, "Ask from an address of the app's access.from.")
+    elif failure := comparison.application_error(exchange):
+        yield failure
+
+
+def _cause(edge: LiveEdge, target: Target, code: Code) -> symptoms.Cause:
+    with contextlib.suppress(NotVisible):
+        for link, findings in symptoms.candidates(edge, target, code):
+            if findings:
+                return link, [dataclasses.replace(finding, place=NOWHERE) for finding in findings]
+    return _REQUEST, []
