@@ -154,7 +154,7 @@ def _explain(subject: Subject, request: Request, transport: str | None) -> tuple
         return route_connection(verdicts, transport, request.port, request.gateway), verdicts.assumptions
     if not (verdicts.gateways or subject.plan or verdicts.routes) and every_ingress(subject.objects):
         return _by_nginx(subject, request)
-    if verdicts.gateways or subject.plan or not verdicts.cilium_routes:
+    if verdicts.gateways or subject.plan or not verdicts.lone_routes:
         if request.gateway and request.gateway not in verdicts.gateways:
             known = ", ".join(verdicts.gateways) or "none"
             raise click.BadParameter(f"the input has no such Gateway; it has {known}", param_hint="--gateway")

@@ -135,11 +135,11 @@ class LiveEdge:
 
     def _discovered(self, gateway: Gateway) -> Frontend:
         frontend = Frontend(namespace=gateway.manifest.namespace, name=gateway.manifest.name, via="controller")
-        if not gateway.cilium or not self.cilium:
+        if not gateway.controller.follows_exposition or not self.cilium:
             return frontend
         if self.host_network:
             return frontend.model_copy(update={"via": "hostNetwork", "node_selector": self.cilium.node_selector})
-        service = self.snapshot.get(kinds.SERVICE, kinds.made_for(frontend.name), frontend.namespace)
+        service = self.snapshot.get(kinds.SERVICE, installation.service_of(frontend.name), frontend.namespace)
         is_node_port = service is not None and service.spec.get("type") == "NodePort"
         return frontend.model_copy(update={"via": "nodePort" if is_node_port else "loadBalancer"})
 

@@ -25,8 +25,7 @@ def live(
     served |= {kind.kind: kind for kind in snapshot.route_kinds()}
     objects = [manifest for kind in served.values() for manifest in snapshot.all(kind)]
     objects = [manifest for manifest in objects if not (manifest.is_route and logins.is_holder(manifest))]
-    foreign = [name for name, frontend in client.frontends.items() if frontend.via == "controller"]
-    parents = assumed.parents((listener.assumed for listener in promised), not_ciliums=foreign)
+    parents = assumed.parents((listener.assumed for listener in promised), client.foreign)
     expected = {each.identity: each for each in (*parents, *declared)}
     unseen = (m for m in expected.values() if m.kind in served and not snapshot.sees(served[m.kind], m.namespace))
     return [*objects, *unseen]

@@ -65,7 +65,7 @@ def resolve_frontend(
     if frontend.via in ("hostNetwork", "nodePort"):
         addresses = addresses or _node_addresses(cluster, frontend.node_selector, from_pod)
     if frontend.via == "nodePort":
-        spec = _service(cluster, frontend.namespace, service or kinds.made_for(frontend.name)).spec
+        spec = _service(cluster, frontend.namespace, service or installation.service_of(frontend.name)).spec
         ports = {port["port"]: port["nodePort"] for port in spec["ports"] if "nodePort" in port}
     elif frontend.via == "loadBalancer":
         addresses = _balancer_addresses(cluster, frontend)
@@ -115,7 +115,7 @@ def _service(cluster: ApiClient, namespace: str, name: str) -> Manifest:
 
 def _balancer_addresses(cluster: ApiClient, frontend: Frontend) -> tuple[str, ...]:
     """From the Service: the Gateway's status goes on showing an address that was taken away."""
-    service = _service(cluster, frontend.namespace, kinds.made_for(frontend.name))
+    service = _service(cluster, frontend.namespace, installation.service_of(frontend.name))
     given = of_load_balancer(service)
     missing = [address for address in frontend.addresses if is_ip(address) and address not in given]
     if given and not missing:

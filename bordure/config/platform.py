@@ -246,14 +246,6 @@ class GatewayConfig(Section):
     """Has Envoy write a line for each request to its pod's log."""
 
     @property
-    def has_own_class(self) -> bool:
-        return self.is_cilium and (self.service.needs_own_class or self.access_log is not None)
-
-    @property
-    def is_cilium(self) -> bool:
-        return self.class_name == "cilium"
-
-    @property
     def pin(self) -> str | None:
         return self.address if self.address and addresses.is_ip(self.address) else None
 

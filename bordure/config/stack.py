@@ -4,6 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ..controllers.installed import Installed
+from ..controllers.traits import Controller
+from ..kube.version import Version
 from . import fields
 from .apps import AppConfig, ExpectationConfig
 from .fields import Name, Section, Text
@@ -50,3 +53,8 @@ class EdgeConfig(Section):
     """Assertions, for `check` and `verify`."""
     ignore: tuple[IgnoreConfig, ...] = ()
     """Warnings to silence."""
+
+    def controller(self, gateway: str) -> Controller:
+        """Return the controller of the Gateway that has this key under `gateways`."""
+        installed = Installed(Version.parse(self.cilium.version), self.exposition.host_network)
+        return installed.of_class(self.gateways[gateway].class_name)

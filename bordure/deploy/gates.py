@@ -10,6 +10,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
 from ..controllers.cilium import settings
 from ..controllers.cilium.health import bgp, l2
+from ..controllers.cilium.installation import service_of
 from ..controllers.cilium.rules import source_ranges
 from ..findings import CannotTell, Finding, FindingsError
 from ..health import backends
@@ -67,7 +68,7 @@ def _require_lease(cluster: ApiClient, frontend: Frontend, cilium_namespace: str
         return
     snapshot = Snapshot(cluster)
     policy = snapshot.get(kinds.L2_POLICY, pool.NAME)
-    service = snapshot.get(kinds.SERVICE, kinds.made_for(frontend.name), frontend.namespace)
+    service = snapshot.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
     if not (policy and service and l2.selects_service(policy, service)):
         return
     cilium = lookup.read_cilium(cluster, cilium_namespace)
@@ -83,7 +84,7 @@ def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespac
     """The gate's own requests come from a listed address, so they cannot show that others are kept out."""
     if frontend.via != "loadBalancer":
         return
-    service = cluster.get(kinds.SERVICE, kinds.made_for(frontend.name), frontend.namespace)
+    service = cluster.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
     if service and service.spec.get(source_ranges.RANGES):
         require_none(source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace)))
 

@@ -57,7 +57,7 @@ def _obstacles(cluster: ApiClient, found: CiliumSetup) -> Iterator[Finding | Non
         if workload := cluster.get(kind, name, namespace):
             yield rollouts.problem(cluster, workload, nodes_down=down)
     for gateway in cluster.list(kinds.GATEWAY, labels=STACK_LABEL):
-        config = cluster.get(kinds.ENVOY_CONFIG, kinds.made_for(gateway.name), gateway.namespace)
+        config = cluster.get(kinds.ENVOY_CONFIG, installation.service_of(gateway.name), gateway.namespace)
         resources = items_at(config.spec, "resources") if config else []
         # Only in hostNetwork does the operator choose a listener's address.
         if any(("address" in part) != found.host_network for part in resources if part.get("@type") == _LISTENER):

@@ -2,6 +2,7 @@
 
 from ..cluster.api import ApiClient
 from ..cluster.waiting import Pending, wait_for
+from ..controllers.cilium.installation import service_of
 from ..findings import Code, error
 from ..kube import kinds
 from ..plan import pool
@@ -20,7 +21,7 @@ def label_gateways(cluster: ApiClient, plan: Plan) -> None:
 
     def attempt() -> None:
         for gateway in live:
-            service = cluster.get(kinds.SERVICE, kinds.made_for(gateway.name), gateway.namespace)
+            service = cluster.get(kinds.SERVICE, service_of(gateway.name), gateway.namespace)
             if service and not labels.items() <= service.labels.items():
                 message = f"Cilium has not given the {service} the labels that keep it in the pool"
                 raise Pending(error(Code.NO_ADDRESS, message, "See the log of Cilium's operator."))

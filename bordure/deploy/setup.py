@@ -13,13 +13,12 @@ from ..controllers.cilium import installation
 from ..controllers.cilium.health import running
 from ..findings import Code, error
 from ..health import rollouts
+from ..health.gateway import class_problem
 from ..kube import kinds
-from ..kube.objects import CILIUM_CONTROLLER, Manifest, make
+from ..kube.objects import Manifest, make
 from ..plan import steps
 from ..plan.metadata import STACK_LABEL
 from . import moves
-
-_CLASS = "cilium"
 
 
 def install_crds(cluster: ApiClient, options: steps.StepOptions, step: steps.InstallCrds) -> None:
@@ -110,12 +109,19 @@ def _restart_operator_if_early(cluster: ApiClient, namespace: str) -> None:
 
 def _ensure_class(cluster: ApiClient, namespace: str) -> None:
     """A chart that was installed before the CRDs has left it out. Helm's marks let its next upgrade adopt it."""
-    if cluster.get(kinds.GATEWAY_CLASS, _CLASS):
+    if cluster.get(kinds.GATEWAY_CLASS, installation.CLASS_NAME):
         return
     config = cluster.get(kinds.CONFIG_MAP, installation.CONFIG_MAP, namespace)
     marks = {key: value for key, value in (config.annotations if config else {}).items() if "meta.helm.sh/" in key}
     metadata = {"annotations": marks, "labels": {"app.kubernetes.io/managed-by": "Helm"} if marks else {}}
-    cluster.apply(make(kinds.GATEWAY_CLASS, _CLASS, metadata=metadata, spec={"controllerName": CILIUM_CONTROLLER}))
+    cluster.apply(
+        make(
+            kinds.GATEWAY_CLASS,
+            installation.CLASS_NAME,
+            metadata=metadata,
+            spec={"controllerName": installation.CONTROLLER_NAME},
+        )
+    )
 
 
 def _require_cilium(cluster: ApiClient, step: steps.AwaitCilium) -> None:
@@ -125,8 +131,8 @@ def _require_cilium(cluster: ApiClient, step: steps.AwaitCilium) -> None:
         raise Pending(running.missing(step.namespace, "Run `pulumi up --refresh`."))
     require_none([rollouts.problem(cluster, operator)])
     _require_established(cluster, step.crds)
-    if step.gateway and (gateway_class := cluster.get(kinds.GATEWAY_CLASS, _CLASS)):
-        require_none([running.class_problem(gateway_class)])
+    if step.gateway and (gateway_class := cluster.get(kinds.GATEWAY_CLASS, installation.CLASS_NAME)):
+        require_none([class_problem(gateway_class)])
     down = sum(bool(workloads.why_down(node)) for node in cluster.list(kinds.NODE))
     require_none(rollouts.problem(cluster, each, nodes_down=down) for each in (found.agent, found.envoy) if each)
     require_none(running.still_loading(cluster, found.agent))

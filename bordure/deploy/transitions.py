@@ -120,7 +120,7 @@ def _ports(plan: Plan, state: State) -> Iterator[Finding]:
     for name, planned in plan.gateways.items():
         before = _proxied_ports(recorded, name)
         after = _proxied_ports([each.body for each in (planned.gateway, *planned.listener_sets)], name)
-        if before and before != after and plan.config.gateways[name].is_cilium:
+        if before and before != after and plan.config.controller(name).reloads_with_gap:
             message = f"the Gateway {name} gets other ports, and connections to all of them can be cut for a moment"
             place = plan.stack.place("gateways", name)
             yield warning(Code.TRAFFIC_INTERRUPTED, message, "Run it at a quiet hour.", place, name)
@@ -170,7 +170,8 @@ def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
     for body in (each.inputs for each in state.of_type(GATEWAY) if not plan.config.exposition.host_network):
         name, before = value_at(body, "metadata.name"), value_at(body, "spec.infrastructure")
         planned = plan.gateways.get(name)
-        if planned and plan.config.gateways[name].is_cilium and before != planned.gateway.spec.get("infrastructure"):
+        is_changed = planned and before != planned.gateway.spec.get("infrastructure")
+        if is_changed and plan.config.controller(name).reloads_with_gap:
             message = f"the Service of the Gateway {name} gets other metadata, and may refuse connections for a moment"
             place = plan.stack.place("gateways", name)
             yield warning(Code.TRAFFIC_INTERRUPTED, message, "Run it at a quiet hour.", place, name)

@@ -6,13 +6,12 @@ from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..controllers.cilium import distributions, installation, versions
-from ..controllers.cilium.health import bgp, clients, external_dns, network, running
-from ..controllers.cilium.install import declared_setup, requirements, serves_gateways
-from ..controllers.cilium.rules import stack_protocols
-from ..findings import Code, Finding, Place, error, warning
+from ..controllers.cilium.health import network, preflight, running
+from ..controllers.cilium.install import serves_gateways
+from ..findings import Code, Finding, error
 from ..health import cert_manager, nodes
-from ..kube import addresses, kinds
-from ..kube.objects import GATEWAY_GROUP, Manifest
+from ..kube import kinds
+from ..kube.objects import GATEWAY_GROUP
 from ..kube.version import Version
 from ..plan.metadata import STACK_LABEL
 from ..plan.model import Plan
@@ -23,12 +22,7 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     yield from _kubernetes(cluster, plan)
     yield from network.check(snapshot, plan)
     yield from nodes.check(snapshot, plan)
-    if not plan.config.cilium.install:
-        yield from _cilium(snapshot, plan)
-    elif plan.cilium.release and plan.config.exposition.host_network:
-        yield from _protocols(snapshot, plan, declared_setup(plan.config))
-    yield from bgp.password_left_behind(snapshot, plan)
-    yield from external_dns.check(snapshot, plan)
+    yield from preflight.check(snapshot, plan)
     yield from _shared_namespaces(cluster, plan)
     gateway_api = lookup.read_gateway_api(cluster)
     if plan.cilium.crds:
@@ -39,15 +33,9 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
         yield from cert_manager.unsuitable(cluster, plan)
 
 
-def renamed_cilium(agent: Manifest, place: Place) -> Finding:
-    message = f"the cluster's Cilium is the {agent}, a build of its distribution's that bordure cannot use"
-    fix = "Use a cluster on which Cilium can be installed from its chart: on GKE, one without Dataplane V2."
-    return error(Code.CILIUM_MANAGED, message, fix, place, agent)
-
-
 def crd_owner(found: installation.GatewayApiSetup) -> str | None:
-    """Who else applies the CRDs again and again."""
-    for crd in (each for each in found.crds.values() if STACK_LABEL not in each.labels):
+    """Return who else applies the Gateway API's CRDs again and again, if anyone does."""
+    for crd in (crd for crd in found.crds.values() if STACK_LABEL not in crd.labels):
         release = crd.annotations.get("meta.helm.sh/release-name")
         if owner := distributions.manager(crd) or (release and f"the Helm release {release}"):
             return owner
@@ -64,40 +52,11 @@ def _kubernetes(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
 
 
 def _shared_namespaces(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
-    made = {each.name for each in plan.namespaces} | {each.namespace for each in plan.releases}
+    made = {namespace.name for namespace in plan.namespaces} | {release.namespace for release in plan.releases}
     for index, share in enumerate(plan.config.shares):
         if (name := share.service.partition("/")[0]) not in made and not cluster.get(kinds.NAMESPACE, name):
             message, place = f"the namespace {name} does not exist", plan.stack.place("shares", index, "service")
             yield error(Code.BACKEND_MISSING, message, "Correct the name, or make it first.", place, share.service)
-
-
-def _protocols(snapshot: Snapshot, plan: Plan, setup: installation.CiliumSetup) -> Iterator[Finding]:
-    serving = nodes.serving(snapshot, plan) if plan.config.exposition.host_network else []
-    return stack_protocols.problems(plan, setup, [addresses.of_node(node) for node in serving])
-
-
-def _cilium(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    settings, place = plan.config.cilium, plan.stack.place("cilium", "install")
-    found = lookup.read_cilium(snapshot.cluster, settings.namespace)
-    if found is None:
-        agent = next(iter(network.cilium_agents(snapshot)), None)
-        if agent and agent.name != installation.AGENT:
-            yield renamed_cilium(agent, place)
-        else:
-            fix = f"Set cilium.namespace to {agent.namespace}." if agent else "Let bordure install it."
-            yield running.missing(settings.namespace, fix, place)
-        return
-    if operator := snapshot.get(kinds.DEPLOYMENT, installation.OPERATOR, settings.namespace):
-        found = found.with_operator(installation.main_container(operator))
-    yield from _protocols(snapshot, plan, found)
-    yield from clients.check(plan, found)
-    if found.version and found.version != plan.cilium_version:
-        message = f"the cluster runs Cilium {found.version}, and the stack was checked against {settings.version}"
-        report = warning if found.version.series == plan.cilium_version.series else error
-        yield report(
-            Code.CILIUM_VERSION_DIFFERS, message, f'Write "{found.version}".', plan.stack.place("cilium", "version")
-        )
-    yield from filter(None, [found.problem(requirements(plan.config), place)])
 
 
 def _crds_to_replace(plan: Plan, found: installation.GatewayApiSetup) -> Iterator[Finding]:

@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import enum
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from ..cluster.api import Forbidden
 from ..cluster.edge import LiveEdge
-from ..controllers.cilium.health import links, policies, symptoms
+from ..controllers.cilium.health import diagnose as cilium
 from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
 from ..health import gateway, route, targets
 from ..health.targets import NotVisible, Target
@@ -20,10 +21,10 @@ from ..routing import Request
 from ..routing.gateways import Gateway
 
 _SHARED_LINKS: dict[str, Callable[[LiveEdge, Gateway | None], Iterator[Finding]]] = {
-    "CRDs": links.crds,
-    "operator": links.operator,
-    "class": links.gateway_class,
-    "pool": links.pool,
+    "CRDs": cilium.crds,
+    "operator": cilium.operator,
+    "class": gateway.gateway_class,
+    "pool": cilium.pool,
 }
 _HOST_LINKS = {"gateway": gateway.gateway, "listener": gateway.listener, "certificate": gateway.certificate}
 _ROUTE_LINKS = {
@@ -31,7 +32,7 @@ _ROUTE_LINKS = {
     "grant": route.grant,
     "service": route.service,
     "endpoints": route.endpoints,
-    "network policy": policies.network_policy,
+    "network policy": cilium.network_policy,
 }
 _REQUEST = "request"
 _ABOUT_ROUTES = (
@@ -77,32 +78,33 @@ class Diagnosis:
 
 
 def diagnose(edge: LiveEdge, sender: Sender, request: Request | None = None) -> list[Diagnosis]:
-    """Of one request, or else of every host."""
+    """Diagnose the way of one request, or else that of every host."""
     chosen = [targets.for_url(edge, request)] if request else targets.for_every_host(edge)
     if not chosen and not edge.is_narrowed and not (edge.plan and not edge.plan.gateways):
         chosen = [Target(Request("https", hostnames.ANY, 443), hostnames.ANY)]
     walker = _Walker(edge)
     walked = [walker.walk(target, with_routes=True) for target in chosen]
-    exchanges = sender.send([call for each in walked if not each.broken_link for call in each.target.calls])
+    calls = itertools.chain.from_iterable(walk.target.calls for walk in walked if not walk.broken_link)
     by_call: dict[object, list[Exchange]] = {}
-    for exchange in exchanges:
+    for exchange in sender.send(list(calls)):
         by_call.setdefault(exchange.call, []).append(exchange)
     pods, diagnoses = Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE)), []
-    for each in walked:
-        own = [exchange for call in each.target.calls for exchange in by_call.get(call, ())]
-        diagnoses.append(each if each.broken_link else _with_answers(edge, each, own, pods))
+    for walk in walked:
+        own = list(itertools.chain.from_iterable(by_call.get(call, ()) for call in walk.target.calls))
+        diagnoses.append(walk if walk.broken_link else _with_answers(edge, walk, own, pods))
     return diagnoses
 
 
 def behind_symptoms(edge: LiveEdge, seen: Sequence[Finding]) -> list[Finding]:
-    """For a gate, whose own requests have failed: the errors on the way to the hosts that it promised."""
-    hosts = {symptom.object for symptom in seen}.intersection(listener.host for listener in edge.promised)
+    """Return the errors on the way to the hosts that a gate promised, once its own requests have failed."""
+    named = {symptom.object for symptom in seen}
+    hosts = named.intersection(listener.host for listener in edge.promised)
     codes = list(dict.fromkeys(symptom.code for symptom in seen))
     walker = _Walker(edge)
     findings: list[Finding] = []
     for target in targets.for_every_host(edge):
         promise = edge.promise(target.listener) if target.listener else target.absent
-        is_named = any(each.key == symptom.object for each in target.routes for symptom in seen)
+        is_named = any(serving.key in named for serving in target.routes)
         if is_named or (promise in edge.promised and (not hosts or getattr(promise, "host", None) in hosts)):
             diagnosis = walker.walk(target, with_routes=any(code in _ABOUT_ROUTES for code in codes))
             findings += diagnosis.findings
@@ -153,8 +155,9 @@ class _Walker:
 
 
 def _with_answers(edge: LiveEdge, walked: Diagnosis, exchanges: Sequence[Exchange], pods: Pods) -> Diagnosis:
-    target = walked.target
-    seen = [finding for exchange in exchanges for finding in _symptoms(edge, exchange, pods)]
+    target, seen = walked.target, list[Finding]()
+    for exchange in exchanges:
+        seen += _symptoms(edge, exchange, pods)
     failure = next((finding for finding in seen if finding.severity is Severity.ERROR), None)
     links = walked.links | {
         _REQUEST: LinkState.BROKEN if failure else LinkState.OK if exchanges else LinkState.NOT_CHECKED
@@ -164,8 +167,9 @@ def _with_answers(edge: LiveEdge, walked: Diagnosis, exchanges: Sequence[Exchang
         links[link] = LinkState.BROKEN
     else:
         sound = [name for name, state in links.items() if state is LinkState.OK]
-        seen = [symptoms.refined(finding, sound) for finding in seen]
-    earlier = [each for each in walked.findings if (each.code, each.object) not in {(c.code, c.object) for c in causes}]
+        seen = [_refined(finding, sound) for finding in seen]
+    said = {(cause.code, cause.object) for cause in causes}
+    earlier = [finding for finding in walked.findings if (finding.code, finding.object) not in said]
     return Diagnosis(target, links, [*causes, *seen, *earlier], exchanges)
 
 
@@ -183,9 +187,22 @@ def _symptoms(edge: LiveEdge, exchange: Exchange, pods: Pods) -> Iterator[Findin
         yield failure
 
 
-def _cause(edge: LiveEdge, target: Target, code: Code) -> symptoms.Cause:
+def _cause(edge: LiveEdge, target: Target, code: Code) -> tuple[str, list[Finding]]:
+    """Return the link that lies behind a symptom of this code, and what is wrong with it."""
     with contextlib.suppress(NotVisible):
-        for link, findings in symptoms.candidates(edge, target, code):
-            if findings:
-                return link, [dataclasses.replace(finding, place=NOWHERE) for finding in findings]
+        for link, check in cilium.causes(edge, target, code):
+            if findings := [dataclasses.replace(finding, place=NOWHERE) for finding in check]:
+                return link, findings
     return _REQUEST, []
+
+
+def _refined(symptom: Finding, sound: Container[str]) -> Finding:
+    """Rename a symptom for what the `sound` links have ruled out."""
+    if symptom.code == Code.UNEXPECTED_ANSWER and "route" in sound:
+        fix = "The route is in order, and the proxy has not taken it: see the logs of Cilium's agent and of Envoy."
+        return dataclasses.replace(symptom, code=Code.STALE_CONFIGURATION, fix=fix)
+    if symptom.code == Code.NO_READY_BACKEND and "endpoints" in sound:
+        fix = "Its pods are ready: check that they listen on the Service's targetPort, and its appProtocol. "
+        fix += "If only pods on Envoy's own node fail, see cilium/cilium#47591 and #48045."
+        return dataclasses.replace(symptom, code=Code.BACKEND_UNREACHABLE, fix=fix)
+    return symptom

@@ -39,7 +39,7 @@ def compare(old: Subject, new: Subject) -> Difference:
         *compare_platform(old, new),
     ]
     notes = [*traffic.notes, *_caveats(old, new)]
-    if not has_gateways and any(side.verdicts.cilium_routes for side in (old, new)):
+    if not has_gateways and any(side.verdicts.lone_routes for side in (old, new)):
         notes.append(assumed.ASSUMPTION)
     return Difference(sorted(changes, key=lambda change: list(Topic).index(change.topic)), notes)
 

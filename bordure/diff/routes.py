@@ -46,7 +46,7 @@ def _homes(verdicts: Verdicts) -> Facts:
 def _visible(verdicts: Verdicts) -> Iterator[RouteVerdict]:
     for verdict in verdicts.routes:
         route = verdict.route
-        if not verdict.is_spare and not (route.rules and all(rule.is_gate_rule for rule in route.rules)):
+        if not verdict.is_redundant and not (route.rules and all(rule.is_gate_rule for rule in route.rules)):
             yield verdict
 
 

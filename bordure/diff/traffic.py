@@ -63,8 +63,7 @@ class Side:
         chain = self.arrival(site.request).chain
         if not chain or not chain.table:
             return []
-        by_cilium = self.verdicts.gateways[site.gateway].cilium is not None
-        return list(consulted_hosts(chain.table, site.request, by_cilium=by_cilium))
+        return list(consulted_hosts(chain.table, site.request, self.verdicts.gateways[site.gateway].controller))
 
     def listens(self, site: Site) -> bool:
         return not self.listening.isdisjoint(site.covering())
@@ -74,24 +73,19 @@ class Side:
         chain, gateway = self.arrival(site.request).chain, self.verdicts.gateways.get(site.gateway)
         if not chain or not gateway or chain.stream:
             return object() if chain else None
-        return gateway.cilium is None, chain.table is None, [self._outline(host) for host in self.virtual_hosts(site)]
+        return gateway.controller.name, chain.table is None, list(map(self._outline, self.virtual_hosts(site)))
 
     def _outline(self, host: VirtualHost) -> str:
         if host not in self._outlines:
-            sources = ((entry, source) for entry in host.entries for source in entry.sources)
-            parts = [
-                (
-                    entry.match,
-                    s.rule.body,
-                    s.route.kind,
-                    s.route.namespace,
-                    self.teams.get(s.route.namespace),
-                    s.placement.listener.port,
-                    s.backends(entry.by_cilium),
-                )
-                for entry, s in sources
-                if not s.rule.is_gate_rule
-            ]
+            parts = []
+            for entry in host.entries:
+                for source in entry.sources:
+                    route, port = source.route, source.placement.listener.port
+                    if not source.rule.is_gate_rule:
+                        owner, backends = self.teams.get(route.namespace), source.backends(entry.controller)
+                        parts.append(
+                            (entry.match, source.rule.body, route.kind, route.namespace, owner, port, backends)
+                        )
             self._outlines[host] = repr(parts)
         return self._outlines[host]
 

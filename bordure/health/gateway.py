@@ -1,4 +1,4 @@
-"""The links from the Gateway to the listener's certificate."""
+"""The links from the Gateway's class to the listener's certificate."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..cluster.edge import LiveEdge
 from ..controllers.cilium import settings
 from ..findings import Code, Finding, Severity, error
-from ..kube import helm_values, kinds, selectors
+from ..kube import helm_values, kinds
 from ..kube.fields import seniority
 from ..kube.hostnames import ANY
 from ..kube.objects import Json, Manifest, condition
@@ -15,10 +15,35 @@ from ..probe import certificates
 from ..routing.gateways import Gateway
 from ..routing.listeners import Listener
 from ..routing.routes import Reference
-from . import issuance, nodes, rule_findings
+from . import issuance, rule_findings
 from .targets import NotVisible, Target
 
 _RESTORE = "Run `pulumi up --refresh` on the platform's stack."
+
+
+def gateway_class(edge: LiveEdge, gateway: Gateway | None) -> Iterator[Finding]:
+    if gateway is None:
+        return
+    if not edge.snapshot.sees(kinds.GATEWAY_CLASS) or not gateway.manifest.uid:
+        raise NotVisible
+    name = gateway.manifest.spec["gatewayClassName"]
+    classes = {declared.name: declared for declared in edge.snapshot.all(kinds.GATEWAY_CLASS)}
+    if name not in classes:
+        others = ", ".join(classes) or "none"
+        fix = f"Name one that exists ({others}). Cilium's chart makes its own with gatewayAPI.gatewayClass.create."
+        message = f"{gateway.manifest} has the class {name}, which does not exist"
+        yield error(Code.CLASS_MISSING, message, fix, subject=name)
+    elif problem := class_problem(classes[name]):
+        yield problem
+
+
+def class_problem(gateway_class: Manifest) -> Finding | None:
+    if gateway_class.holds("Accepted"):
+        return None
+    said = condition(gateway_class.status, "Accepted").get("message", "it has no status")
+    message = f"{gateway_class.spec['controllerName']} has not accepted {gateway_class}: {said}"
+    fix = "See this controller's log, and check the class's controllerName and parametersRef."
+    return error(Code.CLASS_NOT_ACCEPTED, message, fix, subject=gateway_class)
 
 
 def gateway(edge: LiveEdge, target: Target) -> Iterator[Finding]:
@@ -36,7 +61,8 @@ def gateway(edge: LiveEdge, target: Target) -> Iterator[Finding]:
         return
     if not found.manifest.uid:
         raise NotVisible
-    yield from (each for each in rule_findings.about(edge, found.manifest) if each.code is not Code.FEATURE_UNSUPPORTED)
+    findings = rule_findings.about(edge, found.manifest)
+    yield from (finding for finding in findings if finding.code is not Code.FEATURE_UNSUPPORTED)
     yield from port_rivals(edge, found, older_only=True)
     yield from _bind_rights(edge, found)
     if found.serving:
@@ -52,7 +78,7 @@ def listener(edge: LiveEdge, target: Target) -> Iterator[Finding]:
     elif target.listener:
         findings = rule_findings.about(edge, target.listener)
         is_only_secret = _missing_secret(edge, target.listener) is not None
-        yield from (each for each in findings if not (is_only_secret and each.code == Code.LISTENER_INVALID))
+        yield from (finding for finding in findings if not (is_only_secret and finding.code == Code.LISTENER_INVALID))
     elif not edge.snapshot.sees(kinds.GATEWAY):
         raise NotVisible
     elif target.is_url:
@@ -87,24 +113,18 @@ def certificate(edge: LiveEdge, target: Target) -> Iterator[Finding]:
 
 
 def renewal(edge: LiveEdge, target: Target) -> Iterator[Finding]:
-    """Why the listener still shows its old certificate."""
+    """Yield why the listener still shows its old certificate."""
     if target.listener and (managed := _managed(edge, target.listener)):
         yield from filter(None, [issuance.problem(edge.snapshot, managed, target.listener.hostname)])
 
 
-def port_holders(edge: LiveEdge, found: Gateway) -> Iterator[Finding]:
-    if edge.host_network and edge.cilium:
-        listening = edge.snapshot.all(kinds.NODE, labels=selectors.as_text(edge.cilium.node_selector))
-        yield from nodes.port_holders(edge.snapshot.all(kinds.POD), listening, {each.port for each in found.serving})
-
-
 def port_rivals(edge: LiveEdge, found: Gateway, *, older_only: bool) -> Iterator[Finding]:
     """The older Gateway keeps the port, until Envoy restarts and either may get it."""
-    if not (found.cilium and edge.host_network):
+    if not found.controller.listens_on_nodes:
         return
-    ports = {each.port for each in found.serving}
-    for other in edge.running.verdicts.gateways.values():
-        shared = ports.intersection(each.port for each in other.serving) if other.cilium else set()
+    ports = {listener.port for listener in found.serving}
+    for other in edge.running.verdicts.gateways_of(lambda controller: controller.listens_on_nodes):
+        shared = ports.intersection(listener.port for listener in other.serving)
         if shared and other is not found and not (older_only and seniority(other.manifest) > seniority(found.manifest)):
             message = f"{found.manifest} and {other.manifest} both listen on the nodes' port {min(shared)}"
             fix = "In hostNetwork a port belongs to one Gateway: move the listeners into one, or change a port."
@@ -112,8 +132,8 @@ def port_rivals(edge: LiveEdge, found: Gateway, *, older_only: bool) -> Iterator
 
 
 def _bind_rights(edge: LiveEdge, found: Gateway) -> Iterator[Finding]:
-    low = [each.port for each in found.conditions if each.port < 1024]
-    if not (low and found.cilium and edge.host_network and edge.cilium):
+    low = [listener.port for listener in found.conditions if listener.port < 1024]
+    if not (low and found.controller.listens_on_nodes and edge.cilium):
         return
     if missing := edge.cilium.missing_values({settings.KEEP_BIND_CAPABILITY: True}):
         message = f"Envoy cannot bind port {min(low)}: it lacks {settings.BIND_CAPABILITY}, or drops it"
@@ -133,12 +153,12 @@ def _status(manifest: Manifest) -> Iterator[Finding]:
 
 def _missing_secret(edge: LiveEdge, found: Listener) -> Reference | None:
     secrets = edge.running.verdicts.inventory.declared("", "Secret")
-    return next((each for each in found.certificates if each.kind == "Secret" and each.key not in secrets), None)
+    return next((ref for ref in found.certificates if ref.kind == "Secret" and ref.key not in secrets), None)
 
 
 def _unresolved(found: Listener) -> Iterator[Finding]:
     statuses: list[Json] = found.manifest.status.get("listeners") or []
-    resolved = condition(next((each for each in statuses if each["name"] == found.name), None), "ResolvedRefs")
+    resolved = condition(next((status for status in statuses if status["name"] == found.name), None), "ResolvedRefs")
     if resolved.get("reason") == "InvalidCertificateRef":
         message = f"{found} cannot use its certificate: {resolved['message']}"
         yield error(Code.CERTIFICATE_NOT_READY, message, "Have its TLS Secret made or fixed.", subject=found.hostname)
@@ -155,9 +175,9 @@ def _content(edge: LiveEdge, target: Target, found: Listener, reference: Referen
 
 
 def _managed(edge: LiveEdge, found: Listener) -> Manifest | None:
-    """The Certificate that fills the listener's Secret."""
+    """Return the Certificate that fills the listener's Secret."""
     for reference in found.certificates[:1]:
-        for each in edge.snapshot.all(kinds.CERTIFICATE, reference.namespace):
-            if each.spec["secretName"] == reference.name:
-                return each
+        for candidate in edge.snapshot.all(kinds.CERTIFICATE, reference.namespace):
+            if candidate.spec["secretName"] == reference.name:
+                return candidate
     return None

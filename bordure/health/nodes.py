@@ -58,13 +58,13 @@ def port_holders(
 def _ports(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     """Only ports that are new to a Gateway. The gate sees to the others, without a list of every pod."""
     for name, planned in plan.gateways.items():
-        settings, place = plan.config.gateways[name], plan.stack.place("gateways", name, "ports")
+        place = plan.stack.place("gateways", name, "ports")
         live = snapshot.get(kinds.GATEWAY, planned.gateway.name, planned.gateway.namespace)
         ports = {
             each["port"] for parent in (planned.gateway, *planned.listener_sets) for each in parent.spec["listeners"]
         }
         ports -= {each["port"] for each in live.spec["listeners"]} if live else set()
-        if not (settings.is_cilium and ports):
+        if not (plan.config.controller(name).listens_on_nodes and ports):
             continue
         nodes = serving(snapshot, plan)
         found = list(port_holders(snapshot.all(kinds.POD), nodes, ports, place))

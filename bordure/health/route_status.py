@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from ..controllers.installed import Installed
+from ..controllers.traits import SPECIFICATION
 from ..findings import Code, Finding, error
-from ..kube.objects import CILIUM_CONTROLLER, Json, condition
+from ..kube.objects import Json, condition
 from ..routing.routes import ParentRef, Route, read_parent
 
 
@@ -33,7 +35,7 @@ def unresolved(route: Route) -> Iterator[tuple[str, str]]:
 
 
 def _entries(route: Route) -> dict[ParentRef, Json]:
-    """Traefik also writes an entry for a parent that is Cilium's, so Cilium's own goes last and wins."""
+    """Traefik also writes an entry for a parent that is Cilium's, so a known controller's goes last and wins."""
     written = route.manifest.status.get("parents") or ()
-    entries = sorted(written, key=lambda entry: entry["controllerName"] == CILIUM_CONTROLLER)
+    entries = sorted(written, key=lambda entry: Installed().named(entry["controllerName"]) is not SPECIFICATION)
     return {read_parent(entry["parentRef"], route.namespace): entry for entry in entries}

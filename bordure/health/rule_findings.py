@@ -12,7 +12,7 @@ from ..rules import gateway_listeners, protection, route_attachment, route_backe
 
 _RULES = (gateway_listeners, route_attachment, route_backends, envoy_limits, features, protection)
 _TELLING_WARNINGS = (Code.ROUTE_HOSTNAME_NOT_SERVED, Code.GRPC_BACKEND_WITHOUT_H2C, Code.WILDCARD_ON_OTHER_PORT)
-"""Those that can explain a request which fails. The others are matters for `check`."""
+"""These warnings can explain a request which fails. The others are matters for `check`."""
 
 
 def about(edge: LiveEdge, subject: Keyed) -> list[Finding]:
@@ -20,9 +20,10 @@ def about(edge: LiveEdge, subject: Keyed) -> list[Finding]:
     return list(_by_subject(edge).get(subject, ()))
 
 
-def stalls(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
-    for route in dict.fromkeys(placement.route for placement in edge.running.verdicts.placements[gateway]):
-        yield from (finding for finding in about(edge, route) if finding.code is Code.ROUTE_STALLS_GATEWAY)
+def stalls(edge: LiveEdge, *gateways: Gateway) -> Iterator[Finding]:
+    for gateway in gateways:
+        for route in dict.fromkeys(placement.route for placement in edge.running.verdicts.placements[gateway]):
+            yield from (finding for finding in about(edge, route) if finding.code is Code.ROUTE_STALLS_GATEWAY)
 
 
 @functools.lru_cache(maxsize=1)

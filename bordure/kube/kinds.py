@@ -50,8 +50,3 @@ NETWORK_POLICIES = (
 )
 SERVICE_LABEL = "kubernetes.io/service-name"
 """On the EndpointSlices of a Service."""
-
-
-def made_for(gateway: str) -> str:
-    """The name of the Service and the CiliumEnvoyConfig that Cilium makes for a Gateway."""
-    return f"cilium-gateway-{gateway}"

@@ -11,7 +11,6 @@ from .route_kinds import ROUTE_KINDS
 Json = dict[str, Any]
 
 GATEWAY_GROUP = "gateway.networking.k8s.io"
-CILIUM_CONTROLLER = "io.cilium/gateway-controller"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 TEAM_LABEL = "bordure/team"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"

@@ -163,7 +163,7 @@ def _mistakes(
     stack: Stack, config: AccessConfig, listeners: Sequence[TeamListener], locate: Locate
 ) -> Iterator[Finding]:
     """Yield what only the platform's config can tell of a login."""
-    if config.auth and not all(stack.config.gateways[listener.gateway].is_cilium for listener in listeners):
+    if config.auth and not all(stack.config.controller(listener.gateway).has_logins for listener in listeners):
         message = "a login rests on how Cilium orders rules and loads filters, and this Gateway has another controller"
         yield error(Code.ACCESS_IMPOSSIBLE, message, "Use that controller's own means.", locate("auth"))
     # Where someone else installs Cilium, only the cluster tells, and `up` waits as long as that says.

@@ -76,15 +76,15 @@ def is_behind_proxy(stack: Stack, name: str) -> bool:
 
 def is_behind_http_proxy(stack: Stack, name: str) -> bool:
     """Whether the stack says that something reads the requests before Cilium does, or in its place."""
-    gateway = stack.config.gateways[name]
-    return not gateway.is_cilium or gateway.http == "serve" or bool(declared_setup(stack.config).hiding_clients)
+    config, is_plain = stack.config, stack.config.gateways[name].http == "serve"
+    return not config.controller(name).has_allow_lists or is_plain or bool(declared_setup(config).hiding_clients)
 
 
 def _frontend(stack: Stack, name: str, gateway: GatewayConfig) -> Frontend:
     exposition, nodes = stack.config.exposition, stack.config.cluster.nodes
     declared = (gateway.address,) if gateway.address else ()
     frontend = Frontend(namespace=gateway.namespace, name=name, via="controller", addresses=declared)
-    if not gateway.is_cilium:
+    if not stack.config.controller(name).follows_exposition:
         return frontend
     if exposition.host_network:
         update = {"via": "hostNetwork", "addresses": nodes, "node_selector": exposition.node_selector.match_labels}

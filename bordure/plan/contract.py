@@ -6,6 +6,8 @@ from typing import Literal, TypeVar
 import pydantic
 from pydantic.alias_generators import to_camel
 
+from ..controllers.installed import Installed
+from ..controllers.traits import SPECIFICATION, Controller
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
@@ -165,6 +167,11 @@ class Frontend(Record):
     settled: bool = False
     """Whether `addresses` and `ports` are what the cluster answered."""
 
+    @property
+    def controller(self) -> Controller:
+        """A contract names no controller, so a Gateway that follows the exposition has the default one."""
+        return SPECIFICATION if self.via == "controller" else Installed().default
+
 
 class Trust(Record):
     """What verifies a certificate. With nothing set, the system's roots."""
@@ -187,6 +194,11 @@ class ClientSettings(Record):
     """By the Gateway's name."""
     trust: dict[str, Trust] = pydantic.Field(default_factory=dict)
     cilium_namespace: str = "kube-system"
+
+    @property
+    def foreign(self) -> list[str]:
+        """These Gateways have a controller that bordure does not know."""
+        return [name for name, frontend in self.frontends.items() if frontend.controller is SPECIFICATION]
 
     def of(self, listeners: Sequence[TeamListener]) -> "ClientSettings":
         """The part that these listeners need."""

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config.load import Stack
 from ..controllers.cilium import install
+from ..controllers.cilium.installation import CONTROLLER_NAME
 from ..controllers.cilium.settings import TRAFFIC_POLICY
 from ..findings import KeyPath, Place
 from ..kube import helm_values, hostnames
-from ..kube.objects import CILIUM_CONTROLLER, DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
+from ..kube.objects import DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
 from . import bindings, issuers, metadata, pool, reservations, steps
 from .contract import ClientSettings, Contract, TeamListener, secure_ports
 from .hosts import OwnedPort
@@ -61,7 +62,9 @@ class _GatewayBuilder:
     ) -> None:
         self._stack = stack
         self._name = name
-        self._settings = stack.config.gateways[name]
+        self._settings, self._controller = stack.config.gateways[name], stack.config.controller(name)
+        needs_class = self._settings.service.needs_own_class or self._settings.access_log is not None
+        self._has_own_class = needs_class and self._controller.follows_exposition
         self._entries = [entry for entry in listeners if entry.listener.gateway == name]
         self._ports = [port for port in ports if port.gateway == name]
         self._team_namespaces = {team: terms.namespaces for team, terms in contracts.items()}
@@ -73,10 +76,10 @@ class _GatewayBuilder:
 
     @property
     def _class_name(self) -> str:
-        return f"cilium-{self._name}" if self._settings.has_own_class else self._settings.class_name
+        return f"cilium-{self._name}" if self._has_own_class else self._settings.class_name
 
     def own_class(self) -> Iterator[Manifest]:
-        if not self._settings.has_own_class:
+        if not self._has_own_class:
             return
         service, namespace = self._settings.service, self._settings.namespace
         settings = metadata.without_empty(
@@ -96,7 +99,7 @@ class _GatewayBuilder:
         own = metadata.without_empty(service=settings, telemetry=logs)
         yield metadata.make("cilium.io/v2alpha1", kind, key, place, self._mark, spec=own)
         parameters = {"group": "cilium.io", "kind": kind, "namespace": namespace, "name": self._name}
-        spec = {"controllerName": CILIUM_CONTROLLER, "parametersRef": parameters}
+        spec = {"controllerName": CONTROLLER_NAME, "parametersRef": parameters}
         yield metadata.make(metadata.GATEWAY_API, "GatewayClass", self._class_name, place, self._mark, spec=spec)
 
     def gateway(self, client: ClientSettings) -> Manifest:
@@ -181,7 +184,7 @@ class _GatewayBuilder:
 
     def _choose_login_holders(self) -> tuple[TeamListener, ...]:
         """Return the listeners that are least likely to go. Without the plain one, several hosts' share that risk."""
-        if self._stack.config.gateway_api.channel != "experimental" or not self._settings.is_cilium:
+        if self._stack.config.gateway_api.channel != "experimental" or not self._controller.has_logins:
             return ()
         if self._settings.http != "closed":
             where = {"gateway": self._name, "namespace": self._settings.namespace, "port": self._settings.ports.http}
@@ -211,7 +214,7 @@ class _GatewayBuilder:
             each.listener.port == self._settings.ports.http for each in self._entries
         ):
             return True
-        if self._settings.http != "closed" or not (config.exposition.host_network or not self._settings.is_cilium):
+        if self._settings.http != "closed" or self._controller.has_own_service:
             return False
         others = (gateway for gateway in config.gateways.values() if gateway.http != "closed")
         return any(other.ports.http == self._settings.ports.http for other in others)

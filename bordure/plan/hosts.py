@@ -10,7 +10,6 @@ from ..config.teams import HostConfig, TeamPortConfig
 from ..controllers.cilium.versions import Since, short
 from ..findings import Code, Finding, Place, error
 from ..kube import hostnames
-from ..kube.version import Version
 from .references import unknown_name
 
 
@@ -115,9 +114,8 @@ def _can_both_be(stack: Stack, first: OwnedHost, second: OwnedHost) -> bool:
 
 
 def _free(stack: Stack, port: OwnedPort, taken: Iterable[OwnedPort]) -> OwnedPort:
-    own, version = port.settings, Version.parse(stack.config.cilium.version)
-    is_unserved = stack.config.exposition.host_network or version < Since.TCP_AND_UDP
-    if is_unserved and stack.config.gateways[port.gateway].is_cilium:
+    own, controller = port.settings, stack.config.controller(port.gateway)
+    if controller.transport_limits:
         message = f"Cilium serves a {own.protocol} port only from {short(Since.TCP_AND_UDP)} on, and not in hostNetwork"
         fix = "Give the Gateway a load balancer, as with exposition.lbIpam. Or use the app's nodePort."
         unsupported = error(Code.FEATURE_UNSUPPORTED, message, fix, port.place)

@@ -22,7 +22,7 @@ _HOST = "placeholder.bordure.invalid"
 def with_placeholder(stack: Stack, plan: GatewayPlan) -> GatewayPlan:
     gateway, version = plan.gateway, tls_route_version(stack)
     settings, port = stack.config.gateways[gateway.name], _lone_port(plan.proof.listeners)
-    if not (port and version and settings.is_cilium and settings.http == "closed"):
+    if not (port and version and stack.config.controller(gateway.name).can_stall and settings.http == "closed"):
         return plan
     place, labels = stack.place("gateways", gateway.name), metadata.stack_mark(stack.name)
     listener = {"name": _HOST, "hostname": _HOST, "protocol": "TLS", "port": port, "tls": {"mode": "Passthrough"}}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config.load import Stack
 from ..controllers.cilium.install import gateway_api_version
-from ..kube import kinds
+from ..controllers.cilium.installation import service_of
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..kube.version import Version
@@ -25,7 +25,7 @@ def gateway_policies(
 ) -> tuple[Manifest, ...]:
     """`namespaces` are each team's."""
     own = [entry for entry in listeners if entry.listener.gateway == gateway]
-    if not own or not stack.config.gateways[gateway].is_cilium:
+    if not own or not stack.config.controller(gateway).can_stall:
         return ()
     builder = _SharedPolicies(stack, gateway, own, namespaces)
     return (*builder.stalls(), *builder.splits(), *builder.room())
@@ -67,7 +67,7 @@ class _SharedPolicies:
             collections.Counter(team for team, _ in {(e.host.team, e.host.name) for e in self._entries}).values()
         )
         spec = self._scope(HTTP_KINDS) | policy_room.spec(self._listeners, most_hosts) | {"paramKind": _ENVOY_CONFIG}
-        config = {"namespace": self._listeners[0].namespace, "name": kinds.made_for(self._gateway)} | _OR_NONE
+        config = {"namespace": self._listeners[0].namespace, "name": service_of(self._gateway)} | _OR_NONE
         yield from policy_objects.bound(
             f"bordure-room.{self._gateway}", self._place, self._labels, spec, paramRef=config
         )

@@ -2,6 +2,7 @@
 
 from ..config.load import Stack
 from ..config.platform import BgpConfig
+from ..controllers.cilium.installation import service_of
 from ..findings import KeyPath, Place
 from ..kube import kinds, selectors
 from ..kube.addresses import Block
@@ -67,7 +68,7 @@ def _services(stack: Stack) -> Json:
     gateways, pool = stack.config.gateways, stack.config.exposition.pool
     own = {
         selectors.IMPLIED[0]: sorted({gateway.namespace for gateway in gateways.values()}),
-        selectors.IMPLIED[1]: sorted(map(kinds.made_for, gateways)),
+        selectors.IMPLIED[1]: sorted(map(service_of, gateways)),
     }
     if pool and pool.services is not None:
         wanted = _requirements(stack)

@@ -29,7 +29,8 @@ class Attempt:
     listener: TeamListener
     request: Request
     transfer: curl.Transfer
-    by_envoy: bool
+    is_signed: bool
+    """The Gateway's answers carry Envoy's own headers."""
 
     def __str__(self) -> str:
         return f"{self.listener.url(self.request.host)} at {self.transfer.endpoint}"
@@ -80,7 +81,7 @@ def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, re
             # What lies behind a passthrough host need not speak HTTP, and may never answer.
             seconds={"TLS": 4, "TCP": 2}.get(listener.protocol, 10),
         )
-        yield Attempt(listener, request, transfer, frontend.via != "controller")
+        yield Attempt(listener, request, transfer, frontend.controller.signs_answers)
 
 
 def transport_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
@@ -190,7 +191,7 @@ def summary(reply: curl.Reply) -> str:
 def is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
     if UPSTREAM_HEADER in reply.headers:
         return True
-    if attempt.by_envoy:  # A route may have removed the header.
+    if attempt.is_signed:  # A route may have removed the header.
         is_usual = reply.status not in _PROXY_STATUSES and not 300 <= reply.status < 400
         return is_usual and "grpc-status" not in reply.headers
     # Another controller does not say. Its 404 is ruled out once it serves the route's revision.

@@ -62,8 +62,7 @@ class Prediction:
         own = {route.manifest.identity: route.manifest for route in routes}
         read = [read_route(each) for each in ({each.identity: each for each in others} | own).values()]
         grants = [assumed.grant(route.manifest, to) for route in read for _, to in route.references()]
-        foreign = [name for name, frontend in client.frontends.items() if frontend.via == "controller"]
-        parents = assumed.parents(dict.fromkeys(served.listener.assumed for served in self.hosts), foreign)
+        parents = assumed.parents(dict.fromkeys(served.listener.assumed for served in self.hosts), client.foreign)
         self._verdicts = judge([*(route.manifest for route in read), *grants, *parents], cilium=Version.parse(CILIUM))
         self.routes = [route for route in self._verdicts.backend_faults if route.manifest.identity in own]
 

@@ -199,14 +199,14 @@ def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tupl
 def _removed_host_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
     """Other proxies answer for any name, with a certificate of their own."""
     what = "this host is removed, and the proxy still serves it"
-    is_served = attempt.by_envoy and reply.headers.get("server") == "envoy"
+    is_served = attempt.is_signed and reply.headers.get("server") == "envoy"
     return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None
 
 
 def _plain_http_problem(step: ProveGateway, https_port: int, attempt: Attempt, reply: curl.Reply) -> Finding | None:
     if step.http == "closed":
         # Another program on the node may well have the port.
-        is_right = reply.headers.get("server") != "envoy" if attempt.by_envoy else not reply.status
+        is_right = reply.headers.get("server") != "envoy" if attempt.is_signed else not reply.status
     elif not reply.status:
         return answers.transport_problem(attempt, reply)
     elif step.http == "serve":

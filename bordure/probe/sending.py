@@ -95,8 +95,8 @@ class Sender:
             namespace=frontend.namespace,
             trust=promise.trust if promise else None,
         )
-        made = answers.attempts(frontend, served, trust, request)
-        return [dataclasses.replace(each, by_envoy=call.gateway.cilium is not None) for each in made]
+        made, is_signed = answers.attempts(frontend, served, trust, request), call.gateway.controller.signs_answers
+        return [dataclasses.replace(attempt, is_signed=is_signed) for attempt in made]
 
     def _problem(self, call: Call, attempt: answers.Attempt, reply: curl.Reply, answer: curl.Reply) -> Finding | None:
         """What no stack or contract has promised, such as HTTP/2 or a known CA, is only worth a warning."""

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..controllers.cilium.installation import CLASS_NAME
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Kind, Manifest, make
 from ..kube.route_kinds import HTTP_KINDS
@@ -34,20 +35,23 @@ class AssumedListener(NamedTuple):
         return listener | {"allowedRoutes": {"namespaces": {"from": "All"}}, "tls": tls.get(self.protocol)}
 
 
-def parents(listeners: Iterable[AssumedListener], not_ciliums: Container[str] = ()) -> Iterator[Manifest]:
-    """The Gateways and ListenerSets that hold these listeners, each of which admits every route."""
+def parents(listeners: Iterable[AssumedListener], foreign: Container[str] = ()) -> Iterator[Manifest]:
+    """Make the Gateways and ListenerSets that hold these listeners, each of which admits every route.
+
+    The Gateways named in `foreign` follow the specification, and the others have the default controller.
+    """
     specs: dict[tuple[Kind, str], Json] = {}
-    for each in listeners:
+    for listener in listeners:
         gateway = {
-            "gatewayClassName": "other" if each.gateway in not_ciliums else "cilium",
+            "gatewayClassName": "other" if listener.gateway in foreign else CLASS_NAME,
             "allowedListeners": {"namespaces": {"from": "Same"}},
             "listeners": [_UNSEEN],
         }
-        holder = specs.setdefault((kinds.GATEWAY, f"{each.namespace}/{each.gateway}"), gateway)
-        if each.listener_set:
-            listener_set = {"parentRef": {"name": each.gateway}, "listeners": []}
-            holder = specs.setdefault((kinds.LISTENER_SET, f"{each.namespace}/{each.listener_set}"), listener_set)
-        holder["listeners"].append(each.body())
+        holder = specs.setdefault((kinds.GATEWAY, f"{listener.namespace}/{listener.gateway}"), gateway)
+        if listener.listener_set:
+            empty = {"parentRef": {"name": listener.gateway}, "listeners": []}
+            holder = specs.setdefault((kinds.LISTENER_SET, f"{listener.namespace}/{listener.listener_set}"), empty)
+        holder["listeners"].append(listener.body())
     # With this annotation their Secrets count as on the way, whichever others the input declares.
     issued = {"annotations": {"cert-manager.io/issuer": "assumed"}}
     return (make(kind, key, metadata=issued, spec=spec) for (kind, key), spec in specs.items())
@@ -64,14 +68,16 @@ def grant(source: Manifest, reference: Reference) -> Manifest:
 def judge_lone_routes(
     objects: Sequence[Manifest], alone: Verdicts, cilium: Version, ports: Mapping[str, int] = DEFAULT_PORTS
 ) -> Verdicts:
-    """Judges input that has no Gateway as if each one that it names admitted its routes. `ports` are by scheme."""
+    """Judge input that has no Gateway as if each one that it names admitted its routes. `ports` are by scheme."""
     kept = [manifest for manifest in objects if not manifest.is_route and manifest.kind != "GatewayClass"]
     listeners: list[AssumedListener] = []
-    for route in alone.cilium_routes:
+    for route in alone.lone_routes:
         if route.kind in HTTP_KINDS:
-            named = [listener for parent in route.parents if parent.owner for listener in _named_by(parent, ports)]
+            named: list[AssumedListener] = []
+            for parent in route.parents:
+                named += _named_by(parent, ports) if parent.owner else ()
             listeners += named
-            refs = [{"namespace": each.namespace, "name": each.gateway, "sectionName": each.name} for each in named]
+            refs = [{"namespace": to.namespace, "name": to.gateway, "sectionName": to.name} for to in named]
             spec = {**route.manifest.spec, "parentRefs": refs}
             kept.append(Manifest({**route.manifest.body, "spec": spec}, route.manifest.origin))
     return judge([*kept, *parents(dict.fromkeys(listeners))], cilium=cilium)

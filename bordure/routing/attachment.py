@@ -5,7 +5,7 @@ The two differ for Cilium, whose status and Envoy configuration come from separa
 
 from collections.abc import Iterator, Sequence
 
-from ..controllers.cilium.versions import Since
+from ..controllers.traits import Controller
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS, ROUTE_KINDS
 from . import regexes
@@ -48,11 +48,18 @@ def resolved_refs(faults: dict[Reference, Fault]) -> Condition:
     return false(_REASONS[faults[reference]], describe_fault(reference, faults[reference]))
 
 
-def specified_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
+def acceptance(
+    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
+) -> Condition:
+    """Return the condition `Accepted` that the controller writes for this parentRef."""
+    if unsupported := unsupported_value(route, controller):
+        return unsupported
+    if controller.tests_listeners_apart:
+        return _piecemeal_acceptance(route, parent, owner, inventory)
     named = owner.named_by(parent)
     if not named:
         return _no_such_listener(parent, owner)
-    if any(True for _ in attached_listeners(route, parent, owner, inventory, by_cilium=False)):
+    if any(attached_listeners(route, parent, owner, inventory, controller)):
         return ACCEPTED
     carrying = [listener for listener in named if route.kind in listener.specified_kinds]
     if not carrying:
@@ -62,10 +69,8 @@ def specified_acceptance(route: Route, parent: ParentRef, owner: Owner, inventor
     return _no_hostname(route, owner)
 
 
-def cilium_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
-    """Cilium's tests are independent: each may be passed by another listener."""
-    if unsupported := unsupported_value(route):
-        return false("UnsupportedValue", unsupported)
+def _piecemeal_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
+    """Test kind, port, hostname and name one by one, so that each test may be passed by another listener."""
     named = owner.named_by(parent)
     allows_kind = any(not entry.listed_kinds or route.kind in entry.listed_kinds for entry in named)
     if route.kind not in owner.carried_kinds or (named and not allows_kind):
@@ -93,38 +98,38 @@ def _is_asked(listener: Listener, route: Route, owner: Owner) -> bool:
     return bool(hostnames.shared(route.hostnames, listener.hostname, owner.by_hostname))
 
 
-def unsupported_value(route: Route) -> str | None:
-    for rule in route.rules:
-        for change in rule.header_changes:
-            if change.is_refused_by_cilium:
-                return f"rule {rule.index} sets the header Host"
+def unsupported_value(route: Route, controller: Controller) -> Condition | None:
+    """Return the controller's refusal of something in the route's rules, if it refuses anything."""
+    for rule in route.rules if controller.vets_rules else ():
+        if any(change.sets_host for change in rule.header_changes):
+            return false("UnsupportedValue", f"rule {rule.index} sets the header Host")
         for match in rule.matches:
-            for pattern in match.regexes:
-                if problem := regexes.syntax_error(pattern):
-                    return f"rule {rule.index} has a regular expression outside RE2: {problem}"
+            if problem := next(filter(None, map(regexes.syntax_error, match.regexes)), None):
+                return false("UnsupportedValue", f"rule {rule.index} has a regular expression outside RE2: {problem}")
     return None
 
 
 def attached_listeners(
-    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, *, by_cilium: bool
+    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
 ) -> Iterator[Listener]:
-    """The listeners that count an accepted route in `attachedRoutes`, valid or not."""
+    """Yield the listeners, valid or not, that count an accepted route in `attachedRoutes`."""
     for listener in owner.sharing(route.hostnames):
         if listener.is_named_by(parent):
-            kinds = (listener.listed_kinds or listener.kinds) if by_cilium else listener.specified_kinds
-            if route.kind in kinds and inventory.admits(listener.namespaces, route.namespace):
+            kinds = listener.listed_kinds or listener.kinds
+            is_carried = route.kind in (kinds if controller.tests_listeners_apart else listener.specified_kinds)
+            if is_carried and inventory.admits(listener.namespaces, route.namespace):
                 yield listener
 
 
-def cilium_listeners(
-    route: Route, parent: ParentRef, owner: Owner, gateway: Gateway, inventory: Inventory
+def pooled_listeners(
+    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
 ) -> Iterator[Listener]:
-    """The listeners to which Cilium adds a route that any parentRef got accepted on the Gateway.
+    """Yield the listeners to which a controller that pools parentRefs adds a route, once it has accepted any of them.
 
     It disregards `allowedRoutes.kinds`, takes the port from any parentRef of the route, and treats a
     passthrough listener as a plain HTTP one too.
     """
-    leaks = gateway.cilium and gateway.cilium.version < Since.LISTENER_ISOLATION and parent.section is None
+    leaks = controller.leaks_routes and parent.section is None
     for listener in owner.sharing(route.hostnames):
         if parent.section not in (None, listener.name):
             continue
@@ -140,7 +145,7 @@ def cilium_listeners(
 def served_hostnames(route: Route, listener: Listener, gateway: Gateway) -> Sequence[str]:
     if listener not in gateway.rivals:
         return ()
-    if gateway.cilium:
+    if gateway.controller.rivals_span_ports:
         return hostnames.shared(route.hostnames, listener.hostname, gateway.rivals[listener])
     common = hostnames.shared(route.hostnames, listener.hostname)
     return [name for name in common if not hostnames.rival(name, listener.hostname, gateway.rivals[listener])]

@@ -11,22 +11,22 @@ from .proxies import Proxy
 from .requests import DEFAULT_PORTS, Request
 from .routes import ROOT, Compare, Match, Pattern, Route, Rule
 from .samples import samples
-from .tables import Entry, Source, path_prefix
+from .tables import Entry, Source
 from .verdicts import Verdicts
 
 _METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE")
-"""The safe ones first."""
+"""The safe methods come first."""
 
 
 class Witness(NamedTuple):
     route: Route
     rule: Rule
     request: Request
-    """Names its Gateway. Its method is GET unless the rule, a GRPCRoute or a rival rule demands another."""
+    """The request names its Gateway. Its method is GET unless the rule, a GRPCRoute or a rival rule demands another."""
 
 
 def witnesses(verdicts: Verdicts, *, gate_rules: bool = False) -> Iterator[Witness]:
-    """One for each match of each reachable rule, on each of its hostnames in each route table.
+    """Yield a request for each match of each reachable rule, on each of its hostnames in each route table.
 
     UDP, and regular expressions for which no sample is found, have none. The gate's rules have one only on request.
     """
@@ -52,7 +52,7 @@ def find_request(proxy: Proxy, hostname: str, entry: Entry) -> Request | None:
 
 
 def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
-    """Requests that meet the entry's match and little else, so that the fewest rivals take them."""
+    """Yield requests that meet the entry's match and little else, so that the fewest rivals take them."""
     match, source = entry.match, entry.source
     headers, query = satisfying(match.headers), satisfying(match.query)
     if headers is None or query is None:
@@ -64,7 +64,7 @@ def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
             headers += (("content-type", "application/grpc"),)
     suffix = "?" + "&".join(f"{name}={value}" for name, value in query) if query else ""
     host, listener = hostnames.sample(hostname), source.placement.listener
-    is_secure = bool(listener.certificates) if entry.by_cilium else listener.protocol == "HTTPS"
+    is_secure = listener.certificates if entry.controller.tls_follows_certificate else listener.protocol == "HTTPS"
     scheme = "https" if is_secure else "http"
     client = str(match.clients[0][0]) if match.allow_list else None
     for method, path in itertools.product(methods, _paths(match)):
@@ -77,7 +77,7 @@ def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
 
 
 def stream_requests(proxy: Proxy, stream: Source) -> Iterator[Request]:
-    """The connections that a rule of a TLSRoute or TCPRoute gets, one for each hostname."""
+    """Yield the connections that a rule of a TLSRoute or TCPRoute gets, one for each hostname."""
     scheme = "https" if stream.route.kind == "TLSRoute" else "http"
     for hostname in stream.placement.hostnames:
         port = stream.placement.listener.port
@@ -88,7 +88,7 @@ def stream_requests(proxy: Proxy, stream: Source) -> Iterator[Request]:
 
 
 def deeper(request: Request) -> Request:
-    """The same request, one path segment further down."""
+    """Return the same request, one path segment further down."""
     path = f"{request.path.removesuffix('/')}/{hostnames.SAMPLE_LABEL}"
     return dataclasses.replace(request, target=path + request.target.removeprefix(request.path))
 
@@ -96,7 +96,7 @@ def deeper(request: Request) -> Request:
 def _paths(match: Match) -> list[str]:
     compare, value = match.path or ROOT
     if compare is Compare.PREFIX:
-        return [value, f"{path_prefix(match)}/{hostnames.SAMPLE_LABEL}"]
+        return [value, f"{match.prefix}/{hostnames.SAMPLE_LABEL}"]
     if compare is Compare.EXACT:
         return [value]
     found = [text if text.startswith("/") else f"/{text}" for text in samples(value)]

@@ -13,7 +13,7 @@ from .headers import Changes
 from .listeners import Listener
 from .protection import Protection, of_rule
 from .proxies import Proxy
-from .requests import Request, describe_path, mismatch
+from .requests import Request, describe_path
 from .routes import Route, Rule
 from .tables import Backend, Entry, Source, rank
 from .verdicts import Verdicts
@@ -31,7 +31,7 @@ class Outcome(enum.StrEnum):
 class Loser(NamedTuple):
     route: Route
     rule: Rule | None
-    """None where the whole route is out."""
+    """This is None where the whole route is out."""
     reason: str
 
     def as_json(self) -> Json:
@@ -43,9 +43,9 @@ class Loser(NamedTuple):
 class Explanation:
     outcome: Outcome
     status: int | None = None
-    """Of a redirect, or of the Gateway's own answer."""
+    """A redirect has a status, and so has an answer of the Gateway's own."""
     reason: str | None = None
-    """Why no backend answers."""
+    """If no backend answers, this says why."""
     location: str | None = None
     gateway: str | None = None
     listener: Listener | None = None
@@ -53,7 +53,7 @@ class Explanation:
     rule: Rule | None = None
     backends: tuple[Backend, ...] = ()
     forwarded: tuple[str, str] | None = None
-    """The Host header and the target that the backend receives; None for a connection passed on whole."""
+    """The backend receives this Host header and this target. A connection that is passed on whole has neither."""
     lost: tuple[Loser, ...] = ()
     notes: tuple[str, ...] = ()
     request_headers: Changes = dataclasses.field(default_factory=dict)
@@ -84,7 +84,7 @@ class Explanation:
         }
 
     def __str__(self) -> str:
-        """What happens, in a phrase."""
+        """Say what happens to the request, as the rest of a sentence about it."""
         if self.outcome is Outcome.FORWARD:
             total = sum(backend.weight for backend in self.backends)
             shares = [_share(backend, total) for backend in self.backends]
@@ -101,18 +101,19 @@ def _share(backend: Backend, total: int) -> str:
 
 
 def route_connection(verdicts: Verdicts, protocol: str, port: int, gateway: str | None) -> Explanation:
-    """For TCP and UDP, where only the port decides."""
+    """Predict where a TCP or UDP connection goes, which only its port decides."""
     for key, proxy in verdicts.proxies.items():
-        own = (each for each in proxy.gateway.serving if (each.protocol, each.port) == (protocol, port))
-        if gateway in (None, key) and (listener := next(own, None)):
-            oldest = next((each for each in proxy.streams if each.placement.listener is listener), None)
+        on_port = (listener for listener in proxy.gateway.serving if listener.port == port)
+        listener = next((listener for listener in on_port if listener.protocol == protocol), None)
+        if listener and gateway in (None, key):
+            oldest = next((stream for stream in proxy.streams if stream.placement.listener is listener), None)
             unserved = Explanation(Outcome.UNREACHABLE, reason=f"no route is on {listener}", listener=listener)
             return dataclasses.replace(_passed_on(proxy, listener, oldest) if oldest else unserved, gateway=key)
     return Explanation(Outcome.UNREACHABLE, reason=f"no listener takes {protocol} on port {port}")
 
 
 def _passed_on(proxy: Proxy, listener: Listener | None, stream: Source) -> Explanation:
-    backends = Entry(stream.rule.matches[0], [stream], proxy.gateway.cilium is not None).backends()
+    backends = Entry(stream.rule.matches[0], [stream], proxy.gateway.controller).backends()
     decided = Explanation(Outcome.FORWARD, listener=listener, route=stream.route, rule=stream.rule)
     if _is_served(backends):
         return dataclasses.replace(decided, backends=backends)
@@ -120,7 +121,7 @@ def _passed_on(proxy: Proxy, listener: Listener | None, stream: Source) -> Expla
 
 
 def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) -> Explanation:
-    """Predicts the answer. Finding the `losers` takes a pass over all routes, so bulk callers turn it off."""
+    """Predict the answer. Finding the `losers` takes a pass over all routes, so bulk callers turn it off."""
     proxies = [proxy for key, proxy in verdicts.proxies.items() if request.gateway in (None, key)]
     if not proxies:
         return Explanation(Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip())
@@ -140,7 +141,7 @@ def _is_taken(arrival: Arrival) -> bool:
 
 
 def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, bool, bool, int]:
-    """Orders Gateways by how likely it is that the host's DNS points at them."""
+    """Order Gateways by how likely it is that the host's DNS points at them."""
     listener = _intended_listener(proxy, request)
     names = list(hostnames.covering(request.bare_authority.lower()))
     hostname = listener.hostname if listener else hostnames.ANY
@@ -148,8 +149,8 @@ def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, b
 
 
 def _intended_listener(proxy: Proxy, request: Request) -> Listener | None:
-    """The one that the request is meant for, whether or not it works."""
-    on_port = {each.hostname: each for each in proxy.gateway.conditions if each.port == request.port}
+    """Return the listener that the request is meant for, whether or not it works."""
+    on_port = {listener.hostname: listener for listener in proxy.gateway.conditions if listener.port == request.port}
     return hostnames.most_specific(on_port, request.bare_authority.lower())
 
 
@@ -174,7 +175,7 @@ def _why_closed(proxy: Proxy, listener: Listener | None, request: Request) -> st
     if gateway.rejection:
         return gateway.rejection
     if listener and listener not in gateway.valid:
-        problem = next(each.message for each in gateway.conditions[listener].values() if each.message)
+        problem = next(condition.message for condition in gateway.conditions[listener].values() if condition.message)
         return f"{listener} is not valid: {problem}"
     if not gateway.serving:
         return f"{gateway.manifest} has no valid listener of its own"
@@ -188,18 +189,18 @@ def _is_served(backends: tuple[Backend, ...]) -> bool:
 
 
 def _apply(entry: Entry, request: Request) -> Explanation:
-    source = entry.source
-    on_port = [each.placement.listener for each in entry.acting if each.placement.listener.port == request.port]
-    listener = on_port[0] if on_port else source.placement.listener
+    source, is_envoy = entry.source, entry.controller.is_envoy
+    listeners = [acting.placement.listener for acting in entry.acting]
+    listener = next((listener for listener in listeners if listener.port == request.port), listeners[0])
     decided = Explanation(Outcome.RESPOND, listener=listener, route=source.route, rule=source.rule)
-    changes = headers.of_response(source.rule, request) if entry.by_cilium else {}
+    changes = headers.of_response(source.rule, request) if is_envoy else {}
     if redirect := source.rule.redirect:
         decided = dataclasses.replace(decided, response_headers=changes)
         location = actions.location(entry, redirect, request)
         return dataclasses.replace(decided, outcome=Outcome.REDIRECT, status=redirect.status, location=location)
     backends = entry.backends()
     if source.rule.cors_origins is not None and request.is_preflight and backends:
-        granted = headers.of_cors(source.rule, request) if entry.by_cilium else {}
+        granted = headers.of_cors(source.rule, request) if is_envoy else {}
         return dataclasses.replace(decided, status=200, reason=_PREFLIGHT, response_headers=granted)
     if not _is_served(backends):
         status = next((backend.failure for backend in backends if backend.weight), None) or 500
@@ -208,7 +209,7 @@ def _apply(entry: Entry, request: Request) -> Explanation:
         return dataclasses.replace(
             decided, status=status, reason=reason, response_headers=changes if status == 503 else {}
         )
-    forwarded, sent = actions.rewritten(entry, request), headers.of_request(source.rule) if entry.by_cilium else {}
+    forwarded, sent = actions.rewritten(entry, request), headers.of_request(source.rule) if is_envoy else {}
     decided = dataclasses.replace(decided, request_headers=sent, response_headers=changes)
     return dataclasses.replace(decided, outcome=Outcome.FORWARD, backends=backends, forwarded=forwarded)
 
@@ -217,24 +218,24 @@ def _notes(arrival: Arrival, request: Request) -> Iterator[str]:
     if entry := arrival.entry:
         if entry.source.rule.has_auth and request.is_preflight:
             yield "The login comes before CORS, and a browser sends a preflight without cookies."
-        others = {each.rule: each for each in entry.acting if each.rule is not entry.source.rule}
+        others = {source.rule: source for source in entry.acting if source.rule is not entry.source.rule}
         for source in others.values():
-            yield f"Cilium adds the backends of {source}, which has the same match."
+            yield f"{entry.controller.name} adds the backends of {source}, which has the same match."
         if all(source.placement.listener.port != request.port for source in entry.acting):
             yield "The route is attached on another port, whose route table Cilium shares with this one."
 
 
 def _losers(verdicts: Verdicts, proxy: Proxy, arrival: Arrival, request: Request) -> Iterator[Loser]:
-    """Every rule, or whole route, that names the request's host and does not get the request."""
+    """Yield every rule, or whole route, that names the request's host and does not get the request."""
     name = request.bare_authority.lower()
     table = (arrival.chain and arrival.chain.table) or {}
-    consulted = list(consulted_hosts(table, request, by_cilium=proxy.gateway.cilium is not None))
+    consulted = list(consulted_hosts(table, request, proxy.gateway.controller))
     acting = arrival.entry.acting if arrival.entry else ()
     reasons: dict[Rule, Loser] = {}
     seen = {arrival.chain.stream.route} if arrival.chain and arrival.chain.stream else set()
     for host in (table[hostname] for hostname in hostnames.covering(name) if hostname in table):
         for entry in host.entries:
-            missed = mismatch(entry, request)
+            missed = entry.mismatch(request)
             if host in consulted:
                 reason = missed or _why_outranked(entry, arrival.entry)
             else:

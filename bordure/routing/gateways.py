@@ -6,43 +6,30 @@ import functools
 import ipaddress
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..controllers.cilium import versions
+from ..controllers.installed import Installed
+from ..controllers.traits import Controller
 from ..kube import hostnames
 from ..kube.fields import default, mappings, required, section
 from ..kube.objects import Manifest
 from ..kube.route_kinds import KINDS_BY_PROTOCOL, TRANSPORTS
 from ..kube.selectors import read_namespaces
-from ..kube.version import Version
 from .conditions import ACCEPTED, RESOLVED, Condition, Conditions, false
 from .inventory import CONFIG_MAP, SECRET, Fault, Inventory
 from .listeners import Listener, Owner
 from .routes import Reference, read_reference
 
-TRANSPORT_LIMITS = f"only from {versions.short(versions.Since.TCP_AND_UDP)}, and not in hostNetwork"
-
 _Clash = Callable[[Listener, Listener], str | None]
-"""Gives the reason why two listeners of one port are in conflict, if they are."""
-
-
-@dataclasses.dataclass(frozen=True)
-class CiliumMode:
-    version: Version
-    host_network: bool
-
-    @property
-    def has_transport_listeners(self) -> bool:
-        return self.version >= versions.Since.TCP_AND_UDP and not self.host_network
+"""Such a function gives the reason why two listeners of one port are in conflict, if they are."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Gateway:
     owner: Owner
-    cilium: CiliumMode | None
-    """None for another controller's class, which is taken to follow the specification."""
+    controller: Controller
     refusal: str | None
-    """Why the controller stops before it looks at listeners or routes."""
+    """If the controller stops before it looks at listeners or routes, this says why."""
     sets: tuple[Owner, ...]
-    """The ListenerSets that it admits, oldest first."""
+    """The Gateway admits these ListenerSets. The oldest comes first."""
     conditions: Mapping[Listener, Conditions]
     valid: tuple[Listener, ...]
 
@@ -52,69 +39,67 @@ class Gateway:
 
     @functools.cached_property
     def serving(self) -> tuple[Listener, ...]:
-        """Cilium programs nothing until one of the Gateway's own listeners is valid."""
+        """The controller gives these listeners to its proxy."""
         has_own = any(listener.manifest is self.manifest for listener in self.valid)
-        return () if self.refusal or (self.cilium and not has_own) else self.valid
+        return () if self.refusal or (self.controller.needs_own_listener and not has_own) else self.valid
 
     @functools.cached_property
     def rejection(self) -> str | None:
-        """Why Envoy takes none of its listeners, whatever their status."""
-        since = versions.Since
-        if self.cilium and since.HOST_ON_TWO_PORTS_BROKE <= self.cilium.version < since.HOST_ON_TWO_PORTS:
-            ports: dict[str, int] = {}
-            for each in (each for each in self.serving if each.protocol == "HTTPS" and each.hostname != hostnames.ANY):
-                if ports.setdefault(each.hostname, each.port) != each.port:
-                    cause = f"Cilium {self.cilium.version} lists {each.hostname} twice, since it is on two HTTPS ports"
-                    return f"Envoy refuses the listeners of {self.manifest}: {cause}"
+        """If Envoy takes none of the listeners, whatever their status, this says why."""
+        controller, ports = self.controller, dict[str, int]()
+        for listener in self.serving if controller.fails_on_host_with_two_ports else ():
+            host, port = listener.hostname, listener.port
+            if listener.protocol == "HTTPS" and host != hostnames.ANY and ports.setdefault(host, port) != port:
+                cause = f"{controller.name} {controller.version} lists {host} twice, since it is on two HTTPS ports"
+                return f"Envoy refuses the listeners of {self.manifest}: {cause}"
         return None
 
     @functools.cached_property
     def rivals(self) -> dict[Listener, dict[str, Listener]]:
-        """For each serving listener, those that may take hosts from it: Cilium disregards their ports."""
+        """Each serving listener maps to the listeners that may take hosts from it, by their hostnames."""
         groups: dict[object, dict[str, Listener]] = collections.defaultdict(dict)
         rivals = {}
-        mixes_protocols = self.cilium and self.cilium.version < versions.Since.HTTP01
         for listener in self.serving:
-            rivals[listener] = groups[mixes_protocols or (listener.protocol if self.cilium else listener.port)]
+            group = listener.protocol if self.controller.rivals_span_ports else listener.port
+            rivals[listener] = groups[None if self.controller.rivals_span_protocols else group]
             rivals[listener].setdefault(listener.hostname, listener)
         return rivals
 
 
-def judge_gateway(owner: Owner, sets: Sequence[Owner], inventory: Inventory, installed: CiliumMode) -> Gateway:
-    """`sets` are the ListenerSets that name this Gateway, oldest first. Raises Malformed."""
+def judge_gateway(owner: Owner, sets: Sequence[Owner], inventory: Inventory, installed: Installed) -> Gateway:
+    """Judge a Gateway with the ListenerSets that name it, which come oldest first. Raises Malformed."""
     manifest = owner.manifest
-    cilium = installed if inventory.is_ciliums(required(manifest.spec, "gatewayClassName", str)) else None
+    controller = inventory.controller(required(manifest.spec, "gatewayClassName", str), installed)
     allowed = read_namespaces(section(manifest.spec, "allowedListeners", "namespaces"), manifest.namespace, "None")
-    if cilium and cilium.version < versions.Since.LISTENER_SETS:
-        sets = ()
+    sets = sets if controller.has_listener_sets else ()
     admitted = tuple(entry for entry in sets if inventory.admits(allowed, entry.manifest.namespace))
+    clash = _lenient_clash if controller.mixes_protocols_on_port else _specified_clash
     conditions, valid = {}, []
-    for listener, conflict in _conflicts((owner, *admitted), cilium):
-        if cilium:
-            conditions[listener] = _cilium_conditions(listener, conflict, inventory, cilium)
+    for listener, conflict in _conflicts((owner, *admitted), clash):
+        if controller.rejects_faulty_listeners:
+            conditions[listener] = _strict_conditions(listener, conflict, inventory, controller)
         else:
             conditions[listener] = _specified_conditions(listener, conflict, inventory, manifest)
         if conditions[listener]["Accepted"] == ACCEPTED and not _certificate_problem(listener, inventory):
             valid.append(listener)
-    refusal = _cilium_refusal(manifest) if cilium else None
-    return Gateway(owner, cilium, refusal, admitted, conditions, tuple(valid))
+    refusal = _refusal(manifest, controller) if controller.vets_gateways else None
+    return Gateway(owner, controller, refusal, admitted, conditions, tuple(valid))
 
 
-def _cilium_refusal(gateway: Manifest) -> str | None:
+def _refusal(gateway: Manifest, controller: Controller) -> str | None:
     if section(gateway.spec, "infrastructure", "parametersRef"):
-        return "Cilium does not support infrastructure.parametersRef"
+        return f"{controller.name} does not support infrastructure.parametersRef"
     for address in mappings(gateway.spec, "addresses"):
         value = default(address, "value", "")
         try:
             ipaddress.ip_address(value if default(address, "type", "IPAddress") == "IPAddress" else "")
         except ValueError:
-            return f"Cilium takes only addresses of type IPAddress with a value, not {value!r}"
+            return f"{controller.name} takes only addresses of type IPAddress with a value, not {value!r}"
     return None
 
 
-def _conflicts(owners: Sequence[Owner], cilium: CiliumMode | None) -> Iterator[tuple[Listener, Condition | None]]:
+def _conflicts(owners: Sequence[Owner], clash: _Clash) -> Iterator[tuple[Listener, Condition | None]]:
     """Listeners of one owner that clash all lose; between owners the older one wins."""
-    clash = _cilium_clash if cilium else _specified_clash
     settled: list[Listener] = []
     for owner in owners:
         lost = {}
@@ -137,7 +122,7 @@ def _first_clash(listener: Listener, others: Sequence[Listener], clash: _Clash) 
     return None
 
 
-def _cilium_clash(first: Listener, second: Listener) -> str | None:
+def _lenient_clash(first: Listener, second: Listener) -> str | None:
     if first.protocol in TRANSPORTS or second.protocol in TRANSPORTS:
         return None if {first.protocol, second.protocol} == set(TRANSPORTS) else "ProtocolConflict"
     if first.protocol == second.protocol:
@@ -155,19 +140,19 @@ def _specified_clash(first: Listener, second: Listener) -> str | None:
     return "ProtocolConflict"
 
 
-def _cilium_conditions(
-    listener: Listener, conflict: Condition | None, inventory: Inventory, cilium: CiliumMode
+def _strict_conditions(
+    listener: Listener, conflict: Condition | None, inventory: Inventory, controller: Controller
 ) -> Conditions:
     if conflict and listener.manifest.kind == "ListenerSet":
         accepted = false(conflict.reason, conflict.message)
         return {"Accepted": accepted, "ResolvedRefs": RESOLVED, "Conflicted": conflict}
     conditions = {"Conflicted": conflict} if conflict else {}
-    if listener.protocol in TRANSPORTS and not cilium.has_transport_listeners:
-        message = f"Cilium serves {listener.protocol} listeners {TRANSPORT_LIMITS}"
+    if listener.protocol in TRANSPORTS and controller.transport_limits:
+        message = f"{controller.name} serves {listener.protocol} listeners {controller.transport_limits}"
         return {"Accepted": false("UnsupportedProtocol", message), **conditions}
     certificate, kinds = _certificate_problem(listener, inventory), _kinds_problem(listener, listener.kinds)
     if listener.protocol == "TLS" and not listener.is_passthrough:
-        accepted = false("UnsupportedValue", "Cilium does not terminate TLS on a listener of protocol TLS")
+        accepted = false("UnsupportedValue", f"{controller.name} does not terminate TLS on a listener of protocol TLS")
     elif unsupported := _protocol_problem(listener):
         accepted = unsupported
     elif cause := conflict or certificate or (None if listener.kinds else kinds):
@@ -225,7 +210,7 @@ def _certificate_problem(listener: Listener, inventory: Inventory) -> Condition 
 
 
 def client_authorities(gateway: Manifest, listener: Listener) -> list[Reference]:
-    """The CAs against which a listener is asked to validate clients."""
+    """Return the CAs against which a listener is asked to validate clients."""
     if listener.protocol != "HTTPS":
         return []
     frontend = section(gateway.spec, "tls", "frontend")

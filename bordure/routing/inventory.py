@@ -6,9 +6,11 @@ import enum
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from ..controllers.installed import Installed
+from ..controllers.traits import SPECIFICATION, Controller
 from ..findings import some_of
-from ..kube.fields import Malformed, mappings, optional, required, section
-from ..kube.objects import CILIUM_CONTROLLER, GATEWAY_GROUP, NAMESPACE_LABEL, TEAM_LABEL, Json, Manifest
+from ..kube.fields import Malformed, at, mappings, optional, required, section
+from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, TEAM_LABEL, Json, Manifest
 from ..kube.selectors import Namespaces
 from .routes import Reference
 
@@ -18,12 +20,12 @@ SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 
 _PLAIN_GROUPS = re.compile(r"[a-z]*|.*\.k8s\.io|cilium\.io|cert-manager\.io|external-secrets\.io|bitnami\.com")
-"""An object of any other may be for an operator, which makes Services and Secrets."""
+"""An object of any other group may be for an operator, which makes Services and Secrets."""
 ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
 
 
 class Fault(enum.Enum):
-    """What can be wrong with a reference, in the order in which Cilium looks."""
+    """A reference can be wrong in these ways. Cilium looks for them in this order."""
 
     NO_GRANT = enum.auto()
     WRONG_KIND = enum.auto()
@@ -74,11 +76,11 @@ class Inventory:
                 self._grants.add((*origin, *kind, namespace, optional(target, "name", str)))
 
     def declared(self, group: str, kind: str) -> dict[str, Manifest]:
-        """By key. Of two declarations of one object the last counts, as for `kubectl apply`."""
+        """Return the objects of a kind by key. Of two declarations the last counts, as for `kubectl apply`."""
         return self._objects[group, kind]
 
     def service_settings(self, gateway: Manifest) -> Json:
-        """What the CiliumGatewayClassConfig of a Gateway's class says of its Service."""
+        """Return what the CiliumGatewayClassConfig of a Gateway's class says of its Service."""
         gateway_class = self.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
         configs = self.declared("cilium.io", "CiliumGatewayClassConfig")
         with contextlib.suppress(Malformed):
@@ -88,28 +90,28 @@ class Inventory:
         return {}
 
     def ports(self, service: str) -> dict[int, str | None] | None:
-        """Each port of a declared Service, with its appProtocol."""
+        """Return each port of a declared Service, with its appProtocol."""
         return self._ports.get(service)
 
     def lacks_parent(self, kind: str, key: str) -> bool:
-        """Whether a Gateway or ListenerSet is known to be missing: the input declares others of its kind."""
+        """Tell whether a Gateway or ListenerSet is known to be missing: the input declares others of its kind."""
         declared, (namespace, _, name) = self.declared(GATEWAY_GROUP, kind), key.partition("/")
         if key in declared or self.complete:
             return key not in declared
         # A chart may make another Gateway, though hardly one with the name of a declared one.
-        return any(each.name == name or not self.may_gain(namespace) for each in declared.values())
+        return any(parent.name == name or not self.may_gain(namespace) for parent in declared.values())
 
     def may_gain(self, namespace: str) -> bool:
-        """Whether something that was not rendered may make objects there."""
+        """Tell whether something that was not rendered, such as a chart, may make objects in this namespace."""
         return namespace in self._unrendered or "" in self._unrendered
 
-    def is_ciliums(self, class_name: str) -> bool:
+    def controller(self, class_name: str, installed: Installed) -> Controller:
+        """Return the controller of a class. Where the input does not declare the class, its name decides."""
         if gateway_class := self.declared(GATEWAY_GROUP, "GatewayClass").get(class_name):
-            spec = gateway_class.body.get("spec")
-            return isinstance(spec, dict) and spec.get("controllerName") == CILIUM_CONTROLLER
-        if class_name != "cilium":
-            self.assume("These classes are not Cilium's, and follow the specification", class_name)
-        return class_name == "cilium"
+            return installed.named(at(gateway_class.body, "spec", "controllerName"))
+        if (controller := installed.of_class(class_name)) is SPECIFICATION:
+            self.assume(f"These classes are not {installed.default.name}'s, and follow the specification", class_name)
+        return controller
 
     def admits(self, allowed: Namespaces, namespace: str) -> bool:
         if allowed.mode != "Selector":
@@ -124,7 +126,7 @@ class Inventory:
         return not unmet
 
     def fault(self, kind: str, namespace: str, to: Reference, *wanted: tuple[str, str]) -> Fault | None:
-        """What is wrong with a reference from an object of that kind and namespace, if anything."""
+        """Return what is wrong with a reference from an object of that kind and namespace, if anything."""
         target = (to.group, to.kind)
         grant = (kind, namespace, *target, to.namespace)
         if to.namespace != namespace and self._grants.isdisjoint([(*grant, None), (*grant, to.name)]):
@@ -153,7 +155,7 @@ class Inventory:
 
     @contextlib.contextmanager
     def leaving_out(self, manifest: Manifest) -> Iterator[None]:
-        """Notes the object as left out, if reading it fails."""
+        """Note the object as left out, if reading it fails."""
         try:
             yield
         except Malformed:
@@ -164,7 +166,7 @@ class Inventory:
 
 
 def _secrets_made(manifest: Manifest) -> list[str]:
-    """The Secrets that a controller will make from this object."""
+    """Return the names of the Secrets that a controller will make from this object."""
     spec = section(manifest.body, "spec")
     match manifest.group, manifest.kind:
         case "cert-manager.io", "Certificate":

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from .tables import Placement, Source, Table, build_table
 
 
 class FilterChain(NamedTuple):
-    """Where a connection ends up: in a route table, or passed on whole by one rule."""
+    """A connection ends up in a route table, or is passed on whole by one rule."""
 
     listener: Listener | None
     table: Table | None = None
@@ -23,23 +24,23 @@ class FilterChain(NamedTuple):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Port:
     plain: Mapping[str, FilterChain]
-    """By the Host header."""
+    """The Host header chooses among these chains."""
     tls: Mapping[str, FilterChain]
-    """By the server name."""
+    """The TLS server name chooses among these chains."""
     is_proxied: bool = True
-    """False for a TCP listener, which Cilium forwards without Envoy."""
+    """This is False for a TCP listener, which is forwarded without Envoy."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Proxy:
     gateway: Gateway
     ports: Mapping[int, Port]
-    """TCP ports."""
+    """UDP ports are not among these."""
     tables: Sequence[Table]
     streams: Sequence[Source]
-    """The rules of TLS, TCP and UDP routes."""
+    """These are the rules of TLS, TCP and UDP routes."""
     contested_ports: Sequence[int] = ()
-    """Those that Cilium gives to two Envoy listeners at once."""
+    """The controller gives each of these ports to two Envoy listeners at once."""
 
 
 def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
@@ -51,7 +52,7 @@ def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
             http.append(placement)
         else:
             streams.extend(Source(placement, rule) for rule in placement.route.rules)
-    proxy = (_cilium_proxy if gateway.cilium else _specified_proxy)(gateway, http, streams)
+    proxy = (_sharing_proxy if gateway.controller.shares_tables else _specified_proxy)(gateway, http, streams)
     if gateway.rejection:
         return Proxy(gateway, {}, (), ())
     forwarded = {}
@@ -73,7 +74,7 @@ def _specified_proxy(gateway: Gateway, http: Sequence[Placement], streams: Seque
     tables = []
     for listener in gateway.serving:
         if listener.protocol in ("HTTP", "HTTPS"):
-            tables.append(build_table(by_listener[listener], by_cilium=False))
+            tables.append(build_table(by_listener[listener], gateway.controller))
             chains = plain if listener.protocol == "HTTP" else tls
             chains[listener.port][listener.hostname] = FilterChain(listener, tables[-1])
         elif listener.protocol == "TLS":
@@ -83,18 +84,18 @@ def _specified_proxy(gateway: Gateway, http: Sequence[Placement], streams: Seque
     return Proxy(gateway, ports, tables, streams)
 
 
-def _cilium_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source]) -> Proxy:
-    """One table for all listeners without a certificate, and one Envoy listener for all ports if it can."""
+def _sharing_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source]) -> Proxy:
+    """All listeners without a certificate share one table, and all ports share one Envoy listener if they can."""
     listeners = [listener for listener in gateway.serving if listener.protocol not in TRANSPORTS]
     secure = [listener for listener in listeners if listener.certificates]
     passing = [stream for stream in streams if stream.route.kind == "TLSRoute"]
-    working = [stream for stream in passing if stream.backends(by_cilium=True)]
-    tables = [build_table((entry for entry in http if not entry.listener.certificates), by_cilium=True)]
+    working = [stream for stream in passing if stream.backends(gateway.controller)]
+    tables = [build_table((entry for entry in http if not entry.listener.certificates), gateway.controller)]
     plain = {hostnames.ANY: FilterChain(None, tables[0])}
 
     def terminating(chosen: Sequence[Listener]) -> dict[str, FilterChain]:
         members = set(chosen)
-        tables.append(build_table((entry for entry in http if entry.listener in members), by_cilium=True))
+        tables.append(build_table((entry for entry in http if entry.listener in members), gateway.controller))
         return {listener.hostname: FilterChain(listener, tables[-1]) for listener in chosen}
 
     if not _needs_separate_ports(secure, passing):
@@ -105,7 +106,8 @@ def _cilium_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence
     if len(passing_ports) > 1:
         ports = dict.fromkeys(plain_ports, Port(plain, {}))
         for port in passing_ports:
-            ports[port] = Port({}, _stream_chains(each for each in working if each.placement.listener.port == port))
+            on_port = [stream for stream in working if stream.placement.listener.port == port]
+            ports[port] = Port({}, _stream_chains(on_port))
     else:
         ports = dict.fromkeys(plain_ports | passing_ports, Port(plain if plain_ports else {}, _stream_chains(working)))
     secure_ports = sorted({listener.port for listener in secure})
@@ -122,8 +124,8 @@ def _needs_separate_ports(secure: Sequence[Listener], passing: Sequence[Source])
         return True
     if secure_ports == passing_ports:
         return False
-    names = _stream_chains(passing)
-    return any(hostnames.overlap(listener.hostname, name) for listener in secure for name in names)
+    pairs = itertools.product(secure, _stream_chains(passing))
+    return any(hostnames.overlap(listener.hostname, name) for listener, name in pairs)
 
 
 def _stream_chains(streams: Iterable[Source]) -> dict[str, FilterChain]:

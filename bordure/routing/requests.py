@@ -6,7 +6,6 @@ import urllib.parse
 
 from . import regexes
 from .routes import ROOT, Compare, Match, Pattern
-from .tables import Entry, path_prefix
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -15,16 +14,16 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 class Request:
     scheme: str
     host: str
-    """The URL's host, which is also the server name for TLS."""
+    """This is the URL's host, which is also the server name for TLS."""
     port: int
     target: str = "/"
-    """The path and the query."""
+    """The target is the path with the query."""
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = ()
     gateway: str | None = None
-    """`namespace/name`; by default, the Gateway that serves the host best."""
+    """The request goes to the Gateway of this `namespace/name`, or else to the one that serves the host best."""
     client: str | None = None
-    """The address that it comes from; by default, one that every allow-list admits."""
+    """The request comes from this address, or else from one that every allow-list admits."""
 
     @classmethod
     def from_url(
@@ -49,7 +48,7 @@ class Request:
 
     @property
     def authority(self) -> str:
-        """The Host header, which may carry a port."""
+        """The authority is the Host header, which may carry a port."""
         return self.received_headers["host"][0]
 
     @property
@@ -63,7 +62,7 @@ class Request:
 
     @functools.cached_property
     def received_headers(self) -> dict[str, list[str]]:
-        """The values of each name, in lower case. A proxy at the edge sets X-Forwarded-Proto itself."""
+        """Each name, in lower case, maps to its values. A proxy at the edge sets X-Forwarded-Proto itself."""
         headers: dict[str, list[str]] = {}
         for name, value in self.headers:
             headers.setdefault(name.lower(), []).append(value)
@@ -71,7 +70,7 @@ class Request:
 
     @property
     def query(self) -> dict[str, str]:
-        """The first value of each parameter, not decoded."""
+        """Each parameter maps to its first value, which is not decoded."""
         pairs = [pair.partition("=") for pair in self.target.partition("?")[2].split("&")]
         return {name: value for name, _, value in reversed(pairs)}
 
@@ -86,23 +85,22 @@ class Request:
 
 
 def same_url(first: str, second: str) -> bool:
-    """Cilium spells out the default port, and others do not."""
+    """Compare two URLs, whether or not they spell out the default port."""
     return plain_url(first) == plain_url(second)
 
 
 def plain_url(url: str) -> str:
-    """Without a default port, and with at least / as its path."""
+    """Return the URL without a default port, and with at least / as its path."""
     try:
         parts = urllib.parse.urlsplit(url)
     except ValueError:
         return url
     host = parts.netloc.removesuffix(f":{DEFAULT_PORTS.get(parts.scheme)}")
-    return parts._replace(netloc=host, path=parts.path or "/" * bool(host)).geturl()
+    return parts._replace(netloc=host, path=parts.path or ("/" if host else "")).geturl()
 
 
-def mismatch(entry: Entry, request: Request) -> str | None:
-    """Why the entry does not take the request; None if it does."""
-    match = entry.match
+def mismatch(match: Match, request: Request) -> str | None:
+    """Return why the match does not take the request, or None if it does."""
     if not takes_path(match, request.path):
         return f"needs {describe_path(match)}"
     if match.method not in (None, request.method):
@@ -115,8 +113,6 @@ def mismatch(entry: Entry, request: Request) -> str | None:
             return f"needs the query parameter {_describe(name, pattern)}"
     if match.allow_list and request.client and not regexes.matches(match.allow_list, request.client):
         return f"needs a client in {', '.join(map(str, match.clients))}"
-    if entry.skipped_scheme == request.scheme:
-        return f"redirects to {request.scheme}, which Cilium skips for a request with that scheme"
     return None
 
 
@@ -129,7 +125,7 @@ def describe_path(match: Match) -> str:
 def takes_path(match: Match, path: str) -> bool:
     if match.path and match.path.compare is not Compare.PREFIX:
         return _takes(match.path, path)
-    return f"{path}/".startswith(f"{path_prefix(match)}/")
+    return f"{path}/".startswith(f"{match.prefix}/")
 
 
 def _takes(pattern: Pattern, text: str | None) -> bool:

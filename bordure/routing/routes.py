@@ -41,6 +41,11 @@ class Match(NamedTuple):
         return allow_lists.networks(self.allow_list) if self.allow_list else ()
 
     @property
+    def prefix(self) -> str:
+        """A prefix match compares this, whole segments at a time. It is empty for the root."""
+        return (self.path or ROOT).value.removesuffix("/")
+
+    @property
     def regexes(self) -> list[str]:
         patterns = [self.path, *(pattern for _, pattern in self.headers + self.query)]
         return [pattern.value for pattern in patterns if pattern and pattern.compare is Compare.REGEX]
@@ -112,8 +117,8 @@ class HeaderChange(NamedTuple):
     at: Path
 
     @property
-    def is_refused_by_cilium(self) -> bool:
-        """Cilium looks for this one spelling of a change to Host; the others reach Envoy."""
+    def sets_host(self) -> bool:
+        """A controller that vets rules refuses this one spelling of a change to Host. The others reach Envoy."""
         return self.on_request and not self.on_backend and (self.verb, self.name) == ("set", "Host")
 
 

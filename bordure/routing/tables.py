@@ -4,23 +4,22 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from ..controllers.traits import Controller
 from ..kube.objects import Json
 from .inventory import Fault
 from .listeners import Listener
 from .match_index import MatchIndex
+from .requests import Request, mismatch
 from .routes import ROOT, Compare, Match, Reference, Route, Rule
-
-if TYPE_CHECKING:
-    from .requests import Request
 
 _SCANNED = 6
 """So few entries are not worth an index."""
 
 
 class Placement(NamedTuple):
-    """A route as one listener serves it."""
+    """One listener serves one route, under these hostnames."""
 
     route: Route
     listener: Listener
@@ -33,7 +32,7 @@ class Backend(NamedTuple):
     port: int | None
     weight: int
     failure: int | None = None
-    """The status that the Gateway itself gives to this share of the requests."""
+    """If this is set, the Gateway itself answers the backend's share of the requests with this status."""
 
     def as_json(self) -> Json:
         failure = {"status": self.failure} if self.failure else {}
@@ -51,13 +50,13 @@ class Source(NamedTuple):
     def route(self) -> Route:
         return self.placement.route
 
-    def backends(self, by_cilium: bool) -> list[Backend]:
-        """Cilium drops a broken backend, whose share goes to the others; a wrong port stays, with no pods."""
-        backends = []
+    def backends(self, controller: Controller) -> list[Backend]:
+        """Return the rule's backends as this controller gives them to its proxy."""
+        backends, drops = [], controller.drops_broken_backends
         for reference in self.rule.backends:
             fault = self.placement.faults.get(reference)
-            if not (by_cilium and fault) or fault is Fault.NO_SUCH_PORT:
-                failure = (503 if by_cilium else 500) if fault else None
+            if not (drops and fault) or fault is Fault.NO_SUCH_PORT:
+                failure = (503 if drops else 500) if fault else None
                 backends.append(Backend(reference.key, reference.port, reference.weight, failure))
         return backends
 
@@ -67,11 +66,11 @@ class Source(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Entry:
-    """One match. Cilium joins equal matches of different routes: the first acts, with all backends."""
+    """An entry holds one match. It has several sources where the controller joins equal matches."""
 
     match: Match
     sources: Sequence[Source]
-    by_cilium: bool
+    controller: Controller
 
     @property
     def source(self) -> Source:
@@ -79,43 +78,44 @@ class Entry:
 
     @property
     def skipped_scheme(self) -> str | None:
-        """Cilium passes over a redirect to the request's own scheme, whatever else it changes."""
+        """The proxy passes over this redirect for a request that has this scheme, whatever else it changes."""
         redirect = self.source.rule.redirect
-        return redirect.scheme if redirect and self.by_cilium else None
+        return redirect.scheme if redirect and self.controller.skips_same_scheme_redirect else None
+
+    def mismatch(self, request: Request) -> str | None:
+        """Return why the entry does not take the request, or None if it does."""
+        if (missed := mismatch(self.match, request)) or self.skipped_scheme != request.scheme:
+            return missed
+        return f"redirects to {request.scheme}, which {self.controller.name} skips for a request with that scheme"
 
     @property
     def acting(self) -> Sequence[Source]:
-        """The sources that have a say in the answer."""
-        forwards = len(self.sources) > 1 and not self.source.rule.redirect and self.source.backends(self.by_cilium)
+        """These sources have a say in the answer."""
+        forwards = len(self.sources) > 1 and not self.source.rule.redirect and self.source.backends(self.controller)
         return self.sources if forwards else self.sources[:1]
 
     def listed_backends(self) -> list[Backend]:
-        """As the proxy is given them, repeats included."""
+        """Return the backends as the proxy is given them, repeats included."""
         backends = []
         for source in self.acting:
-            backends.extend(source.backends(self.by_cilium))
+            backends.extend(source.backends(self.controller))
         return backends
 
     def backends(self) -> tuple[Backend, ...]:
         is_one_rule = all(source.rule is self.source.rule for source in self.sources)
-        listed = self.source.backends(self.by_cilium) if is_one_rule else self.listed_backends()
-        if self.by_cilium and len(listed) == 1:
-            return (listed[0]._replace(weight=listed[0].weight or 1),)  # Alone, it gets everything.
+        listed = self.source.backends(self.controller) if is_one_rule else self.listed_backends()
+        if self.controller.ignores_lone_weight and len(listed) == 1:
+            return (listed[0]._replace(weight=listed[0].weight or 1),)
         weights: collections.Counter[Backend] = collections.Counter()
         for backend in listed:
             weights[backend._replace(weight=0)] += backend.weight
         return tuple(backend._replace(weight=weight) for backend, weight in weights.items())
 
 
-def path_prefix(match: Match) -> str:
-    """What a prefix match compares, whole segments at a time: empty for the root."""
-    return (match.path or ROOT).value.removesuffix("/")
-
-
 def rank(match: Match) -> tuple[int, int, bool, int, int]:
-    """Lower wins. The specification leaves the place of regular expressions open; this is Cilium's."""
+    """The lower rank wins. The specification leaves the place of regular expressions open, so this takes Cilium's."""
     compare, value = match.path or ROOT
-    length = len(path_prefix(match) if compare is Compare.PREFIX else value.encode())
+    length = len(match.prefix if compare is Compare.PREFIX else value.encode())
     kind = (Compare.EXACT, Compare.REGEX, Compare.PREFIX).index(compare)
     return kind, -length, match.method is None, -len(match.headers) - bool(match.allow_list), -len(match.query)
 
@@ -129,8 +129,8 @@ class VirtualHost:
     def _index(self) -> MatchIndex:
         return MatchIndex([entry.match for entry in self.entries])
 
-    def candidates(self, request: "Request") -> Sequence[Entry]:
-        """The entries that may take a request, in order."""
+    def candidates(self, request: Request) -> Sequence[Entry]:
+        """Return the entries that may take a request, in the order in which they are tried."""
         if len(self.entries) <= _SCANNED:
             return self.entries
         return [self.entries[at] for at in self._index.positions(request.path, request.received_headers, request.query)]
@@ -139,26 +139,23 @@ class VirtualHost:
 Table = Mapping[str, VirtualHost]
 
 
-def build_table(placements: Iterable[Placement], *, by_cilium: bool) -> Table:
+def build_table(placements: Iterable[Placement], controller: Controller) -> Table:
     """Of equal matches, the one whose placement comes first wins."""
     grouped: dict[str, dict[object, tuple[Match, list[Source]]]] = collections.defaultdict(dict)
     for placement in placements:
-        for key, match, rule in _keyed_matches(placement.route, by_cilium):
+        for key, match, rule in _keyed_matches(placement.route, controller):
             source = Source(placement, rule)
             for hostname in placement.hostnames:
                 grouped[hostname].setdefault(key, (match, []))[1].append(source)
     table = {}
     for hostname, groups in grouped.items():
-        entries = [Entry(match, sources, by_cilium) for match, sources in groups.values()]
+        entries = [Entry(match, sources, controller) for match, sources in groups.values()]
         table[hostname] = VirtualHost(hostname, sorted(entries, key=lambda entry: rank(entry.match)))
     return table
 
 
-def _keyed_matches(route: Route, by_cilium: bool) -> Iterator[tuple[object, Match, Rule]]:
-    """Matches with equal keys become one entry. Cilium keeps apart those that one HTTPRoute repeats.
-
-    It also keeps apart those with different logins.
-    """
+def _keyed_matches(route: Route, controller: Controller) -> Iterator[tuple[object, Match, Rule]]:
+    """Matches with equal keys become one entry. Other logins, or a repeat within one HTTPRoute, keep them apart."""
     keyed = []
     rules_by_key = collections.defaultdict(set)
     for rule in route.rules:
@@ -168,5 +165,5 @@ def _keyed_matches(route: Route, by_cilium: bool) -> Iterator[tuple[object, Matc
             rules_by_key[key].add(rule.index)
             keyed.append((key, position, rule))
     for key, position, rule in keyed:
-        is_apart = not by_cilium or (route.kind == "HTTPRoute" and len(rules_by_key[key]) > 1)
+        is_apart = not controller.joins_equal_matches or (route.kind == "HTTPRoute" and len(rules_by_key[key]) > 1)
         yield (rule, position) if is_apart else key, key[0], rule

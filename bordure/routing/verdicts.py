@@ -3,15 +3,17 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from ..controllers.installed import Installed
+from ..controllers.traits import Controller
 from ..kube.fields import seniority
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS
 from ..kube.version import Version
 from . import attachment
 from .conditions import Condition, Conditions, conditions_json, false, pending
-from .gateways import TRANSPORT_LIMITS, CiliumMode, Gateway, judge_gateway
+from .gateways import Gateway, judge_gateway
 from .inventory import Fault, Inventory
 from .listeners import Listener, Owner, read_owner
 from .proxies import Proxy, build_proxy
@@ -21,17 +23,17 @@ from .tables import Placement
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class RouteVerdict:
-    """One parentRef of one route."""
+    """This is what a controller says of one parentRef of one route."""
 
     route: Route
     index: int
     conditions: Conditions
     gateway: Gateway | None
-    """None where the parent is missing, assumed, or neither a Gateway nor a ListenerSet."""
+    """This is None where the parent is missing, assumed, or neither a Gateway nor a ListenerSet."""
     is_reported: bool
-    """False where no controller writes a status, so that `conditions` are only our account."""
-    is_spare: bool = False
-    """Whether it is not accepted, and its twin is."""
+    """A controller writes `conditions` into the route's status. Otherwise they are only bordure's account."""
+    is_redundant: bool = False
+    """The parentRef is not accepted, but another one reaches the same listener."""
 
     @property
     def parent(self) -> ParentRef:
@@ -64,10 +66,10 @@ class ListenerVerdict:
 
     @property
     def is_reported(self) -> bool:
-        """False where the controller stops before it writes this listener's status."""
+        """The controller gets as far as writing this listener's status."""
         gateway = self.gateway
         is_own = self.listener.manifest is gateway.manifest
-        return not gateway.refusal and (is_own or not gateway.cilium or bool(gateway.serving))
+        return not gateway.refusal and (is_own or not gateway.controller.needs_own_listener or bool(gateway.serving))
 
     def as_json(self) -> Json:
         return {
@@ -84,27 +86,38 @@ class Verdicts:
     listeners: tuple[ListenerVerdict, ...]
     assumptions: tuple[str, ...]
     gateways: Mapping[str, Gateway]
-    """By `namespace/name`."""
+    """The keys are `namespace/name`."""
     owners: Mapping[tuple[str, str], Owner]
-    """Gateways and ListenerSets, by kind and `namespace/name`."""
+    """This holds the Gateways and ListenerSets, by kind and `namespace/name`."""
     backend_faults: Mapping[Route, Mapping[Reference, Fault]]
-    """Has every route that could be read."""
+    """Every route that could be read is a key, even if it has no fault."""
     placements: Mapping[Gateway, Sequence[Placement]]
     inventory: Inventory
+    assumed: Controller
+    """A Gateway that is not in the input is taken to have this controller."""
 
     @functools.cached_property
     def proxies(self) -> dict[str, Proxy]:
-        """What each Gateway does with a connection, by `namespace/name`."""
+        """Each Gateway's `namespace/name` maps to what it does with a connection."""
         return {key: build_proxy(gateway, self.placements[gateway]) for key, gateway in self.gateways.items()}
 
-    @functools.cached_property
-    def cilium_routes(self) -> tuple[Route, ...]:
-        """The routes that Cilium would serve, those for a Gateway outside the input included."""
+    @property
+    def lone_routes(self) -> list[Route]:
+        """These routes name a Gateway or a ListenerSet that is not in the input."""
+        lone = (verdict.route for verdict in self.routes if verdict.parent.owner and not verdict.gateway)
+        return list(dict.fromkeys(lone))
+
+    def gateways_of(self, is_meant: Callable[[Controller], bool]) -> list[Gateway]:
+        """Return the Gateways whose controller passes this test."""
+        return [gateway for gateway in self.gateways.values() if is_meant(gateway.controller)]
+
+    def routes_of(self, is_meant: Callable[[Controller], bool]) -> list[Route]:
+        """Return the routes that name a Gateway, in the input or not, whose controller passes this test."""
         routes = []
         for verdict in self.routes:
-            if verdict.gateway.cilium if verdict.gateway else verdict.parent.owner:
+            if verdict.parent.owner and is_meant(verdict.gateway.controller if verdict.gateway else self.assumed):
                 routes.append(verdict.route)
-        return tuple(dict.fromkeys(routes))
+        return list(dict.fromkeys(routes))
 
     def as_json(self) -> Json:
         return {
@@ -122,14 +135,14 @@ def judge(
     host_network: bool = False,
     unrendered: Collection[str] = (),
 ) -> Verdicts:
-    """Predicts the status of every listener and route. Objects that break their schema may be left out.
+    """Predict the status of every listener and route. Objects that break their schema may be left out.
 
     `complete` says that what is not among the objects does not exist, as when they come from a cluster.
     `host_network` says that Cilium's Gateways listen on the nodes, where they have no TCP or UDP.
     `unrendered` are the namespaces in which a chart or the like makes further objects; an empty name stands for any.
     """
     inventory = Inventory(objects, complete=complete, unrendered=unrendered)
-    judgement = _Judgement(inventory, CiliumMode(cilium, host_network))
+    judgement = _Judgement(inventory, Installed(cilium, host_network))
     verdicts, faults = [], {}
     for route in _read_routes(inventory):
         faults[route] = attachment.backend_faults(route, inventory)
@@ -144,6 +157,7 @@ def judge(
         faults,
         judgement.placements,
         inventory,
+        judgement.assumed,
     )
 
 
@@ -159,8 +173,8 @@ def _read_routes(inventory: Inventory) -> list[Route]:
 class _Judgement:
     """Takes routes in order of precedence, and tallies what each listener gets."""
 
-    def __init__(self, inventory: Inventory, cilium: CiliumMode) -> None:
-        self.inventory = inventory
+    def __init__(self, inventory: Inventory, installed: Installed) -> None:
+        self.inventory, self.assumed = inventory, installed.default
         self.owners: dict[tuple[str, str], Owner] = {}
         self.gateways: dict[str, Gateway] = {}
         sets = collections.defaultdict(list)
@@ -170,7 +184,7 @@ class _Judgement:
                 sets[owner.gateway_key].append(owner)
         for key, manifest in sorted(inventory.declared(GATEWAY_GROUP, "Gateway").items()):
             with inventory.leaving_out(manifest):
-                self.gateways[key] = judge_gateway(read_owner(manifest), sets[key], inventory, cilium)
+                self.gateways[key] = judge_gateway(read_owner(manifest), sets[key], inventory, installed)
                 self.owners["Gateway", key] = self.gateways[key].owner
         self.placements: dict[Gateway, list[Placement]] = {gateway: [] for gateway in self.gateways.values()}
         self.attached: collections.Counter[Listener] = collections.Counter()
@@ -178,29 +192,28 @@ class _Judgement:
     def attach(self, route: Route, faults: dict[Reference, Fault]) -> list[RouteVerdict]:
         resolved = attachment.resolved_refs(faults)
         parents = [(parent, *self._find(parent)) for parent in route.parents]
-        # Once Cilium has loaded a route for one parent it judges all, even those that it would not visit.
-        is_loaded = any(gateway and gateway.cilium and not obstacle for _, _, gateway, obstacle in parents)
+        # A controller that pools parentRefs judges all once it has loaded the route for one.
+        visited = [gateway for _, _, gateway, obstacle in parents if gateway and not obstacle]
+        is_loaded = any(gateway.controller.pools_parent_refs for gateway in visited)
         verdicts, reached = [], []
         for index, (parent, owner, gateway, obstacle) in enumerate(parents):
-            if owner and gateway and (not obstacle or (is_loaded and gateway.cilium)):
+            if owner and gateway and (not obstacle or (is_loaded and gateway.controller.pools_parent_refs)):
                 conditions = self._conditions(route, parent, owner, gateway, resolved)
                 verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=True))
                 if not obstacle:
                     reached.append((parent, owner, gateway, verdicts[-1].is_accepted))
             elif obstacle:
                 is_assumed = parent.owner and not gateway and obstacle.status != "False"
-                # Cilium refuses such a route whatever its Gateway is like.
-                unsupported = attachment.unsupported_value(route) if is_assumed else None
-                refusal = false("UnsupportedValue", unsupported) if unsupported else obstacle
-                conditions = {"Accepted": refusal, "ResolvedRefs": resolved}
+                # Such a route is refused whatever its Gateway is like.
+                refusal = attachment.unsupported_value(route, self.assumed) if is_assumed else None
+                conditions = {"Accepted": refusal or obstacle, "ResolvedRefs": resolved}
                 verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=False))
         self._place(route, faults, reached)
-        accepted = {each.parent for each in verdicts if each.is_accepted}
-        spare = (not each.is_accepted and route.twin(each.parent) in accepted for each in verdicts)
-        return [
-            dataclasses.replace(v, is_spare=True) if is_spare else v
-            for v, is_spare in zip(verdicts, spare, strict=True)
-        ]
+        accepted = {verdict.parent for verdict in verdicts if verdict.is_accepted}
+        for position, verdict in enumerate(verdicts):
+            if not verdict.is_accepted and route.twin(verdict.parent) in accepted:
+                verdicts[position] = dataclasses.replace(verdict, is_redundant=True)
+        return verdicts
 
     def _find(self, parent: ParentRef) -> tuple[Owner | None, Gateway | None, Condition | None]:
         owner = self.owners.get(parent.owner) if parent.owner else None
@@ -210,21 +223,23 @@ class _Judgement:
     def _conditions(
         self, route: Route, parent: ParentRef, owner: Owner, gateway: Gateway, resolved: Condition
     ) -> Conditions:
-        if gateway.cilium and route.kind not in HOSTNAME_KINDS and not gateway.cilium.has_transport_listeners:
-            message = f"Cilium serves a {route.kind} {TRANSPORT_LIMITS}"
+        controller = gateway.controller
+        if controller.transport_limits and route.kind not in HOSTNAME_KINDS:
+            message = f"{controller.name} serves a {route.kind} {controller.transport_limits}"
             return {"Accepted": false("UnsupportedValue", message), "ResolvedRefs": pending(message)}
-        acceptance = attachment.cilium_acceptance if gateway.cilium else attachment.specified_acceptance
-        return {"Accepted": acceptance(route, parent, owner, self.inventory), "ResolvedRefs": resolved}
+        accepted = attachment.acceptance(route, parent, owner, self.inventory, controller)
+        return {"Accepted": accepted, "ResolvedRefs": resolved}
 
     def _obstacle(self, parent: ParentRef, owner: Owner | None, gateway: Gateway | None) -> Condition | None:
-        """Why no controller looks at this parentRef, if none does."""
+        """Return why no controller looks at this parentRef, or None if one does."""
         if not parent.owner:
             return pending(f"its parent {parent.kind} {parent.key} is not a Gateway, and was not judged")
         if not owner or not gateway:
             kind, key = ("Gateway", owner.gateway_key) if owner else parent.owner
             if self.inventory.lacks_parent(kind, key):
                 return false("NoMatchingParent", f"{kind} {key} does not exist")
-            self.inventory.assume(f"These {kind}s exist, are Cilium's and accept the routes that name them", key)
+            claim = f"These {kind}s exist, are {self.assumed.name}'s and accept the routes that name them"
+            self.inventory.assume(claim, key)
             return pending(f"{kind} {key} is not in the input, or cannot be read")
         if gateway.refusal:
             return pending(f"{gateway.manifest} is not accepted: {gateway.refusal}")
@@ -239,15 +254,14 @@ class _Judgement:
         counting: set[Listener] = set()
         serving: dict[Listener, Gateway] = {}
         for parent, owner, gateway, is_accepted in reached:
-            by_cilium = gateway.cilium is not None
-            attached = list(attachment.attached_listeners(route, parent, owner, self.inventory, by_cilium=by_cilium))
-            # For Cilium, one accepted parentRef lets in the route's others to the same Gateway.
-            if is_accepted or (by_cilium and not accepting.isdisjoint((owner, gateway.owner))):
+            is_pooled = gateway.controller.pools_parent_refs
+            attached = list(attachment.attached_listeners(route, parent, owner, self.inventory, gateway.controller))
+            if is_accepted or (is_pooled and not accepting.isdisjoint((owner, gateway.owner))):
                 counting.update(attached)
-            if not by_cilium:
+            if not is_pooled:
                 serving.update(dict.fromkeys(attached, gateway))
             elif any(other.gateway_key == owner.gateway_key for other in accepting):
-                chosen = attachment.cilium_listeners(route, parent, owner, gateway, self.inventory)
+                chosen = attachment.pooled_listeners(route, parent, owner, self.inventory, gateway.controller)
                 serving.update(dict.fromkeys(chosen, gateway))
         self.attached.update(counting)
         for listener, gateway in serving.items():

@@ -92,7 +92,7 @@ def _challenge(subject: Subject, certificate: Manifest, issuer: Manifest) -> Ite
         message = f"HTTP-01 needs port 80, which is closed on {', '.join(each.manifest.name for each in gateways)}"
         fix = f"Give it an HTTP listener; in a stack, set http to redirect. Or: {_USE_DNS01}"
         yield error(Code.HTTP01_IMPOSSIBLE, message, fix, place, certificate)
-    elif gateways and subject.cilium < versions.Since.HTTP01 and all(gateway.cilium for gateway in open_gateways):
+    elif gateways and all(gateway.controller.rivals_span_protocols for gateway in open_gateways):
         message = f"before {versions.Since.HTTP01}, Cilium answers ACME challenges with 404"
         yield error(Code.HTTP01_IMPOSSIBLE, message, f"Upgrade Cilium. Or: {_USE_DNS01}", place, certificate)
     elif gateways and all(obstacles := [_obstacle(subject, gateway) for gateway in open_gateways]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..controllers.cilium import versions
 from ..findings import Code, Finding, error, warning
 from ..routing import ListenerVerdict
 from ..routing.inventory import SECRET, Inventory
@@ -30,7 +29,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield from _stray_set(subject, owner)
     for verdict in verdicts.listeners:
         yield from _invalid(verdict, verdicts.inventory)
-        if verdict.gateway.cilium:
+        if verdict.gateway.controller.tls_follows_certificate:
             yield from _certificates(verdict)
 
 
@@ -39,7 +38,7 @@ def _stray_set(subject: Subject, owner: Owner) -> Iterator[Finding]:
     if gateway is None and subject.verdicts.inventory.lacks_parent("Gateway", owner.gateway_key):
         message, fix = f"{manifest}: Gateway {owner.gateway_key} does not exist", "Correct the parentRef."
     elif gateway and owner not in gateway.sets:
-        if gateway.cilium and subject.cilium < versions.Since.LISTENER_SETS:
+        if not gateway.controller.has_listener_sets:
             return  # Reported as a missing feature.
         message = f"{gateway.manifest} does not admit {manifest}"
         fix = f"Admit namespace {manifest.namespace} in the Gateway's allowedListeners."
@@ -58,34 +57,28 @@ def _invalid(verdict: ListenerVerdict, inventory: Inventory) -> Iterator[Finding
     if problem is None or problem.status != "False":
         return
     fix = _FIXES.get(problem.reason, "Name a ConfigMap that holds the CA.")
-    # Another controller may well have protocols and kinds of its own.
-    is_extension = not verdict.gateway.cilium and problem.reason in ("UnsupportedProtocol", "InvalidRouteKinds")
+    is_unknown = problem.reason in ("UnsupportedProtocol", "InvalidRouteKinds")
+    is_extension = is_unknown and verdict.gateway.controller.has_extensions
     if is_extension or (problem.reason == "InvalidRouteKinds" and listener.kinds):
         yield warning(Code.LISTENER_UNKNOWN_VALUE, f"{listener}: {problem.message}", fix, listener.place(), listener)
     else:
         # Files cannot prove that a Secret is missing: most are made by hand.
-        is_absent = all((each.group, each.kind) == SECRET for each in listener.certificates)
-        report = (
-            warning if problem.reason == "InvalidCertificateRef" and is_absent and not inventory.complete else error
-        )
-        yield report(
-            Code.LISTENER_INVALID, f"{listener} is not valid: {problem.message}", fix, listener.place(), listener
-        )
+        is_absent = all((reference.group, reference.kind) == SECRET for reference in listener.certificates)
+        is_unproven = problem.reason == "InvalidCertificateRef" and is_absent and not inventory.complete
+        message = f"{listener} is not valid: {problem.message}"
+        yield (warning if is_unproven else error)(Code.LISTENER_INVALID, message, fix, listener.place(), listener)
 
 
 def _certificates(verdict: ListenerVerdict) -> Iterator[Finding]:
-    listener = verdict.listener
-    count = len(listener.certificates)
+    listener, controller = verdict.listener, verdict.gateway.controller.name
+    count, place = len(listener.certificates), listener.place("tls", "certificateRefs")
     if count > 1:
-        message = f"{listener} has {count} certificateRefs, and Cilium serves one certificate for a hostname"
+        message = f"{listener} has {count} certificateRefs, and {controller} serves one certificate for a hostname"
         fix = "Make one listener for each certificate, each with its hostname."
-        yield error(
-            Code.LISTENER_SEVERAL_CERTIFICATES, message, fix, listener.place("tls", "certificateRefs"), listener
-        )
+        yield error(Code.LISTENER_SEVERAL_CERTIFICATES, message, fix, place, listener)
     elif listener.protocol == "HTTPS" and not count:
-        message = f"{listener} has no certificateRefs, so Cilium serves its routes over plain HTTP"
+        message = f"{listener} has no certificateRefs, so {controller} serves its routes over plain HTTP"
         yield error(Code.LISTENER_INVALID, message, "Add a certificateRef.", listener.place(), listener)
     elif listener.is_passthrough and count:
-        message = f"{listener} has certificateRefs, so Cilium terminates the TLS that it should pass through"
-        fix = "Remove the certificateRefs."
-        yield error(Code.LISTENER_INVALID, message, fix, listener.place("tls", "certificateRefs"), listener)
+        message = f"{listener} has certificateRefs, so {controller} terminates the TLS that it should pass through"
+        yield error(Code.LISTENER_INVALID, message, "Remove the certificateRefs.", place, listener)

@@ -22,8 +22,8 @@ def _host_network(subject: Subject) -> Iterator[Finding]:
     holders, plan = dict.fromkeys(settings.NODE_PORTS, "Cilium itself"), subject.plan
     if plan and plan.api_server and plan.api_server[0] in plan.config.cluster.nodes:
         holders[plan.api_server[1]] = "the API server"
-    gateways = (each for each in subject.verdicts.gateways.values() if each.cilium and each.cilium.host_network)
-    for gateway in sorted(gateways, key=lambda each: (not each.manifest.is_planned, each.manifest.name)):
+    gateways = subject.verdicts.gateways_of(lambda controller: controller.listens_on_nodes)
+    for gateway in sorted(gateways, key=lambda gateway: (not gateway.manifest.is_planned, gateway.manifest.name)):
         manifest, name = gateway.manifest, subject.name_of(gateway.manifest)
         if manifest.spec.get("addresses"):
             message = f"in hostNetwork {manifest} listens on the nodes' own addresses, and Cilium ignores its own"

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..controllers.cilium.versions import Since
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..routing import headers, protection
@@ -64,12 +63,10 @@ def _bypass(other: Opening, guarded: Opening) -> Finding:
 
 
 def _failing_open(subject: Subject) -> Iterator[Finding]:
-    if not Since.EXTERNAL_AUTH <= subject.cilium < Since.AUTH_FAILS_CLOSED:
-        return
-    from ..plan.access import fails_open  # It brings pydantic, which a check of plain files should not wait for.
+    for route in subject.verdicts.routes_of(lambda controller: controller.login_fails_open):
+        if rule := next((rule for rule in route.rules if rule.has_auth), None):
+            from ..plan.access import fails_open  # It brings pydantic, for which plain files should not wait.
 
-    for route in subject.verdicts.cilium_routes:
-        for rule in [each for each in route.rules if each.has_auth][:1]:
             yield dataclasses.replace(fails_open(subject.cilium, route.place(rule, "filters")), subject=route)
 
 

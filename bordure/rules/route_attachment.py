@@ -22,7 +22,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         for placement in placed:
             placements[placement.route].append(placement)
     by_route = collections.defaultdict(list)
-    for verdict in (each for each in verdicts.routes if not each.is_spare):
+    for verdict in (verdict for verdict in verdicts.routes if not verdict.is_redundant):
         by_route[verdict.route].append(verdict)
         if verdict.conditions["Accepted"].status == "False":
             yield _refusal(verdict)
@@ -49,7 +49,7 @@ def _refusal(verdict: RouteVerdict) -> Finding:
         fix = "Use a hostname that a listener serves, or add a listener for this one."
         return error(Code.ROUTE_NO_COMMON_HOSTNAME, message, fix, route.manifest.place("spec", "hostnames"), route)
     if accepted.reason == "UnsupportedValue":
-        sets_host = any(change.is_refused_by_cilium for rule in route.rules for change in rule.header_changes)
+        sets_host = any(change.sets_host for rule in route.rules for change in rule.header_changes)
         fix = "Change Host with the hostname of a URLRewrite filter." if sets_host else "Write it in RE2's syntax."
         if route.kind not in HTTP_KINDS:
             fix = "Expose the port with a Service, or use a recent Cilium behind a load balancer."
@@ -63,7 +63,7 @@ def _refusal(verdict: RouteVerdict) -> Finding:
 def _served_by(verdict: RouteVerdict, placements: Sequence[Placement]) -> list[Listener]:
     parent = verdict.parent
     listeners = [placement.listener for placement in placements if placement.listener.is_named_by(parent)]
-    return [each for each in listeners if (each.manifest.kind, each.manifest.key) == parent.owner]
+    return [listener for listener in listeners if (listener.manifest.kind, listener.key) == parent.owner]
 
 
 def _idle(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterator[Finding]:
@@ -82,7 +82,7 @@ def _idle(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placemen
                 rival = gateway.rivals[listener][taken]
                 cause = f"{hostname} belongs to the more specific {rival}"
                 fix = f"Attach it to listener {rival.name}, which admits {rival.namespaces}."
-                if gateway.cilium and rival.protocol != listener.protocol:
+                if gateway.controller.rivals_span_protocols and rival.protocol != listener.protocol:
                     cause = f"Cilium {subject.cilium} gives {hostname} to the {rival}, whatever its protocol"
                     fix = f"Upgrade Cilium to {versions.Since.HTTP01} or later."
     place = route.manifest.place("spec", "parentRefs", verdict.index)
@@ -128,7 +128,7 @@ def _in_clear(verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterato
 
 def _hidden_wildcards(subject: Subject) -> Iterator[Finding]:
     for gateway, placements in subject.verdicts.placements.items():
-        for route, listener, names, _ in placements if gateway.cilium else ():
+        for route, listener, names, _ in placements if gateway.controller.port_hides_wildcards else ():
             if listener.port in DEFAULT_PORTS.values() or route.kind not in HTTP_KINDS:
                 continue
             if wildcard := next((name for name in names if name.startswith("*.")), None):

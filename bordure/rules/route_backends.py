@@ -22,15 +22,19 @@ def check(subject: Subject) -> Iterator[Finding]:
     if not verdicts.inventory.complete:
         faulty = {to.key for faults in verdicts.backend_faults.values() for to in faults}
         yield from (finding for to, finding in left_to_the_cluster(subject.objects) if to.key not in faulty)
-    on_cilium = set(verdicts.cilium_routes)
+    only_services = set(verdicts.routes_of(lambda controller: not controller.has_extensions))
+    needing_h2c = set(verdicts.routes_of(lambda controller: controller.needs_h2c_declared))
+    only_endpoints = set(verdicts.routes_of(lambda controller: not controller.resolves_external_names))
     for route, faults in verdicts.backend_faults.items():
         for rule, reference in route.references():
+            if rule.is_gate_rule:
+                continue
             fault = faults.get(reference)
-            # Other controllers have backend kinds of their own.
-            if fault and not rule.is_gate_rule and (fault is not Fault.WRONG_KIND or route in on_cilium):
+            if fault and (fault is not Fault.WRONG_KIND or route in only_services):
                 yield _unusable(route, rule, reference, fault, verdicts.inventory)
-            elif not fault and not rule.is_gate_rule and route in on_cilium:
+            if not fault and route in needing_h2c:
                 yield from _without_h2c(route, rule, reference, verdicts.inventory)
+            if not fault and route in only_endpoints:
                 yield from _external_name(route, rule, reference, verdicts.inventory)
     if not verdicts.inventory.complete:
         yield from _mistyped(subject)

@@ -17,7 +17,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     yield from _findings(subject.verdicts)
     # Without their Gateway, only routes with the same parentRefs are known to meet.
     by_parents = collections.defaultdict(list)
-    for route in () if subject.verdicts.gateways else subject.verdicts.cilium_routes:
+    for route in () if subject.verdicts.gateways else subject.verdicts.lone_routes:
         by_parents[frozenset(route.parents)].append(route.manifest)
     for routes in by_parents.values():
         yield from _findings(assumed.judge_lone_routes(routes, judge(routes, cilium=subject.cilium), subject.cilium))
@@ -52,7 +52,7 @@ def _findings(verdicts: Verdicts) -> Iterator[Finding]:
 
 
 def _obstacle(proxy: Proxy, hostname: str, entry: Entry) -> str | None:
-    """What keeps every request from the entry. None if a request reaches it, or if that cannot be told."""
+    """Return what keeps every request from the entry, or None if one reaches it or that cannot be told."""
     if find_request(proxy, hostname, entry):
         return None
     request = next(attempts(proxy, hostname, entry), None)
@@ -71,7 +71,7 @@ def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
     for source in entry.acting[1:]:
         # An app may repeat the platform's own rule for a login's pages.
         is_repeat = gate_rule.RESERVED in (source.route.revision, first.route.revision) and len(entry.backends()) == 1
-        differs = source.backends(by_cilium=True) and _effect(source) != _effect(first)
+        differs = source.backends(entry.controller) and _effect(entry, source) != _effect(entry, first)
         if source.route is not first.route and differs and not is_repeat:
             message = (
                 f"{source} has the same match for {hostname} as {first}; Cilium splits the requests between"
@@ -81,9 +81,9 @@ def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
             yield warning(Code.RULE_SHARES_TRAFFIC, message, fix, source.route.place(source.rule), source.route)
 
 
-def _effect(source: Source) -> object:
+def _effect(entry: Entry, source: Source) -> object:
     """Two rules with the same effect split nothing."""
-    return source.backends(by_cilium=True), source.rule.body.get("filters") or []
+    return source.backends(entry.controller), source.rule.body.get("filters") or []
 
 
 def _note_transports(proxy: Proxy, reachable: set[Rule], beaten: dict[Rule, tuple[Route, str]]) -> None:

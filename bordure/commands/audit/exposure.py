@@ -7,6 +7,7 @@ from ...cluster import lookup
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
 from ...config.platform import KnownExposureConfig
+from ...controllers.cilium.installation import service_of
 from ...controllers.cilium.rules import source_ranges
 from ...findings import Code, Finding, error, warning
 from ...kube import kinds
@@ -129,9 +130,9 @@ def _is_a_gateways(snapshot: Snapshot, plan: Plan, service: Manifest) -> bool:
     owner = service.controller
     if owner.get("kind") != kinds.GATEWAY.kind:
         return False
-    key = f"{service.namespace}/{owner['name']}"
-    elsewhere = {f"{each.namespace}/{name}" for name, each in plan.config.gateways.items() if not each.is_cilium}
-    if service.name != kinds.made_for(owner["name"]) and key not in elsewhere:
+    name, key = owner["name"], f"{service.namespace}/{owner['name']}"
+    is_planned = name in plan.config.gateways and plan.config.gateways[name].namespace == service.namespace
+    if service.name != service_of(name) and (not is_planned or plan.config.controller(name).follows_exposition):
         return False
     uids = [gateway.uid for gateway in snapshot.all(kinds.GATEWAY) if gateway.key == key]
     return owner["uid"] in uids or not snapshot.sees(kinds.GATEWAY, service.namespace)

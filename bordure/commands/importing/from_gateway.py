@@ -202,11 +202,12 @@ def _logins(old: Verdicts) -> dict[str, HostLogin]:
     by_host = collections.defaultdict(list)
     for opening in protection.openings(old):
         by_host[opening.hostname].append(opening)
-    foreign = set()
+    foreign: set[Route] = set()
     for gateway, placements in old.placements.items():
-        foreign |= set() if gateway.cilium else {placement.route for placement in placements}
+        if not gateway.controller.has_logins:
+            foreign.update(placement.route for placement in placements)
     return {
-        host: host_login(own, is_cilium=foreign.isdisjoint(opening.placement.route for opening in own))
+        host: host_login(own, is_supported=foreign.isdisjoint(opening.placement.route for opening in own))
         for host, own in by_host.items()
     }
 
@@ -231,7 +232,7 @@ def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_S
     moved = "bordure-gateway" if any(each.namespace == "gateway" for each in served) else "gateway"
     settings = without_empty(
         namespace=moved if _must_move(draft, gateway, served) else manifest.namespace,
-        className=None if gateway.cilium else manifest.spec["gatewayClassName"],
+        className=None if gateway.controller.follows_exposition else manifest.spec["gatewayClassName"],
         address=text_at(manifest.spec, "addresses", 0, "value"),
         ports=ports,
         http=None if plain else "closed",

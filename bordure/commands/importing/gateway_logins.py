@@ -22,14 +22,14 @@ class HostLogin(NamedTuple):
     obstacles: Sequence[Obstacle] = ()
 
 
-def host_login(openings: Sequence[Opening], *, is_cilium: bool) -> HostLogin:
+def host_login(openings: Sequence[Opening], *, is_supported: bool) -> HostLogin:
     """`openings` are all the rules by which the host's requests reach a backend."""
     first = next((opening for opening in openings if opening.rule.auth), None)
     if first is None or (service := first.rule.auth) is None:
         return HostLogin({})
     route, settings = first.placement.route, first.rule.settings(_FILTER)
     place, http = route.place(first.rule, "filters"), mapping_at(settings, "http")
-    if not is_cilium or settings.get("protocol") != "HTTP" or at(settings, "forwardBody", "maxSize"):
+    if not is_supported or settings.get("protocol") != "HTTP" or at(settings, "forwardBody", "maxSize"):
         reason = f"{route} has a login, and a stack has only those that Cilium asks over HTTP, with no body"
         return HostLogin({}, [Obstacle(_FILTER, reason, place)])
     pages = _pages(openings, f"{service.key}:{service.port}")

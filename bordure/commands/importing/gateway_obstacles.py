@@ -56,7 +56,7 @@ class GatewayObstacles:
         if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
             yield _lost(manifest, "addresses", "spec", "addresses")
         yield from self._policies.on(manifest)
-        if gateway.cilium:
+        if gateway.controller.follows_exposition:
             yield from self._of_class(manifest)
             yield from self._of_pools(manifest)
             return
@@ -77,7 +77,7 @@ class GatewayObstacles:
 
     def of_route(self, route: Route, gateway: Gateway) -> Iterator[Obstacle]:
         yield from self._policies.on(route.manifest)
-        if not gateway.cilium and self._draft.home(route.namespace) != route.namespace:
+        if not gateway.controller.follows_exposition and self._draft.home(route.namespace) != route.namespace:
             yield from _annotations(route.manifest)
         for rule in route.rules:
             for used in rule.filters:
@@ -126,7 +126,8 @@ class GatewayObstacles:
 
 def gateway_pools(given: Subject) -> list[Manifest]:
     """Those from which some Gateway of Cilium's draws."""
-    gateways = [gateway.manifest for gateway in given.verdicts.gateways.values() if gateway.cilium]
+    exposed = given.verdicts.gateways_of(lambda controller: controller.follows_exposition)
+    gateways = [gateway.manifest for gateway in exposed]
     return [pool for pool in given.of_kind(kinds.POOL) if any(map(functools.partial(selects_gateway, pool), gateways))]
 
 

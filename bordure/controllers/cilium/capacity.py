@@ -45,7 +45,7 @@ def envoy_config_size(proxy: Proxy) -> int:
                 if entry.source.rule.cors_origins is not None:
                     chain = _CERTIFICATE + _CORS_IN_CHAIN  # One such rule adds a filter for every certificate.
     for stream in proxy.streams:
-        if stream.route.kind == "TLSRoute" and (passed := stream.backends(by_cilium=True)):
+        if stream.route.kind == "TLSRoute" and (passed := stream.backends(proxy.gateway.controller)):
             size += _PASSTHROUGH + 2 * sum(map(len, stream.placement.hostnames))
             clusters.update(map(str, passed))
     entries = [entry for table in proxy.tables for host in table.values() for entry in host.entries]
@@ -61,7 +61,7 @@ def route_sizes(proxy: Proxy) -> collections.Counter[Route]:
     sizes: collections.Counter[Route] = collections.Counter()
     for entry in (entry for table in proxy.tables for host in table.values() for entry in host.entries):
         for source in entry.acting:
-            backends = [str(backend) for backend in source.backends(by_cilium=True)]
+            backends = [str(backend) for backend in source.backends(proxy.gateway.controller)]
             sizes[source.route] += _source_size(entry, source, backends)
     return sizes
 

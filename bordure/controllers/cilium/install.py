@@ -1,5 +1,6 @@
 """What a stack's config asks of Cilium: its settings, its Helm values and its CRDs."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,15 +12,16 @@ from ...kube import helm_values
 from ...kube.objects import Json
 from ...kube.version import Version
 from . import installation, settings, versions
+from .traits import is_cilium
 
 _LEASE_RENEW_SECONDS = 5
 _DEFAULT_QPS = 10
 _CHARTS_NAMESPACE = "kube-system"
-"""Where the chart has the agents look for a BGP password, wherever it is installed."""
+"""The chart has the agents look for a BGP password in this namespace, wherever it is installed."""
 
 
 def requirements(config: EdgeConfig) -> settings.Needs:
-    """What the edge cannot work without, whoever installs Cilium."""
+    """Return the settings without which the edge cannot work, whoever installs Cilium."""
     exposition = config.exposition
     if not serves_gateways(config):
         return {}
@@ -39,25 +41,29 @@ def requirements(config: EdgeConfig) -> settings.Needs:
 
 
 def serves_gateways(config: EdgeConfig) -> bool:
-    return config.exposition.has_gateway and any(gateway.is_cilium for gateway in config.gateways.values())
+    return config.exposition.has_gateway and bool(_gateways(config))
+
+
+def _gateways(config: EdgeConfig) -> dict[str, GatewayConfig]:
+    return {name: gateway for name, gateway in config.gateways.items() if is_cilium(config.controller(name))}
 
 
 def declared_setup(config: EdgeConfig) -> installation.CiliumSetup:
-    """As far as `cilium.values` tell, whoever installs it."""
+    """Return how Cilium is set up as far as `cilium.values` tell, whoever installs it."""
     return installation.from_values(config.cilium.values, lambda _: NOWHERE)
 
 
 def is_pooled(config: EdgeConfig, gateway: GatewayConfig) -> bool:
-    """Whether its address comes from the stack's pool, so that clients reach it with no node port."""
+    """Tell whether the Gateway's address comes from the stack's pool, so that clients reach it with no node port."""
     service = gateway.service
     return bool(config.exposition.pool and service.type == "LoadBalancer" and not service.load_balancer_class)
 
 
 def needing_filter(config: EdgeConfig) -> list[str]:
-    """The Gateways with `sourceRanges` that have another way in than their address, which cannot be closed."""
+    """Name the Gateways with `sourceRanges` that have another way in than their address, which cannot be closed."""
     names = []
-    for name, gateway in config.gateways.items():
-        if gateway.is_cilium and gateway.service.source_ranges and not config.exposition.host_network:
+    for name, gateway in _gateways(config).items():
+        if gateway.service.source_ranges and not config.exposition.host_network:
             has_open_cluster_ip = declared_setup(config).is_on(settings.EXTERNAL_CLUSTER_IP)
             if has_open_cluster_ip or not is_pooled(config, gateway):
                 names.append(name)
@@ -72,11 +78,12 @@ def announces_l2(config: EdgeConfig) -> bool:
 def binds_low_ports(config: EdgeConfig) -> bool:
     if not (serves_gateways(config) and config.exposition.host_network):
         return False
-    ours = [gateway for gateway in config.gateways.values() if gateway.is_cilium]
-    hosts = [host for team in config.teams.values() for host in team.hosts]
+    hosts = list(itertools.chain.from_iterable(team.hosts for team in config.teams.values()))
     has_http = any(host.http or host.tls == "none" for host in hosts)
-    ports = [*(g.ports.https for g in ours), *(g.ports.http for g in ours if g.http != "closed" or has_http)]
-    return any(port and port < 1024 for port in (*ports, *(host.port for host in hosts)))
+    ports = [host.port for host in hosts]
+    for gateway in _gateways(config).values():
+        ports += (gateway.ports.https, gateway.ports.http if has_http or gateway.http != "closed" else None)
+    return any(port and port < 1024 for port in ports)
 
 
 def gateway_api_version(config: EdgeConfig) -> str:

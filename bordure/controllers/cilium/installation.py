@@ -16,6 +16,12 @@ from . import settings, versions
 
 CONFIG_MAP, AGENT, ENVOY, OPERATOR = "cilium-config", "cilium", "cilium-envoy", "cilium-operator"
 AGENT_LABELS = "k8s-app=cilium"
+CONTROLLER_NAME, CLASS_NAME = "io.cilium/gateway-controller", "cilium"
+
+
+def service_of(gateway: str) -> str:
+    """Return the name of the Service that Cilium makes for a Gateway. Its CiliumEnvoyConfig has the same name."""
+    return f"cilium-gateway-{gateway}"
 
 
 @dataclasses.dataclass(frozen=True)

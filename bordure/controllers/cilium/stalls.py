@@ -81,7 +81,7 @@ def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
                     )
     taken: dict[tuple[int, str], Source] = {}
     for stream in proxy.streams:
-        if stream.route.kind == "TLSRoute" and stream.backends(by_cilium=True):
+        if stream.route.kind == "TLSRoute" and stream.backends(proxy.gateway.controller):
             for hostname in dict.fromkeys(stream.placement.hostnames):
                 first = taken.setdefault((stream.placement.listener.port, hostname), stream)
                 if first is not stream:
@@ -96,10 +96,10 @@ def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
     passed: dict[tuple[str, int | None], Source] = {}
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute":
-            passed |= {(backend.service, backend.port): stream for backend in stream.backends(by_cilium=True)}
+            passed |= {(backend.service, backend.port): stream for backend in stream.backends(proxy.gateway.controller)}
     for source in _http_sources(proxy) if passed else ():
         mirrors = [helper for helper in source.rule.helpers if helper is not source.rule.auth]
-        ports = [(backend.service, backend.port) for backend in source.backends(by_cilium=True)]
+        ports = [(backend.service, backend.port) for backend in source.backends(proxy.gateway.controller)]
         ports += ((mirror.key, mirror.port) for mirror in mirrors if mirror not in source.placement.faults)
         for service, port in filter(passed.__contains__, ports):
             stream, cause = passed[service, port], f"{source.route} sends requests to {service}:{port} too"
@@ -132,7 +132,7 @@ def _no_weight(route: Route, rule: Rule) -> Stall:
 def _header_stalls(rule: Rule) -> Iterator[tuple[Path, str, str]]:
     for change in rule.header_changes:
         name = change.name
-        if name.lower() == "host" and not change.is_refused_by_cilium:
+        if name.lower() == "host" and not change.sets_host:
             yield change.at, "it changes the header Host", "Use a URLRewrite filter with a hostname."
         elif not name or name.startswith(":") or _LINE_BREAK.search(name):
             yield change.at, f"{name!r} is not a header that can be removed", "Name an ordinary header."

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Collection, Iterator
 
 from ...cluster.api import ApiClient
+from ...controllers.cilium.health import changes
 from ...diagnosis import prerequisites
 from ...findings import Code, Finding, error, has_errors, in_order, warning
 from ...kube import kinds
@@ -11,7 +12,7 @@ from ...plan.model import Plan
 from ...review import apply_ignores
 from .. import claims, identity, transitions
 from ..state import GATEWAY, State
-from . import additions, changes, leftovers, live_routes, ownership, services
+from . import additions, leftovers, live_routes, ownership, services
 
 
 def preflight(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None = None) -> list[Finding]:

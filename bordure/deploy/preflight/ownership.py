@@ -10,7 +10,6 @@ from ...cluster.snapshot import Snapshot
 from ...controllers.cilium import distributions, install, installation, settings
 from ...controllers.cilium.health import network
 from ...controllers.cilium.rules import pools
-from ...diagnosis import prerequisites
 from ...findings import Code, Finding, Place, error, warning
 from ...health import cert_manager
 from ...kube import kinds, selectors
@@ -75,7 +74,7 @@ def _installed_otherwise(cluster: ApiClient, release: Release, key: str, place: 
         next(iter(network.cilium_agents(Snapshot(cluster))), None) if is_cilium else cert_manager.controller(cluster)
     )
     if found and is_cilium and found.name != installation.AGENT:
-        yield prerequisites.renamed_cilium(found, place)
+        yield network.renamed_cilium(found, place)
     elif found:
         manager = distributions.manager(found)
         origin = f"managed by {manager}" if manager else f"and not as the Helm release {name}"

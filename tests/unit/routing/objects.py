@@ -1,7 +1,8 @@
 """Short ways to write the objects of a test."""
 
 from bordure.controllers.cilium import versions
-from bordure.kube.objects import CILIUM_CONTROLLER, GATEWAY_GROUP, Manifest
+from bordure.controllers.cilium.installation import CONTROLLER_NAME
+from bordure.kube.objects import GATEWAY_GROUP, Manifest
 from bordure.kube.version import Version
 from bordure.routing import Request, judge, route_request
 from bordure.rules.subject import Subject
@@ -19,7 +20,7 @@ def api_object(kind, key, **spec):
     return body(f"{GATEWAY_GROUP}/v1", kind, key, spec=spec)
 
 
-def gateway_class(name, controller=CILIUM_CONTROLLER):
+def gateway_class(name, controller=CONTROLLER_NAME):
     return api_object("GatewayClass", name, controllerName=controller)
 
 

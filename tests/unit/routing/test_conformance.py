@@ -7,7 +7,8 @@ import re
 import pytest
 import yaml
 
-from bordure.kube.objects import CILIUM_CONTROLLER, Manifest
+from bordure.controllers.cilium.installation import CONTROLLER_NAME
+from bordure.kube.objects import Manifest
 from bordure.routing import Request, judge, route_request
 from tests.data import shared
 
@@ -39,14 +40,14 @@ def without_default_port(url):
 
 
 @pytest.mark.parametrize("complete", [True, False], ids=["cluster", "files"])
-@pytest.mark.parametrize("controller", ["example.org/controller", CILIUM_CONTROLLER])
+@pytest.mark.parametrize("controller", ["example.org/controller", CONTROLLER_NAME])
 @pytest.mark.parametrize("case", CASES)
 def test_case(case, controller, complete):
     expected = json.loads((FOLDER / f"{case}.expect.json").read_text())
     objects = [*read("base"), *read(case), Manifest(gateway_class("conformance", controller))]
     verdicts = judge(objects, cilium=CILIUM, complete=complete)
     report = verdicts.as_json()
-    departures = DEPARTURES.get(case, []) if controller == CILIUM_CONTROLLER else []
+    departures = DEPARTURES.get(case, []) if controller == CONTROLLER_NAME else []
 
     for route in expected.get("routes", []):
         found = [each for each in report["routes"] if (each["kind"], key(each)) == (route["kind"], key(route))]

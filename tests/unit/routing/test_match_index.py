@@ -1,7 +1,6 @@
 import random
 
 from bordure.routing import Request
-from bordure.routing.requests import mismatch
 
 from . import objects as o
 
@@ -26,7 +25,7 @@ def test_it_leaves_out_no_entry_that_a_scan_would_find():
         headers = tuple((name, chance.choice(["1", "12", "2"])) for name in chance.choices("xY", k=2))
         target = chance.choice(["/", "/a", "/a/b/c", "/ab"]) + chance.choice(["", "?q=1", "?q=13"])
         request = Request("http", "a.test", 80, target, headers=headers)
-        taking = [entry for entry in host.entries if mismatch(entry, request) is None]
+        taking = [entry for entry in host.entries if entry.mismatch(request) is None]
         candidates = host.candidates(request)
         assert [entry for entry in candidates if entry in taking] == taking
         assert len(candidates) < len(host.entries)

@@ -9,7 +9,7 @@ from ....kube.objects import Manifest
 from ....kube.selectors import selects
 from ....routing.gateways import Gateway
 from .. import settings
-from ..installation import CiliumSetup
+from ..installation import CiliumSetup, service_of
 from . import bgp, l2
 
 
@@ -40,7 +40,7 @@ def _pooled(edge: LiveEdge, gateway: Gateway) -> list[tuple[Manifest, str]]:
     """The Gateway's Service with its first address from a pool, if it has one."""
     if edge.host_network:
         return []
-    service = edge.snapshot.get(kinds.SERVICE, kinds.made_for(gateway.manifest.name), gateway.manifest.namespace)
+    service = edge.snapshot.get(kinds.SERVICE, service_of(gateway.manifest.name), gateway.manifest.namespace)
     if service is None:
         return []
     blocks = [block for pool in edge.snapshot.all(kinds.POOL) for block in addresses.read_blocks(pool).values()]

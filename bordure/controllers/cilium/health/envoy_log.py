@@ -10,6 +10,7 @@ from ....findings import Code, Finding, error
 from ....kube import kinds
 from ....kube.objects import Manifest
 from ....routing.gateways import Gateway
+from ..installation import service_of
 
 _SKIPPED = "Skipping CiliumEnvoyConfig"
 """The agent then gives Envoy nothing of it, so Envoy's own log stays silent."""
@@ -23,7 +24,7 @@ _LINES = 1000
 
 def complaints(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
     snapshot, manifest = edge.snapshot, gateway.manifest
-    config = snapshot.get(kinds.ENVOY_CONFIG, kinds.made_for(manifest.name), manifest.namespace)
+    config = snapshot.get(kinds.ENVOY_CONFIG, service_of(manifest.name), manifest.namespace)
     if config is None:
         return
     pods = _ready_pods(edge, "cilium")

@@ -5,7 +5,7 @@ import urllib.parse
 from collections.abc import Iterator
 
 from ....cluster.snapshot import Snapshot
-from ....findings import Code, Finding, error, some_of, warning
+from ....findings import Code, Finding, Place, error, some_of, warning
 from ....health.cert_manager import HOST_NETWORK_WEBHOOK
 from ....kube import addresses, helm_values, kinds
 from ....kube.helm_values import value_at
@@ -26,6 +26,12 @@ def cilium_agents(snapshot: Snapshot) -> list[Manifest]:
     """Their DaemonSets, wherever and under whatever name."""
     labelled = snapshot.all(kinds.DAEMON_SET, labels=installation.AGENT_LABELS, only_metadata=True)
     return labelled or list(filter(None, [snapshot.get(kinds.DAEMON_SET, "anetd", "kube-system")]))
+
+
+def renamed_cilium(agent: Manifest, place: Place) -> Finding:
+    message = f"the cluster's Cilium is the {agent}, a build of its distribution's that bordure cannot use"
+    fix = "Use a cluster on which Cilium can be installed from its chart: on GKE, one without Dataplane V2."
+    return error(Code.CILIUM_MANAGED, message, fix, place, agent)
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Whether Cilium runs, with its CRDs, its operator, its class and its pods."""
+"""Checks that Cilium runs, with its CRDs, its operator and its agents."""
 
 import datetime
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ....cluster import workloads
 from ....cluster.api import ApiClient
 from ....findings import NOWHERE, CannotTell, Code, Finding, Place, error
-from ....kube.objects import Manifest, condition
+from ....kube.objects import Manifest
 from ....kube.version import Version
 from .. import installation, versions
 from ..installation import GatewayApiSetup
@@ -31,15 +31,6 @@ def crd_problems(found: GatewayApiSetup, cilium: Version, fix: str, place: Place
 
 def crd_missing(name: str, fix: str, place: Place = NOWHERE) -> Finding:
     return error(Code.CRD_MISSING, f"the CRD {name} is not installed", fix, place, name)
-
-
-def class_problem(gateway_class: Manifest) -> Finding | None:
-    if gateway_class.holds("Accepted"):
-        return None
-    said = condition(gateway_class.status, "Accepted").get("message", "it has no status")
-    message = f"{gateway_class.spec['controllerName']} has not accepted {gateway_class}: {said}"
-    fix = "See this controller's log, and check the class's controllerName and parametersRef."
-    return error(Code.CLASS_NOT_ACCEPTED, message, fix, subject=gateway_class)
 
 
 def started_before(cluster: ApiClient, operator: Manifest, moment: str) -> list[Manifest]:

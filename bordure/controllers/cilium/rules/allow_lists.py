@@ -8,6 +8,9 @@ from ....routing.routes import Route
 from ....rules.subject import Subject
 from .. import installation, settings
 from ..installation import CiliumSetup
+from ..traits import is_cilium
+
+LIST_ELSEWHERE = "Have the proxy before the Gateway keep the list, or use a login."
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -15,7 +18,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     if subject.plan and (release := subject.plan.cilium.release):
         setup = installation.from_values(release.values, release.origin)
     judged = []
-    for route in subject.verdicts.cilium_routes:
+    for route in subject.verdicts.routes_of(is_cilium):
         if clients := _clients(route):
             if clients not in judged:  # Every route on a host repeats the host's list.
                 judged.append(clients)
@@ -23,8 +26,9 @@ def check(subject: Subject) -> Iterator[Finding]:
             # For a stack, the plan and the teams' policies refuse these already.
             if setup and setup.hiding_clients and not subject.plan:
                 message = f"the allow-list of {route} cannot hold: {why_not_held(setup)}"
-                fix = "Have the proxy before the Gateway keep the list, or use a login."
-                yield error(Code.ACCESS_IMPOSSIBLE, message, fix, route.manifest.place("spec", "rules"), route)
+                yield error(
+                    Code.ACCESS_IMPOSSIBLE, message, LIST_ELSEWHERE, route.manifest.place("spec", "rules"), route
+                )
 
 
 def why_not_held(setup: CiliumSetup) -> str:

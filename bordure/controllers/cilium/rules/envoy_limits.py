@@ -8,16 +8,17 @@ from ....routing.routes import Route
 from ....rules.subject import Subject
 from ..capacity import ETCD_LIMIT, envoy_config_size, route_sizes
 from ..stalls import Stall, proxy_stalls, route_stalls
+from ..traits import is_cilium
 
 _NEAR = 0.8
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     stalls: list[Stall] = []
-    for route in subject.verdicts.cilium_routes:
+    for route in subject.verdicts.routes_of(is_cilium):
         stalls.extend(route_stalls(route))
     for proxy in subject.verdicts.proxies.values():
-        if proxy.gateway.cilium:
+        if is_cilium(proxy.gateway.controller):
             stalls.extend(proxy_stalls(proxy))
             yield from _contested_ports(proxy)
             yield from _size(subject, proxy)

@@ -9,21 +9,21 @@ from ....kube.objects import GATEWAY_GROUP, Manifest
 from ....kube.version import Version
 from ....routing import actions, filters
 from ....routing.routes import Route
-from ....routing.tables import path_prefix
 from ....rules.subject import Subject
+from ..traits import is_cilium
 from ..versions import NEVER, Since, short
 
 _Gap = tuple[Manifest | Route, KeyPath, str, str]
-"""The object, the field below its spec, the feature, and the fix."""
+"""A gap names the object, the field below its spec, the feature, and the fix."""
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     gaps = [*_listener_sets(subject), *_backend_policies(subject)]
-    for gateway in subject.verdicts.gateways.values():
-        if gateway.cilium and subject.cilium < Since.CLIENT_CERTIFICATES:
+    for gateway in subject.verdicts.gateways_of(is_cilium):
+        if subject.cilium < Since.CLIENT_CERTIFICATES:
             with contextlib.suppress(Malformed):
                 gaps.extend(_client_certificates(gateway.manifest))
-    for route in subject.verdicts.cilium_routes:
+    for route in subject.verdicts.routes_of(is_cilium):
         gaps.extend(_route_gaps(route, subject.cilium))
         yield from _mangled_redirects(route)
     for user, path, feature, fix in gaps:
@@ -38,8 +38,8 @@ def _upgrade(since: Version) -> str:
 
 def _client_certificates(gateway: Manifest) -> Iterator[_Gap]:
     frontend = section(gateway.spec, "tls", "frontend")
-    settings = [section(frontend, "default"), *(section(each, "tls") for each in mappings(frontend, "perPort"))]
-    if any(section(each, "validation") for each in settings):
+    settings = [section(frontend, "default"), *(section(port, "tls") for port in mappings(frontend, "perPort"))]
+    if any(section(tls, "validation") for tls in settings):
         fix = "Any client would get in. Pass TLS through, and validate clients in the backend."
         yield gateway, ("tls", "frontend"), "client-certificate validation", fix
     if section(gateway.spec, "tls", "backend", "clientCertificateRef"):
@@ -50,14 +50,15 @@ def _client_certificates(gateway: Manifest) -> Iterator[_Gap]:
 def _listener_sets(subject: Subject) -> Iterator[_Gap]:
     for (kind, _), owner in subject.verdicts.owners.items():
         gateway = subject.verdicts.gateways.get(owner.gateway_key)
-        if subject.cilium < Since.LISTENER_SETS and kind == "ListenerSet" and (gateway is None or gateway.cilium):
+        controller = gateway.controller if gateway else subject.verdicts.assumed
+        if kind == "ListenerSet" and not controller.has_listener_sets:
             yield owner.manifest, (), "the kind ListenerSet", _upgrade(Since.LISTENER_SETS)
 
 
 def _backend_policies(subject: Subject) -> Iterator[_Gap]:
     policies = subject.verdicts.inventory.declared(GATEWAY_GROUP, "BackendTLSPolicy")
     backends: set[str] = set()
-    for route in subject.verdicts.cilium_routes if policies else ():
+    for route in subject.verdicts.routes_of(is_cilium) if policies else ():
         backends.update(reference.key for _, reference in route.references())
     for policy in policies.values():
         with contextlib.suppress(Malformed):
@@ -96,9 +97,9 @@ def _mangled_redirects(route: Route) -> Iterator[Finding]:
     for rule in route.rules:
         change, match = rule.redirect and rule.redirect.path, rule.matches[0]
         if change and change.is_prefix:
-            path = f"{path_prefix(match)}/page"
+            path = f"{match.prefix}/page"
             meant = actions.specified_path(match, change, path)
-            made = actions.cilium_redirect_path(match, change, path)
+            made = actions.textual_redirect_path(match, change, path)
             if made != meant:
                 message = f"{route} should redirect {path} to {meant}, and Cilium redirects it to {made}"
                 fix = "End replacePrefixMatch with / only if the matched prefix is /, or use ReplaceFullPath."

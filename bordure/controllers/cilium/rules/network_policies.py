@@ -13,6 +13,7 @@ from ....routing.inventory import SERVICE, Inventory
 from ....rules.subject import Subject
 from .. import settings
 from ..policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, parts
+from ..traits import is_cilium
 
 _POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
 
@@ -27,8 +28,8 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
-    """Only warnings, since a policy outside the input may open the hop."""
-    if not (subject.verdicts.cilium_routes or any(gateway.cilium for gateway in subject.verdicts.gateways.values())):
+    """These are only warnings, since a policy outside the input may open the hop."""
+    if not (subject.verdicts.routes_of(is_cilium) or subject.verdicts.gateways_of(is_cilium)):
         return
     declared, backends = subject.verdicts.inventory.declared(*SERVICE), {}
     for namespace, services in _exposed_services(subject).items():
@@ -62,9 +63,9 @@ def _by_namespace(subject: Subject, policies: list[Manifest]) -> Iterator[Findin
 
 
 def _exposed_services(subject: Subject) -> dict[str, dict[str, set[str]]]:
-    """By namespace, each backend with the namespaces of the Gateways in front of it."""
+    """Return, by namespace, each backend with the namespaces of the Gateways in front of it."""
     exposed: dict[str, dict[str, set[str]]] = collections.defaultdict(dict)
-    for route in subject.verdicts.cilium_routes:
+    for route in subject.verdicts.routes_of(is_cilium):
         for _, reference in route.references():
             homes = exposed[reference.namespace].setdefault(reference.key, set())
             homes.update(parent.namespace for parent in route.parents if parent.owner)
@@ -82,14 +83,14 @@ def _may_select(policy: Manifest, service: Manifest | None) -> bool:
 
 
 def _is_for(policy: Manifest, key: str, service: Manifest | None) -> bool:
-    """Whether something shows that it selects the Service's pods: their labels, or else the Service's name."""
+    """Tell whether the labels of the Service's pods, or else its name, show that the policy selects them."""
     selector, known = _selectors(policy, service)
     names = section(selector, "matchLabels").values()
     return selects(selector, known) or key.partition("/")[2] in names
 
 
 def _admitted(policy: Manifest, homes: set[str], inventory: Inventory) -> Iterator[tuple[int, str]]:
-    """Each ingress rule that admits the namespace of a Gateway, or Cilium's pods in their own."""
+    """Yield each ingress rule that admits the namespace of a Gateway, or Cilium's pods in their own."""
     for index, rule in enumerate(mappings(section(policy.body, "spec"), "ingress")):
         for peer in mappings(rule, "from") + mappings(rule, "fromEndpoints"):
             names_cilium = "cilium" in str(section(peer, "podSelector") or section(peer, "matchLabels"))

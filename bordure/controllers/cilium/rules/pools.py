@@ -14,6 +14,8 @@ from ....kube.objects import GATEWAY_NAME_LABEL, Manifest, make
 from ....kube.selectors import selects_service
 from ....routing import regexes
 from ....rules.subject import Subject
+from ..installation import service_of
+from ..traits import is_cilium
 
 _OWNER_LABELS = (GATEWAY_NAME_LABEL, "io.cilium.gateway/owning-gateway")
 _ANNOTATION = re.compile(r"(?:io\.cilium/lb-ipam-|lbipam\.cilium\.io/)(.*)")
@@ -29,9 +31,9 @@ def check(subject: Subject) -> Iterator[Finding]:
     pins = dict(_pins(subject))
     yield from _pinned_twice(subject, pins)
     if pools and subject.is_whole("exposition", "lbIpam"):
-        drawing = {each: pin for each, pin in pins.items() if _draws_from_pool(subject, each)}
+        drawing = {gateway: pinned for gateway, pinned in pins.items() if _draws_from_pool(subject, gateway)}
         yield from _outside(subject, pools, drawing)
-        yield from _unselected(pools, (each for each in drawing if not each.is_planned))
+        yield from _unselected(pools, (gateway for gateway in drawing if not gateway.is_planned))
     for gateway in pins:
         yield from _unknown_annotations(gateway)
 
@@ -39,7 +41,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 def selects_gateway(pool: Manifest, gateway: Manifest, more: Mapping[str, str] | None = None) -> bool:
     """A selector sees the Service, which gets the labels under `infrastructure`, and not the Gateway's own."""
     labels = mapping_at(gateway.spec, "infrastructure", "labels") | dict.fromkeys(_OWNER_LABELS, gateway.name)
-    key = f"{gateway.namespace}/{kinds.made_for(gateway.name)}"
+    key = f"{gateway.namespace}/{service_of(gateway.name)}"
     service = make(kinds.SERVICE, key, metadata={"labels": {**(more or {}), **labels}})
     with contextlib.suppress(Malformed):
         return selects_service(section(pool.spec, "serviceSelector"), service)
@@ -47,7 +49,9 @@ def selects_gateway(pool: Manifest, gateway: Manifest, more: Mapping[str, str] |
 
 
 def _unselected(pools: Sequence[Manifest], gateways: Iterable[Manifest]) -> Iterator[Finding]:
-    for gateway in (each for each in gateways if not any(selects_gateway(pool, each) for pool in pools)):
+    for gateway in gateways:
+        if any(selects_gateway(pool, gateway) for pool in pools):
+            continue
         message = f"no pool in the input selects the Service of {gateway}, so it would get no address"
         if any(selects_gateway(pool, gateway, gateway.labels) for pool in pools):
             fix = "Move the Gateway's labels to spec.infrastructure.labels: the Service gets only those."
@@ -117,9 +121,9 @@ def _interfaces(subject: Subject) -> Iterator[Finding]:
 
 
 def _pins(subject: Subject) -> Iterator[tuple[Manifest, list[str]]]:
-    """Each Gateway of Cilium's that has a Service, with the addresses that it asks for."""
-    for gateway in subject.verdicts.gateways.values():
-        if gateway.cilium and not gateway.cilium.host_network and not gateway.refusal:
+    """Yield each Gateway of Cilium's that has a Service, with the addresses that it asks for."""
+    for gateway in subject.verdicts.gateways_of(is_cilium):
+        if gateway.controller.has_own_service and not gateway.refusal:
             yield gateway.manifest, [entry["value"] for entry in mappings(gateway.manifest.spec, "addresses")]
 
 
@@ -131,11 +135,12 @@ def _draws_from_pool(subject: Subject, gateway: Manifest) -> bool:
 
 def _pinned_twice(subject: Subject, pins: Mapping[Manifest, list[str]]) -> Iterator[Finding]:
     holders: dict[str, Manifest] = {}
-    for gateway, pin in ((each, pin) for each, pinned in pins.items() for pin in pinned):
-        if (holder := holders.setdefault(pin, gateway)) is not gateway and not _shares_address(gateway):
-            message, place = f"{pin} is already pinned by the {holder}", gateway.place("spec", "addresses")
-            fix = "Give each Gateway its own."
-            yield error(Code.ADDRESS_PINNED_TWICE, message, fix, place, subject.name_of(gateway))
+    for gateway, pinned in pins.items():
+        for pin in pinned:
+            if (holder := holders.setdefault(pin, gateway)) is not gateway and not _shares_address(gateway):
+                message, place = f"{pin} is already pinned by the {holder}", gateway.place("spec", "addresses")
+                fix = "Give each Gateway its own."
+                yield error(Code.ADDRESS_PINNED_TWICE, message, fix, place, subject.name_of(gateway))
 
 
 def _shares_address(gateway: Manifest) -> bool:
@@ -144,7 +149,7 @@ def _shares_address(gateway: Manifest) -> bool:
 
 
 def _annotations(gateway: Manifest) -> list[str]:
-    """Those of LB-IPAM that its Service gets, without their prefix."""
+    """Return the annotations for LB-IPAM that the Gateway's Service gets, without their prefix."""
     keys = mapping_at(gateway.spec, "infrastructure", "annotations")
     return [found[1] for key in keys if (found := _ANNOTATION.fullmatch(key))]
 

@@ -1,6 +1,7 @@
 """A version or a setup of Cilium that the Gateways cannot work with."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from ....findings import NOWHERE, Code, Finding, Severity, error, warning
@@ -10,6 +11,7 @@ from ....kube.version import Version
 from ....rules.subject import Subject
 from .. import settings, versions
 from ..installation import GatewayApiSetup
+from ..traits import is_cilium
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -61,10 +63,11 @@ def _gateway_api(subject: Subject) -> Iterator[Finding]:
 
 
 def _settings(subject: Subject) -> Iterator[Finding]:
-    """Where files hold Cilium's values, or what its chart renders. A stack's own values have another rule."""
-    setup, gateways = subject.setup, [each for each in subject.verdicts.gateways.values() if each.cilium]
+    """Check the values, or the rendered chart, that plain files hold. A stack's own values have another rule."""
+    setup, gateways = subject.setup, subject.verdicts.gateways_of(is_cilium)
     if setup and gateways:
-        binds_low = setup.host_network and any(listener.port < 1024 for each in gateways for listener in each.valid)
+        listeners = itertools.chain.from_iterable(gateway.valid for gateway in gateways)
+        binds_low = setup.host_network and any(listener.port < 1024 for listener in listeners)
         needs = settings.FOR_ANY_GATEWAY | ({settings.KEEP_BIND_CAPABILITY: True} if binds_low else {})
         if problem := setup.problem(needs, setup.agent.place()):
             # The nodes may let anyone bind a low port, as those in Docker do.
@@ -80,7 +83,7 @@ def _local_traffic(subject: Subject) -> Iterator[Finding]:
         place = subject.setup.agent.place(*path.split(".") if subject.files.release("cilium") else ())
     else:
         return
-    if subject.of_kind(kinds.L2_POLICY) and any(each.cilium for each in subject.verdicts.gateways.values()):
+    if subject.of_kind(kinds.L2_POLICY) and subject.verdicts.gateways_of(is_cilium):
         message = "with externalTrafficPolicy Local, L2 does not announce a Gateway's address, and no status says so"
         fix = f"Remove {path}. Backends get the client's address in X-Forwarded-For all the same."
         if release or subject.cilium >= (since := versions.Since.L2_IGNORES_LOCAL):

@@ -9,20 +9,20 @@ from ....kube.objects import Manifest
 from ....rules.subject import Subject
 from ..installation import CiliumSetup
 from ..settings import FILTER_NODE_PORTS
+from ..traits import is_cilium
 
 RANGES = "loadBalancerSourceRanges"
 _ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    for gateway in subject.verdicts.gateways.values():
-        if gateway.cilium:
-            with contextlib.suppress(Malformed):
-                yield from _of_gateway(subject, gateway.manifest, host_network=gateway.cilium.host_network)
+    for gateway in subject.verdicts.gateways_of(is_cilium):
+        with contextlib.suppress(Malformed):
+            yield from _of_gateway(subject, gateway.manifest, host_network=gateway.controller.listens_on_nodes)
 
 
 def open_node_ports(service: Manifest, cilium: CiliumSetup | None) -> Iterator[Finding]:
-    """Of a live Service, whose node ports take the clients that its ranges should keep out."""
+    """Report a live Service whose node ports take the clients that its ranges should keep out."""
     ports = [str(port["nodePort"]) for port in service.spec.get("ports") or () if port.get("nodePort")]
     if ports and service.spec.get(RANGES) and not (cilium and cilium.is_on(FILTER_NODE_PORTS)):
         message = f"any client gets past the source ranges of {service}, at the node ports {', '.join(ports)}"

@@ -25,7 +25,7 @@ def check(plan: Plan) -> Iterator[Finding]:
 
 def _access_logs(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
-        if gateway.access_log and (not gateway.is_cilium or plan.cilium_version < Since.ACCESS_LOGS):
+        if gateway.access_log and not plan.config.controller(name).has_access_logs:
             message = f"only Cilium, from {Since.ACCESS_LOGS} on, takes a Gateway's access log from its class"
             place = plan.stack.place("gateways", name, "accessLog")
             yield error(Code.FEATURE_UNSUPPORTED, message, "Upgrade Cilium, or remove it.", place, name)
@@ -59,14 +59,15 @@ def _ignored_in_host_network(plan: Plan) -> Iterator[Finding]:
         message = "in hostNetwork no Gateway gets an address from a pool"
         yield error(Code.IGNORED_IN_HOST_NETWORK, message, fix, plan.stack.place("exposition", "lbIpam"))
     for name, gateway in plan.config.gateways.items():
-        for key in gateway.given("service", "" if gateway.pin else "address") if gateway.is_cilium else ():
+        given = gateway.given("service", "" if gateway.pin else "address")
+        for key in given if plan.config.controller(name).listens_on_nodes else ():
             message = f"in hostNetwork the Gateway listens on the nodes' own addresses, and Cilium ignores {key}"
             yield error(Code.IGNORED_IN_HOST_NETWORK, message, fix, plan.stack.place("gateways", name, key), name)
 
 
 def _ignored_by_other_controllers(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
-        if not gateway.is_cilium and gateway.service.needs_own_class:
+        if gateway.service.needs_own_class and not plan.config.controller(name).follows_exposition:
             message = (
                 f"type, sourceRanges and loadBalancerClass are Cilium's, and {gateway.class_name} would ignore them"
             )

@@ -30,7 +30,9 @@ def predict(bodies):
 
 def stalls(verdicts):
     proxies = verdicts.proxies.values()
-    in_routes = any(next(route_stalls(route), None) for route in verdicts.cilium_routes)
+    in_routes = any(
+        next(route_stalls(route), None) for route in verdicts.routes_of(lambda controller: controller.can_stall)
+    )
     return in_routes or any(proxy.contested_ports or next(proxy_stalls(proxy), None) for proxy in proxies)
 
 

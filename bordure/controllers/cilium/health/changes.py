@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...cluster import lookup, workloads
-from ...cluster.api import ApiClient
-from ...controllers.cilium import installation, versions
-from ...findings import Code, Finding, error
-from ...kube import addresses, kinds, selectors
-from ...kube.objects import GATEWAY_NAME_LABEL, Manifest
-from ...kube.version import Version
-from ...plan import metadata, pool
-from ...plan.model import Plan
+from ....cluster import lookup, workloads
+from ....cluster.api import ApiClient
+from ....findings import Code, Finding, error
+from ....kube import addresses, kinds, selectors
+from ....kube.objects import GATEWAY_NAME_LABEL, Manifest
+from ....kube.version import Version
+from ....plan import metadata, pool
+from ....plan.model import Plan
+from .. import installation, versions
 
 
 def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
@@ -99,7 +99,7 @@ def _ports(cluster: ApiClient, plan: Plan, version: Version) -> Iterator[Finding
     planned = {
         each.gateway.key: (name, _ports_of((each.gateway, *each.listener_sets)))
         for name, each in plan.gateways.items()
-        if plan.config.gateways[name].is_cilium
+        if plan.config.controller(name).listens_on_nodes
     }
     mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
     for gateway in cluster.list(kinds.GATEWAY, labels=mark):
