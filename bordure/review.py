@@ -57,7 +57,7 @@ _OBJECT_RULES = (
 
 
 def assemble(plan: "Plan | None", files: Sequence[Manifest] | ClusterInput, cilium: Version | None) -> Subject:
-    """The plan's objects and the files', judged together. A file's object replaces the plan's, as if applied.
+    """Judge the plan's objects and the files' together. A file's object replaces the plan's, as if applied.
 
     Without `cilium`, the files tell its version, or the newest is assumed.
     """
@@ -65,7 +65,7 @@ def assemble(plan: "Plan | None", files: Sequence[Manifest] | ClusterInput, cili
     objects = list(given.objects)
     if plan:
         identities = {manifest.identity for manifest in objects}
-        objects[:0] = (m for m in (*plan.objects, *plan.assumed) if m.identity not in identities)
+        objects[:0] = (planned for planned in (*plan.objects, *plan.assumed) if planned.identity not in identities)
     setup, release = installation.among(given.objects), given.release("cilium")
     told = (
         cilium or (setup and setup.version) or (release and release.exact_version) or _contract_version(given.objects)
@@ -90,61 +90,59 @@ def _contract_version(files: Sequence[Manifest]) -> Version | None:
 
 
 def review(subject: Subject, earlier: Iterable[Finding] = ()) -> list[Finding]:
-    """`earlier` is what reading the files found."""
+    """Return the findings of every rule, with the `earlier` ones that reading the files gave."""
     findings = list(earlier)
     if subject.plan:
         findings += _stack_findings(subject.plan)
     # The schema would refuse these objects too, in words that help less.
-    explained = {
-        finding.object for finding in findings if finding.code in (Code.TOO_MANY_LISTENERS, Code.GATEWAY_EMPTY)
-    }
+    clearer = (Code.TOO_MANY_LISTENERS, Code.GATEWAY_EMPTY)
+    explained = {finding.object for finding in findings if finding.code in clearer}
     for rule in _OBJECT_RULES:
         findings += (found for found in rule.check(subject) if rule is not schemas or found.object not in explained)
     # Admission refuses a route that opens a protected host too, and cannot name the route that protects it.
-    opening = {
-        found.object
-        for found in findings
-        if found.code is Code.PROTECTION_BYPASSED and found.severity is Severity.ERROR
-    }
+    errors = (found for found in findings if found.severity is Severity.ERROR)
+    opening = {found.object for found in errors if found.code is Code.PROTECTION_BYPASSED}
     findings = [found for found in findings if found.code is not Code.ADMISSION_DENIED or found.object not in opening]
     return in_order(apply_ignores(subject.plan, proof.provable(subject, findings)))
 
 
 def review_all(subjects: Sequence[Subject], earlier: Sequence[Finding]) -> list[Finding]:
-    """Each finding once. One that does not hold in every cluster says in which."""
+    """Review several clusters, and return each finding once. One that does not hold in all says in which."""
     clusters: dict[Finding, list[str]] = collections.defaultdict(list)
     for subject in subjects:
         for finding in review(subject, earlier):
             clusters[finding].append(subject.files.name)
     return in_order(
-        each
+        finding
         if len(names) == len(subjects)
-        else dataclasses.replace(each, message=f"in {some_of(names, 5)}: {each.message}")
-        for each, names in clusters.items()
+        else dataclasses.replace(finding, message=f"in {some_of(names, 5)}: {finding.message}")
+        for finding, names in clusters.items()
     )
 
 
 def judged_kinds(subject: Subject) -> collections.Counter[str]:
-    """How many objects of each kind some rule has read."""
-    read = (each.kind for each in subject.objects if each.group in _JUDGED_GROUPS or each.api_kind in _JUDGED_KINDS)
-    return collections.Counter([*read, *("HelmRelease" for each in subject.files.releases if each.chart == "cilium")])
+    """Count, by kind, the objects that some rule has read."""
+    read = (found for found in subject.objects if found.group in _JUDGED_GROUPS or found.api_kind in _JUDGED_KINDS)
+    releases = ("HelmRelease" for release in subject.files.releases if release.chart == "cilium")
+    return collections.Counter([*(manifest.kind for manifest in read), *releases])
 
 
 def _stack_findings(plan: "Plan") -> Iterator[Finding]:
     # These bring pydantic, which a check of plain files should not wait for.
-    from .controllers.cilium.rules import stack_exposition, stack_protocols, stack_values
+    from .controllers.cilium.rules import stack as cilium_stack
     from .rules import stack_certificates, stack_hosts
 
     yield from plan.findings
-    for rule in (stack_values, stack_exposition, stack_protocols, stack_certificates, stack_hosts):
+    for rule in (cilium_stack, stack_certificates, stack_hosts):
         yield from rule.check(plan)
 
 
 def apply_ignores(plan: "Plan | None", findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Also leaves out what is only true of a placeholder."""
+    """Leave out the warnings that the stack ignores, and what is true only of a placeholder."""
     entries = list(enumerate(plan.config.ignore)) if plan else []
     for finding in plan.stack.provable(findings) if plan else findings:
-        matching = [i for i, entry in entries if entry.code == finding.code and entry.object in (None, finding.object)]
+        of_code = ((index, entry) for index, entry in entries if entry.code == finding.code)
+        matching = [index for index, entry in of_code if entry.object in (None, finding.object)]
         if not matching or finding.severity is Severity.ERROR:
             yield finding
         if plan and matching and finding.severity is Severity.ERROR:

@@ -237,8 +237,8 @@ class AppGate:
         Two TLSRoutes for one host would stall the Gateway, and a policy that names the route would miss the other.
         """
         if route.identity not in self._renamable:
-            is_foreign = any(frontend.via == "controller" for frontend in self.client.frontends.values())
-            is_named = is_foreign and route.kind in HTTP_KINDS and route_policies.names_route(self.cluster, route)
+            may_have_policy = bool(self.client.foreign) and route.kind in HTTP_KINDS
+            is_named = may_have_policy and route_policies.names_route(self.cluster, route)
             if is_named:
                 say(f"a policy may name {route}, so its backends are tried only under that name")
             self._renamable[route.identity] = route.kind in HTTP_KINDS and not is_named

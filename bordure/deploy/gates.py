@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
-from ..cluster.waiting import Pending, require_none, wait_for
-from ..controllers.cilium import settings
-from ..controllers.cilium.health import bgp, l2
+from ..cluster.waiting import require_none, wait_for
+from ..controllers.cilium.health import announcement, bgp
 from ..controllers.cilium.installation import service_of
 from ..controllers.cilium.rules import source_ranges
 from ..findings import CannotTell, Finding, FindingsError
@@ -28,14 +27,16 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
     run, hosts = curl_pod.runner(cluster, options), sorted({listener.host for listener in step.listeners})
     if removed := set(step.earlier_hosts).difference(hosts):
         # Pulumi deletes a ListenerSet only after this gate.
-        sets = cluster.list(kinds.LISTENER_SET, step.client.frontends[step.gateway].namespace)
-        removed -= {listener.get("hostname") for each in sets for listener in each.spec["listeners"]}
+        for listener_set in cluster.list(kinds.LISTENER_SET, step.client.frontends[step.gateway].namespace):
+            removed -= {listener.get("hostname") for listener in listener_set.spec["listeners"]}
     step = step.model_copy(update={"earlier_hosts": tuple(removed)})
 
     def attempt() -> None:
         client = lookup.resolve(cluster, step.client, from_pod=options.from_pod)
-        _require_lease(cluster, client.frontends[step.gateway], client.cilium_namespace)
-        _require_ranges_hold(cluster, client.frontends[step.gateway], client.cilium_namespace)
+        if (frontend := client.frontends[step.gateway]).via == "loadBalancer":
+            snapshot = Snapshot(cluster)
+            require_none([announcement.policy_without_lease(snapshot, client.cilium_namespace, pool.NAME, frontend)])
+            _require_ranges_hold(cluster, frontend, client.cilium_namespace)
         if step.bgp:
             snapshot, cilium = Snapshot(cluster), lookup.read_cilium(cluster, client.cilium_namespace)
             require_none([*bgp.password_missing(snapshot, cilium, pool.NAME), *bgp.sessions_down(snapshot, pool.NAME)])
@@ -62,28 +63,8 @@ def prove_node_port(cluster: ApiClient, options: StepOptions, step: ProveNodePor
     return urls
 
 
-def _require_lease(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
-    """Where the stack announces the address. Its policy outlives the gate in a run that turns announcements off."""
-    if frontend.via != "loadBalancer":
-        return
-    snapshot = Snapshot(cluster)
-    policy = snapshot.get(kinds.L2_POLICY, pool.NAME)
-    service = snapshot.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
-    if not (policy and service and l2.selects_service(policy, service)):
-        return
-    cilium = lookup.read_cilium(cluster, cilium_namespace)
-    if (
-        cilium
-        and cilium.is_on(settings.L2_ANNOUNCEMENTS)
-        and (problem := l2.lease_problem(snapshot, cilium_namespace, service))
-    ):
-        raise Pending(problem)
-
-
 def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
     """The gate's own requests come from a listed address, so they cannot show that others are kept out."""
-    if frontend.via != "loadBalancer":
-        return
     service = cluster.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
     if service and service.spec.get(source_ranges.RANGES):
         require_none(source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace)))

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 
 from ..cluster.api import ApiClient
 from ..cluster.waiting import Pending, wait_for
-from ..controllers.cilium import draining, installation
+from ..controllers.cilium import installation
+from ..controllers.cilium.settings import drain_seconds
 from ..findings import Code, FindingsError, Place, error, some_of
 from ..health import route_status
 from ..kube import hostnames, kinds
@@ -151,4 +152,4 @@ def _drain_seconds(cluster: ApiClient, namespace: str) -> int:
     """Ask the running pods, which a DaemonSet that has changed may not have replaced yet."""
     pods = cluster.list(kinds.POD, namespace, labels=f"k8s-app={installation.ENVOY}")
     arguments = (items_at(installation.main_container(pod), "args") for pod in pods)
-    return max(map(draining.seconds, arguments), default=draining.seconds(()))
+    return max(map(drain_seconds, arguments), default=drain_seconds(()))

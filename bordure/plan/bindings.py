@@ -9,7 +9,7 @@ from ..config.access import AccessConfig, AuthConfig
 from ..config.apps import AppConfig
 from ..config.load import Stack
 from ..config.teams import HostConfig
-from ..controllers.cilium import draining
+from ..controllers.cilium import settings
 from ..findings import Code, Finding, FindingsError, Place, error
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Manifest
@@ -170,10 +170,10 @@ def _mistakes(
     cilium, given = stack.config.cilium, config.auth.drain_seconds if config.auth else None
     if given is None or not cilium.install:
         return
-    real = draining.seconds_of_values({} if cilium.envoy == "embedded" else cilium.values)
+    real = settings.drain_seconds_of_values({} if cilium.envoy == "embedded" else cilium.values)
     if given < real:
         message = f"Envoy keeps older connections for {real} s, so after {given} s they would still go past the login"
         fix = "Remove drainSeconds, and the wait follows Envoy."
         if cilium.envoy == "standalone":
-            fix += f' To shorten both, add "{draining.FLAG} {given}" to envoy.extraArgs in cilium.values.'
+            fix += f' To shorten both, add "{settings.DRAIN_FLAG} {given}" to envoy.extraArgs in cilium.values.'
         yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("auth", "drainSeconds"))

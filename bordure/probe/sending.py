@@ -17,13 +17,13 @@ from .calls import NOBODYS_HOST, Call
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exchange:
-    """One call at one address."""
+    """An exchange is one call at one address, with its reply."""
 
     call: Call
     attempt: answers.Attempt
     reply: curl.Reply
     problem: Finding | None
-    """With the connection, the certificate or the protocol."""
+    """This is set if the connection, the certificate or the protocol was at fault."""
 
     @property
     def is_answered(self) -> bool:
@@ -39,7 +39,7 @@ class Sender:
         self._run = run
         self._frontends: dict[str, Frontend | None] = {}
         self.obstacles: dict[str, Sequence[Finding]] = {}
-        """Why a Gateway, by its key, has no address."""
+        """The key of each Gateway that has no address maps to the reasons."""
 
     def frontend(self, gateway: Gateway) -> Frontend | None:
         key = gateway.manifest.key
@@ -56,7 +56,9 @@ class Sender:
 
     def send(self, calls: Sequence[Call]) -> list[Exchange]:
         """A request whose certificate fails is sent again unverified, to see the certificate and the routing."""
-        attempts = [(call, attempt) for call in calls for attempt in self._attempts(call)]
+        attempts: list[tuple[Call, answers.Attempt]] = []
+        for call in calls:
+            attempts += ((call, attempt) for attempt in self._attempts(call))
         replies = self.transfer([attempt.transfer for _, attempt in attempts])
         refused = [index for index, reply in enumerate(replies) if reply.exit_code == curl.NOT_VERIFIED]
         unverified = [dataclasses.replace(attempts[index][1].transfer, verify=False) for index in refused]
@@ -68,7 +70,8 @@ class Sender:
         return exchanges
 
     def forgeries(self, exchanges: Sequence[Exchange]) -> Iterator[Finding]:
-        return proofs.of_forgeries(((e.attempt, e.reply, e.call.predicted) for e in exchanges), self.transfer)
+        answered = ((exchange.attempt, exchange.reply, exchange.call.predicted) for exchange in exchanges)
+        return proofs.of_forgeries(answered, self.transfer)
 
     def transfer(self, requests: Sequence[curl.Transfer]) -> list[curl.Reply]:
         try:
@@ -101,11 +104,8 @@ class Sender:
     def _problem(self, call: Call, attempt: answers.Attempt, reply: curl.Reply, answer: curl.Reply) -> Finding | None:
         """What no stack or contract has promised, such as HTTP/2 or a known CA, is only worth a warning."""
         problem = answers.transport_problem(attempt, reply)
-        if (
-            problem
-            and problem.code == Code.NO_HTTP2
-            and not (self._edge.promise(call.listener) or call.request.is_grpc)
-        ):
+        needs_http2 = self._edge.promise(call.listener) or call.request.is_grpc
+        if problem and problem.code == Code.NO_HTTP2 and not needs_http2:
             return dataclasses.replace(problem, severity=Severity.WARNING)
         if not problem or reply.exit_code != curl.NOT_VERIFIED:
             return problem

@@ -41,9 +41,7 @@ def witnesses(verdicts: Verdicts, *, gate_rules: bool = False) -> Iterator[Witne
 
 
 def entries(proxy: Proxy, *, gate_rules: bool = False) -> Iterator[tuple[str, Entry]]:
-    for table in proxy.tables:
-        for hostname, host in table.items():
-            yield from ((hostname, entry) for entry in host.entries if gate_rules or not entry.source.rule.is_gate_rule)
+    return ((host, entry) for host, entry in proxy.entries() if gate_rules or not entry.source.rule.is_gate_rule)
 
 
 def find_request(proxy: Proxy, hostname: str, entry: Entry) -> Request | None:

@@ -3,14 +3,14 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS, TRANSPORTS
 from .gateways import Gateway
 from .listeners import Listener
-from .tables import Placement, Source, Table, build_table
+from .tables import Entry, Placement, Source, Table, build_table
 
 
 class FilterChain(NamedTuple):
@@ -41,6 +41,12 @@ class Proxy:
     """These are the rules of TLS, TCP and UDP routes."""
     contested_ports: Sequence[int] = ()
     """The controller gives each of these ports to two Envoy listeners at once."""
+
+    def entries(self) -> Iterator[tuple[str, Entry]]:
+        """Yield every entry of every route table, with its hostname."""
+        for table in self.tables:
+            for hostname, host in table.items():
+                yield from ((hostname, entry) for entry in host.entries)
 
 
 def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..findings import Code, Finding, error, warning
@@ -21,12 +22,12 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _bypasses(openings: Sequence[Opening]) -> Iterator[Finding]:
     closed: dict[str, dict[object, Opening]] = collections.defaultdict(dict)
-    for each in (each for each in openings if each.protection):
-        closed[each.hostname].setdefault((each.placement.route, each.protection), each)
+    for opening in (opening for opening in openings if opening.protection):
+        closed[opening.hostname].setdefault((opening.placement.route, opening.protection), opening)
     reported: set[object] = set()
     for other in openings:
-        above = (each for name in hostnames.covering(other.hostname) for each in closed.get(name, {}).values())
-        for guarded in above:
+        above = (closed.get(name, {}).values() for name in hostnames.covering(other.hostname))
+        for guarded in itertools.chain(*above):
             if (other.rule, guarded.placement.route) not in reported and _goes_around(other, guarded):
                 reported.add((other.rule, guarded.placement.route))
                 yield _bypass(other, guarded)
@@ -57,9 +58,8 @@ def _bypass(other: Opening, guarded: Opening) -> Finding:
         f"opens {other.hostname} to {other.protection}"
     )
     fix = "Give both the same protection, or a host each. Paths are no wall: //admin goes past a rule for /admin."
-    return (error if _is_marked(closed) else warning)(
-        Code.PROTECTION_BYPASSED, message, fix, route.place(other.rule), route
-    )
+    report = error if _is_marked(closed) else warning
+    return report(Code.PROTECTION_BYPASSED, message, fix, route.place(other.rule), route)
 
 
 def _failing_open(subject: Subject) -> Iterator[Finding]:
@@ -71,10 +71,12 @@ def _failing_open(subject: Subject) -> Iterator[Finding]:
 
 
 def _without_hsts(subject: Subject) -> Iterator[Finding]:
-    """Only a route can send it, so a team that ships its own must write the filter."""
-    wanted = {namespace: each.hsts for each in subject.contracts for namespace in each.namespaces if each.hsts}
-    placements = (each for placed in subject.verdicts.placements.values() for each in placed) if wanted else ()
-    for route in dict.fromkeys(each.route for each in placements if each.listener.protocol == "HTTPS"):
+    """Report routes without HSTS. Only a route can send it, so a team that ships its own must write the filter."""
+    wanted: dict[str, str] = {}
+    for terms in subject.contracts:
+        wanted |= dict.fromkeys(terms.namespaces, terms.hsts) if terms.hsts else {}
+    placements = itertools.chain(*subject.verdicts.placements.values()) if wanted else ()
+    for route in dict.fromkeys(placed.route for placed in placements if placed.listener.protocol == "HTTPS"):
         for rule in route.rules if route.namespace in wanted and route.kind == "HTTPRoute" else ():
             if rule.backends and not headers.has_hsts(rule):
                 message = f"the platform asks for HSTS, and rule {rule.index} of {route} does not send it"

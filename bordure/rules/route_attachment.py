@@ -1,6 +1,7 @@
 """Routes that no listener takes, or that land somewhere else than their author thinks."""
 
 import collections
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..controllers.cilium import versions
@@ -18,9 +19,8 @@ from .subject import Subject
 def check(subject: Subject) -> Iterator[Finding]:
     verdicts = subject.verdicts
     placements = collections.defaultdict(list)
-    for placed in verdicts.placements.values():
-        for placement in placed:
-            placements[placement.route].append(placement)
+    for placement in itertools.chain(*verdicts.placements.values()):
+        placements[placement.route].append(placement)
     by_route = collections.defaultdict(list)
     for verdict in (verdict for verdict in verdicts.routes if not verdict.is_redundant):
         by_route[verdict.route].append(verdict)
@@ -49,7 +49,8 @@ def _refusal(verdict: RouteVerdict) -> Finding:
         fix = "Use a hostname that a listener serves, or add a listener for this one."
         return error(Code.ROUTE_NO_COMMON_HOSTNAME, message, fix, route.manifest.place("spec", "hostnames"), route)
     if accepted.reason == "UnsupportedValue":
-        sets_host = any(change.sets_host for rule in route.rules for change in rule.header_changes)
+        changes = itertools.chain.from_iterable(rule.header_changes for rule in route.rules)
+        sets_host = any(change.sets_host for change in changes)
         fix = "Change Host with the hostname of a URLRewrite filter." if sets_host else "Write it in RE2's syntax."
         if route.kind not in HTTP_KINDS:
             fix = "Expose the port with a Service, or use a recent Cilium behind a load balancer."

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..findings import Code, Finding, error, warning
@@ -20,7 +21,7 @@ _H2C = "kubernetes.io/h2c"
 def check(subject: Subject) -> Iterator[Finding]:
     verdicts = subject.verdicts
     if not verdicts.inventory.complete:
-        faulty = {to.key for faults in verdicts.backend_faults.values() for to in faults}
+        faulty = {to.key for to in itertools.chain(*verdicts.backend_faults.values())}
         yield from (finding for to, finding in left_to_the_cluster(subject.objects) if to.key not in faulty)
     only_services = set(verdicts.routes_of(lambda controller: not controller.has_extensions))
     needing_h2c = set(verdicts.routes_of(lambda controller: controller.needs_h2c_declared))
@@ -41,19 +42,17 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def left_to_the_cluster(objects: Sequence[Manifest]) -> Iterator[tuple[Reference, Finding]]:
-    """An app's backend that is not among the Services which the stack holds in that namespace. It may be a typo."""
-    own = [each for each in objects if TEAM_LABEL in each.labels]
-    services = {each.key for each in objects if each.api_kind == kinds.SERVICE}
-    namespaces = {each.namespace for each in own if each.api_kind == kinds.SERVICE and not each.is_planned}
-    for manifest in (each for each in own if each.is_route and namespaces):
+    """Yield each backend, perhaps a typo, that is not among the Services which the stack holds in its namespace."""
+    own = [manifest for manifest in objects if TEAM_LABEL in manifest.labels]
+    services = {manifest.key for manifest in objects if manifest.api_kind == kinds.SERVICE}
+    namespaces = {
+        manifest.namespace for manifest in own if manifest.api_kind == kinds.SERVICE and not manifest.is_planned
+    }
+    for manifest in (manifest for manifest in own if manifest.is_route and namespaces):
         with contextlib.suppress(Malformed):
             for rule, to in (route := read_route(manifest)).references():
-                if (
-                    to.kind == "Service"
-                    and to.namespace in namespaces
-                    and to.key not in services
-                    and not rule.is_gate_rule
-                ):
+                is_absent = to.kind == "Service" and to.namespace in namespaces and to.key not in services
+                if is_absent and not rule.is_gate_rule:
                     message = f"{route}: Service {to.key} is not in the apps' manifests"
                     fix = "Correct the name, or add the Service. If the team deploys it itself, `up` finds it."
                     place = route.place(rule, *to.at)
@@ -63,16 +62,16 @@ def left_to_the_cluster(objects: Sequence[Manifest]) -> Iterator[tuple[Reference
 def _mistyped(subject: Subject) -> Iterator[Finding]:
     """Services that are taken to exist, although the input has one of almost that name."""
     services, names = subject.verdicts.inventory.declared(*SERVICE), collections.defaultdict(list)
-    for each in (each for each in services.values() if not each.is_planned and TEAM_LABEL not in each.labels):
-        names[each.namespace].append(each.name)
+    for service in (
+        service for service in services.values() if not service.is_planned and TEAM_LABEL not in service.labels
+    ):
+        names[service.namespace].append(service.name)
     for route, faults in subject.verdicts.backend_faults.items() if names else ():
         for rule, to in route.references():
             is_assumed = to.key not in services and to not in faults and to.namespace not in subject.files.unrendered
             if is_assumed and (near := nearest(to.name, names[to.namespace][:200], cutoff=0.85)):
-                message, fix = (
-                    f"{route}: Service {to.key} is not in the input",
-                    f"Write {near}, unless something makes it.",
-                )
+                message = f"{route}: Service {to.key} is not in the input"
+                fix = f"Write {near}, unless something makes it."
                 yield warning(Code.BACKEND_MISSING, message, fix, route.place(rule, *to.at), RouteRule(route, rule))
 
 
@@ -115,6 +114,5 @@ def _without_h2c(route: Route, rule: Rule, reference: Reference, inventory: Inve
     if protocol != _H2C and (route.kind == "GRPCRoute" or (route.kind, protocol) == ("HTTPRoute", "grpc")):
         message = f"{route} sends gRPC to {reference.key}:{reference.port}, which does not declare HTTP/2"
         fix = f"Set appProtocol: {_H2C} on that port."
-        yield warning(
-            Code.GRPC_BACKEND_WITHOUT_H2C, message, fix, route.place(rule, *reference.at), RouteRule(route, rule)
-        )
+        place = route.place(rule, *reference.at)
+        yield warning(Code.GRPC_BACKEND_WITHOUT_H2C, message, fix, place, RouteRule(route, rule))

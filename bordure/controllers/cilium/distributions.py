@@ -1,5 +1,6 @@
 """The distributions of Kubernetes on which Cilium needs more than its defaults, and what manages objects on them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,11 +12,11 @@ class Distribution(NamedTuple):
     name: str
     is_node: Callable[[Manifest], bool]
     without_plugin: str
-    """How to stop its own network plugin."""
+    """This tells the user how to stop the distribution's own network plugin."""
     values: Mapping[str, Any] = {}
-    """Cilium's Helm values that suit it, by path."""
+    """These Helm values of Cilium's, by path, suit the distribution."""
     api_server: str | None = None
-    """Where every node has a proxy to it."""
+    """If every node has a proxy to the API server, this is its address."""
 
 
 def _info(node: Manifest, key: str) -> str:
@@ -29,7 +30,7 @@ TALOS = Distribution(
     "Set cluster.network.cni.name to none in the machine config, delete the plugin's DaemonSet, and reset each node",
     {
         settings.CAPABILITIES_PATH["embedded"]: [
-            each for each in settings.DEFAULT_CAPABILITIES["embedded"] if each != FORBIDDEN_ON_TALOS
+            name for name in settings.DEFAULT_CAPABILITIES["embedded"] if name != FORBIDDEN_ON_TALOS
         ],
         "securityContext.capabilities.cleanCiliumState": ["NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"],
         "cgroup.autoMount.enabled": False,
@@ -73,10 +74,11 @@ _MANAGERS = {
 
 
 def of(nodes: Iterable[Manifest]) -> Distribution:
-    return next((each for node in nodes for each in (TALOS, K3S, EKS, KIND) if each.is_node(node)), OTHER)
+    pairs = itertools.product(nodes, (TALOS, K3S, EKS, KIND))
+    return next((distribution for node, distribution in pairs if distribution.is_node(node)), OTHER)
 
 
 def manager(manifest: Manifest) -> str | None:
-    """The controller that would undo a change of this object, going by its labels and annotations."""
+    """Return the controller that would undo a change of this object, going by its labels and annotations."""
     marks = manifest.labels | manifest.annotations
     return next((name for key, name in _MANAGERS.items() if key in marks), None)

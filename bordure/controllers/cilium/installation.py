@@ -29,7 +29,7 @@ class CiliumSetup:
     config: Mapping[str, str]
     agent: Manifest
     envoy: Manifest | None
-    """Envoy's DaemonSet, where it is standalone."""
+    """This is Envoy's DaemonSet, or None where Envoy runs inside the agent."""
 
     @property
     def version(self) -> Version | None:
@@ -47,18 +47,18 @@ class CiliumSetup:
 
     @property
     def node_selector(self) -> dict[str, str]:
-        """The labels of the nodes that serve Gateways. Behind a load balancer, any node does."""
+        """The nodes with these labels serve Gateways. Behind a load balancer, any node does."""
         pairs = self.value(settings.NODE_SELECTOR).split(",") if self.host_network else ()
         return {name: value for name, _, value in (pair.partition("=") for pair in pairs if pair)}
 
     @property
     def hiding_clients(self) -> list[settings.Setting]:
-        """The settings by which a client can choose or hide its address, so that no allow-list holds."""
+        """With these settings a client can choose or hide its address, so that no allow-list holds."""
         return [setting for setting, safe in settings.TO_SEE_CLIENTS.items() if self.value(setting) not in ("", safe)]
 
     @property
     def pod_ranges(self) -> list[ipaddress.IPv4Network]:
-        """Empty where Cilium takes the pods' addresses from elsewhere."""
+        """Cilium gives pods their addresses from these ranges. There are none where it takes them from elsewhere."""
         given = self.config.get(settings.POD_RANGES_KEY)
         return settings.pod_ranges(helm_values.nested([(settings.POD_RANGES, given)])) if given else []
 
@@ -75,7 +75,7 @@ class CiliumSetup:
         return dataclasses.replace(self, config=config)
 
     def missing_values(self, needs: settings.Needs) -> dict[str, Any]:
-        """The Helm values that would meet these needs, by path."""
+        """Return the Helm values, by path, that would meet these needs."""
         values = {setting.path: value for setting, value in needs.items() if not self._meets(setting, value)}
         context = section(main_container(self.envoy or self.agent), "securityContext")
         if settings.KEEP_BIND_CAPABILITY in needs and not context.get("privileged"):
@@ -100,8 +100,8 @@ class CiliumSetup:
 
 
 def among(objects: Iterable[Manifest]) -> CiliumSetup | None:
-    """The Cilium that these objects install, as `helm template` gives them."""
-    named = {(each.kind, each.name): each for each in objects if each.name in (CONFIG_MAP, AGENT, ENVOY, OPERATOR)}
+    """Return the Cilium that these objects install, if they are what `helm template` gives."""
+    named = {(manifest.kind, manifest.name): manifest for manifest in objects}
     config, agent = named.get(("ConfigMap", CONFIG_MAP)), named.get(("DaemonSet", AGENT))
     with contextlib.suppress(Malformed):
         if config and agent:
@@ -113,11 +113,11 @@ def among(objects: Iterable[Manifest]) -> CiliumSetup | None:
 
 
 def from_values(values: Json, origin: Origin) -> CiliumSetup:
-    """What the chart would render of these values, as far as the edge depends on it."""
+    """Return what the chart would render of these values, as far as the edge depends on it."""
     config = dict.fromkeys((settings.L7_PROXY.config_key, settings.LB_IPAM.config_key), "true")
-    for each in settings.ALL:
-        if (value := helm_values.value_at(values, each.path)) is not None:
-            config[each.config_key] = _as_text(value)
+    for setting in settings.ALL:
+        if (value := helm_values.value_at(values, setting.path)) is not None:
+            config[setting.config_key] = _as_text(value)
     config[settings.POD_RANGES_KEY] = " ".join(map(str, settings.pod_ranges(values)))
     config |= {key: _as_text(value) for key, value in mapping_at(values, "extraConfig").items()}
     layout = settings.layout(values)
@@ -144,7 +144,7 @@ class GatewayApiSetup:
 
     @property
     def version(self) -> Version | None:
-        """The newest that any CRD has."""
+        """Where the CRDs differ, the newest version counts."""
         found = map(str, self.versions.values())
         return max((Version.parse(text) for text in found if re.fullmatch(PATTERN, text)), default=None)
 
@@ -154,7 +154,7 @@ class GatewayApiSetup:
         return [plural for plural, crd in self.crds.items() if crd.annotations.get(channel) == "experimental"]
 
     def missing(self, cilium: Version) -> list[str]:
-        """The names of the CRDs without which this Cilium starts no Gateway controller."""
+        """Return the names of the absent CRDs without which this Cilium starts no Gateway controller."""
         return [f"{plural}.{GATEWAY_GROUP}" for plural in versions.minor(cilium).crds if plural not in self.crds]
 
     def mismatch(self, cilium: Version) -> str | None:
@@ -163,7 +163,7 @@ class GatewayApiSetup:
 
 
 def main_container(workload: Manifest) -> Json:
-    """Of a pod, or of a workload's pods."""
+    """Return the first container of a pod, or of a workload's pods."""
     pod = workload.body if workload.kind == "Pod" else section(workload.body, "spec", "template")
     return next(iter(mappings(section(pod, "spec"), "containers")), {})
 

@@ -27,18 +27,18 @@ _SOURCES = ("", "k8s:", "any:")
 class Closure(NamedTuple):
     policy: Manifest
     effect: str
-    """What the policy does, as the rest of a sentence about it."""
+    """This says what the policy does, as the rest of a sentence about it."""
 
 
 def parts(policies: Iterable[Manifest]) -> Iterator[Manifest]:
-    """One for each spec, of which a policy of Cilium's may hold several."""
+    """Yield a policy for each spec, since one of Cilium's may hold several."""
     for policy in policies:
         for spec in filter(None, [policy.body.get("spec"), *items_at(policy.body, "specs")]):
             yield Manifest(policy.body | {"spec": spec}, policy.origin)
 
 
 def closing_envoy(policies: Sequence[Manifest], backends: Mapping[str, Mapping[str, str]]) -> Iterator[Closure]:
-    """The policies for `ingress` itself that close a hop. `backends` has the known labels of each Service's pods."""
+    """Yield the policies for `ingress` that close a hop. `backends` has the known labels of each Service's pods."""
     applying = [policy for policy in policies if not policy.namespace and _selects(policy, _ENVOY_LABELS)]
     if policy := _closing(applying, "ingress", _WITH_CLIENTS, _admits_clients):
         yield Closure(policy, "selects reserved:ingress and keeps clients outside the cluster from it, so they get 403")
@@ -49,7 +49,7 @@ def closing_envoy(policies: Sequence[Manifest], backends: Mapping[str, Mapping[s
 
 
 def closing_pod(policies: Sequence[Manifest], pod: Manifest) -> Manifest | None:
-    """The policy that closes the second hop at its far end."""
+    """Return the policy that keeps Envoy from reaching this pod, if there is one."""
     labels = _sourced(pod.labels | {POD_NAMESPACE: pod.namespace})
     applying = [policy for policy in policies if policy.namespace in ("", pod.namespace) and _selects(policy, labels)]
     return _closing(applying, "ingress", {"ingress"}, admits_envoy)

@@ -2,9 +2,11 @@
 
 import contextlib
 import ipaddress
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ...kube.fields import items_at
 from ...kube.helm_values import value_at
 from ...kube.objects import Json
 
@@ -13,7 +15,7 @@ class Setting(NamedTuple):
     path: str
     config_key: str
     otherwise: str = ""
-    """What happens where the edge needs it, and it is off."""
+    """This says what happens if the edge needs the setting and it is off."""
 
 
 _NO_CONTROLLER = "the Gateway controller never starts"
@@ -48,13 +50,13 @@ USE_REMOTE_ADDRESS = Setting("gatewayAPI.useRemoteAddress", "gateway-api-use-rem
 IPV6 = Setting("ipv6.enabled", "enable-ipv6")
 PROXY_PROTOCOL = Setting("gatewayAPI.enableProxyProtocol", "enable-gateway-api-proxy-protocol")
 POLICY_MODE = Setting("policyEnforcementMode", "enable-policy")
-ALL = tuple(each for each in dict(vars()).values() if isinstance(each, Setting))
+ALL = tuple(value for value in dict(vars()).values() if isinstance(value, Setting))
 
 Needs = dict[Setting, Any]
-"""The value that each setting must have."""
+"""Each setting maps to the value that it must have."""
 FOR_ANY_GATEWAY: Needs = dict.fromkeys((KUBE_PROXY_REPLACEMENT, L7_PROXY, GATEWAY_API), True)
 TO_SEE_CLIENTS = {TRUSTED_HOPS: "0", USE_REMOTE_ADDRESS: "true", PROXY_PROTOCOL: "false"}
-"""Cilium's defaults. With any other value, Envoy believes what the other end of a connection says of the client."""
+"""These are the defaults. With other values, Envoy believes what a connection's other end says of the client."""
 
 STANDALONE_ENVOY = "envoy.enabled"
 CREATE_CLASS = "gatewayAPI.gatewayClass.create"
@@ -79,11 +81,13 @@ POD_RANGES = "ipam.operator.clusterPoolIPv4PodCIDRList"
 POD_RANGES_KEY = "cluster-pool-ipv4-cidr"
 DEFAULT_POD_RANGE = ipaddress.IPv4Network("10.0.0.0/8")
 ROLL_OUT_PATHS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPods")
+DRAIN_FLAG = "--drain-time-s"
+_DEFAULT_DRAIN_SECONDS = 600
 NODE_PORTS = (4240, 4244, 9234, 9879, 9963, 9964)
-"""Those on which Cilium itself listens."""
+"""Cilium itself listens on these ports of each node."""
 
 RESTART_AGENTS = (
-    *(each.path for each in (*FOR_ANY_GATEWAY, ALPN, HOST_NETWORK, NODE_SELECTOR, KEEP_BIND_CAPABILITY, LB_IPAM)),
+    *(need.path for need in (*FOR_ANY_GATEWAY, ALPN, HOST_NETWORK, NODE_SELECTOR, KEEP_BIND_CAPABILITY, LB_IPAM)),
     *(L2_ANNOUNCEMENTS.path, BGP.path, STANDALONE_ENVOY, "k8sServiceHost", "k8sServicePort", "k8sClientRateLimit"),
     *(BGP_SECRETS.path, FILTER_NODE_PORTS.path),
 )
@@ -93,17 +97,18 @@ RESTART_ONLY_OPERATOR = ("operator.podAnnotations", "operator.replicas")
 
 
 def layout(values: Json) -> str:
-    """Where Envoy runs."""
+    """Return whether Envoy runs `embedded` in the agent, or `standalone`."""
     return "embedded" if value_at(values, STANDALONE_ENVOY) is False else "standalone"
 
 
 def is_privileged(values: Json) -> bool:
-    """Whether Envoy's container is."""
-    return bool(value_at(values, "envoy." * (layout(values) == "standalone") + "securityContext.privileged"))
+    """Tell whether these Helm values make Envoy's container privileged."""
+    prefix = "envoy." if layout(values) == "standalone" else ""
+    return bool(value_at(values, f"{prefix}securityContext.privileged"))
 
 
 def missing_capabilities(held: Sequence[str], *, low_ports: bool) -> list[str]:
-    """What Envoy lacks in order to start, and to bind."""
+    """Return the capabilities that Envoy lacks in order to start, and to bind its ports."""
     missing = [] if "NET_ADMIN" in held else ["NET_ADMIN"]
     if "SYS_ADMIN" not in held and not {"BPF", "PERFMON"} <= set(held):
         missing.append("SYS_ADMIN")
@@ -113,17 +118,27 @@ def missing_capabilities(held: Sequence[str], *, low_ports: bool) -> list[str]:
 
 
 def pod_ranges(values: Json) -> list[ipaddress.IPv4Network]:
-    """Those that these Helm values have Cilium give out. Empty where it takes addresses from elsewhere."""
+    """Return the ranges that these Helm values give to pods. There are none if addresses come from elsewhere."""
     if value_at(values, "ipam.mode") not in (None, "cluster-pool") or is_chained(values):
         return []
     given = value_at(values, POD_RANGES) or [DEFAULT_POD_RANGE]
     with contextlib.suppress(TypeError, ValueError):
-        return [
-            ipaddress.IPv4Network(each, strict=False) for each in (given.split() if isinstance(given, str) else given)
-        ]
+        texts = given.split() if isinstance(given, str) else given
+        return [ipaddress.IPv4Network(text, strict=False) for text in texts]
     return []
 
 
 def is_chained(values: Json) -> bool:
-    """Whether Cilium is to run on top of another network plugin."""
+    """Tell whether Cilium is to run on top of another network plugin."""
     return value_at(values, "cni.chainingMode") not in (None, "none") or bool(value_at(values, "cni.chainingTarget"))
+
+
+def drain_seconds(arguments: Iterable[object]) -> int:
+    """Return the drain time of an Envoy that is started with these arguments."""
+    given = re.findall(rf"{DRAIN_FLAG}[= ](\d+)", " ".join(map(str, arguments)))
+    return max(map(int, given), default=_DEFAULT_DRAIN_SECONDS)
+
+
+def drain_seconds_of_values(values: Json) -> int:
+    """Return the drain time that these Helm values give. The agent passes no extra argument to an embedded Envoy."""
+    return drain_seconds(items_at(values, "envoy", "extraArgs") if layout(values) == "standalone" else ())

@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ...kube import fields
 from ...kube.route_kinds import HTTP_KINDS
 from ...routing import regexes
 from ...routing.proxies import Proxy
@@ -40,7 +41,7 @@ PLAIN_COMMANDS = frozenset(
         """,
     )
 )
-"""Envoy's format commands that are of use in a header. It has more, which are refused with the mistakes."""
+"""These format commands of Envoy's are of use in a header. It has more, which are refused with the mistakes."""
 COMMANDS_WITH_ARGUMENT = frozenset(["REQ", "RESP", "START_TIME", "DYNAMIC_METADATA", "FILTER_STATE"])
 
 
@@ -48,13 +49,13 @@ class Stall(NamedTuple):
     route: Route
     rule: Rule
     at: Path
-    """Within the rule."""
+    """The path starts at the rule."""
     cause: str
     fix: str
 
 
 def route_stalls(route: Route) -> Iterator[Stall]:
-    """Those that the route causes on any Gateway of Cilium's."""
+    """Yield the stalls that the route causes on any Gateway of Cilium's."""
     for rule in route.rules:
         found = (*_header_stalls(rule), *_regex_stalls(rule), *_action_stalls(route, rule), *_number_stalls(rule))
         for at, cause, fix in found:
@@ -62,23 +63,16 @@ def route_stalls(route: Route) -> Iterator[Stall]:
 
 
 def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
-    """Those that come from how the routes of one Gateway add up."""
-    for table in proxy.tables:
-        for host in table.values():
-            for entry in host.entries:
-                backends = entry.listed_backends()
-                if len(backends) > 1 and not any(backend.weight for backend in backends):
-                    yield _no_weight(entry.source.route, entry.source.rule)
-                elif sum(backend.weight for backend in backends) > _MOST_WEIGHT:
-                    heaviest = max(entry.acting, key=lambda each: sum(to.weight for to in each.rule.backends))
-                    cause = "Cilium adds up its weights and those of equal matches, and the sum overflows"
-                    yield Stall(
-                        heaviest.route,
-                        heaviest.rule,
-                        ("backendRefs",),
-                        cause,
-                        "Use smaller weights, and no match twice.",
-                    )
+    """Yield the stalls that come from how the routes of one Gateway add up."""
+    for _, entry in proxy.entries():
+        backends = entry.listed_backends()
+        if len(backends) > 1 and not any(backend.weight for backend in backends):
+            yield _no_weight(entry.source.route, entry.source.rule)
+        elif sum(backend.weight for backend in backends) > _MOST_WEIGHT:
+            heaviest = max(entry.acting, key=lambda source: sum(to.weight for to in source.rule.backends))
+            cause = "Cilium adds up its weights and those of equal matches, and the sum overflows"
+            fix = "Use smaller weights, and no match twice."
+            yield Stall(heaviest.route, heaviest.rule, ("backendRefs",), cause, fix)
     taken: dict[tuple[int, str], Source] = {}
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute" and stream.backends(proxy.gateway.controller):
@@ -97,7 +91,8 @@ def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute":
             passed |= {(backend.service, backend.port): stream for backend in stream.backends(proxy.gateway.controller)}
-    for source in _http_sources(proxy) if passed else ():
+    sources = itertools.chain.from_iterable(entry.sources for _, entry in proxy.entries())
+    for source in sources if passed else ():
         mirrors = [helper for helper in source.rule.helpers if helper is not source.rule.auth]
         ports = [(backend.service, backend.port) for backend in source.backends(proxy.gateway.controller)]
         ports += ((mirror.key, mirror.port) for mirror in mirrors if mirror not in source.placement.faults)
@@ -107,21 +102,14 @@ def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
             yield Stall(stream.route, stream.rule, ("backendRefs",), cause, fix)
 
 
-def _http_sources(proxy: Proxy) -> Iterator[Source]:
-    for table in proxy.tables:
-        for host in table.values():
-            for entry in host.entries:
-                yield from entry.sources
-
-
 def _empty_port(proxy: Proxy) -> Iterator[Stall]:
     """Of several passthrough ports Cilium leaves out an empty one. A lone one goes to Envoy all the same."""
-    passing = [each for each in proxy.streams if each.route.kind == "TLSRoute"]
-    ports = [proxy.ports[port] for port in {each.placement.listener.port for each in passing}]
-    if len(ports) == 1 and not (ports[0].plain or ports[0].tls):
+    passing = [stream for stream in proxy.streams if stream.route.kind == "TLSRoute"]
+    ports = {stream.placement.listener.port: proxy.ports[stream.placement.listener.port] for stream in passing}
+    if len(ports) == 1 and not any(port.plain or port.tls for port in ports.values()):
         cause = "no TLSRoute on its port has a working backend, which leaves that port with nothing to serve"
-        for each in passing:
-            yield Stall(each.route, each.rule, ("backendRefs",), cause, "Mend its backend, or delete the route.")
+        for stream in passing:
+            yield Stall(stream.route, stream.rule, ("backendRefs",), cause, "Mend its backend, or delete the route.")
 
 
 def _no_weight(route: Route, rule: Rule) -> Stall:
@@ -189,14 +177,7 @@ def _action_stalls(route: Route, rule: Rule) -> Iterator[tuple[Path, str, str]]:
 def _number_stalls(rule: Rule) -> Iterator[tuple[Path, str, str]]:
     for written, (field, most) in itertools.product(rule.filters, LARGEST_NUMBERS.items()):
         at = (*written.at, *field.split("."))
-        number = _within(rule.body, at)
+        number = fields.at(rule.body, *at)
         if isinstance(number, int) and not 0 <= number <= most:
             cause = f"its {field} is {number}, and Cilium's operator then reads no route at all"
             yield at, cause, f"Give a number from 0 to {most}."
-
-
-def _within(body: Any, path: Path) -> Any:
-    """None where the path leads nowhere."""
-    for key in path:
-        body = body[key] if isinstance(key, int) else body.get(key) if isinstance(body, dict) else None
-    return body

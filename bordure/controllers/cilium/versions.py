@@ -6,15 +6,15 @@ from typing import NamedTuple
 from ...kube.version import PATTERN, Version
 
 CILIUM = "1.20.5"
-"""What plain files are judged against when no stack names a version."""
+"""Plain files are judged against this version when no stack names one."""
 NEVER = Version(999, 0, 0)
 
 
 class Minor(NamedTuple):
     gateway_api: str
-    """The oldest Gateway API that it runs on, and the one that a stack installs."""
+    """This is the oldest Gateway API on which the release runs, and the one that a stack installs."""
     crds: tuple[str, ...]
-    """The plurals without which its operator starts no Gateway controller."""
+    """Without the CRDs of these plurals, the operator starts no Gateway controller."""
     exits_on: Version = NEVER
     """Its operator exits when it finds the standard CRDs of this Gateway API, or of a later one."""
 
@@ -27,7 +27,7 @@ MINORS = {
 
 
 class Since:
-    """The first release that has each feature, or that is free of each fault."""
+    """Each constant is the first release that has a feature, or that is free of a fault."""
 
     HTTP01 = Version(1, 19, 2)  # Before it, ACME challenges get 404 beside HTTPS listeners (cilium/cilium#44492).
     LISTENER_ISOLATION = Version(1, 19, 6)  # Before it, routes land on listeners that refuse them (#46359).
@@ -65,7 +65,7 @@ GATEWAY_API_SHA256 = {
         "vap_safeupgrades": "afb0ea1b3cc2e9344d93b0926fbe741aeb48ab4439f9f7b4b77b9ac94faf6c2e",
     },
 }
-"""The files of the standard channel, by the end of their name."""
+"""These are the checksums of the standard channel's files, by the end of each file's name."""
 EXPERIMENTAL_SHA256 = {
     "v1.4.1": {
         "backendtlspolicies": "8c910e7f16f508fa367bd333d985fe68949069f40792d8cea6e38dcc899fcc6a",
@@ -92,11 +92,11 @@ EXPERIMENTAL_SHA256 = {
         "vap_safeupgrades": "0d286059670490d68d11196604258979e0925d74d66de417b4a1a625d7cdeb00",
     },
 }
-"""Without the group gateway.networking.x-k8s.io, of which Cilium reads nothing."""
+"""These leave out the group gateway.networking.x-k8s.io, of which Cilium reads nothing."""
 
 
 def checksums(gateway_api: str, *, experimental: bool) -> dict[str, str]:
-    """Empty for a version that is not pinned."""
+    """Return the checksums of a release's CRDs, or none if that release is not pinned."""
     return (EXPERIMENTAL_SHA256 if experimental else GATEWAY_API_SHA256).get(gateway_api, {})
 
 
@@ -115,12 +115,12 @@ def is_supported(text: str) -> bool:
 
 
 def short(version: tuple[int, ...]) -> str:
-    """Such as `1.20`."""
+    """Return a version without its patch number, such as `1.20`."""
     return f"{version[0]}.{version[1]}"
 
 
 def mismatch(cilium: Version, gateway_api: Version, *, experimental: bool = False) -> str | None:
-    """Why this Cilium does not work with these CRDs, if it does not."""
+    """Return why this Cilium does not work with these CRDs, or None if it does."""
     needed = Version.parse(minor(cilium).gateway_api)
     if gateway_api < needed:
         return f"Cilium {cilium} needs the Gateway API v{needed} or later, and starts no controller on v{gateway_api}"

@@ -7,6 +7,7 @@ from ....cluster.snapshot import Snapshot
 from ....findings import Code, Finding, error
 from ....kube import kinds
 from ....kube.helm_values import value_at
+from ....kube.objects import Json
 from ....plan.model import Plan
 from ..installation import CiliumSetup
 from ..settings import BGP_SECRETS
@@ -28,7 +29,7 @@ def password_left_behind(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def password_missing(snapshot: Snapshot, cilium: CiliumSetup | None, config: str | None = None) -> Iterator[Finding]:
-    """Of one CiliumBGPPeerConfig, or of all. Cilium takes a missing Secret for no password, and says nothing."""
+    """Check one CiliumBGPPeerConfig, or all. Cilium takes a missing Secret for no password, and says nothing."""
     namespace = cilium.value(BGP_SECRETS) if cilium else ""
     for session in snapshot.all(kinds.BGP_PEER) if namespace else ():
         if config in (None, session.name) and (name := session.spec.get("authSecretRef")):
@@ -40,14 +41,18 @@ def password_missing(snapshot: Snapshot, cilium: CiliumSetup | None, config: str
 
 
 def sessions_down(snapshot: Snapshot, config: str | None = None) -> Iterator[Finding]:
-    """Those of one CiliumBGPClusterConfig, or of all. A request passes while any one session lives."""
-    nodes = [each for each in snapshot.all(kinds.BGP_NODE) if config in (None, each.controller.get("name"))]
+    """Report the sessions of one CiliumBGPClusterConfig, or of all, that are down. A request passes if one lives."""
+    nodes = [node for node in snapshot.all(kinds.BGP_NODE) if config in (None, node.controller.get("name"))]
     if config and not nodes and snapshot.sees(kinds.BGP_NODE):
         yield error(Code.BGP_SESSION_DOWN, "no node speaks BGP", "Label a node, or correct exposition.nodeSelector.")
     for node in nodes:
-        reported = (peer for each in node.status.get("bgpInstances") or () for peer in each.get("peers") or ())
-        states = {peer.get("peerAddress"): peer.get("peeringState") for peer in reported}
-        for peer in (peer for each in node.spec["bgpInstances"] for peer in each.get("peers") or ()):
+        states = {peer.get("peerAddress"): peer.get("peeringState") for peer in _peers(node.status)}
+        for peer in _peers(node.spec):
             if (address := peer.get("peerAddress")) and (state := states.get(address)) != "established":
                 message = f"the BGP session of the node {node.name} with {address} is down ({state or 'not reported'})"
                 yield error(Code.BGP_SESSION_DOWN, message, _FIX, subject=node)
+
+
+def _peers(section: Json) -> Iterator[Json]:
+    for instance in section.get("bgpInstances") or ():
+        yield from instance.get("peers") or ()

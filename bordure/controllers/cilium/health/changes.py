@@ -1,5 +1,6 @@
 """Changes to what runs that would cut traffic, or that Cilium cannot make."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from ....cluster import lookup, workloads
@@ -68,7 +69,7 @@ def _addresses(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
 
 
 def _gives_up(plan: Plan, service: Manifest, address: str) -> bool:
-    """Whether the config asks for more than a smaller pool: that this Service's Gateway goes, or does without one."""
+    """Tell whether the config asks that this Service's Gateway goes, or does without the pool's address."""
     name = service.labels.get(GATEWAY_NAME_LABEL)
     if name is None:
         return False
@@ -97,17 +98,18 @@ def _address_in_use(plan: Plan, service: Manifest, address: str) -> Finding:
 
 def _ports(cluster: ApiClient, plan: Plan, version: Version) -> Iterator[Finding]:
     planned = {
-        each.gateway.key: (name, _ports_of((each.gateway, *each.listener_sets)))
-        for name, each in plan.gateways.items()
+        wanted.gateway.key: (name, _ports_of((wanted.gateway, *wanted.listener_sets)))
+        for name, wanted in plan.gateways.items()
         if plan.config.controller(name).listens_on_nodes
     }
     mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
+    takes_new_ports = version >= versions.Since.PORT_CHANGES
     for gateway in cluster.list(kinds.GATEWAY, labels=mark):
         key, namespace, name = gateway.key, gateway.namespace, gateway.name
-        if gateway.spec["gatewayClassName"] != "cilium" or (key in planned and version >= versions.Since.PORT_CHANGES):
+        if gateway.spec["gatewayClassName"] != installation.CLASS_NAME or (key in planned and takes_new_ports):
             continue
         sets = cluster.list(kinds.LISTENER_SET, namespace, labels=mark)
-        held = _ports_of([gateway, *(each for each in sets if each.spec["parentRef"]["name"] == name)])
+        held = _ports_of([gateway, *(child for child in sets if child.spec["parentRef"]["name"] == name)])
         delete = f"`kubectl delete gateway {name} -n {namespace}` and then `pulumi up --refresh`"
         if key not in planned:
             # Pulumi deletes last, and only after the gates, which the new Gateway could not pass.
@@ -121,15 +123,14 @@ def _ports(cluster: ApiClient, plan: Plan, version: Version) -> Iterator[Finding
                 f"on Cilium {version}, Envoy refuses to change a live Gateway's ports from {_listed(held)} "
                 f"to {_listed(planned[key][1])}, and then takes no other change of its listeners"
             )
-            fix = (
-                f"Upgrade to {versions.Since.PORT_CHANGES} or later first. "
-                f"Or, with its hosts down meanwhile, run {delete}."
-            )
+            fix = f"Upgrade to {versions.Since.PORT_CHANGES} or later first. "
+            fix += f"Or, with its hosts down meanwhile, run {delete}."
             yield error(Code.PORTS_CHANGED, message, fix, plan.stack.place("gateways", name, "ports"), name)
 
 
 def _ports_of(parents: Iterable[Manifest]) -> set[int]:
-    return {listener["port"] for parent in parents for listener in parent.spec["listeners"]}
+    listeners = itertools.chain.from_iterable(parent.spec["listeners"] for parent in parents)
+    return {listener["port"] for listener in listeners}
 
 
 def _listed(ports: set[int]) -> str:

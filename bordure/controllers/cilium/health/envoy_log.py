@@ -13,7 +13,7 @@ from ....routing.gateways import Gateway
 from ..installation import service_of
 
 _SKIPPED = "Skipping CiliumEnvoyConfig"
-"""The agent then gives Envoy nothing of it, so Envoy's own log stays silent."""
+"""An agent that logs this gives Envoy nothing of the configuration, so Envoy's own log stays silent."""
 _COMPLAINT = re.compile(rf"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener|{_SKIPPED}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)")
 _GATEWAYS_RESOURCE = re.compile(r"([a-z0-9-]+/cilium-gateway-[a-z0-9.-]+)/")
@@ -46,7 +46,7 @@ def _ready_pods(edge: LiveEdge, app: str) -> list[Manifest]:
 
 
 def standing(lines: Iterable[str], config: str, written: str) -> str | None:
-    """The last complaint that is about this CiliumEnvoyConfig as it was last `written`, and was not overcome."""
+    """Return the last complaint about this CiliumEnvoyConfig, as it was last `written`, that was not overcome."""
     last = None
     for line in lines:
         named, time = _GATEWAYS_RESOURCE.findall(line), _TIME.search(line)

@@ -1,6 +1,7 @@
 """Whether a first install of Cilium would work, and leave the cluster's network whole."""
 
 import ipaddress
+import itertools
 import urllib.parse
 from collections.abc import Iterator
 
@@ -18,12 +19,12 @@ _PLUGINS = (
     *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "kindnet", "kube-flannel", "kube-ovn-cni"),
     *("kube-router", "ovnkube-node", "rke2-canal", "weave-net"),
 )
-"""How the names of their DaemonSets start."""
+"""The DaemonSets of other network plugins have names that start with these."""
 _CANDIDATE_RANGES = ("10.244.0.0/16", "172.20.0.0/16", "100.80.0.0/16", "10.245.0.0/16", "172.21.0.0/16")
 
 
 def cilium_agents(snapshot: Snapshot) -> list[Manifest]:
-    """Their DaemonSets, wherever and under whatever name."""
+    """Return the DaemonSets of Cilium's agents, in whatever namespace and under whatever name."""
     labelled = snapshot.all(kinds.DAEMON_SET, labels=installation.AGENT_LABELS, only_metadata=True)
     return labelled or list(filter(None, [snapshot.get(kinds.DAEMON_SET, "anetd", "kube-system")]))
 
@@ -38,7 +39,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     if (release := plan.cilium.release) is None:
         return
     agents = cilium_agents(snapshot)
-    if all(each.key == f"{release.namespace}/{installation.AGENT}" for each in agents):
+    if all(agent.key == f"{release.namespace}/{installation.AGENT}" for agent in agents):
         yield from _cluster_info(snapshot, plan, release)
     if not agents:
         yield from _other_plugin(snapshot, plan, release)
@@ -47,7 +48,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def api_server(snapshot: Snapshot) -> str:
-    """HOST:PORT, as the nodes reach it without kube-proxy."""
+    """Return the HOST:PORT at which the nodes reach the API server without kube-proxy."""
     distribution = distributions.of(snapshot.all(kinds.NODE))
     if distribution.api_server:
         return distribution.api_server
@@ -60,20 +61,20 @@ def api_server(snapshot: Snapshot) -> str:
 
 
 def cluster_info(snapshot: Snapshot, namespace: str | None = None, name: str | None = None) -> bool:
-    """Whether the chart can find the API server by itself."""
+    """Tell whether Cilium's chart can find the API server by itself."""
     found = snapshot.get(kinds.CONFIG_MAP, name or "cluster-info", namespace or "kube-public")
     return found is not None and "https://" in (found.body.get("data") or {}).get("kubeconfig", "")
 
 
 def free_pod_range(snapshot: Snapshot) -> str | None:
-    """The cluster's own where it has one. Else far from the nodes, whose neighbours pods may have to reach."""
+    """Return the cluster's own range for pods, or else one far from the nodes, whose neighbours pods may need."""
     nodes = snapshot.all(kinds.NODE)
-    given = (ipaddress.ip_network(each.spec["podCIDR"]) for each in nodes if each.spec.get("podCIDR"))
-    own = [str(each.supernet(new_prefix=16)) for each in given if each.version == 4 and each.prefixlen >= 16]
+    given = (ipaddress.ip_network(node.spec["podCIDR"]) for node in nodes if node.spec.get("podCIDR"))
+    own = [str(cidr.supernet(new_prefix=16)) for cidr in given if cidr.version == 4 and cidr.prefixlen >= 16]
     near = {address.partition(".")[0] for address in pools.node_addresses(nodes)}
-    others = sorted(_CANDIDATE_RANGES, key=lambda each: each.partition(".")[0] in near)
+    others = sorted(_CANDIDATE_RANGES, key=lambda cidr: cidr.partition(".")[0] in near)
     taken = _machines(snapshot) | _inside(snapshot)
-    return next((each for each in (*own, *others) if not _clashes(ipaddress.IPv4Network(each), taken)), None)
+    return next((cidr for cidr in (*own, *others) if not _clashes(ipaddress.IPv4Network(cidr), taken)), None)
 
 
 def _cluster_info(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[Finding]:
@@ -89,8 +90,8 @@ def _other_plugin(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[
     if settings.is_chained(release.values):
         return
     nodes, place = snapshot.all(kinds.NODE), plan.stack.place("cilium", "replaceCni")
-    known = [each for each in snapshot.all(kinds.DAEMON_SET) if each.name.startswith(_PLUGINS)]
-    running = [each for each in known if each.status.get("desiredNumberScheduled") != 0]
+    known = [plugin for plugin in snapshot.all(kinds.DAEMON_SET) if plugin.name.startswith(_PLUGINS)]
+    running = [plugin for plugin in known if plugin.status.get("desiredNumberScheduled") != 0]
     ready = [node.name for node in nodes if node.holds("Ready")]
     # The config of one that was switched off stays on the nodes, and so does that of an earlier Cilium.
     is_explained = known or snapshot.cluster.serves(kinds.CILIUM_NODE)
@@ -99,7 +100,7 @@ def _other_plugin(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[
         message = f"the cluster has another network plugin ({sign}); Cilium over it would split the pods' network"
         fix = f"{distributions.of(nodes).without_plugin}. Or set cilium.replaceCni, and restart every pod after `up`."
         yield error(Code.OTHER_NETWORK_PLUGIN, message, fix, place)
-    elif pods := [each.key for each in _wired_pods(snapshot)]:
+    elif pods := [pod.key for pod in _wired_pods(snapshot)]:
         message = f"these pods stay on the old network, and may not reach the others: {some_of(pods, 5)}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, "Restart them once Cilium runs.", place)
 
@@ -120,15 +121,11 @@ def _distribution(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[
     held = (value_at(values, path) for path in found.values if "capabilities" in path)
     webhook = plan.issuers.release.values.get("webhook") or {} if plan.issuers and plan.issuers.release else None
     fix = f"Add these to cilium.values:\n{helm_values.as_yaml(found.values)}"
-    if any(each is None or distributions.FORBIDDEN_ON_TALOS in each for each in held):
+    if any(names is None or distributions.FORBIDDEN_ON_TALOS in names for names in held):
         message = f"Talos refuses the capability {distributions.FORBIDDEN_ON_TALOS}, so Cilium's agent would not start"
         yield error(Code.CILIUM_VALUES_MISSING, message, fix, plan.stack.place("cilium", "values"))
-    if (
-        found is distributions.EKS
-        and settings.pod_ranges(values)
-        and webhook is not None
-        and not webhook.get("hostNetwork")
-    ):
+    is_overlay_on_eks = found is distributions.EKS and settings.pod_ranges(values)
+    if is_overlay_on_eks and webhook is not None and not webhook.get("hostNetwork"):
         message = "EKS's API server cannot reach pods of an overlay network, and so not cert-manager's webhook"
         fix += f"\nOr keep the overlay, and set tls.certManager.values to {HOST_NETWORK_WEBHOOK}."
         yield error(Code.CILIUM_VALUES_MISSING, message, fix, plan.stack.place("cilium", "values"))
@@ -137,7 +134,7 @@ def _distribution(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[
 def _api_endpoints(snapshot: Snapshot) -> list[tuple[str, int]]:
     found = snapshot.get(kinds.ENDPOINT_SLICE, "kubernetes", "default")
     body = found.body if found else {}
-    return [(each["addresses"][0], body["ports"][0]["port"]) for each in body.get("endpoints") or ()]
+    return [(endpoint["addresses"][0], body["ports"][0]["port"]) for endpoint in body.get("endpoints") or ()]
 
 
 def _machines(snapshot: Snapshot) -> dict[str, str]:
@@ -146,19 +143,19 @@ def _machines(snapshot: Snapshot) -> dict[str, str]:
 
 
 def _inside(snapshot: Snapshot) -> dict[str, str]:
-    """The addresses of Services, and of the pods of an earlier network."""
-    ranges = (cidr for each in snapshot.all(kinds.SERVICE_CIDR) for cidr in each.spec["cidrs"])
-    services = {each.spec.get("clusterIP", ""): f"the {each}" for each in snapshot.all(kinds.SERVICE)}
-    pods = {each.status["podIP"]: f"the {each}" for each in _wired_pods(snapshot)}
+    """Return the addresses of Services, and of the pods of an earlier network, each with its holder."""
+    ranges = itertools.chain.from_iterable(declared.spec["cidrs"] for declared in snapshot.all(kinds.SERVICE_CIDR))
+    services = {service.spec.get("clusterIP", ""): f"the {service}" for service in snapshot.all(kinds.SERVICE)}
+    pods = {pod.status["podIP"]: f"the {pod}" for pod in _wired_pods(snapshot)}
     return dict.fromkeys(ranges, "the Services' range") | services | pods
 
 
 def _wired_pods(snapshot: Snapshot) -> list[Manifest]:
-    running = (each for each in snapshot.all(kinds.POD) if each.status.get("phase") == "Running")
-    return [each for each in running if each.status.get("podIP") and not each.spec.get("hostNetwork")]
+    running = (pod for pod in snapshot.all(kinds.POD) if pod.status.get("phase") == "Running")
+    return [pod for pod in running if pod.status.get("podIP") and not pod.spec.get("hostNetwork")]
 
 
 def _clashes(pods: ipaddress.IPv4Network, taken: dict[str, str]) -> list[str]:
-    """`taken` says whose each address or range is."""
-    usable = (each for each in taken if addresses.is_ip(each.partition("/")[0]) and not addresses.is_ipv6(each))
-    return [f"{each} ({taken[each]})" for each in usable if pods.overlaps(ipaddress.IPv4Network(each))]
+    """Describe each address or range that the pods' range overlaps. `taken` says whose each one is."""
+    usable = (text for text in taken if addresses.is_ip(text.partition("/")[0]) and not addresses.is_ipv6(text))
+    return [f"{text} ({taken[text]})" for text in usable if pods.overlaps(ipaddress.IPv4Network(text))]

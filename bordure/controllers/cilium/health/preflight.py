@@ -12,7 +12,7 @@ from ....kube.selectors import selects
 from ....plan.model import Plan
 from .. import install, installation
 from ..installation import CiliumSetup
-from ..rules import stack_protocols
+from ..rules import stack
 from ..rules.allow_lists import LIST_ELSEWHERE, why_not_held
 from ..traits import is_cilium
 from ..versions import Since
@@ -54,7 +54,7 @@ def _existing(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 def _protocols(snapshot: Snapshot, plan: Plan, setup: CiliumSetup) -> Iterator[Finding]:
     serving = nodes.serving(snapshot, plan) if plan.config.exposition.host_network else []
-    return stack_protocols.problems(plan, setup, [addresses.of_node(node) for node in serving])
+    return stack.protocol_problems(plan, setup, [addresses.of_node(node) for node in serving])
 
 
 def _external_dns(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ def crd_missing(name: str, fix: str, place: Place = NOWHERE) -> Finding:
 
 
 def started_before(cluster: ApiClient, operator: Manifest, moment: str) -> list[Manifest]:
-    """The operator looks for the Gateway API once, as it starts, so these pods may have missed what came then."""
+    """Return the operator's pods that may have missed a CRD made at that moment. They look only as they start."""
     return [
         pod for pod in workloads.pods(cluster, operator) if pod.holds("Ready") and workloads.started_at(pod) < moment
     ]

@@ -71,7 +71,7 @@ def _unknown_annotations(gateway: Manifest) -> Iterator[Finding]:
 
 
 def _misread(subject: Subject) -> Iterator[Finding]:
-    """Cilium's CRDs are seldom at hand, so these do not rest on them."""
+    """Report mistakes in a pool's fields, without Cilium's CRDs, which are seldom at hand."""
     for pool in subject.of_kind(kinds.POOL):
         if at(pool.body, "spec", "cidrs") is not None:
             message = f'{pool}: there is no field "cidrs" any more, so the pool has no address'
@@ -85,22 +85,25 @@ def _misread(subject: Subject) -> Iterator[Finding]:
 
 
 def node_addresses(nodes: Iterable[Manifest]) -> dict[str, str]:
-    return {address: f"the node {node.name}" for node in nodes for address in of_node(node)}
+    holders: dict[str, str] = {}
+    for node in nodes:
+        holders |= dict.fromkeys(of_node(node), f"the node {node.name}")
+    return holders
 
 
 def holding_nodes(pools: Iterable[Manifest], nodes: Mapping[str, str]) -> Iterator[Finding]:
-    """`nodes` says whose each address is."""
+    """Report each block that holds the address of a node. `nodes` says whose each address is."""
     for pool, index, block in _blocks(pools):
         for address in filter(block.holds, nodes):
-            message = (
-                f"{block} holds {address}, the address of {nodes[address]}; SSH and the API server would be cut off"
-            )
+            message = f"{block} holds {address}, the address of {nodes[address]}; "
+            message += "SSH and the API server would be cut off"
             fix = "Use addresses that no machine has. To serve on the nodes' own, use hostNetwork."
             yield error(Code.POOL_HOLDS_NODE, message, fix, pool.place("spec", "blocks", index))
 
 
-def _blocks(pools: Iterable[Manifest]) -> list[tuple[Manifest, int, Block]]:
-    return [(pool, index, block) for pool in pools for index, block in read_blocks(pool).items()]
+def _blocks(pools: Iterable[Manifest]) -> Iterator[tuple[Manifest, int, Block]]:
+    for pool in pools:
+        yield from ((pool, index, block) for index, block in read_blocks(pool).items())
 
 
 def _overlaps(pools: Sequence[Manifest]) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ....findings import NOWHERE, Code, Finding, Severity, error, warning
 from ....kube import kinds
 from ....kube.helm_values import value_at
+from ....kube.objects import Json, Origin
 from ....kube.version import Version
 from ....rules.subject import Subject
 from .. import settings, versions
@@ -20,6 +21,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield from _gateway_api(subject)
     yield from _settings(subject)
     yield from _local_traffic(subject)
+    yield from _capabilities(subject)
 
 
 def _version(subject: Subject) -> Iterator[Finding]:
@@ -52,9 +54,8 @@ def _gateway_api(subject: Subject) -> Iterator[Finding]:
             yield (error if is_proven else warning)(Code.GATEWAY_API_MISMATCH, problem, f"Use {needed}.", place)
         return
     config, place = plan.config.gateway_api, plan.stack.place("gatewayApi", "version")
-    if problem := versions.mismatch(
-        subject.cilium, Version.parse(plan.gateway_api), experimental=subject.is_experimental
-    ):
+    planned = Version.parse(plan.gateway_api)
+    if problem := versions.mismatch(subject.cilium, planned, experimental=subject.is_experimental):
         yield error(Code.GATEWAY_API_MISMATCH, problem, f"Use {needed}, which is the default.", place)
     elif config.install and plan.gateway_api not in versions.GATEWAY_API_SHA256 and not config.sha256:
         message = f"bordure has no checksums for the CRDs of {plan.gateway_api}"
@@ -90,3 +91,30 @@ def _local_traffic(subject: Subject) -> Iterator[Finding]:
             yield error(Code.L2_WITH_LOCAL_TRAFFIC, message, fix, place)
         else:
             yield warning(Code.L2_WITH_LOCAL_TRAFFIC, f"from Cilium {since} on, {message}", fix, place)
+
+
+def _capabilities(subject: Subject) -> Iterator[Finding]:
+    """Report Helm values that take from Envoy a capability that it needs."""
+    if plan := subject.plan:
+        from ..install import binds_low_ports  # It brings pydantic, for which plain files should not wait.
+
+        if (own := plan.cilium.release) and subject.is_whole("exposition"):
+            yield from _missing_capabilities(
+                own.values, own.origin, plan.config.cilium.envoy, binds_low_ports(plan.config)
+            )
+    elif release := subject.files.release("cilium"):
+        layout = settings.layout(release.values)
+        if release.is_whole and value_at(release.values, settings.CAPABILITIES_PATH[layout]) is not None:
+            yield from _missing_capabilities(release.values, release.origin, layout, low_ports=False)
+
+
+def _missing_capabilities(values: Json, origin: Origin, layout: str, low_ports: bool) -> Iterator[Finding]:
+    path = settings.CAPABILITIES_PATH[layout]
+    held = value_at(values, path)
+    if settings.is_privileged(values) or (held is None and not low_ports):
+        return
+    names = [str(name) for name in held] if isinstance(held, list) else []
+    if missing := settings.missing_capabilities(names, low_ports=low_ports):
+        message = f"this list replaces the default one, and Envoy cannot start or bind without {', '.join(missing)}"
+        fix = f"Write [{', '.join([*names, *missing])}]."
+        yield error(Code.CAPABILITY_MISSING, message, fix, origin(path.split(".")))
