@@ -5,9 +5,10 @@ state tells what is live.
 """
 
 import contextlib
+import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..cluster.api import ApiClient
@@ -44,6 +45,14 @@ class RouteChange(NamedTuple):
     """The last spec that users are known to have had."""
 
 
+class Stage(NamedTuple):
+    spec: Mapping[tuple[str, str, str], Json]
+    """Each live route that changes gets this spec, by its identity."""
+    checks: Sequence[Check]
+    hold: float
+    """The checks must go on passing for this many seconds."""
+
+
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
     gate = AppGate(cluster, options, step.app)
     try:
@@ -78,8 +87,9 @@ class AppChange:
         ]
         self.changes = list(filter(None, map(self._change_of, step.app.routes)))
         self._helpers: list[GatedRoute] = []
-        new = (change.new for change in self.changes if not change.live and gate.may_rename(change.new.manifest))
-        self._copies = [helper_routes.copy_of(self._app, each) for each in new]
+        self._unmade = {change.new.manifest.identity: change.new for change in self.changes if not change.live}
+        renamable = (route for route in self._unmade.values() if gate.may_rename(route.manifest))
+        self._copies = [helper_routes.copy_of(self._app, route) for route in renamable]
         self._switched = [each for each in self.changes if each.live and _PREVIOUS in each.live.annotations]
 
     def run(self, *, only_rehearse: bool) -> None:
@@ -91,7 +101,7 @@ class AppChange:
                 if only_rehearse:
                     return
                 has_switched = True
-                self._switch(checks)
+                self._switch(self._stages(checks))
         except FindingsError as failure:
             if has_switched:
                 raise failed(self._app, failure, self._put_back()) from None
@@ -170,33 +180,43 @@ class AppChange:
                 untried = sorted(kept.keys() - {trial.service for trial in trials})
                 yield from helper_routes.keeping(route, [kept[service] for service in untried], served)
 
-    def _switch(self, checks: Sequence[Check]) -> None:
+    def _stages(self, checks: Sequence[Check]) -> list[Stage]:
+        """Return the stages by which users get the new rules. A route that Pulumi has yet to make is not checked."""
+        later: set[Rule | None] = set()
+        for route in self._gate.prediction.routes:
+            if route.manifest.identity in self._unmade and not self._gate.may_rename(route.manifest):
+                later.update(route.rules)
+        idle = set(itertools.chain.from_iterable(route.ports for route in self._unmade.values()))
+        served = [check for check in checks if check.rule not in later and check.listener not in idle]
+        live = [change.new.manifest for change in self.changes if change.live]
+        # A stream shows no revision, so its first answers may still come from the old backend.
+        is_undated = any(manifest.kind not in HTTP_KINDS for manifest in live)
+        hold = _SWITCH_SECONDS if is_undated and served else 0
+        return [Stage({manifest.identity: manifest.spec for manifest in live}, served, hold)]
+
+    def _switch(self, stages: Sequence[Stage]) -> None:
         say("switching users to the new rules")
-        gate = self._gate
+        gate, patience = self._gate, min(self._gate.timeout, _SWITCH_SECONDS)
+        made = [route for route in self._app.routes if route.manifest.identity not in self._unmade]
+        for stage in stages:
+            self._write(stage)
+            gate.await_revisions([*made, *self._copies], stage.checks, gate.timeout)
+            end = time.monotonic() + stage.hold
+            gate.await_answers((), stage.checks, patience)
+            while time.monotonic() < end:
+                time.sleep(0.5)
+                gate.await_answers((), stage.checks, patience)
+
+    def _write(self, stage: Stage) -> None:
         for change in self.changes:
             if change.live and change.old:
-                self._switched += [change] * (change not in self._switched)
-                previous = json.dumps(change.old.manifest.spec)
-                self._cluster.patch(change.live, _as_patch(change.new.manifest.spec, self._app.owner, previous))
-        gate.apply_helpers(self._copies)
+                if change not in self._switched:
+                    self._switched.append(change)
+                spec, previous = stage.spec[change.new.manifest.identity], json.dumps(change.old.manifest.spec)
+                self._cluster.patch(change.live, _as_patch(spec, self._app.owner, previous))
+        self._gate.apply_helpers(self._copies)
         if all(map(_needs_nothing_new, self.changes)):  # Cilium then rebuilds the Gateway once for both.
-            gate.remove_helpers([each.manifest for each in self._helpers])
-        unmade = [each.new.manifest.identity for each in self.changes if not each.live]
-        routes = [*(each for each in self._app.routes if each.manifest.identity not in unmade), *self._copies]
-        later: set[Rule | None] = set()
-        for route in gate.prediction.routes:
-            if route.manifest.identity in unmade and not gate.may_rename(route.manifest):
-                later.update(route.rules)
-        idle = {port for each in self.changes if not each.live for port in each.new.ports}
-        served = [check for check in checks if check.rule not in later and check.listener not in idle]
-        gate.await_revisions(routes, served, gate.timeout)
-        # A stream shows no revision, so its first answers may still come from the old backend.
-        is_undated = any(each.live and each.new.manifest.kind not in HTTP_KINDS for each in self.changes)
-        end = time.monotonic() + _SWITCH_SECONDS * (is_undated and bool(served))
-        gate.await_answers((), served, min(gate.timeout, _SWITCH_SECONDS))
-        while time.monotonic() < end:
-            time.sleep(0.5)
-            gate.await_answers((), served, min(gate.timeout, _SWITCH_SECONDS))
+            self._gate.remove_helpers([helper.manifest for helper in self._helpers])
 
     def _release(self) -> None:
         """Pulumi deletes an old backend only after this. The copies stay until the routes themselves are proven."""

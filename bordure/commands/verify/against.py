@@ -10,13 +10,12 @@ from ...ingress.servers import Nginx
 from ...ingress.trials import Variant, trials
 from ...kube import kinds
 from ...kube.hostnames import ANY
-from ...probe import answers, comparison, curl
+from ...probe import answers, comparison, curl, splits
 from ...probe.calls import NOBODYS_HOST, Call, predict
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
 from ...routing.requests import same_url
 from ...sources.inputs import ClusterInput
-from . import splits
 
 _MINOR = (Variant.UNCLEAN, Variant.CASE, Variant.SUFFIX, Variant.DEEPER_NAME, Variant.CORS, Variant.SCHEME)
 _FIX = "Make the route do as the old controller does, or accept the change before you move DNS."

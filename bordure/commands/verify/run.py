@@ -12,17 +12,17 @@ from ...deploy import gates
 from ...findings import NOWHERE, Finding, Severity, has_errors
 from ...kube import kinds
 from ...kube.objects import Json
-from ...probe import answers, comparison
+from ...probe import answers, comparison, splits
 from ...probe.calls import Call
 from ...probe.checks import Check, Prediction
 from ...probe.failures import Standard
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
+from ...probe.splits import Split
 from ...routing import Outcome
 from ...rules import gateway_listeners, protection, route_attachment, route_backends
-from . import against, assertions, cases, splits
+from . import against, assertions, cases
 from .cases import Case
-from .splits import Split
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,10 +7,10 @@ from bordure.cli import main
 from bordure.cluster.api import Forbidden
 from bordure.cluster.edge import LiveEdge
 from bordure.cluster.snapshot import Snapshot
-from bordure.commands.verify.splits import is_plausible
 from bordure.controllers.cilium.health.envoy_log import standing
 from bordure.kube.objects import Manifest
 from bordure.plan.contract import ClientSettings, Frontend, TeamListener
+from bordure.probe.splits import is_plausible
 from bordure.routing import Request, route_request
 from tests.cluster.foreign_edge import route
 

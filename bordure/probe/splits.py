@@ -5,22 +5,22 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
-from ...findings import Code, Finding
-from ...kube.objects import Json
-from ...probe import comparison
-from ...probe.calls import Call
-from ...probe.pods import Pods
-from ...probe.sending import Exchange
+from ..findings import Code, Finding
+from ..kube.objects import Json
+from . import comparison
+from .calls import Call
+from .pods import Pods
+from .sending import Exchange
 
 _FALSE_ALARM = 1e-6
-"""The most often that a right share may be called wrong, on each side."""
+"""A right share is called wrong with at most this chance, on each side."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Split:
     first: Exchange
     counts: Mapping[str, int] | None
-    """Answers by Service. None unless every answer showed its Service."""
+    """This counts the answers of each Service. It is None unless every answer showed its Service."""
 
     @property
     def finding(self) -> Finding | None:
@@ -48,7 +48,7 @@ class Split:
 
 
 def shares(call: Call) -> dict[str, float]:
-    """By Service, since an answer does not show the port."""
+    """Return each Service's share of the requests. Ports are added up, since an answer does not show the port."""
     weights: dict[str, int] = collections.defaultdict(int)
     for backend in call.predicted.backends:
         if backend.weight:
@@ -57,14 +57,14 @@ def shares(call: Call) -> dict[str, float]:
 
 
 def measure(exchanges: Sequence[Exchange], pods: Pods) -> Split:
-    """`exchanges` repeat one call at one address."""
+    """Count which Service answered each of these exchanges, which repeat one call at one address."""
     seen = [comparison.backends_seen(exchange, pods) for exchange in exchanges]
     is_shown = all(len(services) == 1 for services in seen)
     return Split(exchanges[0], collections.Counter(services.pop() for services in seen) if is_shown else None)
 
 
 def is_plausible(counts: Mapping[str, int], expected: Mapping[str, float]) -> bool:
-    """An exact binomial test for each Service."""
+    """Tell whether chance explains these counts, by an exact binomial test for each Service."""
     total = sum(counts.values())
     for service, share in expected.items():
         chances, count = [_chance(hits, total, share) for hits in range(total + 1)], counts.get(service, 0)
