@@ -30,11 +30,11 @@ from .app_gate import AppGate, failed
 from .helper_routes import BackendTrial
 
 _PREVIOUS = "bordure/previous-spec"
-"""The annotation of a route whose spec is not proven yet. It lets a later run put back what a killed one replaced."""
+"""This annotation marks a route whose spec is unproven, so a later run can put back what a killed one replaced."""
 _REPEATS = 8
-"""Of each request of a rehearsal. Envoy takes a Service's pods in turn."""
+"""A rehearsal sends each request this many times, since Envoy takes a Service's pods in turn."""
 _SWITCH_SECONDS = 5
-"""How long new rules may fail once users get them. Their backends are loaded, so waiting cures little."""
+"""New rules may fail for this long once users get them. Their backends are loaded, so waiting cures little."""
 _PUT_BACK_SECONDS = 30
 
 
@@ -42,7 +42,7 @@ class RouteChange(NamedTuple):
     new: GatedRoute
     live: Manifest | None
     old: GatedRoute | None
-    """The last spec that users are known to have had."""
+    """This is the last spec that users are known to have had."""
 
 
 class Stage(NamedTuple):
@@ -83,14 +83,16 @@ class AppChange:
         self._gate, self._app, self._cluster, self._listeners = gate, step.app, gate.cluster, step.listeners
         # A helper beneath a wildcard must not need another protection there than at its own host.
         self._unbound = [
-            listener for listener in step.listeners if not any(hostnames.overlap(listener.host, h) for h in step.bound)
+            listener
+            for listener in step.listeners
+            if not any(hostnames.overlap(listener.host, host) for host in step.bound)
         ]
         self.changes = list(filter(None, map(self._change_of, step.app.routes)))
         self._helpers: list[GatedRoute] = []
         self._unmade = {change.new.manifest.identity: change.new for change in self.changes if not change.live}
         renamable = (route for route in self._unmade.values() if gate.may_rename(route.manifest))
         self._copies = [helper_routes.copy_of(self._app, route) for route in renamable]
-        self._switched = [each for each in self.changes if each.live and _PREVIOUS in each.live.annotations]
+        self._switched = [change for change in self.changes if change.live and _PREVIOUS in change.live.annotations]
 
     def run(self, *, only_rehearse: bool) -> None:
         gate, has_switched = self._gate, bool(self._switched) and not only_rehearse
@@ -114,13 +116,13 @@ class AppChange:
                 say(self._put_back())
             raise
         finally:
-            gate.remove_helpers([each.manifest for each in self._helpers])
+            gate.remove_helpers([helper.manifest for helper in self._helpers])
         self._release()
 
     def date_edits(self) -> bool:
         """An edit by hand keeps the route's revision, which then could not show when the mended route is live.
 
-        So the edited route gets another revision first. Gives whether there was such a route.
+        So the edited route gets another revision first. Return whether there was such a route.
         """
         gate, redated = self._gate, []
         changed = {change.new.manifest.key for change in self.changes if change.live}
@@ -158,7 +160,7 @@ class AppChange:
         self._helpers, alone = helper_routes.make_routes(self._app, self._trials(checks), _REPEATS)
         gate.apply_helpers(self._helpers)
         gate.await_revisions(self._helpers, gate.revisions_of(self._helpers), gate.timeout)
-        new, hosts = [each.new for each in self.changes], gate.prediction.of_hosts()
+        new, hosts = [change.new for change in self.changes], gate.prediction.of_hosts()
         gate.await_answers(new, [*hosts, *alone] if self._app.needs_backend else hosts, gate.timeout)
         if not self._app.needs_backend:  # A backend that does run should still be loaded first.
             with contextlib.suppress(Pending):
@@ -226,25 +228,24 @@ class AppChange:
         self._await_gone(self._helpers, self._gate.timeout)
 
     def _put_back(self) -> str:
-        """Says what users get now."""
+        """Put the old rules back, and return a sentence that says what users get now."""
         cancelled.set(None)
         say("putting the old rules back")
         gate, patience = self._gate, min(self._gate.timeout, _PUT_BACK_SECONDS)
-        old = [each.old for each in self._switched if each.old]
+        old = [change.old for change in self._switched if change.old]
 
         def write() -> None:
             for route in old:
                 self._cluster.patch(route.manifest, _as_patch(route.manifest.spec))
-            gate.remove_helpers([each.manifest for each in self._copies])
+            gate.remove_helpers([copy.manifest for copy in self._copies])
 
         try:
             wait_for(write, patience)  # The switch may have failed since the API server was away for a moment.
         except FindingsError as refusal:
             return f"users may get the new rules, since the old ones cannot be put back: {refusal.findings[0].message}"
         try:
-            checks = [
-                each for each in Prediction(old, gate.client).of_rules() if self._app.needs_backend or each.is_revision
-            ]
+            predicted = Prediction(old, gate.client).of_rules()
+            checks = [check for check in predicted if self._app.needs_backend or check.is_revision]
             gate.await_revisions(old, checks, patience)
             self._await_gone(self._copies, patience)
             gate.await_answers((), checks, min(patience, _SWITCH_SECONDS))
@@ -257,13 +258,13 @@ class AppChange:
         wait_for(lambda: require_none(proofs.of_removals(checks, client, self._gate.run)), timeout)
 
     def _old_rules(self) -> str:
-        old = Prediction([each.old for each in self.changes if each.old], self._gate.client).of_rules()
-        said = dict.fromkeys(f"{each.about} {each.predicted or ''}".strip() for each in old if not each.is_revision)
+        old = Prediction([change.old for change in self.changes if change.old], self._gate.client).of_rules()
+        said = dict.fromkeys(f"{check.about} {check.predicted or ''}".strip() for check in old if not check.is_revision)
         return f": {some_of(list(said), 3, '; ')}" if said else ""
 
 
 def _needs_nothing_new(change: RouteChange) -> bool:
-    """Whether the old rules and the new keep the same backends loaded in Envoy, with no helper."""
+    """Tell whether the old rules and the new keep the same backends loaded in Envoy, with no helper."""
     if not (change.live and change.old) or _PREVIOUS in change.live.annotations or change.old.hosts != change.new.hosts:
         return False
     old, new = (_backends(read_route(route.manifest).rules) for route in (change.old, change.new))
@@ -271,7 +272,7 @@ def _needs_nothing_new(change: RouteChange) -> bool:
 
 
 def _backends(rules: Sequence[Rule]) -> dict[str, Reference]:
-    """Return those that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's is loaded for good."""
+    """Return the Services that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's stays loaded."""
     found: dict[str, Reference] = {}
     for rule in rules:
         found |= {f"{to.key}:{to.port}": to for to in (*rule.shares, *rule.helpers) if to is not rule.auth}

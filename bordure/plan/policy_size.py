@@ -1,4 +1,4 @@
-"""What a route adds to its Gateway's Envoy configuration, as CEL, by the sizes of routing/capacity.py."""
+"""What a route adds to its Gateway's Envoy configuration, as CEL, by the sizes of controllers/cilium/capacity.py."""
 
 from ..controllers.cilium import capacity
 from . import cel
