@@ -10,7 +10,7 @@ from ..controllers.cilium.rules import envoy_limits
 from ..controllers.cilium.versions import Since
 from ..findings import CannotTell, Code, Finding, Severity, plain
 from ..ingress import answers
-from ..ingress.controller import Controller, every_ingress, nginx_classes
+from ..ingress.controller import NginxController, every_ingress, nginx_classes
 from ..ingress.servers import Nginx
 from ..kube.objects import GATEWAY_GROUP
 from ..kube.route_kinds import TRANSPORTS
@@ -166,7 +166,7 @@ def _explain(subject: Subject, request: Request, transport: str | None) -> tuple
 
 def _by_nginx(subject: Subject, request: Request) -> tuple[Explanation, Sequence[str]]:
     """Of several controllers, one that has the host."""
-    controllers = [Nginx(Controller(subject.files, each)) for each in nginx_classes(subject.objects) or [""]]
+    controllers = [Nginx(NginxController(subject.files, each)) for each in nginx_classes(subject.objects) or [""]]
     nginx = max(controllers, key=lambda each: each.server(request.bare_authority.lower()) is not None)
     explanation, location = answers.answer(nginx, request)
     notes = [f"The path {location.path} of {location.ingress} takes it ({location.place})."] if location else []

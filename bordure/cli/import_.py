@@ -20,7 +20,7 @@ from ..commands.importing.obstacles import Obstacle, Screening, of_reading
 from ..diff import Difference, text
 from ..findings import CannotTell, Code, Finding, Severity, error, has_errors, plain, some_of
 from ..findings.causes import by_cause
-from ..ingress.controller import PREFIX, Controller, every_ingress, nginx_classes
+from ..ingress.controller import PREFIX, NginxController, every_ingress, nginx_classes
 from ..ingress.trials import Variant
 from ..kube.objects import Json
 from ..review import assemble
@@ -162,7 +162,7 @@ def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str 
     given, classes = old.given, nginx_classes(old.given.objects)
     if kind != "gateway" and not ingress_class and len(classes) > 1:
         raise click.UsageError(f"There are several ingress-nginx: {plain(', '.join(classes))}. Give --ingress-class.")
-    controller = Controller(given.files, ingress_class or next(iter(classes), "nginx"))
+    controller = NginxController(given.files, ingress_class or next(iter(classes), "nginx"))
     if kind != "gateway" and controller.ingresses:
         if pool:
             draft.config["exposition"] = {"lbIpam": {"blocks": [pool]}}

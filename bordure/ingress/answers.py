@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..routing import Explanation, Outcome, Request
 from ..routing.headers import ALLOW_ORIGIN, HSTS, Changes
 from ..routing.tables import Backend
-from .controller import Controller
+from .controller import NginxController
 from .locations import Location, Upstream, pattern
 from .servers import Nginx, Server
 
@@ -86,12 +86,12 @@ def _blocks(server: Server) -> Iterator[tuple[str, bool, Location]]:
             yield each.path, True, each
 
 
-def redirect_status(controller: Controller) -> int:
+def redirect_status(controller: NginxController) -> int:
     written = controller.settings.get("http-redirect-code")
     return int(written) if written in ("301", "302", "307") else 308
 
 
-def hsts(controller: Controller) -> str | None:
+def hsts(controller: NginxController) -> str | None:
     age = controller.settings.get("hsts-max-age") or "31536000"
     flags = "; includeSubDomains" * controller.is_on("hsts-include-subdomains", default=True)
     flags += "; preload" * controller.is_on("hsts-preload")

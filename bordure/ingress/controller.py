@@ -47,7 +47,7 @@ def nginx_classes(objects: Sequence[Manifest]) -> list[str]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Controller:
+class NginxController:
     files: ClusterInput
     ingress_class: str = ""
 

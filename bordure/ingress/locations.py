@@ -12,7 +12,7 @@ from ..kube.fields import at, items_at, text_at
 from ..kube.objects import Manifest
 from ..routing import regexes
 from ..routing.headers import Changes
-from .controller import Controller, switch
+from .controller import NginxController, switch
 from .installations import as_text
 from .snippets import Snippet, read_snippet
 
@@ -31,13 +31,13 @@ class Upstream(NamedTuple):
         return f"{self.service}:{self.port}"
 
 
-def read_upstream(controller: Controller, namespace: str, backend: Any) -> Upstream | None:
+def read_upstream(controller: NginxController, namespace: str, backend: Any) -> Upstream | None:
     name = text_at(backend, "service", "name") or text_at(backend, "serviceName")
     port = text_at(backend, "service", "port", "number") or text_at(backend, "service", "port", "name")
     return numbered(controller, f"{namespace}/{name}", port or text_at(backend, "servicePort")) if name else None
 
 
-def numbered(controller: Controller, key: str, port: str) -> Upstream:
+def numbered(controller: NginxController, key: str, port: str) -> Upstream:
     service = controller.objects.get(("Service", key))
     named = (each for each in items_at(service and service.body, "spec", "ports") if at(each, "name") == port)
     port = text_at(next(named, None), "port") or port
@@ -46,7 +46,7 @@ def numbered(controller: Controller, key: str, port: str) -> Upstream:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Location:
-    controller: Controller
+    controller: NginxController
     ingress: Manifest
     at: KeyPath
     path: str

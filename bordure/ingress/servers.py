@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..kube import hostnames
 from ..kube.fields import at, items_at, text_at
 from ..kube.objects import Manifest
-from .controller import Controller, switch
+from .controller import NginxController, switch
 from .locations import Location, Upstream, read_upstream
 
 CATCH_ALL = "_"
@@ -72,7 +72,7 @@ class Server:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Nginx:
-    controller: Controller
+    controller: NginxController
 
     @functools.cached_property
     def _by_age(self) -> list[Manifest]:

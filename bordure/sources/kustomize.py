@@ -13,7 +13,7 @@ from ..findings import CannotTell, Code, KeyPath, Place, dotted, error
 from ..kube import yamlfile
 from ..kube.fields import at, items_at, mapping_at, text_at
 from .manifests import Written
-from .staging import MARK, Patch, Stage
+from .staging import MARK, Patch, StagedBuild
 from .tree import Tree
 
 TIMEOUT = 60
@@ -33,7 +33,7 @@ def command() -> list[str] | None:
     return ["kubectl", "kustomize"] if shutil.which("kubectl") else None
 
 
-def build(tree: Tree, stage: Stage, program: list[str]) -> list[Written]:
+def build(tree: Tree, stage: StagedBuild, program: list[str]) -> list[Written]:
     """Empty where it fails, which the stage then records."""
     if stage.failure:
         return []
@@ -64,7 +64,7 @@ def _reason(stderr: str) -> str:
     return max(parts, key=len)[:300] or "kustomize failed, and did not say why"
 
 
-def _traced(tree: Tree, stage: Stage, data: Any) -> Written:
+def _traced(tree: Tree, stage: StagedBuild, data: Any) -> Written:
     annotations = mapping_at(data, "metadata", "annotations")
     mark = str(annotations.pop(MARK, ""))
     if not annotations:
@@ -74,7 +74,7 @@ def _traced(tree: Tree, stage: Stage, data: Any) -> Written:
     return Written(data, origin, source.source if source else object())
 
 
-def _by_name(stage: Stage, data: Any) -> Written | None:
+def _by_name(stage: StagedBuild, data: Any) -> Written | None:
     """A patch may replace all annotations, and the mark with them."""
     alike = (each for each in stage.objects.values() if at(each.data, "kind") == at(data, "kind"))
     named = [each for each in alike if text_at(each.data, "metadata", "name") in text_at(data, "metadata", "name")]
@@ -82,7 +82,7 @@ def _by_name(stage: Stage, data: Any) -> Written | None:
     return None if is_generated else max(named, key=lambda e: len(text_at(e.data, "metadata", "name")), default=None)
 
 
-def _place(tree: Tree, stage: Stage, data: Any, source: Written | None, path: KeyPath) -> Place:
+def _place(tree: Tree, stage: StagedBuild, data: Any, source: Written | None, path: KeyPath) -> Place:
     if source is None:
         for (name, key), file in stage.generated.items():
             if tuple(path[:2]) == ("data", key) and name in text_at(data, "metadata", "name") and tree.documents(file):

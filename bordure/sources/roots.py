@@ -12,7 +12,7 @@ from . import gitops, kustomize, releases, variables
 from .gitops import Sync
 from .manifests import Written, as_object, too_many
 from .releases import DeclaredRelease, Lookup
-from .staging import Stage, Staging
+from .staging import StagedBuild, Staging
 from .tree import CHART, UNLISTED, Tree, concerns_edge, real
 
 MAX_SYNCS = 5000
@@ -29,7 +29,7 @@ class Batch:
     sync: Sync | None = None
     cluster: str = ""
     releases: Sequence[DeclaredRelease] = ()
-    stage: Stage | None = None
+    stage: StagedBuild | None = None
     elsewhere: gitops.Elsewhere | None = None
     is_named: bool = False
     """Whether the user named its file, so that all of it must be objects."""
@@ -75,8 +75,8 @@ class Roots:
         self._namespace = namespace
         self._variables = given
         self._program = kustomize.command()
-        self._built: dict[Stage, Sequence[Written]] = {}
-        self._overlaid: dict[tuple[Path, str], Stage] = {}
+        self._built: dict[StagedBuild, Sequence[Written]] = {}
+        self._overlaid: dict[tuple[Path, str], StagedBuild] = {}
 
     def of_objects(self, path: Path, written: Sequence[Written]) -> Root:
         return self._followed(Root(path, path), Batch(written, self._namespace, is_named=True))
@@ -110,18 +110,18 @@ class Roots:
                 tree.leave_out(UNLISTED, tree.name(path), Place(tree.name(tree.kustomization(path) or path)))
         return [kept[each] for each in starts if each in kept]
 
-    def _is_start(self, path: Path, stages: Mapping[Path, Stage]) -> bool:
+    def _is_start(self, path: Path, stages: Mapping[Path, StagedBuild]) -> bool:
         if path in stages:
             file = self._tree.kustomization(path)
             return not any(at(each.data, "kind") == "Component" for each in self._tree.documents(file or path))
         return (path / CHART).is_file() if path.is_dir() else path.name != CHART
 
-    def _data(self, path: Path, stages: Mapping[Path, Stage]) -> Iterable[object]:
+    def _data(self, path: Path, stages: Mapping[Path, StagedBuild]) -> Iterable[object]:
         if path in stages:
             return (each.data for each in stages[path].objects.values())
         return () if path.is_dir() else (each.data for each in self._tree.written(path))
 
-    def _leads_on(self, path: Path, stages: Mapping[Path, Stage]) -> bool:
+    def _leads_on(self, path: Path, stages: Mapping[Path, StagedBuild]) -> bool:
         return any(map(gitops.is_sync, self._data(path, stages)))
 
     def _root(self, path: Path, given: Path) -> Root:
@@ -175,7 +175,7 @@ class Roots:
         root.governs |= set(filter(tree.kustomization, stage.reached))
         return Batch(self._build(stage), sync.namespace, sync, cluster, list(stage.releases), stage)
 
-    def _stage(self, sync: Sync) -> Stage:
+    def _stage(self, sync: Sync) -> StagedBuild:
         """Flux takes all that is in a folder without a kustomization."""
         tree, key = self._tree, (sync.folder, json.dumps(sync.settings))
         if tree.kustomization(sync.folder) and not sync.settings:
@@ -188,7 +188,7 @@ class Roots:
             self._overlaid[key] = self._staging.of_data(data, sync.origin, sync.folder)
         return self._overlaid[key]
 
-    def _build(self, stage: Stage) -> Sequence[Written]:
+    def _build(self, stage: StagedBuild) -> Sequence[Written]:
         if stage not in self._built:
             if self._program:
                 self._built[stage] = kustomize.build(self._tree, stage, self._program)

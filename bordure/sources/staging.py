@@ -42,7 +42,7 @@ class Patch:
 
 
 @dataclasses.dataclass(eq=False)
-class Stage:
+class StagedBuild:
     """One kustomization, with all that it includes."""
 
     place: Place
@@ -63,7 +63,7 @@ class Stage:
     is_exact: bool = True
     """False where something was left out that would have changed its objects."""
 
-    def include(self, other: "Stage") -> None:
+    def include(self, other: "StagedBuild") -> None:
         self.reached |= other.reached
         self.objects |= other.objects
         self.size += other.size
@@ -83,12 +83,12 @@ class Staging:
     def __init__(self, tree: Tree, scratch: Path) -> None:
         self.tree = tree
         self._scratch = scratch
-        self._stages: dict[Path, Stage] = {}
+        self._stages: dict[Path, StagedBuild] = {}
         self._files: dict[Path, tuple[Path, dict[int, Written]]] = {}
         self._open: list[Path] = []
         self._count = 0
 
-    def of_folder(self, folder: Path) -> Stage:
+    def of_folder(self, folder: Path) -> StagedBuild:
         """The folder must have a kustomization."""
         if folder not in self._stages:
             file = self.tree.kustomization(folder)
@@ -101,8 +101,8 @@ class Staging:
             stage.failure = next(iter(self.tree.findings.get(file, ())), stage.failure)
         return self._stages[folder]
 
-    def of_data(self, data: Any, origin: Origin, folder: Path) -> Stage:
-        stage = Stage(origin(()), self._new_path())
+    def of_data(self, data: Any, origin: Origin, folder: Path) -> StagedBuild:
+        stage = StagedBuild(origin(()), self._new_path())
         stage.copy.mkdir()
         if isinstance(data, dict):
             copied = _Copier(self, stage, _respelt(data), origin, folder).kustomization()
@@ -113,7 +113,7 @@ class Staging:
             raise manifests.too_many(stage.place)
         return stage
 
-    def include(self, stage: Stage, path: Path, place: Place) -> Path | None:
+    def include(self, stage: StagedBuild, path: Path, place: Place) -> Path | None:
         """The copy of a resource."""
         stage.reached.add(path)
         if self.tree.is_excluded(path):
@@ -133,7 +133,7 @@ class Staging:
             stage.fail(f"{self.tree.name(path)} has no kustomization.yaml", "Add one, or name its files.", place)
         return None
 
-    def _include_file(self, stage: Stage, file: Path) -> Path:
+    def _include_file(self, stage: StagedBuild, file: Path) -> Path:
         if file not in self._files:
             marked = {self._number(): each for each in self.tree.written(file)}
             copy = self._new_path()
@@ -161,7 +161,7 @@ class Staging:
 @dataclasses.dataclass(frozen=True)
 class _Copier:
     staging: Staging
-    stage: Stage
+    stage: StagedBuild
     data: Json
     origin: Origin
     folder: Path

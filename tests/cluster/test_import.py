@@ -19,7 +19,7 @@ from bench.projects import banc_config, workload
 from bordure.cli.inputs import read_plan
 from bordure.diff import compare
 from bordure.ingress import answers
-from bordure.ingress.controller import Controller
+from bordure.ingress.controller import NginxController
 from bordure.ingress.servers import Nginx
 from bordure.ingress.trials import trials
 from bordure.kube.objects import Manifest
@@ -165,7 +165,7 @@ def difference(request, old, new):
 
 def test_every_request_that_is_not_listed_gets_the_same_answer(project, moved):
     ingresses, report = moved
-    model = Nginx(Controller(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
+    model = Nginx(NginxController(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
     listed = {
         (e["request"]["method"], e["request"]["url"], *e["request"]["headers"].items())
         for e in report["changes"]
@@ -185,7 +185,7 @@ def test_every_request_that_is_not_listed_gets_the_same_answer(project, moved):
 
 def test_so_does_every_other_request_for_which_both_predictions_agree(project, moved):
     ingresses, _ = moved
-    model = Nginx(Controller(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
+    model = Nginx(NginxController(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
     verdicts = assemble(plan := read_plan("banc", project.folder), (), plan.cilium_version).verdicts
 
     def is_same(request):

@@ -13,7 +13,7 @@ from ...diff.answers import Answer
 from ...findings import NOWHERE, some_of
 from ...ingress import annotations, answers
 from ...ingress.annotations import Fate
-from ...ingress.controller import Controller, class_of, every_ingress
+from ...ingress.controller import NginxController, class_of, every_ingress
 from ...ingress.installations import as_text
 from ...ingress.locations import numbered
 from ...ingress.servers import CATCH_ALL, Nginx, Server
@@ -52,7 +52,7 @@ class _Host(NamedTuple):
     rules: HostRules
 
 
-def from_ingresses(draft: Draft, controller: Controller, read_secret: SecretReader, *, is_live: bool) -> Imported:
+def from_ingresses(draft: Draft, controller: NginxController, read_secret: SecretReader, *, is_live: bool) -> Imported:
     """`is_live` says that the input is a whole cluster."""
     nginx, backends, policies = Nginx(controller), NginxBackends(draft, read_secret), Policies(draft, controller.files)
     streams = list(_streams(draft, controller))
@@ -110,7 +110,7 @@ def from_ingresses(draft: Draft, controller: Controller, read_secret: SecretRead
     )
 
 
-def _platform(draft: Draft, controller: Controller, way_in: Front) -> None:
+def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
     status, used = answers.redirect_status(controller), {each.namespace for each in controller.ingresses}
     draft.config["gateways"][_GATEWAY] = without_empty(
         namespace="bordure-gateway" if "gateway" in used else None,
@@ -135,7 +135,7 @@ def _platform(draft: Draft, controller: Controller, way_in: Front) -> None:
         )
 
 
-def _streams(draft: Draft, controller: Controller) -> Iterator[Stream]:
+def _streams(draft: Draft, controller: NginxController) -> Iterator[Stream]:
     for protocol in ("TCP", "UDP"):
         for port, text in controller.streams(protocol).items():
             found = re.fullmatch(r"([^/:]+/[^/:]+):([^:]+)", text)

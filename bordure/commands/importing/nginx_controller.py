@@ -7,7 +7,7 @@ from typing import Any
 from ...findings import NOWHERE
 from ...ingress import annotations
 from ...ingress.annotations import Fate
-from ...ingress.controller import Controller
+from ...ingress.controller import NginxController
 from ...ingress.installations import Installation, nginx_container
 from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Manifest
@@ -34,7 +34,7 @@ _KNOWN_VALUES = re.compile(
 _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/secrets", "/etc/ingress-controller/")
 
 
-def obstacles(controller: Controller, policies: Policies, *, is_live: bool) -> Iterator[Obstacle]:
+def obstacles(controller: NginxController, policies: Policies, *, is_live: bool) -> Iterator[Obstacle]:
     """`is_live` says that the input is a whole cluster, so that what it lacks does not exist."""
     yield from _of_identity(controller, is_live=is_live)
     yield from _of_settings(controller, is_live=is_live)
@@ -56,7 +56,7 @@ def obstacles(controller: Controller, policies: Policies, *, is_live: bool) -> I
         yield from policies.around(PodSet(home.namespace, None))
 
 
-def _of_identity(controller: Controller, *, is_live: bool) -> Iterator[Obstacle]:
+def _of_identity(controller: NginxController, *, is_live: bool) -> Iterator[Obstacle]:
     """Unless it is known which controller serves the class, the settings that were read may be another's."""
     name = controller.ingress_class
     declared = controller.objects.get(("IngressClass", name))
@@ -76,7 +76,7 @@ def _of_identity(controller: Controller, *, is_live: bool) -> Iterator[Obstacle]
             yield unread(rival.name, reason, rival.place, "Give only one of them, or the IngressClass that tells.")
 
 
-def _of_settings(controller: Controller, *, is_live: bool) -> Iterator[Obstacle]:
+def _of_settings(controller: NginxController, *, is_live: bool) -> Iterator[Obstacle]:
     candidates, named = controller.config_maps("configmap"), controller.flags.get("configmap")
     if named and not (candidates or is_live or (controller.chart and controller.running)):
         yield unread(
@@ -93,7 +93,7 @@ def _of_settings(controller: Controller, *, is_live: bool) -> Iterator[Obstacle]
         yield from of_headers(controller, setting, controller.settings.get(setting, ""), value)
 
 
-def of_headers(controller: Controller, name: str, key: str, value: str = "") -> Iterator[Obstacle]:
+def of_headers(controller: NginxController, name: str, key: str, value: str = "") -> Iterator[Obstacle]:
     """`name` is the setting or annotation that names the ConfigMap `key`, and `value` the Helm value that makes one."""
     given = mapping_at(controller.values, "controller", value)
     if key and not given and ("ConfigMap", key) not in controller.objects:
@@ -102,7 +102,7 @@ def of_headers(controller: Controller, name: str, key: str, value: str = "") -> 
         yield Obstacle(name, f"{name} sets {', '.join(computed)} from nginx's variables, which a route cannot do")
 
 
-def _of_values(controller: Controller, chart: Installation, release: DeclaredRelease) -> Iterator[Obstacle]:
+def _of_values(controller: NginxController, chart: Installation, release: DeclaredRelease) -> Iterator[Obstacle]:
     owners = (found for found in controller.files.objects if at(found.body, "spec", "postRenderers"))
     if not release.is_whole or any(owner.place() == release.place for owner in owners):
         reason = f"some values or patches of the chart {release.chart} were not read, and they may hold for every host"

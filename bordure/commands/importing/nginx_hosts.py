@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...ingress import annotations
 from ...ingress.annotations import Fate
-from ...ingress.controller import Controller, class_of, every_ingress, hosts_of, switch
+from ...ingress.controller import NginxController, class_of, every_ingress, hosts_of, switch
 from ...ingress.installations import as_text
 from ...ingress.servers import Server
 from ...kube import hostnames
@@ -20,7 +20,7 @@ from .policies import Policies
 
 
 class HostObstacles:
-    def __init__(self, controller: Controller, policies: Policies, *, is_live: bool) -> None:
+    def __init__(self, controller: NginxController, policies: Policies, *, is_live: bool) -> None:
         self._controller = controller
         self._policies = policies
         self._is_live = is_live

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...findings import KeyPath, Place
 from ...ingress.annotations import OF_TOOLS
-from ...ingress.controller import Controller
+from ...ingress.controller import NginxController
 from ...ingress.installations import NGINX_NAME, as_text, nginx_container
 from ...kube import kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
@@ -46,7 +46,7 @@ class Front(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def front(controller: Controller, policies: Policies, exposition: Json, *, is_live: bool) -> Front:
+def front(controller: NginxController, policies: Policies, exposition: Json, *, is_live: bool) -> Front:
     """Of several Services, the plainest: the new edge is then no more open than the old one.
 
     `exposition` is what the stack has so far.
@@ -74,7 +74,7 @@ def front(controller: Controller, policies: Policies, exposition: Json, *, is_li
     return Front({}, {}, [])
 
 
-def _services(controller: Controller) -> Iterator[Manifest]:
+def _services(controller: NginxController) -> Iterator[Manifest]:
     workload, chart = controller.running and controller.running.workload, controller.chart
     labels = mapping_at(workload and workload.body, "spec", "template", "metadata", "labels")
     found = []
@@ -92,7 +92,7 @@ def _services(controller: Controller) -> Iterator[Manifest]:
     yield from found or _of_chart(controller)
 
 
-def _of_chart(controller: Controller) -> Iterator[Manifest]:
+def _of_chart(controller: NginxController) -> Iterator[Manifest]:
     """The Services that the chart would make."""
     release = controller.chart and controller.chart.release
     values = mapping_at(controller.values, "controller", "service")
@@ -116,7 +116,7 @@ def _of_chart(controller: Controller) -> Iterator[Manifest]:
             yield make(kinds.SERVICE, f"{release.namespace}/{release.chart}", origin, metadata=metadata, spec=spec)
 
 
-def _nodes(controller: Controller) -> Json | None:
+def _nodes(controller: NginxController) -> Json | None:
     """The labels of the nodes on whose own addresses it listens. None where it does not."""
     if workload := controller.running and controller.running.workload:
         pod = mapping_at(workload.body, "spec", "template", "spec")

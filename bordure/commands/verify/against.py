@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...cluster.edge import LiveEdge
 from ...findings import CannotTell, Code, Finding, Severity, error
-from ...ingress.controller import Controller, class_of, every_ingress
+from ...ingress.controller import NginxController, class_of, every_ingress
 from ...ingress.servers import Nginx
 from ...ingress.trials import Variant, trials
 from ...kube import kinds
@@ -63,7 +63,7 @@ def _from_old_rules(edge: LiveEdge) -> Iterator[tuple[Call, Variant]]:
     objects = {each.identity: each for each in (*edge.snapshot.all(kinds.INGRESS), *edge.files)}
     given, seen = ClusterInput(objects=list(objects.values())), set()
     for name in sorted({class_of(each) for each in every_ingress(given.objects)}):
-        for request, variant in trials(Nginx(Controller(given, name))):
+        for request, variant in trials(Nginx(NginxController(given, name))):
             call = None if request.client or request in seen else predict(edge.intended.verdicts, request)
             seen.add(request)
             is_moved = call and (call.predicted.route or call.listener.hostname != ANY)

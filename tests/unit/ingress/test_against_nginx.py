@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bordure.ingress import answers
-from bordure.ingress.controller import Controller
+from bordure.ingress.controller import NginxController
 from bordure.ingress.servers import Nginx
 from bordure.ingress.trials import trials
 from bordure.kube.objects import Manifest
@@ -43,7 +43,7 @@ def test_the_model_agrees_with_nginx():
     tally, disagreements = collections.Counter(), []
     for seed in range(SETS):
         ingresses = sets.generate(seed)
-        model = Nginx(Controller(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
+        model = Nginx(NginxController(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
         # A socket's path must be short.
         with (
             tempfile.TemporaryDirectory() as folder,
