@@ -43,8 +43,8 @@ class Work:
     """The stack without its apps, where the teams apply their files with kubectl."""
 
 
-_PODINFO = frozenset({"change/podinfo", "demo/podinfo", "gate/podinfo"})
-_FLEET_APP = frozenset({"change/team-0-0", "team-0/team-0-app-0-1", "gate/team-0-0"})
+_PODINFO = frozenset({"change/team/demo", "demo/podinfo", "gate/podinfo"})
+_FLEET_APP = frozenset({"change/team/team-0", "team-0/team-0-app-0-1", "gate/team-0-0"})
 WORKS = {
     "banc": Work(
         projects.write_banc,

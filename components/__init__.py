@@ -44,15 +44,10 @@ from .args import (
     TeamAccessArgs,
     TeamPortArgs,
 )
-from .certificate_issuers import CertificateIssuers
-from .cilium_release import CiliumRelease
 from .cluster import Cluster
-from .cluster_identity import ClusterIdentity
 from .edge import Edge
-from .lb_ipam_pool import LbIpamPool
-from .platform_gateway import PlatformGateway
-from .program import read_plan
-from .team_access import TeamAccess
+from .stack_config import read_plan
+from .standalone import CertificateIssuers, CiliumRelease, LbIpamPool, PlatformGateway, TeamAccess
 
 __all__ = [
     "AccessArgs",
@@ -71,7 +66,6 @@ __all__ = [
     "CiliumReleaseArgs",
     "Cluster",
     "ClusterArgs",
-    "ClusterIdentity",
     "CorsArgs",
     "DeployerArgs",
     "Edge",

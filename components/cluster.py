@@ -1,22 +1,19 @@
 """The connection to one cluster, which every component shares."""
 
-import functools
-import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import pulumi
 
+from bordure.config.stack import EdgeConfig
 from bordure.deploy.state import DEFAULT_CLUSTER
-from bordure.kube.objects import Manifest
 from bordure.plan.steps import StepOptions
 
-from . import arguments, engine, program, provider, workspace
-from .declared import Declared
-from .platform import Platform
-
-if TYPE_CHECKING:
-    from bordure.cluster.api import ApiClient
+from ._connection import Connection
+from ._in_use import Declared
+from ._inputs import Arguments
+from ._platform import Platform
+from ._secrecy import ConfigPath
 
 
 class Cluster:
@@ -47,64 +44,14 @@ class Cluster:
         """
         if context is None and kubeconfig is None:
             raise pulumi.RunError("Cluster needs a context or a kubeconfig, so that it never follows the current one.")
-        run = engine.current()
         options = StepOptions(
             context=context, timeout=timeout, probe_namespace=probe_namespace, probe_image=probe_image
         )
-        self.name, self.upsert = name, upsert
-        self.kubeconfig = None if kubeconfig is None else pulumi.Output.secret(kubeconfig).apply(_as_text)
-        self.connection = run.connection(options)
-        self.launcher = workspace.launcher(f"{pulumi.get_stack()}.{name}", self.connection)
-        self.provider = provider.make(name, self.connection, self.kubeconfig, opts, upsert=upsert)
-        self.declared = Declared(self)
-        self.platform = Platform(self)
-        self._live_routes: dict[tuple[str, str, str], Manifest] = {}
-        self._listed: set[str | None] = set()
-
-    @property
-    def vantage(self) -> StepOptions:
-        """The context, the timeout and the probe pod's settings."""
-        return self.connection.options
-
-    @functools.cached_property
-    def is_known(self) -> bool:
-        """Waits for the kubeconfig. It stays unknown in the preview of a cluster that is yet to be made."""
-        if self.kubeconfig is None:
-            return True
-        found = arguments.resolve(self.kubeconfig)
-        self.connection.kubeconfig = found.value or ""
-        return found.is_known
-
-    def client(self) -> "ApiClient | None":
-        return self.connection.client() if self.is_known else None
-
-    def live_routes(self, namespaces: Sequence[str | None]) -> Mapping[tuple[str, str, str], Manifest] | None:
-        """List the routes once in a run, by identity, and delete the helpers of a killed one. None in a preview."""
-        run = engine.current()
-        if pulumi.runtime.is_dry_run() or run.is_mocked or not (api := self.client()):
-            return None
-        from bordure.deploy import stages  # A preview needs no Kubernetes client.
-
-        for namespace in () if None in self._listed else set(namespaces) - self._listed:
-            with program.stopping("changed a route"):
-                routes = stages.clear_leftovers(api, run.owner, namespace)
-                self._live_routes |= {route.identity: route for route in routes}
-            self._listed.add(namespace)
-        return self._live_routes
-
-    def qualified(self, name: str) -> str:
-        """The name of one of its resources, which another cluster's may not have."""
-        return name if self.name == DEFAULT_CLUSTER else f"{self.name}:{name}"
-
-    def aliases(self, name: str) -> list[pulumi.Alias]:
-        """The first release left the cluster out of names. Only the state tells whose such a resource is."""
-        return [pulumi.Alias(name=name)] if name in self._unqualified else []
-
-    @functools.cached_property
-    def _unqualified(self) -> set[str]:
-        resources = () if self.name == DEFAULT_CLUSTER else engine.current().last_state().resources
-        return {each.name for each in resources if each.cluster == DEFAULT_CLUSTER and each.is_on(self.name)}
-
-
-def _as_text(kubeconfig: Any) -> str:
-    return kubeconfig if isinstance(kubeconfig, str) else json.dumps(kubeconfig)
+        self.connection = Connection(name, options, kubeconfig, opts, upsert=upsert)
+        self.name, self.provider = name, self.connection.provider
+        self.declared = Declared(self.connection)
+        # Components that are made one at a time find here what came before them.
+        self.platform = Platform()
+        self.arguments = Arguments(EdgeConfig)
+        self.sections: dict[ConfigPath, tuple[str, str]] = {}
+        """The kind and the name of the component that was made for each section of the config."""

@@ -5,7 +5,7 @@ import sys
 import types
 import typing
 
-from pulumi_bordure.platform import SECTIONS
+from pulumi_bordure.standalone import SECTIONS
 
 from bordure.config import apps, backends, hidden, platform, stack, teams, tls
 from bordure.config.fields import Section

@@ -6,7 +6,6 @@ import functools
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
 
 from ..cluster import lookup, workloads
 from ..cluster.api import ApiClient, Forbidden, if_allowed
@@ -61,22 +60,12 @@ def _prove_routes(gate: "AppGate") -> None:
             for served in helper_routes.places(own := hosts[route.manifest.identity], own.hosts, ()):
                 every += gate.trials(route, served, checks)
     trials = [trial for trial in every if not _is_shown(trial, checks, gate.prediction)]
-    # Cilium rebuilds the whole Gateway for each helper, so of the apps that share a backend only one tries it.
-    outcome = Future[bool]()
-    outcomes = [app.tried.setdefault(each.shared_as, outcome) if each.shared_as else outcome for each in trials]
-    try:
-        _prove_with(gate, [each for each, by in zip(trials, outcomes, strict=True) if by is outcome], checks)
-        outcome.set_result(True)
-    finally:
-        if not outcome.done():
-            outcome.set_result(False)
-    unproven = [each for each, by in zip(trials, outcomes, strict=True) if not by.result()]
+    _prove_with(gate, trials, checks)
     if shown := [trial for trial in every if trial not in trials]:
         # Another app may have answered in a backend's place. Its route was in the cluster by then, so it is seen now.
         now = gate.among_others()
-        unproven += (trial for trial in shown if not _is_shown(trial, checks, now))
-    if unproven:
-        _prove_with(gate, unproven, ())
+        if unproven := [trial for trial in shown if not _is_shown(trial, checks, now)]:
+            _prove_with(gate, unproven, ())
     _mark_proven(gate, gate.served(checks) if compares else {})
 
 

@@ -7,7 +7,6 @@ one ConfigMap, under a key that only its state has. Stacks with different parts 
 import json
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from ..cluster.api import ApiClient, Refused
 from ..findings import Code, Finding, FindingsError, Place, error, some_of
@@ -15,35 +14,10 @@ from ..kube import kinds, objects
 from ..kube.objects import Json, Manifest
 from ..plan import metadata
 from ..plan.model import Plan
+from ..plan.parts import Part, parts_of
 from .state import CLAIMS, COMMAND, IDENTITY, State
 
 NAMESPACE = "kube-system"
-
-
-class Part(NamedTuple):
-    """Something that only one stack can make."""
-
-    name: str
-    section: tuple[str, ...]
-    """Of the config."""
-    manifest: Manifest | None = None
-    is_adopted: bool = False
-
-
-def parts_of(plan: Plan) -> list[Part]:
-    sections: dict[tuple[str, ...], list[Manifest]] = {
-        ("exposition", "lbIpam"): list(plan.pool.objects) if plan.pool else [],
-        ("tls",): list(plan.issuers.objects) if plan.issuers else [],
-    }
-    sections |= {("gateways", name): [gateway.gateway] for name, gateway in plan.gateways.items()}
-    sections |= {("teams", name): [team.contract_map] for name, team in plan.teams.items()}
-    parts = []
-    for release in plan.releases:
-        key = "cilium" if release.chart == "cilium" else "tls"
-        parts.append(Part(f"the Helm release of {release.chart}", (key,), is_adopted=release.adopt))
-    for section, manifests in sections.items():
-        parts += [Part(str(manifest), section, manifest) for manifest in manifests]
-    return parts
 
 
 def holder_of(state: State) -> str | None:
@@ -58,9 +32,13 @@ def check(cluster: ApiClient, plan: Plan, state: State, *, only_releases: bool =
     return _conflicts(cluster, plan, parts, entries, holder_of(state))
 
 
+def is_entered(cluster: ApiClient, state: State) -> bool:
+    return holder_of(state) in _entries(cluster.get(kinds.CONFIG_MAP, CLAIMS, NAMESPACE))
+
+
 def take(cluster: ApiClient, plan: Plan, holder: str, project: str, section: tuple[str, ...] = ()) -> None:
     """Enters the plan's parts, or raises having written nothing. With a `section`, adds only its parts."""
-    parts = [part for part in parts_of(plan) if not section or part.section == section]
+    parts = parts_of(plan, section)
     while True:
         live = cluster.get(kinds.CONFIG_MAP, CLAIMS, NAMESPACE)
         entries = _entries(live)

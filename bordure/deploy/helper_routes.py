@@ -41,14 +41,6 @@ class BackendTrial(NamedTuple):
     """False where Envoy only has to keep the backend loaded."""
 
     @property
-    def shared_as(self) -> object:
-        """The same for trials that only ask whether one backend answers. None where this one asks more."""
-        asked = self.like and (self.like.expected.status or self.like.expected.location)
-        if asked or self.rule.has_auth or self.rule.clients:
-            return None
-        return self.served.listener.gateway, self.route.kind, self.service, _forwarded(self)[1]
-
-    @property
     def service(self) -> str:
         return f"{self.backend.key}:{self.backend.port}"
 

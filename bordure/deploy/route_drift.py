@@ -3,11 +3,18 @@
 import contextlib
 import json
 import secrets
-from typing import Any
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from ..cluster.api import ApiClient, Refused
+from ..cluster.api import FIELD_MANAGER, ApiClient, Refused
+from ..cluster.snapshot import Snapshot
+from ..findings import Code, Finding, warning
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
+from ..plan.metadata import CHANGING
 from ..routing.routes import read_route
+from . import helper_routes
+from .state import SECRET, Resource, State
 
 _PATH = {"type": "PathPrefix", "value": "/"}
 _SERVICE = {"group": "", "kind": "Service"}
@@ -24,6 +31,92 @@ _DEFAULTS: dict[str, Json] = {
     "requestRedirect": {"statusCode": 302},
 }
 """What the API server adds to the entries of each field. One that is missing here only costs a request."""
+_sweeping = threading.Lock()
+
+
+class Comparison(NamedTuple):
+    """How the cluster differs from some declared routes."""
+
+    has_new: bool
+    """Whether one of them differs that Pulumi has never written."""
+    drifted: tuple[Json, ...]
+    """The routes that Pulumi has written and that differ, with the annotations that it would write."""
+    edited: tuple[Manifest, ...]
+    """The drifted routes that someone has edited or deleted by hand."""
+    is_half_changed: bool
+    """Whether a run that failed or was killed has left one of them unproven."""
+    warnings: list[Finding]
+
+
+class LiveRoutes:
+    """The cluster's routes as they were before this run's first change. Pulumi sees them only in a refresh."""
+
+    def __init__(self, cluster: ApiClient, last: State, owner: str) -> None:
+        self.leftovers: list[Manifest] = []
+        """The helper routes that a killed run of this stack has left."""
+        self._cluster, self._last, self._owner = cluster, last, owner
+        self._routes: dict[tuple[str, str, str], Manifest] = {}
+        self._listed: set[str | None] = set()
+
+    def read(self, namespace: str | None) -> None:
+        """List the routes of one namespace, or of all, unless that has been done."""
+        if not self._listed.isdisjoint((None, namespace)):
+            return
+        self._listed.add(namespace)
+        for kind in Snapshot(self._cluster).route_kinds():
+            for route in self._cluster.list(kind, namespace):
+                self._routes[route.identity] = route
+                if route.labels.get(helper_routes.LABEL) == self._owner:
+                    self.leftovers.append(route)
+
+    def compare(self, routes: Sequence[Manifest], namespaces: Iterable[str]) -> Comparison:
+        for namespace in namespaces:
+            self.read(namespace)
+        has_new, is_half_changed, drifted, edited, warnings = False, False, [], [], []
+        for route in routes:
+            live = self._routes.get(route.identity)
+            recorded = self._last.find(f"kubernetes:{route.api_kind.api_version}:{route.kind}", route.key)
+            is_half_changed |= live is not None and live.labels.get(CHANGING) == self._owner
+            if not has_drifted(self._cluster, route, live):
+                continue
+            if recorded is None:
+                has_new = True
+                continue
+            drifted.append(written := _as_pulumi_writes(route, recorded))
+            if _is_by_hand(route, recorded, live):
+                edited.append(written)
+                warnings.append(_warning(route, live))
+        return Comparison(has_new, tuple(route.body for route in drifted), tuple(edited), is_half_changed, warnings)
+
+
+def sweep(cluster: ApiClient, leftovers: list[Manifest]) -> None:
+    """Delete the leftovers. No step goes on before all are gone, since it may make a helper of the same name."""
+    with _sweeping:
+        while leftovers:
+            cluster.delete(leftovers.pop())
+
+
+def _is_by_hand(declared: Manifest, recorded: Resource, live: Manifest | None) -> bool:
+    """An encrypted spec cannot be compared with this run's, so there the API server's record of writers decides."""
+    spec = recorded.inputs.get("spec") or {}
+    if live is None:
+        return True
+    if SECRET not in spec:
+        return spec == declared.spec and CHANGING not in live.labels
+    writes = live.metadata.get("managedFields") or ()
+    return any("f:spec" in write.get("fieldsV1", ()) and write.get("manager") != FIELD_MANAGER for write in writes)
+
+
+def _warning(route: Manifest, live: Manifest | None) -> Finding:
+    code, what = (Code.DRIFT_CHANGED, "edited") if live else (Code.DRIFT_MISSING, "deleted")
+    message = f"{route} was {what} outside this stack, so this run writes it again"
+    return warning(code, message, "To keep such a change, make it in the stack.")
+
+
+def _as_pulumi_writes(route: Manifest, recorded: Resource) -> Manifest:
+    written = recorded.inputs.get("metadata", {}).get("annotations", {})
+    own = {key: value for key, value in written.items() if key.startswith("pulumi.com/")}
+    return Manifest(route.body | {"metadata": route.body["metadata"] | {"annotations": route.annotations | own}})
 
 
 def has_drifted(cluster: ApiClient, declared: Manifest, live: Manifest | None) -> bool:

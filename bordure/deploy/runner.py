@@ -9,7 +9,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..health import backends, cert_manager
 from ..plan import steps
-from . import app_gate, backup, closure, gates, identity, logins, reissue, removals, roots, setup, stages
+from . import app_gate, backup, closure, gates, identity, logins, preparation, reissue, removals, roots, setup, stages
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
@@ -17,6 +17,8 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
     match step:
         case steps.IdentifyCluster():
             return identity.read_uid(cluster)
+        case steps.Prepare():
+            preparation.run(cluster, step)
         case steps.InstallCrds():
             setup.install_crds(cluster, options, step)
         case steps.ReclaimRelease():

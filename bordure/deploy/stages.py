@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..cluster.api import ApiClient
-from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, cancelled, require_none, say, wait_for
 from ..findings import FindingsError, faults, some_of
 from ..health import route_status
@@ -54,6 +53,7 @@ class Stage(NamedTuple):
 
 
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
+    route_drift.sweep(cluster, step.leftovers)
     gate = AppGate(cluster, options, step.app)
     try:
         change = AppChange(gate, step)
@@ -66,16 +66,6 @@ def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, onl
     # Pulumi takes these for unchanged, so it would not bring back a deleted one, nor its labels.
     for declared in () if only_rehearse else map(Manifest, step.drifted):
         cluster.apply(declared)
-
-
-def clear_leftovers(cluster: ApiClient, owner: str, namespace: str | None) -> Iterator[Manifest]:
-    """Delete the helpers of a killed run, and yield all other routes."""
-    for kind in Snapshot(cluster).route_kinds():
-        for route in cluster.list(kind, namespace):
-            if route.labels.get(helper_routes.LABEL) == owner:
-                cluster.delete(route)
-            else:
-                yield route
 
 
 class AppChange:

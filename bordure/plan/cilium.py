@@ -35,4 +35,5 @@ def plan_cilium(stack: Stack) -> CiliumPlan:
         release=release if cilium.install else None,
         keep=cilium.on_destroy == "keep",
         ready=ready,
+        host_network=config.exposition.host_network,
     )

@@ -34,6 +34,8 @@ class CiliumPlan:
     release: Release | None
     keep: bool
     ready: steps.AwaitCilium
+    host_network: bool
+    objects: tuple[Manifest, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -194,11 +196,6 @@ class Plan:
     @property
     def config(self) -> EdgeConfig:
         return self.stack.config
-
-    @property
-    def vantage(self) -> steps.StepOptions:
-        """The released name of `step_options`."""
-        return self.step_options
 
     @property
     def assumed(self) -> list[Manifest]:

@@ -41,6 +41,24 @@ class IdentifyCluster(Step):
     """Prints the UID of the cluster."""
 
 
+class Prepare(Step):
+    """Claims these parts for the stack, and readies live objects for the writes of this run."""
+
+    project: str
+    holder: str = ""
+    section: tuple[str, ...]
+    """The section of the config that it prepares for. It is empty for a whole edge."""
+    parts: tuple[str, ...]
+    pool_labels: dict[str, str]
+    """The labels that live Gateways need in order to stay in the pool."""
+    plan: Any = Field(exclude=True)
+    moves_listeners: bool = Field(False, exclude=True)
+    edited: tuple[Any, ...] = Field((), exclude=True)
+    """The Gateways' own routes that someone has edited or deleted, as the stack declares them."""
+    leftovers: list[Any] = Field(default_factory=list, exclude=True)
+    """The helper routes of a killed run. The steps of a run share this list, and the first one empties it."""
+
+
 class InstallCrds(Step):
     version: str
     sha256: dict[str, str] = Field(default_factory=dict)
@@ -229,8 +247,6 @@ class ProveApp(Step):
     """Not empty once a change in this run has tried each backend on its own."""
     rests_on_values: bool = Field(False, exclude=True)
     """Whether the program deploys its backend outside `workloads`, and says so with `rests_on`."""
-    tried: dict[object, Any] = Field(default_factory=dict, exclude=True)
-    """Shared by the gates of an edge's first run: for each backend that one of them tries, a Future of the result."""
 
 
 class ChangeApp(Step):
@@ -243,6 +259,8 @@ class ChangeApp(Step):
     """The team's protected hosts, likewise."""
     drifted: tuple[Json, ...] = Field((), exclude=True)
     """The routes that Pulumi has written before, and that the cluster has otherwise or not at all."""
+    leftovers: list[Any] = Field(default_factory=list, exclude=True)
+    """This is the list that `Prepare` has too."""
 
 
 class ProveRemoval(Step):
@@ -265,6 +283,8 @@ class ProveNodePort(Step):
 KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for kind in Step.__subclasses__()}
 """By the name that a Command in the state gives it, which never changes."""
 GATES = ("ProveGateway", "ProveApp", "ChangeApp", "ProveNodePort")
+HELD = (*GATES, "Prepare")
+"""The kinds that the program keeps, and of which the state holds only a digest."""
 REPEATABLE = (*GATES, "ProveRemoval", "FindReach", "ReadBackend")
 """The kinds that can be run by hand, where they change nothing for users."""
 

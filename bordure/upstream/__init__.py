@@ -1,5 +1,7 @@
 """Upstream's CRDs and charts: from a mirror, else from the cache, else downloaded into it."""
 
+import contextlib
+import contextvars
 import functools
 import gzip
 import hashlib
@@ -7,7 +9,7 @@ import io
 import os
 import tarfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ..controllers.cilium import versions
@@ -22,6 +24,19 @@ _CHART_URLS = {"cilium": "https://helm.cilium.io/{file}", "cert-manager": "https
 
 Verifier = Callable[[bytes], str | None]
 """Says what is wrong with a file's content, if anything."""
+
+
+_may_download = contextvars.ContextVar("may_download", default=True)
+
+
+@contextlib.contextmanager
+def offline() -> Iterator[None]:
+    """Use only the mirrors and the cache within this block."""
+    token = _may_download.set(False)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
 
 
 def cache_folder() -> Path:
@@ -105,6 +120,8 @@ def _download(relative: Path, url: str, verify: Verifier) -> Path:
 
     target = cache_folder() / relative
     fix = f"Try again, or save it as {relative} in a folder and name that folder in BORDURE_MIRROR."
+    if not _may_download.get():
+        raise CannotTell(error(Code.UPSTREAM_UNAVAILABLE, f"{relative} is in no mirror, and not in the cache", fix))
     try:
         content = httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
         target.parent.mkdir(parents=True, exist_ok=True)

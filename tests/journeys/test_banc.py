@@ -164,7 +164,7 @@ def test_another_checkout_previews_no_change_and_can_make_one(project, tmp_path)
     v1, v2 = config["apps"]["podinfo"]["rules"][1]["to"]
     v1["weight"], v2["weight"] = 0, 100
     other.configure(config)
-    assert other.changes() == {"create": {"change/podinfo"}, "update": {"demo/podinfo", "gate/podinfo"}}
+    assert other.changes() == {"update": {"change/team/demo", "demo/podinfo", "gate/podinfo"}}
     other.up()
     assert backends(project, 30) == {"v2": 30}
     assert str(other.folder) in (other.folder / ".bordure/steps/banc.cluster").read_text()

@@ -11,7 +11,7 @@ from ..state import COMMAND, RELEASE, State
 
 def check(plan: Plan, state: State) -> Iterator[Finding]:
     """Pulumi goes on after these, since an object that exists is taken over, but it never forgets them."""
-    if names := [resource.name for _, resource in state.unfinished]:
+    if names := [resource.name for _, resource in state.unfinished if resource.is_in_component]:
         message = f"an earlier run was killed while it worked on {', '.join(names)}"
         fix = f"Run {identity.repair_command('recover', plan, state)} after this run."
         yield warning(Code.RUN_KILLED, message, fix)

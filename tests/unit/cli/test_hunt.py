@@ -10,7 +10,7 @@ from pathlib import Path
 import pulumi
 import pytest
 import yaml
-from pulumi_bordure import program, team_app
+from pulumi_bordure import AppRoutes, Cluster, stack_config
 
 from bench.projects import minimal_config
 from bordure.cli.inputs import Inputs
@@ -23,6 +23,7 @@ from bordure.review import assemble, review
 from tests.cluster.test_configs import ODD
 from tests.ingress import sets
 from tests.manifests import make
+from tests.unit.components.mocked import preview
 from tests.unit.diff.repository import Repository, bordure
 from tests.unit.plan.full_config import FULL, slots
 from tests.unit.validation import mutations
@@ -222,7 +223,7 @@ def test_a_teams_file(chance):
     every_command(chance, "-f", "team.json", "-f", "objects.json")
     app = damaged(FULL["apps"]["web"], chance, 1) if chance.random() < 0.3 else FULL["apps"]["web"]
     try:
-        team_app.plan("web", app, None, "team.json")
+        preview(lambda: AppRoutes("web", app, Cluster("banc"), contract="team.json"))
     except pulumi.RunError as stop:
         assert "internal-error" not in str(stop)
 
@@ -230,9 +231,9 @@ def test_a_teams_file(chance):
 def test_the_config_as_the_program_receives_it(chance, monkeypatch):
     config = damaged(CONFIG, chance)
     received = {f"bordure:{key}": each if isinstance(each, str) else json.dumps(each) for key, each in config.items()}
-    monkeypatch.setattr("pulumi.runtime.config.get_config_env", lambda: received)
+    monkeypatch.setenv("PULUMI_CONFIG", json.dumps(received))
     with contextlib.suppress(FindingsError):
-        plan = make_plan(load_stack("banc", Path(), program._as_received(read_stack(Path(), "banc"))))
+        plan = make_plan(load_stack("banc", Path(), stack_config._as_received(read_stack(Path(), "banc"))[0]))
         review(assemble(plan, (), plan.cilium_version))
 
 

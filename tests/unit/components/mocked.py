@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import dataclasses
 import itertools
+import logging
 
 import pulumi
 from google.protobuf import json_format
@@ -13,6 +14,8 @@ UNKNOWN = rpc.UNKNOWN
 SECRET = "1b47061264138c4ac30d75fd1eb44270"
 """The mark that a secret has on its way to the engine."""
 _numbers = itertools.count()
+# As in Pulumi's own language host. An Output that fails would otherwise be logged once for each use.
+logging.getLogger("asyncio").setLevel(logging.CRITICAL)
 
 
 @dataclasses.dataclass
@@ -42,8 +45,9 @@ class _Echo(pulumi.runtime.Mocks):
         return {}
 
 
-def preview(program, stack_config=None):
-    run = Run()
+def preview(program, stack_config=None, seen=None):
+    """`seen` is a list that gets the requests, for a program that will fail."""
+    run = Run([] if seen is None else seen)
 
     class Recorder(mocks.MockMonitor):
         def RegisterResource(self, request):

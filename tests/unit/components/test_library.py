@@ -1,12 +1,12 @@
 """The components, made from arguments. Pulumi's mocks stand in for the engine."""
 
+import asyncio
 import dataclasses
 import gc
 import json
 import re
 import runpy
 import signal
-import subprocess
 import sys
 
 import pulumi
@@ -20,7 +20,6 @@ from pulumi_bordure import (
     CiliumRelease,
     CiliumReleaseArgs,
     Cluster,
-    ClusterIdentity,
     Edge,
     EdgeArgs,
     LbIpamPool,
@@ -28,7 +27,6 @@ from pulumi_bordure import (
     RuleArgs,
     TeamAccess,
     TeamAccessArgs,
-    read_plan,
 )
 
 from bench import pki
@@ -313,29 +311,6 @@ def test_the_library_leaves_its_process_alone():
     assert settings() == before
 
 
-TUNED = """
-import pulumi
-from pulumi_bordure import program
-
-class Mocks(pulumi.runtime.Mocks):
-    call = None
-    def new_resource(self, args):
-        return "id", {}
-
-pulumi.runtime.set_mocks(Mocks())
-pulumi.log._log = lambda engine, severity, message, *rest: print(message)
-program._tune_process()
-pulumi.log.debug("a line of the user's")
-pulumi.runtime.test(lambda: pulumi.CustomResource("a:b:C", "thing").urn)()
-"""
-
-
-def test_our_own_program_drops_only_the_sdks_lines_for_each_resource():
-    said = subprocess.run([sys.executable, "-c", TUNED], capture_output=True, text=True, check=True).stdout
-    assert "a line of the user's" in said
-    assert "thing" not in said and "rpc register" not in said
-
-
 def test_secure_config_is_checked_by_pulumi_alone(stack):
     rule = {"headers": {"x-key": {"secure": "v1:abc"}}, "to": "web:80"}
     apps = {"web": {"team": "shop", "hosts": ["shop.example.org"], "rules": [rule]}}
@@ -352,29 +327,52 @@ def test_a_mapping_may_spell_keys_as_the_config_does():
     assert objects(preview(lambda: Edge("edge", config))) == objects(preview(lambda: Edge("edge", snake)))
 
 
-def test_the_first_releases_way_to_make_each_component(stack, monkeypatch):
-    monkeypatch.setattr("pulumi_bordure.program._tune_process", lambda: None)  # It would change this process.
-    config = minimal_config(
-        exposition={"lbIpam": {"blocks": ["192.0.2.96/28"]}},
-        teams={"shop": {"hosts": ["shop.example.org"]}},
-        apps={"web": {"team": "shop", "hosts": ["shop.example.org"], "to": "web:8080"}},
-    )
-    stack.write(**config)
+def test_a_deferred_output_may_be_resolved_after_the_edge_is_made():
+    def program():
+        service, resolve = pulumi.deferred_output()
+        made = edge(to=[BackendArgs(service=service, port=80)])
+        opts = pulumi.ResourceOptions(depends_on=[made.teams["shop"]])
+        resolve(pulumi.CustomResource("test:index:Thing", "service", {}, opts).urn.apply(lambda _: "later"))
+
+    run = preview(program)
+    assert run.inputs("HTTPRoute", "shop/web")["spec"]["rules"][0]["backendRefs"][0]["name"] == "later"
+    assert any(urn.endswith("::service") for urn in run.request("AppRoutes", "web").dependencies)
+    assert not run.request("HTTPRoute", "shop/web").propertyDependencies["spec"].urns
+
+
+def test_no_constructor_waits_for_an_output():
+    def program():
+        cluster, everyone = platform(Cluster("prod")), asyncio.Barrier(3)
+
+        async def service():
+            await asyncio.wait_for(everyone.wait(), 60)
+            return "web"
+
+        for name in "abc":
+            rules = [RuleArgs(path=f"/{name}", to=[BackendArgs(service=service(), port=80)])]
+            AppRoutes(name, dataclasses.replace(WEB, to=None, rules=rules), cluster)
+
+    assert {name for kind, name in preview(program).resources if "HTTPRoute" in kind} >= {"shop/a", "shop/b", "shop/c"}
+
+
+def test_a_check_that_fails_late_lets_no_object_of_the_platform_through():
+    made = []
 
     def program():
-        plan = read_plan()
-        cluster = Cluster(**plan.vantage.model_dump(by_alias=False), upsert=True)
-        identity = ClusterIdentity("cluster", cluster)
-        cilium = CiliumRelease("cilium", plan=plan.cilium, cluster=cluster)
-        LbIpamPool("pool", plan=plan.pool, cluster=cluster)
-        issuers = CertificateIssuers("issuers", plan=plan.issuers, cluster=cluster)
-        gateway = PlatformGateway(
-            "shared", plan=plan.gateways["shared"], cluster=cluster, rests_on=[cilium.fingerprint]
-        )
-        TeamAccess("shop", plan=plan.teams["shop"], cluster=cluster, found=[gateway.reach, issuers.roots])
-        identity.guard_destroy([AppRoutes("web", app=plan.apps["web"], cluster=cluster)])
+        values = pulumi.Output.from_input({"kubeProxyReplacement": False})
+        Edge("edge", EdgeArgs(cilium=CiliumReleaseArgs(version="1.20.5", values=values), teams=SHOP), Cluster("prod"))
 
-    given = {f"bordure:{key}": json.dumps(value) for key, value in config.items()}
-    whole = preview(lambda: Edge(plan=read_plan()), given)
-    missing = {name for _, name in set(whole.resources) - set(preview(program, given).resources)}
-    assert missing == {"edge", "bordure", "gateway", "removal/team/shop"}
+    with pytest.raises(pulumi.RunError, match="helm-value-undoes-edge"):
+        preview(program, seen=made)
+    assert made and not [request.name for request in made if request.type.startswith(("kubernetes:", "command:"))]
+
+
+def test_an_output_that_would_add_a_resource_is_refused():
+    tls = {"hostname": "web.shop.svc", "caBundle": "ca.pem"}
+    said = refusal(lambda: edge(to=pulumi.Output.from_input([{"service": "web", "port": 443, "tls": tls}])))
+    assert "error[secret-in-config]: an Output decides whether there is a " in said
+
+
+def test_an_edge_leaves_the_sdks_private_parts_alone():
+    sources = "".join(file.read_text() for file in (CHECKOUT / "components").rglob("*.py"))
+    assert not re.findall(r"pulumi\.runtime\.\w+ import|from pulumi\.runtime import|\.future\(|\.is_known\(", sources)

@@ -10,8 +10,8 @@ import urllib.parse
 import pulumi
 import pytest
 from google.protobuf import json_format
-from pulumi_bordure import AppRoutes, Cluster, Edge, engine, program, read_plan
-from pulumi_bordure.masking import Mask
+from pulumi_bordure import AppRoutes, Cluster, Edge, _checks, _run, read_plan
+from pulumi_bordure._masking import Mask
 
 from bench import pki
 from bench.projects import minimal_config
@@ -121,9 +121,7 @@ def readable_differences(plain, hiding, path=()):
     """Where the second shows something else than the first, outside of what it marks."""
     if hiding == UNKNOWN or (isinstance(hiding, dict) and SECRET in hiding.values()):
         return
-    if plain is None and "change/" in path[-1]:  # Only an app with a secret has this step in its first run.
-        yield from readable_differences({}, {"stdin": hiding["stdin"]}, path)
-    elif isinstance(plain, dict) and isinstance(hiding, dict):
+    if isinstance(plain, dict) and isinstance(hiding, dict):
         for key in plain.keys() | hiding.keys():
             yield from readable_differences(plain.get(key), hiding.get(key), (*path, key))
     elif plain != hiding:
@@ -167,7 +165,7 @@ def whole_numbers(value):
 
 
 def previewed_against(last, build, monkeypatch):
-    monkeypatch.setattr(engine.Engine, "last_state", lambda *_: last)
+    monkeypatch.setattr(_run.Run, "last_state", lambda *_: last)
     preview(build)
 
 
@@ -185,7 +183,7 @@ def roots():
 @pytest.fixture
 def unchecked(monkeypatch):
     """The other values need not fit together, such as an address and its pool."""
-    monkeypatch.setattr(program, "checked", lambda plan: plan.findings)
+    monkeypatch.setattr(_checks, "of_plan", lambda plan: plan.findings)
 
 
 @pytest.fixture
@@ -229,8 +227,6 @@ def test_a_secret_hides_no_other_app(unchecked):
 
 
 def test_a_secure_value_and_a_single_components_secret_are_marked(stack, monkeypatch):
-    monkeypatch.setattr(program, "_tune_process", lambda: None)  # It would change this process.
-
     def config(value):
         return minimal_config(teams=SHOP, apps={"web": ROUTED | {"to": "web:80", "access": {"from": [value]}}})
 
@@ -336,14 +332,10 @@ def test_a_preview_that_cannot_read_the_state_says_why(tmp_path, monkeypatch, lo
     (program_file := tmp_path / "pulumi").write_text(f"#!/bin/sh\n{script}\n")
     program_file.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setattr(engine, "_PREVIEW_PATIENCE_SECONDS", 0.1 if "sleep" in script else 60)
+    backend = state.StateBackend("banc", tmp_path)  # Under mocks, a run would not call the pulumi command.
+    monkeypatch.setattr(_run, "state_reader", lambda *_: lambda: backend.read(0.1 if "sleep" in script else 60))
 
     def build():
-        run = engine.current()
-        run.project_folder = tmp_path
-        run.is_mocked = False  # Only then does it run the pulumi command.
-        _ = run.reading_state
-        run.is_mocked = True
         AppRoutes("second", ROUTED | {"rules": [{"path": "/a", "to": "a:80"}]}, edge().cluster)
 
     preview(build)

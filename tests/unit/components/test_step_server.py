@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 PROGRAM = """
-import sys, time, types, pulumi
+import sys, time, types
 from pathlib import Path
 from bordure.cluster import waiting
 from bordure.deploy import runner
 from bordure.findings import Code, FindingsError, error
 from bordure.plan import steps
-from pulumi_bordure import engine, program, step_server, workspace
+from pulumi_bordure import _run, stack_config
+from pulumi_bordure._steps import server, workspace
 
 def run(cluster, options, given):
     kind, step = given
@@ -29,11 +30,13 @@ def run(cluster, options, given):
 
 for kind in ("Echo", "Wait", "Fail", "Panic"):
     steps.KINDS[kind] = types.SimpleNamespace(model_validate_json=lambda step, kind=kind: (kind, step))
-runner.run, step_server.Connection.client = run, lambda self: None
-pulumi.runtime.is_dry_run = lambda: "preview" in sys.argv
-program._tune_process()
-connection = step_server.Connection(steps.StepOptions(context="é"), engine.current().secrecy)
-print(workspace.launcher("test", connection), flush=True)
+runner.run = run
+this_run = type("Run", (), {"is_live": "preview" not in sys.argv, "folder": Path()})()
+_run.current = lambda: this_run
+stack_config._tune_process(this_run)
+served = server.Steps(steps.StepOptions(context="é"), lambda *_: None, str, Path("failed"))
+served.held["team"] = [("Wait", "go"), ("Echo", "done")]
+print(workspace.launcher("test", served), flush=True)
 sys.stdin.read()
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
@@ -85,6 +88,15 @@ def test_a_waiting_step_holds_up_no_other_and_outlasts_the_programs_end(program)
             program.wait(1)
         Path("go").touch()
         assert (client.stdout.read(), client.wait(60), program.wait(60)) == ("done", 0, 0)
+
+
+def test_the_steps_of_one_command_run_side_by_side(program):
+    with start("Echo") as client:
+        client.stdin.write("team")
+        client.stdin.close()
+        assert {client.stderr.readline(), client.stderr.readline()} == {"Wait in é\n", "Echo in é\n"}
+        Path("go").touch()
+        assert (client.stdout.read(), client.wait(60)) == ("donedone", 0)
 
 
 def test_a_step_that_pulumi_ended_does_not_hold_the_program(program):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pulumi
 import pytest
-from pulumi_bordure import Cluster, program, team_app
+from pulumi_bordure import AppRoutes, Cluster, _checks, stack_config
 
 from bordure.config.stackfile import read_stack
 from bordure.routing.samples import samples
@@ -69,17 +69,20 @@ def test_annotations_are_a_mapping_in_any_kind(stack):
     assert (found["code"], found["path"]) == ("invalid-object", "metadata.annotations")
 
 
+def received_values(stack, monkeypatch, config):
+    monkeypatch.setenv("PULUMI_CONFIG", json.dumps(config))
+    return stack_config._as_received(read_stack(stack.write().folder, "banc"))[0].values
+
+
 @pytest.mark.parametrize("text", ["[" * 500 + "]" * 500, "[" * 5000, r'{"context": "\ud800"}'], ids=range(3))
 def test_the_program_reads_its_config_within_the_limits_of_a_file(stack, monkeypatch, text):
-    monkeypatch.setattr("pulumi.runtime.config.get_config_env", lambda: {"bordure:cluster": text})
-    assert program._as_received(read_stack(stack.write().folder, "banc")).values == {"cluster": text}
+    assert received_values(stack, monkeypatch, {"bordure:cluster": text}) == {"cluster": text}
 
 
 def test_the_program_receives_any_character(stack, monkeypatch):
     nodes = ["\x7f\x85\u2028🙂"]
     received = {"bordure:a": json.dumps(nodes), "bordure:b": json.dumps(nodes, ensure_ascii=False)}
-    monkeypatch.setattr("pulumi.runtime.config.get_config_env", lambda: received)
-    assert program._as_received(read_stack(stack.write().folder, "banc")).values == {"a": nodes, "b": nodes}
+    assert received_values(stack, monkeypatch, received) == {"a": nodes, "b": nodes}
 
 
 def plan_team_app(stack, **terms):
@@ -87,7 +90,7 @@ def plan_team_app(stack, **terms):
     contract["data"]["contract.json"] = json.dumps(json.loads(contract["data"]["contract.json"]) | terms)
     Path("team.json").write_text("\n".join(map(json.dumps, (contract, *others))))
     app, plans = {"team": "shop", **SHOP["shop"], "to": "web:80"}, []
-    preview(lambda: plans.append(team_app.plan("web", app, Cluster("banc"), "team.json")[0]))
+    preview(lambda: plans.append(AppRoutes("web", app, Cluster("banc"), contract="team.json").planned.outline))
     return plans[0]
 
 
@@ -102,7 +105,7 @@ def test_a_contract_may_name_a_later_cilium(stack):
 
 
 def test_a_fault_in_the_program_is_named_as_one(stack, monkeypatch):
-    monkeypatch.setattr(team_app, "review", None)
+    monkeypatch.setattr(_checks, "review", None)
     with pytest.raises(pulumi.RunError, match="internal-error"):
         plan_team_app(stack)
 

@@ -8,22 +8,20 @@ import pulumi_kubernetes
 from bordure.deploy import pinning
 from bordure.findings import Code, FindingsError, error
 
-from . import engine, program
-from .step_server import Connection
+from . import _checks, _run
 
 
 def make(
     name: str,
-    connection: Connection,
+    context: str | None,
     kubeconfig: pulumi.Output[str] | None,
     opts: pulumi.ResourceOptions | None,
     *,
     upsert: bool,
 ) -> pulumi_kubernetes.Provider:
-    context = connection.options.context
-    if kubeconfig is None and context is not None and not engine.current().is_mocked:
-        with program.stopping("changed anything"):
-            kubeconfig, keeps_recorded = _pinned(name, context, connection)
+    if kubeconfig is None and context is not None and not _run.current().is_mocked:
+        with _checks.stopping("changed anything"):
+            kubeconfig, keeps_recorded = _pinned(name, context)
         if keeps_recorded:
             opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(ignore_changes=["kubeconfig"]))
     return pulumi_kubernetes.Provider(
@@ -40,9 +38,9 @@ def make(
     )
 
 
-def _pinned(name: str, context: str, connection: Connection) -> tuple[pulumi.Output[str] | None, bool]:
-    """The kubeconfig, and whether the one in the state stays in its place."""
-    run = engine.current()
+def _pinned(name: str, context: str) -> tuple[pulumi.Output[str] | None, bool]:
+    """Return the kubeconfig, and whether the one in the state stays in its place."""
+    run = _run.current()
     target, last = pinning.read_target(context, run.environment), run.last_state(name)
     is_elsewhere = target is not None and pinning.is_pinned_elsewhere(last, target)
     if pulumi.runtime.is_dry_run():  # A preview asks no cluster, so it cannot know all that `up` will pin.
@@ -52,7 +50,7 @@ def _pinned(name: str, context: str, connection: Connection) -> tuple[pulumi.Out
     from bordure.cluster.api import if_allowed  # A preview needs no Kubernetes client.
     from bordure.deploy import identity
 
-    api = connection.client()
+    api = run.client(context)
     if last.cluster_uid and not identity.is_same(api, last):
         return None, True  # The preflight will refuse this cluster, perhaps after the provider has been recorded.
     if is_elsewhere and identity.is_same(api, last) is False:

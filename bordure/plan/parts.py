@@ -1,0 +1,46 @@
+"""The parts of an edge that only one stack can make."""
+
+from typing import NamedTuple
+
+from ..kube.objects import Manifest
+from . import pool
+from .model import Plan
+from .steps import Prepare
+
+
+class Part(NamedTuple):
+    """Something that only one stack can make."""
+
+    name: str
+    section: tuple[str, ...]
+    """The keys at which the config has it."""
+    manifest: Manifest | None = None
+    is_adopted: bool = False
+
+
+def parts_of(plan: Plan, within: tuple[str, ...] = ()) -> list[Part]:
+    """Return the parts of one section of the config, or of all."""
+    sections: dict[tuple[str, ...], list[Manifest]] = {
+        ("exposition", "lbIpam"): list(plan.pool.objects) if plan.pool else [],
+        ("tls",): list(plan.issuers.objects) if plan.issuers else [],
+    }
+    sections |= {("gateways", name): [gateway.gateway] for name, gateway in plan.gateways.items()}
+    sections |= {("teams", name): [team.contract_map] for name, team in plan.teams.items()}
+    parts = []
+    for release in plan.releases:
+        key = "cilium" if release.chart == "cilium" else "tls"
+        parts.append(Part(f"the Helm release of {release.chart}", (key,), is_adopted=release.adopt))
+    for section, manifests in sections.items():
+        parts += [Part(str(manifest), section, manifest) for manifest in manifests]
+    return [part for part in parts if within in ((), part.section)]
+
+
+def plan_preparation(plan: Plan, project: str, section: tuple[str, ...]) -> Prepare:
+    has_pool = plan.pool and section in ((), ("exposition", "lbIpam"))
+    return Prepare(
+        project=project,
+        section=section,
+        parts=tuple(part.name for part in parts_of(plan, section)),
+        pool_labels=pool.gateway_labels(plan.stack) if has_pool else {},
+        plan=plan,
+    )

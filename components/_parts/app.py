@@ -1,0 +1,156 @@
+import dataclasses
+import functools
+import json
+import operator
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pulumi
+
+from bordure.kube import kinds
+from bordure.plan import apps, metadata, steps
+from bordure.plan.model import AppPlan, NodePortPlan
+
+from .. import _checks
+from .._connection import Connection
+from .._planned import Planned
+from .._resources import Resources, once_passed
+from .._steps import workspace
+from .base import Part, printed
+
+
+class Beneath(NamedTuple):
+    """What an app rests on, of the platform that the same program makes."""
+
+    ready: Resources = ()
+    """Its objects wait for these."""
+    listener_sets: Resources = ()
+    """Its change waits for these too."""
+    fingerprints: Sequence[pulumi.Input[object]] = ()
+    """A change of one of these calls for a new proof."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Change:
+    digest: str
+    step: steps.ChangeApp | None
+    """This is None where the cluster has the app's routes as they are declared."""
+    resumed: str
+
+
+class App(Part[AppPlan]):
+    """An app's objects. Its routes follow when `serve` is called, which takes all apps that change in one step."""
+
+    urls: pulumi.Output[list[str]]
+    """The app answers at these. They are known once its gate has passed."""
+    url: pulumi.Output[str | None]
+    """The first of them."""
+
+    def __init__(
+        self,
+        name: str,
+        planned: Planned[AppPlan],
+        connection: Connection,
+        opts: pulumi.ResourceOptions | None,
+        beneath: Beneath,
+        rests_on: Sequence[pulumi.Input[object]] = (),
+    ) -> None:
+        run_state = {"owner": connection.run.owner, "rests_on_values": bool(rests_on)}
+        planned = planned.map(
+            lambda plan: dataclasses.replace(plan, proof=plan.proof and plan.proof.model_copy(update=run_state))
+        )
+        super().__init__("AppRoutes", name, planned, connection, opts)
+        self._beneath, self._rests_on = beneath, rests_on
+        support = planned.outline.support
+        policies = [manifest for manifest in support if manifest.api_kind == kinds.BACKEND_TLS_POLICY]
+        self._support = self._objects([manifest for manifest in support if manifest not in policies], beneath.ready)
+        # Without its ConfigMap, a policy fails every request.
+        self._support += self._objects(policies, [*beneath.ready, *self._support])
+        self._change = pulumi.Output.from_input(planned.apply(self._compare))
+
+    def _compare(self, plan: AppPlan) -> _Change:
+        """Compare the routes with the live ones, which may have been changed by hand or by a killed run."""
+        gate = f"gate/{plan.name}"
+        digest = metadata.digest(plan.proof.as_text() if plan.proof else None)
+        if not (plan.proof and self._connection.live_client()):
+            return _Change(digest, None, self._connection.resumed(gate, is_due=False))
+        with _checks.stopping("changed a route"):
+            live = self._connection.live_routes
+            found = live.compare([*plan.routes, *plan.companions], plan.proof.namespaces)
+            _checks.report(found.warnings)
+        is_due = bool(found.drifted or found.is_half_changed or live.leftovers)
+        step = steps.ChangeApp(app=plan.proof, listeners=plan.listeners, bound=plan.bound, drifted=found.drifted)
+        step = step.model_copy(update={"leftovers": live.leftovers})
+        return _Change(digest, step if is_due or found.has_new else None, self._connection.resumed(gate, is_due=is_due))
+
+    def _route(self, after: Resources) -> None:
+        name, outline = self._named[1], self.planned.outline
+        routes = self._objects(outline.routes, [*self._support, *after])
+        made = [*self._support, *routes, *self._objects(outline.companions, routes)]
+        proves = [*self._beneath.fingerprints, *self._rests_on, *(resource.fingerprint for resource in made)]
+        found: list[pulumi.Output[list[str]]] = []
+        if outline.proof:
+            resumed = self._change.apply(operator.attrgetter("resumed"))
+            gate = self._gate(f"gate/{name}", self.planned.map(operator.attrgetter("proof")), made, proves, resumed)
+            found.append(once_passed(gate, self._marked(lambda plan: plan.urls, "urls")))
+        if outline.node_port:
+            found.append(self._node_port(name, self.planned.map(operator.attrgetter("node_port")), proves))
+        self.urls = pulumi.Output.all(*found).apply(lambda lists: functools.reduce(operator.add, lists, []))
+        self.url = self.urls.apply(lambda urls: urls[0] if urls else None)
+
+    def _node_port(
+        self, name: str, planned: Planned[NodePortPlan], proves: Sequence[pulumi.Input[object]]
+    ) -> pulumi.Output[list[str]]:
+        after, reruns_on = [*self._beneath.ready, *self._support], [made.fingerprint for made in self._support]
+        lookup = self._step(f"backend/{name}", operator.attrgetter("node_port.lookup"), after, reruns_on=reruns_on)
+        backend = printed(lookup, '{"selector": {}, "targetPort": 80}').apply(json.loads)
+        service = self._object(planned.outline.service, spec=planned.apply(lambda plan: backend.apply(plan.spec)))
+        proves = [*proves, service.fingerprint, lookup.stdout]
+        gate = self._gate(f"node-port-gate/{name}", planned.map(operator.attrgetter("proof")), [service], proves)
+        return printed(gate, "[]").apply(json.loads)
+
+
+def serve(holder: Part[Any], name: str, members: Sequence[App], *, has_users: bool = True) -> None:
+    """Register the routes of one team's apps, after the steps that rehearse their change and prove their removal.
+
+    The apps share these steps, since a file backend pays for each resource with the square of the state's size.
+    """
+    routed = [app for app in members if app.planned.outline.proof and app.planned.outline.proof.routes]
+    ready = list(dict.fromkeys(resource for app in members for resource in app._beneath.ready))
+    steps_first: list[pulumi.Resource] = []
+    if routed:
+        steps_first = [_change(holder, name, routed, ready, has_users), *_removal_gate(holder, name, routed, ready)]
+    for app in members:
+        app._route(steps_first or ready)
+
+
+def _change(holder: Part[Any], name: str, members: Sequence[App], ready: Resources, has_users: bool) -> pulumi.Resource:
+    mark = functools.reduce(operator.or_, (app._mark("step") for app in members))
+    changes = pulumi.Output.all(*(app._change for app in members))
+
+    def hold(found: list[_Change]) -> pulumi.Input[str]:
+        due = [change.step for change in found if change.step and has_users]
+        return holder._held(metadata.digest(["change", *(change.digest for change in found)]), due, mark)
+
+    after = list(ready)
+    for app in members:
+        after += [*app._support, *app._beneath.listener_sets]
+    resumed = changes.apply(lambda found: metadata.digest([change.resumed for change in found]))
+    return holder._command(f"change/{name}", "ChangeApp", changes.apply(hold), mark, after, resumed=resumed)
+
+
+def _removal_gate(holder: Part[Any], name: str, members: Sequence[App], ready: Resources) -> Resources:
+    """Routes depend on this step, so Pulumi deletes it after them; and it is replaced whenever one comes or goes."""
+    outline, connection = apps.plan_removal([app.planned.outline for app in members]), holder._connection
+    if outline is None:
+        return []
+
+    def final(plans: list[AppPlan]) -> Any:
+        workspace.write_removal_launcher(connection.removal_launcher, connection.steps)
+        return holder._mark("step")((apps.plan_removal(plans) or outline).as_text())
+
+    stdin = pulumi.Output.all(*(app.planned.apply(lambda plan: plan) for app in members)).apply(final)
+    launcher = shlex.quote(connection.removal_launcher)
+    script, triggers = f"[ ! -f {launcher} ] || sh {launcher}", [metadata.digest(list(outline.routes))]
+    return [holder._on_delete(f"removal/{name}", script, ready, {}, stdin=stdin, triggers=triggers)]

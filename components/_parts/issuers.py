@@ -1,0 +1,56 @@
+import pulumi
+
+from bordure.deploy import state
+from bordure.plan import steps
+from bordure.plan.contract import ClientSettings
+from bordure.plan.model import IssuersPlan
+
+from .._connection import Connection
+from .._planned import Planned
+from .._secrecy import Mark
+from .base import Part, printed, revision
+
+
+class Issuers(Part[IssuersPlan]):
+    roots: pulumi.Output[ClientSettings]
+    """These settings hold the private roots, by issuer."""
+    ca_certificate: pulumi.Output[str | None]
+    """The certificates of the private roots as PEM, the default issuer's first."""
+
+    def __init__(
+        self, name: str, planned: Planned[IssuersPlan], connection: Connection, opts: pulumi.ResourceOptions | None
+    ) -> None:
+        super().__init__("CertificateIssuers", name, planned, connection, opts)
+        outline = planned.outline
+        before: list[pulumi.Resource] = []
+        changes = [self._marked(lambda plan: [made.body for made in plan.objects], "ClusterIssuer")]
+        secrets = tuple(str(trust.secret) for trust in outline.roots.client.trust.values()) if outline.roots else ()
+        if secrets:
+            before.append(self._restore_roots(secrets))
+        if outline.restore:
+            before.append(self._step("restore-certificates", lambda plan: plan.restore, list(before)))
+        if outline.release:
+            release = self._release(lambda plan: plan.release, list(before))
+            before.append(release)
+            changes.append(revision(release))
+            if outline.release.adopt:
+                prune = steps.PruneRelease(namespace=outline.release.namespace, name=outline.release.name)
+                before.append(self._step("prune/cert-manager", lambda _: prune, [release]))
+        ready = self._step("cert-manager-ready", lambda _: steps.AwaitCertManager(), before, reruns_on=changes)
+        made = dict(zip(outline.objects, self._objects(outline.objects, [*before, ready]), strict=True))
+        self.roots = pulumi.Output.from_input(ClientSettings())
+        if outline.roots:
+            roots = [made[manifest].fingerprint for manifest in made if manifest.kind == "Certificate"]
+            found = self._step("private-roots", lambda plan: plan.roots, list(made.values()), reruns_on=roots)
+            save = steps.SaveRoots(secrets=secrets)
+            self._step(state.SAVED_ROOTS, lambda _: save, [found], reruns_on=[found.stdout], is_secret=True)
+            self.roots = printed(found, "{}").apply(ClientSettings.model_validate_json)
+        self.ca_certificate = self.roots.apply(lambda roots: roots.ca_certificate or None)
+        self.register_outputs({"caCertificate": self.ca_certificate})
+
+    def _restore_roots(self, secrets: tuple[str, ...]) -> pulumi.Resource:
+        """The first step prints no root. After a rebuild, `rebind` has put the saved ones into its output."""
+        kept = self._step(state.KEPT_ROOTS, lambda _: steps.SaveRoots(), once=True, is_secret=True)
+        mark = Mark(self.planned.secrecy, is_always_secret=True)
+        stdin = printed(kept, "").apply(lambda saved: steps.RestoreRoots(secrets=secrets, saved=saved).as_text())
+        return self._command("restore-roots", "RestoreRoots", mark(stdin), mark, [kept], once=True)

@@ -1,0 +1,172 @@
+"""Runs steps in the Pulumi program, which outlives them. A process each would spend most of its time on imports.
+
+A client sends one line of JSON, `[KIND, STEP]`, where a gate is given by its digest.
+It gets lines with `stdout` and `stderr`, and in the last one `exit`.
+"""
+
+import contextlib
+import dataclasses
+import json
+import shlex
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bordure.findings import FindingsError, faults
+from bordure.plan import metadata, steps
+from bordure.upstream.files import write_whole
+
+from .._masking import Mask
+from .._run import Clients
+
+if TYPE_CHECKING:
+    from bordure.cluster.api import ApiClient
+
+_closers: list[Callable[[], object]] = []
+_running: dict[threading.Thread, threading.Event] = {}
+_CLEAN_UP_SECONDS = 45
+
+
+@dataclasses.dataclass
+class Steps:
+    """How the steps of one cluster are run. None of it is in the state, so a longer timeout reruns no gate."""
+
+    options: steps.StepOptions
+    clients: Clients
+    masked: Mask
+    failed_gates: Path
+    """The names of the files that hold failed gates start with this."""
+    kubeconfig: str | None = dataclasses.field(default=None, repr=False)
+    held: dict[str, Sequence[steps.Step]] = dataclasses.field(default_factory=dict, repr=False)
+    """The steps that each digest stands for. Pulumi rewrites its whole state at every step, so that holds no more."""
+    secret: set[str] = dataclasses.field(default_factory=set, repr=False)
+    """The standard input of each Command that holds a secret."""
+
+    def flags(self, left_out: set[str] | None = None) -> list[str]:
+        """Return the options as `bordure step` takes them."""
+        given = self.options.model_dump(by_alias=False, exclude_none=True, exclude=left_out)
+        return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+
+    def client(self) -> "ApiClient":
+        return self.clients(self.options.context, self.kubeconfig)
+
+
+def start(served: Steps, run: object) -> str:
+    """Return the path of a socket, in a folder that only this user can enter. It is there as long as `run` is."""
+    folder = tempfile.mkdtemp(prefix="bordure-")
+    address = str(Path(folder, "steps"))
+    listener = socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+    _closers.append(weakref.finalize(run, _close, listener, folder))
+    threading.Thread(target=_accept, args=(listener, served), daemon=True).start()
+    return address
+
+
+def end_quietly(number: int, frame: object) -> None:
+    """Pulumi interrupts the program after a failed step. Python's traceback would bury that step's findings."""
+    _cancel(list(_running))
+    for close in _closers:
+        close()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _cancel(threads: list[threading.Thread]) -> None:
+    """A gate must still put back what it has switched, and delete its helper routes."""
+    for event in filter(None, map(_running.get, threads)):
+        event.set()
+    for thread in threads:
+        thread.join(_CLEAN_UP_SECONDS)
+
+
+def _close(listener: socket.socket, folder: str) -> None:
+    with listener, contextlib.suppress(OSError):
+        shutil.rmtree(folder, ignore_errors=True)
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def _accept(listener: socket.socket, served: Steps) -> None:
+    with contextlib.suppress(OSError):
+        while True:
+            threading.Thread(target=_attend, args=(listener.accept()[0], served), daemon=False).start()
+
+
+def _attend(client: socket.socket, served: Steps) -> None:
+    """Keep a failing program alive while the client waits, and no longer: Pulumi may have ended the client."""
+    gates = []
+    with client, client.makefile("rb") as lines, contextlib.suppress(OSError):
+        for kind, given in map(json.loads, lines):
+            thread = threading.Thread(target=_Answer(client, served, kind, given).give, daemon=True)
+            if kind in steps.GATES:
+                _running[thread] = threading.Event()
+                gates.append(thread)
+            thread.start()
+    _cancel(gates)
+
+
+class _Answer:
+    """Runs what one Command asks for. A team's change is several steps, which run side by side."""
+
+    def __init__(self, client: socket.socket, served: Steps, kind: str, given: str) -> None:
+        self._client, self._served, self._kind, self._given = client, served, kind, given
+        self._sending = threading.Lock()
+        self._has_waited = False
+        self._exit_codes: list[int] = []
+
+    def give(self) -> None:
+        cancelled = _running.get(threading.current_thread())
+        work: Sequence[steps.Step | None] = self._served.held.get(self._given, [None])
+        threads = [threading.Thread(target=self._run, args=(step, cancelled), daemon=True) for step in work]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        code = max(self._exit_codes, default=0)
+        if self._has_waited and not code:  # Pulumi leaves the last line beside `created`.
+            self._say("passed")
+        self._send(exit=code)
+        _running.pop(threading.current_thread(), None)
+
+    def _run(self, held: steps.Step | None, cancelled: threading.Event | None) -> None:
+        try:
+            with faults.as_finding():  # Without an answer, `up` would wait for ever.
+                from bordure.cluster import waiting
+                from bordure.deploy import runner
+
+                waiting.progress.set(self._say)
+                waiting.cancelled.set(cancelled)
+                step = held or steps.KINDS[self._kind].model_validate_json(self._given)
+                self._send(stdout=runner.run(self._served.client(), self._served.options, step) or "")
+        except FindingsError as failure:
+            self._exit_codes.append(failure.exit_code)
+            # Pulumi shows stderr as it comes, and both streams again with the failure.
+            again = self._way_to_repeat(held.as_text() if held else self._given)
+            self._send(stdout=self._served.masked(f"{failure}\n{again}"))
+
+    def _say(self, line: str) -> None:
+        self._has_waited |= line.startswith("waiting: ")
+        self._send(stderr=self._served.masked(f"{line}\n"))
+
+    def _send(self, **message: str | int) -> None:
+        with self._sending, contextlib.suppress(OSError):
+            self._client.sendall(json.dumps(message).encode() + b"\n")
+
+    def _way_to_repeat(self, step: str) -> str:
+        if self._kind not in steps.REPEATABLE:
+            return ""
+        if self._given in self._served.secret:
+            return "This gate holds a secret, so it was not saved. To run it again: pulumi up\n"
+        file = Path(f"{self._served.failed_gates}.{self._kind}.{metadata.digest(step)[:6]}.json")
+        try:
+            file.parent.mkdir(exist_ok=True)
+            write_whole(file, step.encode())
+        except OSError:
+            return ""
+        where = ", with KUBECONFIG naming this cluster's file" if self._served.kubeconfig else ""
+        command = shlex.join(["bordure", "step", self._kind, str(file), *self._served.flags({"timeout"})])
+        return f"To run this gate again{where}: {command}\n"

@@ -1,0 +1,190 @@
+"""The platform's components, one at a time. Each adds its arguments to one config, and waits for those before it."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+
+from bordure.config.stack import EdgeConfig
+from bordure.findings import Code, Finding, FindingsError, Place, error
+from bordure.plan import metadata
+from bordure.plan.model import Plan
+
+from . import _checks, _config, _preview
+from ._inputs import as_mapping
+from ._parts.base import Part
+from ._parts.cilium import Cilium
+from ._parts.gateway import Gateway
+from ._parts.identity import DestroyGuard, Identity, Preparation
+from ._parts.issuers import Issuers
+from ._parts.pool import Pool
+from ._parts.team import Team
+from ._planned import Planned
+from ._resources import after
+from ._secrecy import ConfigPath
+from .args import CertificateIssuersArgs, CiliumReleaseArgs, LbIpamPoolArgs, PlatformGatewayArgs, TeamAccessArgs
+from .cluster import Cluster
+
+SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "CiliumRelease": (("cilium",), ("cluster", "gateway_api", "exposition", "gateways", "gate", "ignore")),
+    "LbIpamPool": (("exposition", "lbIpam"), ("gateways",)),
+    "CertificateIssuers": (("tls",), ("gateways", "teams")),
+    "PlatformGateway": (("gateways", "NAME"), ("teams", "shares")),
+    "TeamAccess": (("teams", "NAME"), ()),
+}
+"""For each component, where its arguments go in the config, and the other sections that it can be told of."""
+
+_Options = pulumi.ResourceOptions | None
+
+
+class CiliumRelease(Cilium):
+    """The Gateway API's CRDs, Cilium's Helm release and its GatewayClass, ready for use.
+
+    The CRDs outlive `destroy`, and by default so does Cilium.
+    """
+
+    def __init__(
+        self, name: str, args: CiliumReleaseArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+    ) -> None:
+        planned, opts = _declare("CiliumRelease", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts)
+        cluster.platform.cilium = self
+        _finish(self, cluster)
+
+
+class LbIpamPool(Pool):
+    """The address pool, and its announcement by ARP or BGP."""
+
+    def __init__(
+        self, name: str, args: LbIpamPoolArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+    ) -> None:
+        planned, opts = _declare("LbIpamPool", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts)
+        cluster.platform.pool = self
+        _finish(self, cluster)
+
+
+class CertificateIssuers(Issuers):
+    """cert-manager and the issuers. It is done when each private root exists; it waits for no ACME server."""
+
+    def __init__(
+        self, name: str, args: CertificateIssuersArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+    ) -> None:
+        planned, opts = _declare("CertificateIssuers", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts)
+        cluster.platform.issuers = self
+        _finish(self, cluster)
+
+
+class PlatformGateway(Gateway):
+    """A Gateway with its listeners, Certificates and redirect, and the gate that proves every host."""
+
+    def __init__(
+        self, name: str, args: PlatformGatewayArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+    ) -> None:
+        planned, opts = _declare("PlatformGateway", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts, cluster.platform.gateway_gate_triggers())
+        cluster.platform.gateways[name] = self
+        _finish(self, cluster)
+
+
+class TeamAccess(Team):
+    """A team's namespaces, admission policy, rights, grants and contract. Its namespaces outlive `destroy`."""
+
+    def __init__(
+        self, name: str, args: TeamAccessArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+    ) -> None:
+        planned, opts = _declare("TeamAccess", name, args, cluster, opts)
+        made = cluster.platform
+        super().__init__(name, planned, cluster.connection, opts, made.gateways_of(planned.outline), made.issuers)
+        made.teams[name] = self
+        _finish(self, cluster)
+
+
+def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: _Options) -> tuple[Planned[Any], _Options]:
+    """Return a component's plan and options, having made what an Edge would have made before it."""
+    section = tuple(name if key == "NAME" else key for key in SECTIONS[kind][0])
+    connection, made, written = cluster.connection, cluster.platform, f"{kind} {name}"
+    with _checks.stopping(f"wrote {written}"):
+        _give(kind, name, section, args, cluster)
+        planned = _config.plan(cluster.arguments.planned(), connection, written)
+        _require_earlier(planned.outline, kind, name, section, cluster)
+    if made.planned and cluster.sections:
+        same = _checks.stopping(f"wrote {written}")(_require_unchanged)
+        sections = dict(cluster.sections)
+        both = planned.beside(made.planned).checked(lambda plans: same(*plans, sections))
+        planned = both.map(operator.itemgetter(0))
+    # The releases of earlier components may be half installed by now, and were checked at their turn.
+    installed = [cluster.arguments.locate(path) for path in cluster.sections if path in (("cilium",), ("tls",))]
+
+    def is_settled(finding: Finding) -> bool:
+        return finding.code.startswith("release-") and finding.place.lies_in(installed)
+
+    planned = _config.preflight(planned, connection, written, [name] if kind == "PlatformGateway" else [], is_settled)
+    cluster.sections[section] = kind, name
+    made.planned, cluster.declared.cilium = planned, planned.outline.cilium_version
+    made.identity = made.identity or Identity(planned, connection, None)
+    prepared = Preparation(f"prepare/{kind}/{name}", planned, connection, None, made.identity, section)
+    if kind in ("PlatformGateway", "TeamAccess"):
+        beside = pulumi.ResourceOptions(provider=connection.provider, depends_on=[prepared])
+        made.make_namespaces(planned.outline, connection, beside)
+    return planned.map(lambda plan: _part(plan, section)), after(made.options(kind, opts), [prepared])
+
+
+def _finish(part: Part[Any], cluster: Cluster) -> None:
+    assert cluster.platform.identity
+    DestroyGuard("/".join(part._named), cluster.platform.identity, [part], None)
+    cluster.declared.add(part.planned)
+    _preview.of_part(part)
+
+
+def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster) -> None:
+    own = {"gateway_api" if key == "gatewayApi" else key: value for key, value in as_mapping(args).items()}
+    if kind == "CiliumRelease":  # What it is not told of these is their default, and not left to others.
+        own = {"cluster": {}, "gateway_api": {}, "exposition": {}} | own
+    elif cluster.platform.planned is None:
+        raise _needs("CiliumRelease (with install=False, where someone else installs Cilium)", name)
+    for key in SECTIONS[kind][1]:
+        if key in own:
+            cluster.arguments.give((EdgeConfig.model_fields[key].alias or key,), own.pop(key), name, key)
+    cluster.arguments.give(section, own, name)
+
+
+def _require_earlier(plan: Plan, kind: str, name: str, section: ConfigPath, cluster: Cluster) -> None:
+    made = cluster.platform
+    if kind == "PlatformGateway" and plan.pool and not made.pool:
+        raise _needs("LbIpamPool", name)
+    if kind == "PlatformGateway" and plan.issuers and not made.issuers:
+        raise _needs("CertificateIssuers", name)
+    for gateway in plan.teams[name].client.frontends if kind == "TeamAccess" else ():
+        if gateway not in made.gateways:
+            raise _needs(f"PlatformGateway named {gateway}", name)
+    if _part(plan, section) is None:
+        message = "with this exposition and these hosts, the edge has no use for it"
+        raise FindingsError(error(Code.CONFLICTING_KEYS, message, f"Leave the {kind} out.", Place(path=name)))
+
+
+def _require_unchanged(plan: Plan, earlier: Plan, sections: Mapping[ConfigPath, tuple[str, str]]) -> None:
+    for section, (kind, name) in sections.items():
+        if _digest(_part(earlier, section)) != _digest(_part(plan, section)):
+            message = f"{kind} {name} is already made, and would have been made otherwise for this component"
+            fix = f"Tell it beforehand, through its arguments {', '.join(SECTIONS[kind][1]) or 'or an earlier one'}."
+            raise FindingsError(error(Code.CONFLICTING_KEYS, message, fix, plan.stack.place(*section)))
+
+
+def _needs(other: str, name: str) -> FindingsError:
+    fix = "Make that first, on the same Cluster."
+    return FindingsError(error(Code.MISSING_KEY, f"it needs a {other}", fix, Place(path=name)))
+
+
+def _part(plan: Plan, section: ConfigPath) -> Any:
+    """Return the plan of the component for this section of the config, or None if the edge has no such part."""
+    parts: dict[Any, Any] = {"cilium": plan.cilium, "exposition": plan.pool, "tls": plan.issuers}
+    return parts[section[0]] if section[0] in parts else getattr(plan, str(section[0])).get(section[1])
+
+
+def _digest(part: Any) -> str | None:
+    """Return a digest of what a part writes."""
+    release = getattr(part, "release", None)
+    return part and metadata.digest([[manifest.body for manifest in part.objects], release and release.values])
