@@ -21,15 +21,15 @@ def write_banc(folder: Path, weight: int, *, new_backend: bool = False) -> None:
     write_stack(folder, config)
 
 
-def write_fleet(folder: Path, weight: int, *, teams: int, with_apps: bool = True) -> None:
+def write_fleet(folder: Path, weight: int, *, teams: int, hosts: int = 10, with_apps: bool = True) -> None:
     """An app for each host. A team's apps share one Deployment and two Services, which its first app holds."""
     (folder / TEAM_FILES).mkdir(exist_ok=True)
     declared: Json = {}
     apps: Json = {}
     for team in fleet.teams(teams):
-        declared[team] = {"hosts": fleet.hosts(team), "listenerSet": True, "deployers": [{"group": team}]}
+        declared[team] = {"hosts": fleet.hosts(team)[:hosts], "listenerSet": True, "deployers": [{"group": team}]}
         parent = {"kind": "ListenerSet", "name": f"shared.{team}"}
-        for number, host in enumerate(fleet.hosts(team)):
+        for number, host in enumerate(declared[team]["hosts"]):
             file = f"{TEAM_FILES}/{host}.yaml"
             routes = fleet.routes(team, host, parent, "web", fleet.WEIGHT if apps else weight)
             fleet.dump(folder / file, [*([] if number else _backends(team)), *routes])

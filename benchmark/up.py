@@ -60,6 +60,13 @@ WORKS = {
             ),
         ],
     ),
+    "25-hosts": Work(
+        functools.partial(projects.write_fleet, teams=5, hosts=5),
+        [
+            Run("25 hosts and 100 routes in the stack, from nothing", 2),
+            Run("the same 25 hosts, one route changed", 0.9, 50, _FLEET_APP),
+        ],
+    ),
     "100-hosts": Work(
         functools.partial(projects.write_fleet, teams=10),
         [

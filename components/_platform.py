@@ -8,12 +8,12 @@ from bordure.plan.model import AppPlan, Plan, TeamPlan
 
 from ._connection import Connection
 from ._parts.app import Beneath
-from ._parts.cilium import Cilium
-from ._parts.gateway import Gateway
-from ._parts.identity import Identity
-from ._parts.issuers import Issuers
-from ._parts.pool import Pool
-from ._parts.team import Team
+from ._parts.cilium import CiliumPart
+from ._parts.gateway import GatewayPart
+from ._parts.identity import IdentityPart
+from ._parts.issuers import IssuersPart
+from ._parts.pool import PoolPart
+from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import after, namespace
 
@@ -22,13 +22,13 @@ from ._resources import after, namespace
 class Platform:
     planned: Planned[Plan] | None = None
     """The plan of the latest part, which includes those before it."""
-    identity: Identity | None = None
+    identity: IdentityPart | None = None
     namespaces: dict[str, pulumi.Resource] = dataclasses.field(default_factory=dict)
-    cilium: Cilium | None = None
-    pool: Pool | None = None
-    issuers: Issuers | None = None
-    gateways: dict[str, Gateway] = dataclasses.field(default_factory=dict)
-    teams: dict[str, Team] = dataclasses.field(default_factory=dict)
+    cilium: CiliumPart | None = None
+    pool: PoolPart | None = None
+    issuers: IssuersPart | None = None
+    gateways: dict[str, GatewayPart] = dataclasses.field(default_factory=dict)
+    teams: dict[str, TeamPart] = dataclasses.field(default_factory=dict)
 
     def make_namespaces(self, plan: Plan, connection: Connection, opts: pulumi.ResourceOptions) -> None:
         for manifest in plan.namespaces:
@@ -51,7 +51,7 @@ class Platform:
         values: list[pulumi.Input[object]] = [part.fingerprint for part in (self.cilium, self.pool) if part]
         return [*values, self.issuers.ca_certificate] if self.issuers else values
 
-    def gateways_of(self, team: TeamPlan) -> list[Gateway]:
+    def gateways_of(self, team: TeamPlan) -> list[GatewayPart]:
         return [self.gateways[name] for name in team.client.frontends if name in self.gateways]
 
     def beneath(self, app: AppPlan) -> Beneath:

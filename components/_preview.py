@@ -13,7 +13,7 @@ from bordure.plan.model import Plan
 
 from . import _checks, _run
 from ._connection import Connection
-from ._parts.base import Part
+from ._parts.base import Component
 from ._planned import Planned
 from ._secrecy import Secrecy
 
@@ -39,7 +39,7 @@ def of_edge(planned: Planned[Plan], connection: Connection, edge: pulumi.Resourc
     planned.apply(show)
 
 
-def of_part(part: Part[Any], listeners: Sequence[TeamListener] = ()) -> None:
+def of_part(part: Component[Any], listeners: Sequence[TeamListener] = ()) -> None:
     (kind, name), connection = part._named, part._connection
 
     def show(plan: Any) -> None:

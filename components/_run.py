@@ -49,7 +49,7 @@ class Clients:
             return self._made[context, kubeconfig]
 
 
-class Run:
+class ProgramRun:
     """One run of a program. A host of the Automation API makes many in one process."""
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class Run:
         self.lacks_state = True
 
 
-def state_reader(run: Run, project_folder: Path) -> functools.partial[state.State]:
+def state_reader(run: ProgramRun, project_folder: Path) -> functools.partial[state.State]:
     if run.is_mocked:
         return functools.partial(state.State, {})
     owner, name = pulumi.get_organization(), pulumi.get_stack()
@@ -141,9 +141,9 @@ def wait_for(output: Any = None) -> None:
     local.run(command=":", stdin=output, logging=local.Logging.NONE)
 
 
-_runs: "weakref.WeakKeyDictionary[object, Run]" = weakref.WeakKeyDictionary()
+_runs: "weakref.WeakKeyDictionary[object, ProgramRun]" = weakref.WeakKeyDictionary()
 
 
-def current() -> Run:
-    stack = pulumi.runtime.get_root_resource() or Run
-    return _runs.get(stack) or _runs.setdefault(stack, Run())
+def current() -> ProgramRun:
+    stack = pulumi.runtime.get_root_resource() or ProgramRun
+    return _runs.get(stack) or _runs.setdefault(stack, ProgramRun())

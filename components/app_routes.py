@@ -20,14 +20,14 @@ from bordure.sources.manifests import read_manifests
 from . import _checks, _preview, _run
 from ._connection import Connection
 from ._inputs import Arguments
-from ._parts.app import App, serve
+from ._parts.app import AppPart, serve
 from ._planned import Planned
 from ._resources import after
 from .args import AppRoutesArgs
 from .cluster import Cluster
 
 
-class AppRoutes(App):
+class AppRoutes(AppPart):
     """An application's routes in its team's namespace, and the gate that proves them with a real request.
 
     It works alone in a team's own program, with the team's credentials::

@@ -11,14 +11,14 @@ from bordure.plan.model import Plan
 
 from . import _checks, _config, _preview, _run
 from ._inputs import as_mapping
-from ._parts.app import App, serve
-from ._parts.base import Part
-from ._parts.cilium import Cilium
-from ._parts.gateway import Gateway
-from ._parts.identity import DestroyGuard, Identity, Preparation
-from ._parts.issuers import Issuers
-from ._parts.pool import Pool
-from ._parts.team import Team
+from ._parts.app import AppPart, serve
+from ._parts.base import Component
+from ._parts.cilium import CiliumPart
+from ._parts.gateway import GatewayPart
+from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.issuers import IssuersPart
+from ._parts.pool import PoolPart
+from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import after
 from ._secrecy import ConfigPath
@@ -28,7 +28,7 @@ from .cluster import Cluster
 _NAME = "edge"
 
 
-class Edge(Part[Plan]):
+class Edge(Component[Plan]):
     """All that a stack's config describes: `Edge("edge", EdgeArgs(...), cluster)`, or `Edge(read_plan())`.
 
     Its attributes are the components, for the rest of a program to depend on. `destroy` takes them in reverse.
@@ -74,36 +74,36 @@ class Edge(Part[Plan]):
         pulumi.export("addresses", {name: gateway.addresses for name, gateway in self.gateways.items()})
         pulumi.export("caCertificate", self.issuers.ca_certificate if self.issuers else None)
 
-    def _make_platform(self, inside: pulumi.ResourceOptions) -> Identity:
+    def _make_platform(self, inside: pulumi.ResourceOptions) -> IdentityPart:
         planned, outline, connection, made = self.planned, self.planned.outline, self._connection, self.cluster.platform
-        made.identity = Identity(planned, connection, inside)
+        made.identity = IdentityPart(planned, connection, inside)
         prepared = after(inside, [Preparation("prepare", planned, connection, inside, made.identity)])
         made.make_namespaces(outline, connection, prepared.merge(pulumi.ResourceOptions(provider=self._kubernetes)))
-        made.cilium = Cilium("cilium", planned.map(operator.attrgetter("cilium")), connection, prepared)
+        made.cilium = CiliumPart("cilium", planned.map(operator.attrgetter("cilium")), connection, prepared)
         if outline.pool:
             opts = made.options("LbIpamPool", inside)
-            made.pool = Pool("pool", planned.map(operator.attrgetter("pool")), connection, opts)
+            made.pool = PoolPart("pool", planned.map(operator.attrgetter("pool")), connection, opts)
         if outline.issuers:
             opts = made.options("CertificateIssuers", inside)
-            made.issuers = Issuers("issuers", planned.map(operator.attrgetter("issuers")), connection, opts)
+            made.issuers = IssuersPart("issuers", planned.map(operator.attrgetter("issuers")), connection, opts)
         gateways, opts = planned.map(lambda plan: plan.gateways), made.options("PlatformGateway", inside)
         for name in outline.gateways:
             gateway = gateways.map(operator.itemgetter(name))
-            made.gateways[name] = Gateway(name, gateway, connection, opts, made.gateway_gate_triggers())
+            made.gateways[name] = GatewayPart(name, gateway, connection, opts, made.gateway_gate_triggers())
         teams, opts = planned.map(lambda plan: plan.teams), made.options("TeamAccess", inside)
         for name in outline.teams:
             team = teams.map(operator.itemgetter(name))
-            made.teams[name] = Team(name, team, connection, opts, made.gateways_of(team.outline), made.issuers)
+            made.teams[name] = TeamPart(name, team, connection, opts, made.gateways_of(team.outline), made.issuers)
         self.cilium, self.pool, self.issuers = made.cilium, made.pool, made.issuers
         self.gateways, self.teams = dict(made.gateways), dict(made.teams)
         return made.identity
 
     def _make_apps(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> None:
-        self.apps: dict[str, App] = {}
+        self.apps: dict[str, AppPart] = {}
         apps = whole.map(lambda plan: plan.apps)
         for name, outline in apps.outline.items():
             app, beneath = apps.map(operator.itemgetter(name)), self.cluster.platform.beneath(outline)
-            self.apps[name] = App(name, app, self._connection, inside, beneath)
+            self.apps[name] = AppPart(name, app, self._connection, inside, beneath)
         has_users = any(self._connection.last.of_type(state.GATEWAY))
         for team in self.teams:
             members = [app for app in self.apps.values() if app.planned.outline.team == team]

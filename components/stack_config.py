@@ -43,7 +43,7 @@ def read_plan() -> Plan:
         return plan
 
 
-def _tune_process(run: _run.Run) -> None:
+def _tune_process(run: _run.ProgramRun) -> None:
     run.owns_process = True
     gc.set_threshold(100_000)  # The plan and the resources stay alive, so scanning them often is waste.
     atexit.register(gc.freeze)  # So is scanning them on the way out, while Pulumi waits.

@@ -13,13 +13,13 @@ from bordure.plan.model import Plan
 
 from . import _checks, _config, _preview
 from ._inputs import as_mapping
-from ._parts.base import Part
-from ._parts.cilium import Cilium
-from ._parts.gateway import Gateway
-from ._parts.identity import DestroyGuard, Identity, Preparation
-from ._parts.issuers import Issuers
-from ._parts.pool import Pool
-from ._parts.team import Team
+from ._parts.base import Component
+from ._parts.cilium import CiliumPart
+from ._parts.gateway import GatewayPart
+from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.issuers import IssuersPart
+from ._parts.pool import PoolPart
+from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import after
 from ._secrecy import ConfigPath
@@ -38,7 +38,7 @@ SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 _Options = pulumi.ResourceOptions | None
 
 
-class CiliumRelease(Cilium):
+class CiliumRelease(CiliumPart):
     """The Gateway API's CRDs, Cilium's Helm release and its GatewayClass, ready for use.
 
     The CRDs outlive `destroy`, and by default so does Cilium.
@@ -53,7 +53,7 @@ class CiliumRelease(Cilium):
         _finish(self, cluster)
 
 
-class LbIpamPool(Pool):
+class LbIpamPool(PoolPart):
     """The address pool, and its announcement by ARP or BGP."""
 
     def __init__(
@@ -65,7 +65,7 @@ class LbIpamPool(Pool):
         _finish(self, cluster)
 
 
-class CertificateIssuers(Issuers):
+class CertificateIssuers(IssuersPart):
     """cert-manager and the issuers. It is done when each private root exists; it waits for no ACME server."""
 
     def __init__(
@@ -77,7 +77,7 @@ class CertificateIssuers(Issuers):
         _finish(self, cluster)
 
 
-class PlatformGateway(Gateway):
+class PlatformGateway(GatewayPart):
     """A Gateway with its listeners, Certificates and redirect, and the gate that proves every host."""
 
     def __init__(
@@ -89,7 +89,7 @@ class PlatformGateway(Gateway):
         _finish(self, cluster)
 
 
-class TeamAccess(Team):
+class TeamAccess(TeamPart):
     """A team's namespaces, admission policy, rights, grants and contract. Its namespaces outlive `destroy`."""
 
     def __init__(
@@ -124,7 +124,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: _Options) 
     planned = _config.preflight(planned, connection, written, [name] if kind == "PlatformGateway" else [], is_settled)
     cluster.sections[section] = kind, name
     made.planned, cluster.declared.cilium = planned, planned.outline.cilium_version
-    made.identity = made.identity or Identity(planned, connection, None)
+    made.identity = made.identity or IdentityPart(planned, connection, None)
     prepared = Preparation(f"prepare/{kind}/{name}", planned, connection, None, made.identity, section)
     if kind in ("PlatformGateway", "TeamAccess"):
         beside = pulumi.ResourceOptions(provider=connection.provider, depends_on=[prepared])
@@ -132,7 +132,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: _Options) 
     return planned.map(lambda plan: _part(plan, section)), after(made.options(kind, opts), [prepared])
 
 
-def _finish(part: Part[Any], cluster: Cluster) -> None:
+def _finish(part: Component[Any], cluster: Cluster) -> None:
     assert cluster.platform.identity
     DestroyGuard("/".join(part._named), cluster.platform.identity, [part], None)
     cluster.declared.add(part.planned)

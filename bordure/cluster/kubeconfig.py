@@ -23,12 +23,13 @@ from ..kube.objects import Json
 _SECTIONS = {"contexts": "context", "clusters": "cluster", "users": "user"}
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _MOST_CONNECTIONS = 32
+_TOKEN_FILE_LIFE = datetime.timedelta(minutes=1)
 
 
 class Session(NamedTuple):
     client: Any
     expiry: datetime.datetime | None
-    """Of what an exec plugin gave."""
+    """The credentials of an exec plugin or a token file are fetched again at this time."""
 
     @property
     def has_expired(self) -> bool:
@@ -42,6 +43,8 @@ def connect(context: str | None, text: str | None, files: str | None) -> Session
         cluster, user = _chosen(documents, context)
         granted = _run_plugin(user["exec"], cluster) if user.get("exec") and not user.get("token") else {}
         expiry = granted.get("expirationTimestamp")
+        if user.get("tokenFile"):  # The kubelet replaces a pod's token before it runs out.
+            expiry = (datetime.datetime.now(datetime.UTC) + _TOKEN_FILE_LIFE).isoformat()
         user = {key: value for key, value in user.items() if key != "exec"} | _as_user(granted)
         return Session(_client(cluster, user), datetime.datetime.fromisoformat(expiry) if expiry else None)
     except yaml.YAMLError as problem:  # Its message quotes the file, which holds credentials.

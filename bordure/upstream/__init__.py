@@ -116,12 +116,12 @@ def _find(relative: Path, url: str, verify: Verifier) -> Path:
 
 
 def _download(relative: Path, url: str, verify: Verifier) -> Path:
-    import httpx  # Slow to import, and a warm cache never needs it.
-
     target = cache_folder() / relative
     fix = f"Try again, or save it as {relative} in a folder and name that folder in BORDURE_MIRROR."
     if not _may_download.get():
         raise CannotTell(error(Code.UPSTREAM_UNAVAILABLE, f"{relative} is in no mirror, and not in the cache", fix))
+    import httpx  # Slow to import, and a warm cache never needs it.
+
     try:
         content = httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from .._connection import Connection
 from .._planned import Planned
 from .._resources import Resources, once_passed
 from .._steps import workspace
-from .base import Part, printed
+from .base import Component, printed
 
 
 class Beneath(NamedTuple):
@@ -39,7 +39,7 @@ class _Change:
     resumed: str
 
 
-class App(Part[AppPlan]):
+class AppPart(Component[AppPlan]):
     """An app's objects. Its routes follow when `serve` is called, which takes all apps that change in one step."""
 
     urls: pulumi.Output[list[str]]
@@ -111,7 +111,7 @@ class App(Part[AppPlan]):
         return printed(gate, "[]").apply(json.loads)
 
 
-def serve(holder: Part[Any], name: str, members: Sequence[App], *, has_users: bool = True) -> None:
+def serve(holder: Component[Any], name: str, members: Sequence[AppPart], *, has_users: bool = True) -> None:
     """Register the routes of one team's apps, after the steps that rehearse their change and prove their removal.
 
     The apps share these steps, since a file backend pays for each resource with the square of the state's size.
@@ -125,7 +125,9 @@ def serve(holder: Part[Any], name: str, members: Sequence[App], *, has_users: bo
         app._route(steps_first or ready)
 
 
-def _change(holder: Part[Any], name: str, members: Sequence[App], ready: Resources, has_users: bool) -> pulumi.Resource:
+def _change(
+    holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources, has_users: bool
+) -> pulumi.Resource:
     mark = functools.reduce(operator.or_, (app._mark("step") for app in members))
     changes = pulumi.Output.all(*(app._change for app in members))
 
@@ -140,7 +142,7 @@ def _change(holder: Part[Any], name: str, members: Sequence[App], ready: Resourc
     return holder._command(f"change/{name}", "ChangeApp", changes.apply(hold), mark, after, resumed=resumed)
 
 
-def _removal_gate(holder: Part[Any], name: str, members: Sequence[App], ready: Resources) -> Resources:
+def _removal_gate(holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources) -> Resources:
     """Routes depend on this step, so Pulumi deletes it after them; and it is replaced whenever one comes or goes."""
     outline, connection = apps.plan_removal([app.planned.outline for app in members]), holder._connection
     if outline is None:

@@ -38,7 +38,7 @@ class HasObjects(Protocol):
 P = TypeVar("P", bound=HasObjects)
 
 
-class Part(pulumi.ComponentResource, Generic[P]):
+class Component(pulumi.ComponentResource, Generic[P]):
     """Gives its children their parent, their provider, their secret marks and names that are their cluster's alone."""
 
     @without_stack_trace()
@@ -52,7 +52,7 @@ class Part(pulumi.ComponentResource, Generic[P]):
         super().__init__(f"bordure:index:{kind}", connection.qualified(name), None, opts)
         self.planned, self._connection, self._named = planned, connection, (kind, name)
         parent, is_chosen = opts and opts.parent, opts and (opts.provider or opts.providers)
-        inherited = parent._kubernetes if isinstance(parent, Part) else connection.provider
+        inherited = parent._kubernetes if isinstance(parent, Component) else connection.provider
         chosen = self.get_provider("kubernetes:core/v1:Pod") if is_chosen else None
         self._kubernetes: pulumi.ProviderResource = chosen or inherited
 

@@ -5,10 +5,10 @@ from bordure.plan.model import CiliumPlan
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import fingerprint
-from .base import Part, revision
+from .base import Component, revision
 
 
-class Cilium(Part[CiliumPlan]):
+class CiliumPart(Component[CiliumPlan]):
     fingerprint: pulumi.Output[str]
     """This changes whenever Cilium does."""
 

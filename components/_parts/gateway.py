@@ -14,7 +14,7 @@ from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import KubernetesObject, Resources, fingerprint, once_passed
-from .base import Part, printed
+from .base import Component, printed
 
 _AWAIT_SERVICE_GONE = (
     'kubectl --context="$CONTEXT" --namespace="$NAMESPACE" wait --for=delete service --selector="$SELECTOR"'
@@ -31,7 +31,7 @@ found=$(k get httproute --all-namespaces --selector={logins.LABEL} --output=name
 [ -n "$found" ] || k delete service --all-namespaces --selector={logins.LABEL}"""
 
 
-class Gateway(Part[GatewayPlan]):
+class GatewayPart(Component[GatewayPlan]):
     gateway: KubernetesObject
     """An app waits for this object, and not for the gate."""
     parents: Mapping[tuple[str, str, str], KubernetesObject]

@@ -12,7 +12,7 @@ from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import Resources, after
-from .base import Part
+from .base import Component
 
 # `destroy` runs no program, and so no preflight.
 _REQUIRE_SAME_CLUSTER = """\
@@ -32,7 +32,7 @@ found=$(kubectl get "$@" --ignore-not-found --output="jsonpath={.data.$HOLDER}")
 )
 
 
-class Identity(Part[Plan]):
+class IdentityPart(Component[Plan]):
     """Records which cluster the stack is made on, and gives up the stack's claim there when it is destroyed."""
 
     def __init__(self, planned: Planned[Plan], connection: Connection, opts: pulumi.ResourceOptions | None) -> None:
@@ -47,7 +47,7 @@ class Identity(Part[Plan]):
         self.register_outputs({})
 
 
-class Preparation(Part[Plan]):
+class Preparation(Component[Plan]):
     """Claims the parts of one section of the config, or of all, and readies live objects. Every write waits for it."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Preparation(Part[Plan]):
         planned: Planned[Plan],
         connection: Connection,
         opts: pulumi.ResourceOptions | None,
-        identity: Identity,
+        identity: IdentityPart,
         section: tuple[str, ...] = (),
     ) -> None:
         # The state must first have the step that gives the claim up, or a killed run would leave the claim for ever.
@@ -84,10 +84,12 @@ class Preparation(Part[Plan]):
         return step, self._connection.resumed(name, is_due=is_due)
 
 
-class DestroyGuard(Part[Plan]):
+class DestroyGuard(Component[Plan]):
     """Has `destroy` stop before it deletes any of the guarded parts, if the context leads to another cluster."""
 
-    def __init__(self, name: str, identity: Identity, guarded: Resources, opts: pulumi.ResourceOptions | None) -> None:
+    def __init__(
+        self, name: str, identity: IdentityPart, guarded: Resources, opts: pulumi.ResourceOptions | None
+    ) -> None:
         """`name` is empty for a whole edge."""
         connection = identity._connection
         # Where the whole edge goes, no route's removal needs a proof, which a broken edge could never give.

@@ -8,10 +8,10 @@ from bordure.plan.model import IssuersPlan
 from .._connection import Connection
 from .._planned import Planned
 from .._secrecy import Mark
-from .base import Part, printed, revision
+from .base import Component, printed, revision
 
 
-class Issuers(Part[IssuersPlan]):
+class IssuersPart(Component[IssuersPlan]):
     roots: pulumi.Output[ClientSettings]
     """These settings hold the private roots, by issuer."""
     ca_certificate: pulumi.Output[str | None]

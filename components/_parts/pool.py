@@ -5,10 +5,10 @@ from bordure.plan.model import PoolPlan
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import fingerprint
-from .base import Part
+from .base import Component
 
 
-class Pool(Part[PoolPlan]):
+class PoolPart(Component[PoolPlan]):
     fingerprint: pulumi.Output[str]
     """This changes whenever the pool or its announcement does."""
 

@@ -11,12 +11,12 @@ from bordure.plan.model import TeamPlan
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import Resources, namespace, once_passed
-from .base import Part
-from .gateway import Gateway
-from .issuers import Issuers
+from .base import Component
+from .gateway import GatewayPart
+from .issuers import IssuersPart
 
 
-class Team(Part[TeamPlan]):
+class TeamPart(Component[TeamPlan]):
     before_routes: Resources
     """The team's routes wait for these: its namespaces, with the policy in force and the grants made."""
     contract: pulumi.Output[str]
@@ -28,8 +28,8 @@ class Team(Part[TeamPlan]):
         planned: Planned[TeamPlan],
         connection: Connection,
         opts: pulumi.ResourceOptions | None,
-        gateways: Sequence[Gateway],
-        issuers: Issuers | None,
+        gateways: Sequence[GatewayPart],
+        issuers: IssuersPart | None,
     ) -> None:
         super().__init__("TeamAccess", name, planned, connection, opts)
         outline = planned.outline

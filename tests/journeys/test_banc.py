@@ -15,7 +15,6 @@ from cryptography import x509
 
 from bench.projects import banc_config
 from bench.tools.pulumi import outdated_cli
-from bordure.kube.version import Version
 from tests.data import CHECKOUT
 from tests.project import NODE, Project, eventually
 
@@ -75,18 +74,13 @@ def test_both_stacks_preview_with_no_cluster(previews):
 
 
 def test_the_first_run_warns_of_nothing(first_up):
-    assert "warning" not in first_up
+    assert [line for line in first_up.splitlines() if "warning" in line] == []
 
 
 def test_an_outdated_pulumi_is_refused(project):
     argv = ("up", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
     result = project.run(outdated_cli(), *argv, check=False)
     assert result.returncode and "error[pulumi-outdated]: bordure needs Pulumi 3.277" in result.stdout
-
-
-def test_only_a_pulumi_that_may_delete_the_old_backend_is_warned_of(project, previews):
-    is_old = Version.parse(project.run("pulumi", "version").stdout.strip()) < Version(3, 277, 0)
-    assert ("this Pulumi may delete the old backend" in previews["banc"]) == is_old
 
 
 def test_up_ends_with_a_verified_answer(project, first_answer):

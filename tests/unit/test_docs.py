@@ -3,6 +3,8 @@
 import collections
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -77,6 +79,23 @@ def test_the_example_of_a_prediction_in_python(capsys):
     plan = read_plan("banc", CHECKOUT)
     exec(example, {"manifests": plan.objects, "version": plan.cilium_version})
     assert "HTTPRoute demo/podinfo 1 https://podinfo.banc.test/" in capsys.readouterr().out
+
+
+def test_the_example_of_a_mocked_test_needs_nothing_at_hand(tmp_path):
+    (example,) = re.findall(r"^```python\n(.*?)^```", (CHECKOUT / "docs/how-to/testing.md").read_text(), re.M | re.S)
+    # The downloads' library is made unusable, and neither a mirror nor a cache has anything.
+    program = f"import sys; sys.modules['httpx'] = None\n{example}\ntest_the_shop_is_routed()\nprint(len(made))"
+    environment = {"HOME": str(tmp_path), "PATH": ""}
+    run = subprocess.run(
+        [sys.executable, "-B", "-c", program],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert run.returncode == 0 and int(run.stdout) > 30, run.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_library_page_lists_every_key_that_may_be_hidden():

@@ -92,6 +92,15 @@ def test_the_first_file_wins_and_paths_start_from_their_own_file(server, tmp_pat
     assert [token for _, _, token in server.seen] == ["Bearer first", "Bearer second"]
 
 
+def test_a_token_file_is_read_again(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("bordure.cluster.kubeconfig._TOKEN_FILE_LIFE", datetime.timedelta(0))
+    (token := tmp_path / "token").write_text("old")
+    client = ApiClient(None, kubeconfig(server.url, user={"tokenFile": str(token)}))
+    token.write_text("renewed")
+    client.version()
+    assert server.seen[-1][2] == "Bearer renewed"
+
+
 @pytest.mark.parametrize("text", ["[]", "contexts: 1", "contexts: [1]", "{a: [", "current-context: gone", "a"])
 def test_a_damaged_one_is_named(text):
     with pytest.raises(CannotTell, match="no-cluster"):

@@ -165,7 +165,7 @@ def whole_numbers(value):
 
 
 def previewed_against(last, build, monkeypatch):
-    monkeypatch.setattr(_run.Run, "last_state", lambda *_: last)
+    monkeypatch.setattr(_run.ProgramRun, "last_state", lambda *_: last)
     preview(build)
 
 
