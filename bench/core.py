@@ -132,6 +132,8 @@ class Bench:
             "PULUMI_BACKEND_URL": f"file://{self._state / 'backend'}",
             "PULUMI_CONFIG_PASSPHRASE": "",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            # Otherwise each run warns that a provider is older than its SDK. The bench names its versions as it starts.
+            "PULUMI_DEV": "true",
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         }

@@ -109,7 +109,7 @@ async def settled(output: pulumi.Output[Any]) -> tuple[Any, bool]:
 
 def eventually(value: Awaitable[T]) -> pulumi.Output[T]:
     """Return an Output that depends on no resource, whichever Outputs were awaited for it."""
-    return pulumi.Output.from_input(value)  # type: ignore[arg-type]
+    return pulumi.Output.from_input(value)
 
 
 def as_mapping(value: Any) -> Any:

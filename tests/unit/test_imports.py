@@ -3,11 +3,16 @@
 import graphlib
 
 import grimp
+import pytest
 
 
-def test_no_modules_import_each_other_in_a_circle():
+@pytest.mark.parametrize(
+    ("package", "importer", "imported"),
+    [("bordure", "routing.tables", "routing.requests"), ("components", "edge", "cluster")],
+)
+def test_no_modules_import_each_other_in_a_circle(package, importer, imported):
     """Imports inside functions and under TYPE_CHECKING count too. A CycleError names the modules."""
-    graph = grimp.build_graph("bordure", cache_dir=None)
+    graph = grimp.build_graph(package, cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert "bordure.routing.requests" in imports["bordure.routing.tables"]
+    assert f"{package}.{imported}" in imports[f"{package}.{importer}"]
     graphlib.TopologicalSorter(imports).prepare()
