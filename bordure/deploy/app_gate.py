@@ -1,4 +1,4 @@
-"""An app's gate: every rule and every backend answers, on every address."""
+"""Proves that every rule and every backend of an app answers, on every address."""
 
 import contextlib
 import dataclasses
@@ -29,11 +29,11 @@ from . import gates, helper_routes, route_policies, steadiness, twins, users
 from .helper_routes import BackendTrial
 
 _GRACE_SECONDS = 3
-"""A controller may have judged a route before the listener that came with it, and write the parent's status first."""
+"""How long a rejection must last to count, since a controller may judge a route before its new listener."""
 
 
 def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
-    """Runs after Pulumi has written the routes."""
+    """Prove the app's workloads and routes, after Pulumi has written them."""
     gate = AppGate(cluster, options, app)
     try:
         with gate.explained():
@@ -55,7 +55,7 @@ def _prove_routes(gate: "AppGate") -> None:
     if compares:
         gate.standard.served = users.served_before(gate.live_routes(), checks)
     if app.needs_backend and not app.rehearsed:
-        hosts = {each.manifest.identity: each for each in app.routes}
+        hosts = {gated.manifest.identity: gated for gated in app.routes}
         for route in gate.prediction.routes:
             for served in helper_routes.places(own := hosts[route.manifest.identity], own.hosts, ()):
                 every += gate.trials(route, served, checks)
@@ -83,7 +83,7 @@ def _prove_with(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequenc
 
 
 def _is_shown(trial: BackendTrial, checks: Sequence[Check], prediction: Prediction) -> bool:
-    """Whether a request to the app's own rules has only this backend to go to."""
+    """Tell whether a check of the app's own rules can reach only this backend, so that it needs no helper."""
     for check in [trial.like] if trial.like else checks:
         is_open = check.rule and not check.rule.has_auth and not check.is_revision
         is_there = check.listener.gateway == trial.served.listener.gateway
@@ -101,7 +101,7 @@ def _may_compete(live: Manifest, routes: Sequence[GatedRoute]) -> bool:
 
 
 def _logged_in(drawn: Sequence[Check], probes: Sequence[Check]) -> list[Check]:
-    """Behind a login only the probe's headers reach the backend, so its rule's own paths are asked with them too."""
+    """Copy the checks of the probe's rule with the probe's headers, since only those get past its login."""
     copies = []
     for check, probe in itertools.product(drawn, probes):
         if probe.request.headers and check.expected.behind_auth and probe.rule is check.rule and not check.is_made_up:
@@ -111,7 +111,7 @@ def _logged_in(drawn: Sequence[Check], probes: Sequence[Check]) -> list[Check]:
 
 
 def failed(app: ProveApp, failure: FindingsError, outcome: str, now: users.Experience | None = None) -> FindingsError:
-    """`outcome` says what this run has left in the cluster."""
+    """Return the error of an app that failed its gate. `outcome` says what this run has left in the cluster."""
     message, fix = f"{app.name} did not pass: {outcome}", "Fix what is named above, and run `pulumi up`."
     if now:
         message = f"{app.name} did not pass, and {now.summary}: {outcome}"
@@ -122,13 +122,13 @@ def failed(app: ProveApp, failure: FindingsError, outcome: str, now: users.Exper
 
 
 class AppGate:
-    """What a rehearsal, a switch and the last proof have in common."""
+    """Makes and sends the checks of one app, for the rehearsal, the switch and the final proof."""
 
     def __init__(self, cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
         self.cluster, self.app, self.timeout = cluster, app, options.timeout
         self.run = curl_pod.runner(cluster, options)
         self.seen: dict[tuple[str, str, str], Manifest] = {}
-        """The routes as the cluster last showed them."""
+        """The routes as the cluster last showed them, by identity."""
         self.standard = Standard(may_throttle=bool(app.rehearsed))
         self._rejected_since: dict[Finding, float] = {}
         self._renamable: dict[tuple[str, str, str], bool] = {}
@@ -153,8 +153,10 @@ class AppGate:
             twins.follow(self.cluster, namespace, name)
 
         def problems() -> Iterator[Finding | None]:
-            for each in self.app.workloads:
-                live = self._require(Kind("apps/v1", each.kind), each.namespace, each.name, Code.WORKLOAD_NOT_READY)
+            for workload in self.app.workloads:
+                live = self._require(
+                    Kind("apps/v1", workload.kind), workload.namespace, workload.name, Code.WORKLOAD_NOT_READY
+                )
                 yield None if workloads.is_idle(live) else rollouts.problem(self.cluster, live)
             for namespace, _, name in (key.partition("/") for key in self.app.load_balancers):
                 if not of_load_balancer(live := self._require(kinds.SERVICE, namespace, name, Code.NO_ADDRESS)):
@@ -164,7 +166,7 @@ class AppGate:
         wait_for(lambda: require_none(problems()), self.timeout)
 
     def checks(self, *, is_live: bool = False) -> list[Check]:
-        """Raises Pending while the routes contradict an assertion, since another app's may be on their way."""
+        """Return the app's checks. Raise Pending if the routes contradict an assertion, as more may yet come."""
         app = self.app
         others_matter = is_live or app.probe or app.expect
         self.prediction = self.among_others() if others_matter else Prediction(app.routes, self.client)
@@ -173,14 +175,14 @@ class AppGate:
         drawn += [*_logged_in(drawn, asked), *self.prediction.of_forgeries(drawn)]
         for assertion in app.expect:
             found = list(self.prediction.of_assertion(assertion))
-            require_none(each for each in found if isinstance(each, Finding))
-            asked += (each for each in found if isinstance(each, Check))
+            require_none(result for result in found if isinstance(result, Finding))
+            asked += (result for result in found if isinstance(result, Check))
             if not found:
                 say(f"not sent, since it is unsafe or for another app's host: {assertion.method} {assertion.url}")
-        for route in (each for each in app.routes if each.manifest.kind == "UDPRoute"):
+        for route in (gated for gated in app.routes if gated.manifest.kind == "UDPRoute"):
             say(f"UDP cannot be proven: of the {route.manifest}, only its status and its pods are checked")
-        needed = (each for each in drawn if app.needs_backend or each.is_revision)
-        self._drawn = {each for each in drawn if each.rule}
+        needed = (check for check in drawn if app.needs_backend or check.is_revision)
+        self._drawn = {check for check in drawn if check.rule}
         self.standard.asked = asked
         return [*needed, *asked] or self.prediction.of_hosts()
 
@@ -209,19 +211,19 @@ class AppGate:
         return None
 
     def _redrawn(self, checks: Sequence[Check]) -> list[Check]:
-        """After a failure. Another app of the team may have come meanwhile, and take a made-up request."""
+        """Replace each made-up request that another app of the team, deployed meanwhile, would now take."""
         if self._drawn.isdisjoint(checks):
             return list(checks)
         prediction = self.among_others()
-        fresh = list(filter(None, (prediction.redrawn(each) if each in self._drawn else each for each in checks)))
+        fresh = list(filter(None, (prediction.redrawn(check) if check in self._drawn else check for check in checks)))
         self._drawn |= set(fresh) - set(checks)
         return fresh
 
     def revisions_of(self, routes: Sequence[GatedRoute]) -> list[Check]:
-        return [each for each in Prediction(routes, self.client).of_rules() if each.is_revision] if routes else []
+        return [check for check in Prediction(routes, self.client).of_rules() if check.is_revision] if routes else []
 
     def may_rename(self, route: Manifest) -> bool:
-        """Whether a route of another name can stand in for this one, as a helper or a copy does.
+        """Tell whether a route of another name can stand in for this one, as a helper or a copy does.
 
         Two TLSRoutes for one host would stall the Gateway, and a policy that names the route would miss the other.
         """
@@ -234,11 +236,17 @@ class AppGate:
         return self._renamable[route.identity]
 
     def trials(self, route: Route, served: ServedHost, checks: Sequence[Check]) -> Iterator[BackendTrial]:
-        """Each backend that has a share, with each distinct request that its rules would send to it."""
+        """Yield a trial for each backend with a weight, and each distinct request that its rules would send it."""
         tried = set()
-        for rule in (each for each in route.rules if not each.is_gate_rule and self.may_rename(route.manifest)):
-            own = [c for c in checks if c.rule is rule and c.listener.gateway == served.listener.gateway]
-            forwarded: list[Check | None] = [c for c in own if c.predicted and c.predicted.outcome is Outcome.FORWARD]
+        for rule in (
+            own_rule for own_rule in route.rules if not own_rule.is_gate_rule and self.may_rename(route.manifest)
+        ):
+            own = [
+                check for check in checks if check.rule is rule and check.listener.gateway == served.listener.gateway
+            ]
+            forwarded: list[Check | None] = [
+                check for check in own if check.predicted and check.predicted.outcome is Outcome.FORWARD
+            ]
             for like, backend in ((like, backend) for like in forwarded or [None] for backend in rule.shares):
                 trial = BackendTrial(route, rule, backend, served, like)
                 # A gRPC helper cannot rewrite a call, so all its requests are alike.
@@ -249,8 +257,8 @@ class AppGate:
                     yield trial
 
     def await_revisions(self, routes: Sequence[GatedRoute], checks: Sequence[Check], timeout: float) -> None:
-        """Only afterwards does an answer say anything of the new rules."""
-        dated = [each for each in checks if each.is_revision]
+        """Wait until the proxy serves the routes' revisions. Earlier answers say nothing about the new rules."""
+        dated = [check for check in checks if check.is_revision]
 
         def attempt() -> None:
             require_none([finding for route in routes for finding in self._obstacles(route.manifest)])
@@ -262,7 +270,7 @@ class AppGate:
         rules = [rule for route in routes for rule in read_route(route.manifest).rules]
         shares = (to for rule in rules for to in (*rule.shares, *filter(None, [rule.auth])))
         services = [BackendRef(namespace=to.namespace, name=to.name, port=to.port or 0) for to in shares]
-        rest = [each for each in checks if not each.is_revision]
+        rest = [check for check in checks if not check.is_revision]
 
         def send(samples: int) -> proofs.Round:
             nonlocal rest
@@ -279,25 +287,28 @@ class AppGate:
         self.await_answers(routes, checks, self.timeout)
 
     def apply_helpers(self, helpers: Sequence[GatedRoute]) -> None:
-        for each in helpers:
+        for route in helpers:
             try:
-                self.cluster.apply(each.manifest)
+                self.cluster.apply(route.manifest)
             except Forbidden as refusal:
                 message = (
-                    f"the gate needs the route {each.manifest.key} for a moment, and may not make it: {refusal.reason}"
+                    f"the gate needs the route {route.manifest.key} for a moment, and may not make it: {refusal.reason}"
                 )
                 fix = "Fix what the message names. Under maxRoutes, leave room for the gate's own routes."
                 raise FindingsError(error(Code.CLUSTER_REFUSED, message, fix)) from None
 
     def helpers(self) -> list[Manifest]:
-        """Those of this app that are in the cluster."""
+        """Return this app's helper routes that are in the cluster."""
         labels = f"{helper_routes.LABEL}={self.app.owner},{helper_routes.APP_LABEL}={self.app.name}"
-        homes = {(Kind(kinds.HTTP_ROUTE.api_version, r.manifest.kind), r.manifest.namespace) for r in self.app.routes}
-        return [each for home in homes for each in self.cluster.list(*home, labels=labels, only_metadata=True)]
+        homes = {
+            (Kind(kinds.HTTP_ROUTE.api_version, route.manifest.kind), route.manifest.namespace)
+            for route in self.app.routes
+        }
+        return [helper for home in homes for helper in self.cluster.list(*home, labels=labels, only_metadata=True)]
 
     def remove_helpers(self, helpers: Sequence[Manifest]) -> None:
-        for each in helpers:
-            self.cluster.delete(each)
+        for helper in helpers:
+            self.cluster.delete(helper)
 
     def _require(self, kind: Kind, namespace: str, name: str, code: Code) -> Manifest:
         if live := self.cluster.get(kind, name, namespace):
@@ -308,7 +319,7 @@ class AppGate:
         )
 
     def _obstacles(self, declared: Manifest) -> Iterator[Finding]:
-        """What waiting may cure. Raises FindingsError for a rejection that lasts."""
+        """Yield the route's problems that waiting may cure. Raise FindingsError for a rejection that lasts."""
         live = self._require(declared.api_kind, declared.namespace, declared.name, Code.ROUTE_MISSING)
         self.seen[live.identity], route = live, read_route(live)
         refusals = {parent: route_status.refusal(route, parent) for parent in route.parents if parent.owner}

@@ -20,13 +20,13 @@ _FORMAT = "1"
 
 
 def collect(cluster: ApiClient, plan: Plan) -> tuple[list[Manifest], list[str]]:
-    """The stack's Secrets that the cluster has, and the names of those that it has not."""
+    """Return the stack's Secrets that the cluster has, and the names of those that it lacks."""
     found = {key: cluster.get(kinds.SECRET, *reversed(key.split("/"))) for key in sorted(set(_secret_keys(plan)))}
     return [portable(secret) for secret in found.values() if secret], [key for key in found if not found[key]]
 
 
 def merged(earlier: list[Manifest], secrets: list[Manifest], absent: list[str]) -> list[Manifest]:
-    """A Secret that the stack needs and the cluster has lost keeps its earlier copy."""
+    """Return the Secrets, plus the earlier copy of each that the stack needs and the cluster has lost."""
     return secrets + [secret for secret in earlier if secret.key in absent]
 
 
@@ -55,7 +55,7 @@ def read(path: Path) -> list[Manifest]:
 
 
 def restore(cluster: ApiClient, secrets: list[Manifest]) -> list[str]:
-    """Makes those that the cluster lacks, and gives their names. What the cluster has is newer, and stays."""
+    """Create the Secrets that the cluster lacks, and return their names. Existing ones are newer, and stay."""
     missing = [secret for secret in secrets if not cluster.get(kinds.SECRET, secret.name, secret.namespace)]
     for namespace in sorted({secret.namespace for secret in missing}):
         if not cluster.get(kinds.NAMESPACE, namespace):
@@ -75,7 +75,7 @@ def _secret_keys(plan: Plan) -> Iterator[str]:
 
 
 def portable(secret: Manifest) -> Manifest:
-    """cert-manager reissues a certificate whose Secret has lost the annotations that name its issuer."""
+    """Copy a Secret for a backup. It keeps cert-manager's annotations, without which it would be reissued."""
     annotations = {key: value for key, value in secret.annotations.items() if "cert-manager.io/" in key}
     kept = without_empty(labels=secret.labels, annotations=annotations | {_FORMAT_KEY: _FORMAT})
     return make(kinds.SECRET, secret.key, metadata=kept, type=secret.body["type"], data=secret.body["data"])

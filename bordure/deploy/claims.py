@@ -1,4 +1,4 @@
-"""Which stack makes which part of a cluster's edge, settled before the first write.
+"""Records which stack makes which part of a cluster's edge, before the first write.
 
 Labels tell whose an object is only once it exists, and only by the stack's name. So each stack enters its parts into
 one ConfigMap, under a key that only its state has. Stacks with different parts can share a cluster.
@@ -21,7 +21,7 @@ NAMESPACE = "kube-system"
 
 
 def holder_of(state: State) -> str | None:
-    """Pulumi gives the first step a random id. It tells apart stacks of one name, and moves with the state."""
+    """Return the key of the stack's claim: a digest of its first step's random id, which moves with the state."""
     identity = state.find(COMMAND, IDENTITY)
     return metadata.digest(identity.body.get("id")) if identity else None
 
@@ -37,7 +37,7 @@ def is_entered(cluster: ApiClient, state: State) -> bool:
 
 
 def take(cluster: ApiClient, plan: Plan, holder: str, project: str, section: tuple[str, ...] = ()) -> None:
-    """Enters the plan's parts, or raises having written nothing. With a `section`, adds only its parts."""
+    """Claim the plan's parts, or raise without writing. With a `section`, add only that section's parts."""
     parts = parts_of(plan, section)
     while True:
         live = cluster.get(kinds.CONFIG_MAP, CLAIMS, NAMESPACE)
@@ -52,7 +52,7 @@ def take(cluster: ApiClient, plan: Plan, holder: str, project: str, section: tup
 
 
 def _write(cluster: ApiClient, seen: Manifest | None, data: dict[str, str]) -> bool:
-    """False if another stack has written since it was seen."""
+    """Write the claims. Return False if another stack has written them since `seen` was read."""
     try:
         if seen is None:
             cluster.create(objects.make(kinds.CONFIG_MAP, f"{NAMESPACE}/{CLAIMS}", data=data))

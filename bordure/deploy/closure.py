@@ -1,4 +1,4 @@
-"""The proof that a team's protected hosts are closed. Admission judges only writes, so an older route may open one."""
+"""Proves that a team's protected hosts are closed. Admission judges only writes, so an older route may open one."""
 
 from collections.abc import Iterator
 

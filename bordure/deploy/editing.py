@@ -1,4 +1,4 @@
-"""The one way to change a stack's state: unlock, read, save a copy, look again, write."""
+"""Changes a stack's state safely: unlock it, read it, save a copy, check that nothing changed, and write it."""
 
 import dataclasses
 import datetime
@@ -32,32 +32,32 @@ class Operation:
 
 @dataclasses.dataclass(frozen=True)
 class Repair:
-    """What a command wants, having only read."""
+    """The changes that a command has decided on, before anything is written."""
 
     state: State | None
-    """None to leave it as it is."""
+    """The state to write, or None to leave the state as it is."""
     edits: Sequence[Operation]
-    """How that state differs."""
+    """The report's lines on how the new state differs from the old."""
     afterwards: Sequence[tuple[Operation, Callable[[], None]]] = ()
     findings: Sequence[Finding] = ()
-    """What is left to the user once the state is written."""
+    """What the user must still do once the state is written."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Copy:
     file: Path
     restore: str
-    """The command that puts it back."""
+    """The shell command that imports this copy as the stack's state."""
 
 
 @dataclasses.dataclass
 class Editor:
-    """Keeps what it has done, which the user must learn even if a later step fails."""
+    """Applies a repair, and records each operation so that the user learns of it even if a later one fails."""
 
     backend: StateBackend
     dry_run: bool
     unlock: bool
-    """The user's word that a run which this machine cannot see has ended."""
+    """True if the user vouches that a run which this machine cannot see has ended."""
     operations: list[Operation] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
     copy: Copy | None = None
@@ -91,7 +91,7 @@ class Editor:
             self._do(action, operation)
 
     def _unlock(self, store: Storage) -> bool:
-        """Says whether a lock may be left, on a backend that does not show them."""
+        """Remove the locks of ended runs. Return True if the backend hides its locks, and one may be left."""
         seen = store.locks()
         locks = [store.presumed_lock()] if seen is None else seen
         for lock in locks:
@@ -119,7 +119,10 @@ def disturbed(how: str) -> FindingsError:
 
 
 def _check_undisturbed(store: Storage, state: State) -> None:
-    """An import cannot be made conditional. The lock comes first: a run that has let go of it has written by then."""
+    """Raise if the stack is locked or its state has changed, since an import cannot be made conditional.
+
+    The lock is checked first: a run that has released it has also finished writing.
+    """
     if locks := store.locks():
         raise disturbed(f"the stack was locked by {locks[0].holder}")
     if store.read() != state:
@@ -150,7 +153,7 @@ def _save(backend: StateBackend, state: State) -> Copy:
 
 
 def _write_new(folder: Path, prefix: str, content: bytes) -> Path:
-    """Under a name that nothing has, for its owner alone, and whole on the disk or not there."""
+    """Write a file with an unused name that only its owner can read. Remove it if the write fails."""
     descriptor, name = tempfile.mkstemp(".json", prefix, folder)
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -1,4 +1,4 @@
-"""The gates of a Gateway and of a NodePort, and what every gate says when it fails."""
+"""Proves that a Gateway or a NodePort answers, and explains the failure of any gate."""
 
 import contextlib
 import functools
@@ -64,7 +64,7 @@ def prove_node_port(cluster: ApiClient, options: StepOptions, step: ProveNodePor
 
 
 def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
-    """The gate's own requests come from a listed address, so they cannot show that others are kept out."""
+    """Require that node ports enforce the source ranges. The gate's own, allowed requests cannot show that."""
     service = cluster.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
     if service and service.spec.get(source_ranges.RANGES):
         require_none(source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace)))
@@ -74,7 +74,7 @@ def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespac
 def explained(
     cluster: ApiClient, planned: ClientSettings, listeners: Sequence[TeamListener], namespaces: Sequence[str] = ()
 ) -> Iterator[None]:
-    """A failure comes after its causes, as `doctor` would name them. A team can read only its `namespaces`."""
+    """Put the causes that `doctor` would name before a failure. A team can read only its `namespaces`."""
     try:
         yield
     except CannotTell:

@@ -23,10 +23,10 @@ from ..routing.filters import GUARDS
 from ..routing.routes import Reference, Route, Rule
 
 LABEL = "bordure/helper"
-"""Its value names the stack."""
+"""The label of a helper route. Its value names the stack."""
 APP_LABEL = "bordure/app"
 _NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
-"""A match that nothing meets, since a proxy removes that header before it routes."""
+"""A header match that no request meets, since a proxy removes that header before it routes."""
 
 
 class BackendTrial(NamedTuple):
@@ -34,7 +34,7 @@ class BackendTrial(NamedTuple):
     rule: Rule
     backend: Reference
     served: ServedHost
-    """Where the helper attaches."""
+    """The host and listener that the helper route attaches to."""
     like: Check | None = None
     """The check whose request the backend gets."""
     is_sent: bool = True
@@ -54,7 +54,7 @@ def keeping(route: Route, backends: Sequence[Reference], served: ServedHost) -> 
 
 
 def make_routes(app: ProveApp, trials: Iterable[BackendTrial], repeats: int) -> tuple[list[GatedRoute], list[Check]]:
-    """The helpers, and the checks of their rules."""
+    """Return the helper routes for these trials, and the checks of their rules."""
     groups: dict[tuple[Route, ServedHost], list[BackendTrial]] = {}
     for trial in trials:
         groups.setdefault((trial.route, trial.served), []).append(trial)
@@ -71,7 +71,7 @@ def make_routes(app: ProveApp, trials: Iterable[BackendTrial], repeats: int) -> 
 
 
 def _room(trials: Sequence[BackendTrial], passed_on: Sequence[str]) -> int:
-    """For how many of them in one route, beside the gate's rule and two that refuse a login's headers."""
+    """Return how many trials fit in one route, beside the gate's rule and two that refuse a login's headers."""
     matches = max(len(_conditions(trial.rule)) for trial in trials) * (1 + len(passed_on))
     return max(1, min(probes.MOST_RULES - (3 if passed_on else 1), (probes.MOST_MATCHES - 1) // matches))
 
@@ -86,23 +86,24 @@ def _helper(app: ProveApp, route: Route, served: ServedHost, rules: list[Json], 
 
 
 def copy_of(app: ProveApp, route: GatedRoute) -> GatedRoute:
-    """Serves in the place of a route that is yet to be made. Pulumi could not make one that is already there."""
+    """Return a renamed copy that serves until Pulumi makes the route, as Pulumi cannot make one that exists."""
     marks = _marks(app, route.manifest, f"{route.manifest.name}.next")
     return GatedRoute(body=route.body | {"metadata": marks}, hosts=route.hosts)
 
 
 def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[TeamListener]) -> Iterator[ServedHost]:
-    """One on each of the route's Gateways, at which a helper changes nothing for users. `live` already have routes.
+    """Yield a host on each of the route's Gateways at which a helper route changes nothing for users.
 
-    Envoy consults only the most specific hostname, so a helper for a new one would hide a wildcard's rules from it.
+    `live` lists the hosts that already have routes. Envoy consults only the most specific hostname, so a helper for a
+    new host would hide a wildcard's rules from it.
     """
     by_gateway: dict[str, ServedHost] = {}
-    for served in sorted(route.hosts, key=lambda each: each not in live):
+    for served in sorted(route.hosts, key=lambda host: host not in live):
         by_gateway.setdefault(served.listener.gateway, served)
     for served in by_gateway.values():
         own = served.listener
-        alike = (each for each in listeners if (each.gateway, each.protocol) == (own.gateway, own.protocol))
-        above = hostnames.most_specific({each.host: each for each in alike if "*" in each.host}, served.host)
+        alike = (other for other in listeners if (other.gateway, other.protocol) == (own.gateway, own.protocol))
+        above = hostnames.most_specific({other.host: other for other in alike if "*" in other.host}, served.host)
         if above and served not in live:
             yield ServedHost(listener=above, host=above.host.replace("*", "bordure-rehearsal"))
         else:
@@ -110,7 +111,7 @@ def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[Te
 
 
 def _marks(app: ProveApp, route: Manifest, name: str) -> Json:
-    """Another controller's policy may select the route by a label, or be set by an annotation."""
+    """Return a helper's metadata. It copies the route's labels and annotations, which policies may depend on."""
     labels = route.labels | {LABEL: app.owner, APP_LABEL: app.name}
     return {"name": name, "namespace": route.namespace, "labels": labels, "annotations": route.annotations}
 
@@ -125,7 +126,7 @@ def _conditions(rule: Rule) -> list[Json]:
 
 
 def _rule(trial: BackendTrial, token: str) -> Json:
-    """A helper lets in nobody that its rule keeps out, whether by a header, a query or a filter."""
+    """Return a helper's rule. It keeps the header, query and filter conditions by which the real rule refuses."""
     reference = trial.backend
     backend: Json = {"namespace": reference.namespace, "name": reference.name, "port": reference.port}
     if trial.is_sent:
@@ -154,14 +155,14 @@ def _carried(holder: Json) -> list[Json]:
 
 
 def _forwarded(trial: BackendTrial) -> tuple[str, str]:
-    """The host and the target that the backend would get from its own rule."""
+    """Return the host and the target that the backend would get from its real rule."""
     like = trial.like.predicted if trial.like else None
     host, target = (like and like.forwarded) or (hostnames.sample(trial.served.host), f"/{hostnames.SAMPLE_LABEL}")
     return host.partition(":")[0], target
 
 
 def _check(trial: BackendTrial, token: str, repeats: int) -> Check | None:
-    """Return None where no request can be found that meets the rule's conditions."""
+    """Return the check of a trial's helper rule, or None if no request can be found that meets its conditions."""
     like, request, match = trial.like, front_page(trial.served), trial.rule.matches[0]
     headers, parameters = satisfying(match.headers), satisfying(match.query)
     if like:

@@ -1,4 +1,4 @@
-"""Which cluster a context leads to, and whether it is the one that the stack was made on."""
+"""Identifies the cluster that a context leads to, and compares it with the one that the stack was made on."""
 
 import shlex
 
@@ -12,7 +12,7 @@ from .state import DEFAULT_CLUSTER, State
 
 
 def read_uid(cluster: ApiClient) -> str:
-    """That of the namespace kube-system, which lives exactly as long as the cluster's database."""
+    """Return the UID of the namespace kube-system, which lives exactly as long as the cluster's database."""
     namespace = cluster.get(kinds.NAMESPACE, "kube-system")
     if namespace is None:
         message = f"the context {cluster.context} leads to a server that has no namespace kube-system"
@@ -21,7 +21,10 @@ def read_uid(cluster: ApiClient) -> str:
 
 
 def is_same(cluster: ApiClient, state: State) -> bool | None:
-    """None for a stack that has made nothing. A team may not read kube-system, so there its own objects tell."""
+    """Tell whether the stack was made on this cluster, or return None if it has made nothing.
+
+    A team may not read kube-system, so its stack is recognised by the UIDs of its own objects.
+    """
     if state.cluster_uid:
         return state.cluster_uid == read_uid(cluster)
     made = [resource.outputs for resource in state.ours if value_at(resource.outputs, "metadata.uid")]
@@ -49,7 +52,7 @@ def mismatch(cluster: ApiClient, plan: Plan, state: State) -> Finding | None:
 
 
 def repair_command(name: str, plan: Plan, state: State) -> str:
-    """A program without stack config must tell the command its cluster."""
+    """Return the repair command to suggest. Without stack config, it must name the cluster's context."""
     words = ["bordure", name, "--stack", plan.stack.name]
     words += [] if plan.stack.place().file else ["--context", plan.config.cluster.context]
     return f"`{shlex.join(words + ['--cluster', state.cluster] * (state.cluster != DEFAULT_CLUSTER))}`"

@@ -28,9 +28,9 @@ from . import twins
 from .app_gate import AppGate
 
 _DRAINED = "bordure/drained"
-"""The annotation of a holder whose filter every open connection has."""
+"""The annotation that marks a holder route once every open connection has its filter."""
 _LISTENER_LAG_SECONDS = 2
-"""Envoy may take a route before the listener that came with it."""
+"""An extra wait, since Envoy may load a route before the listener that came with it."""
 
 
 def keep(cluster: ApiClient, options: StepOptions, step: KeepLogins) -> None:
@@ -54,7 +54,7 @@ def keep(cluster: ApiClient, options: StepOptions, step: KeepLogins) -> None:
 
 
 def is_stale(cluster: ApiClient, step: KeepLogins) -> bool:
-    """Whether something that the step has made is gone, or a twin differs from its auth Service."""
+    """Tell whether something that the step has made is gone, or a twin differs from its auth Service."""
     gateway, namespace = step.listeners[0].gateway, step.listeners[0].namespace
     for login in step.logins:
         name = f"{gateway}.login-{metadata.digest(login.filter['externalAuth'])}"
@@ -74,7 +74,7 @@ def _is_holder(route: Route, step: KeepLogins) -> bool:
 
 
 def _require_twin(cluster: ApiClient, step: KeepLogins, login: Login, routes: list[Route]) -> None:
-    """A route that names a missing twin would serve again as soon as that is back, and so before its filter."""
+    """Make the login's twin Service. Refuse if a route names it while missing: that would serve with no filter."""
     if not cluster.get(kinds.SERVICE, login.twin, login.namespace):
         users = [route for route in routes if _names_twin(route, login)]
         if exposed := [str(route) for route in users if logins.LABEL not in route.manifest.labels]:
@@ -98,7 +98,7 @@ def _names_twin(route: Route, login: Login) -> bool:
 
 
 def _logins_of(route: Route) -> Iterator[Json]:
-    """Yield the settings of its ExternalAuth filters, without what the API server adds to a reference."""
+    """Yield the settings of the route's ExternalAuth filters, without the API server's defaults in a reference."""
     for rule in route.rules:
         if rule.auth:
             settings = rule.settings("ExternalAuth")
@@ -149,7 +149,7 @@ def _await_drain(cluster: ApiClient, options: StepOptions, step: KeepLogins, hol
 
 
 def _drain_seconds(cluster: ApiClient, namespace: str) -> int:
-    """Ask the running pods, which a DaemonSet that has changed may not have replaced yet."""
+    """Return Envoy's drain time. It is read from the running pods, which may be older than their DaemonSet."""
     pods = cluster.list(kinds.POD, namespace, labels=f"k8s-app={installation.ENVOY}")
     arguments = (items_at(installation.main_container(pod), "args") for pod in pods)
     return max(map(drain_seconds, arguments), default=drain_seconds(()))

@@ -20,12 +20,12 @@ from ..plan import contract
 from ..plan.metadata import STACK_LABEL
 
 _LOADED = "bordure/loaded-for"
-"""On the agents' DaemonSet, from the first move on: the mode whose listeners they hold, or `moving`."""
+"""The annotation on the agents' DaemonSet, from the first move on: the mode of their listeners, or `moving`."""
 _LISTENER = "type.googleapis.com/envoy.config.listener.v3.Listener"
 
 
 def finish(cluster: ApiClient, namespace: str, timeout: int) -> None:
-    """Does nothing unless the mode has changed. The cluster tells that, so a killed run can go on or go back."""
+    """Restart the agents if the mode has changed. The cluster records that, so a killed run can go on or back."""
     found = lookup.read_cilium(cluster, namespace)
     if found is None or _earlier_modes(cluster, found) <= {mode := _mode(found.host_network)}:
         return
@@ -41,7 +41,7 @@ def _mode(host_network: bool) -> str:
 
 
 def _earlier_modes(cluster: ApiClient, found: CiliumSetup) -> set[str]:
-    """Before the first move, the teams' contracts say how the Gateways were reached."""
+    """Return the modes that the agents last ran in. Before the first move, the teams' contracts tell them."""
     if loaded := found.agent.annotations.get(_LOADED):
         return {loaded}
     ways: set[str] = set()

@@ -71,11 +71,11 @@ class KubeContext:
 
     @property
     def is_secret(self) -> bool:
-        """A proxy's URL may hold a password."""
+        """Tell whether the cluster's proxy URL may hold a password."""
         return "@" in self.cluster.get("proxy-url", "")
 
     def kubeconfig(self, uid: str | None) -> str:
-        """With a `uid`, it also refuses another cluster at the same address."""
+        """Return a kubeconfig pinned to this address. With a `uid`, it also refuses another cluster there."""
         variables = {"CONTEXT": self.context, "SERVER": self.cluster["server"], "CLUSTER": uid or "", "API": _API}
         plugin = {
             "apiVersion": _API,
@@ -96,7 +96,7 @@ class KubeContext:
 
 
 def read_target(context: str, environment: Mapping[str, str] | None = None) -> KubeContext | None:
-    """None without kubectl or such a context, and where no plugin can stand in: plain HTTP, or a password."""
+    """Read where a context leads. Return None without kubectl or the context, or for plain HTTP or a password."""
     command = ["kubectl", f"--context={context}", "config", "view", "--minify", "--flatten", "--output=json"]
     try:
         shown = subprocess.run(command, env={**os.environ, **(environment or {})}, capture_output=True, check=True)
@@ -115,7 +115,7 @@ def read_target(context: str, environment: Mapping[str, str] | None = None) -> K
 
 
 def is_pinned_elsewhere(state: State, target: KubeContext) -> bool:
-    """Whether the state's provider would refuse this target, or not reach it."""
+    """Tell whether the state's provider would refuse this target, or not reach it."""
     if (provider := _pinned_provider(state)) is None:
         return False
     recorded, wanted = json.loads(provider.inputs["kubeconfig"]), json.loads(target.kubeconfig(None))
@@ -123,7 +123,7 @@ def is_pinned_elsewhere(state: State, target: KubeContext) -> bool:
 
 
 def repinned(state: State, target: KubeContext | None, uid: str | None) -> State:
-    """The state with its provider pinned to this target. Where that cannot be, it follows the context until `up`."""
+    """Return the state with its provider pinned to the target. Failing that, it follows the context until `up`."""
     provider = _pinned_provider(state)
     pin = {"kubeconfig": target.kubeconfig(uid) if target and not target.is_secret else ""}
     if provider is None or provider.inputs["kubeconfig"] == pin["kubeconfig"]:
@@ -134,7 +134,7 @@ def repinned(state: State, target: KubeContext | None, uid: str | None) -> State
 
 
 def _pinned_provider(state: State) -> Resource | None:
-    """A kubeconfig that the program gave is encrypted, and so is no text."""
+    """Return the provider that bordure pinned. A kubeconfig that the program gave is encrypted, and so no string."""
     for resource in state.resources:
         kubeconfig = resource.inputs.get("kubeconfig")
         is_provider = resource.type == _PROVIDER and resource.name == state.cluster

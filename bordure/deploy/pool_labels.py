@@ -12,9 +12,9 @@ from ..plan.model import Plan
 def label_gateways(cluster: ApiClient, plan: Plan) -> None:
     labels = pool.gateway_labels(plan.stack)
     live = [
-        each.gateway
-        for each in plan.gateways.values()
-        if cluster.get(kinds.GATEWAY, each.gateway.name, each.gateway.namespace)
+        gateway_plan.gateway
+        for gateway_plan in plan.gateways.values()
+        if cluster.get(kinds.GATEWAY, gateway_plan.gateway.name, gateway_plan.gateway.namespace)
     ]
     for gateway in live:
         cluster.patch(gateway, {"spec": {"infrastructure": {"labels": labels}}})

@@ -1,4 +1,4 @@
-"""What precedes a run's first write: the stack's claim, and the changes to live objects that Pulumi cannot express."""
+"""Prepares a run's first write: takes the stack's claim, and makes the live changes that Pulumi cannot express."""
 
 from ..cluster.api import ApiClient
 from ..findings import Finding
@@ -12,7 +12,7 @@ from .state import GATEWAY, LISTENER_SET, State
 def inspect(
     cluster: ApiClient, step: Prepare, last: State, live: route_drift.LiveRoutes
 ) -> tuple[Prepare, bool, list[Finding]]:
-    """Return the step with what the cluster needs now, whether that is anything, and warnings. It only reads."""
+    """Return the step filled in with what the cluster needs, whether it has any work, and warnings. Only read."""
     plan: Plan = step.plan
     if not step.section:
         live.read(None)

@@ -1,4 +1,4 @@
-"""The edge as the state records it, to compare a plan with."""
+"""Compares a plan with the edge that the state records."""
 
 import dataclasses
 import itertools
@@ -25,15 +25,19 @@ _Objects = dict[tuple[str, str, str], Manifest]
 
 
 def stack_difference(plan: Plan, state: State, withheld: Collection[Manifest]) -> Difference | None:
-    """Gives None where everything is new. The `withheld` objects are named, and not compared."""
+    """Compare a plan with the state, or return None if all is new. `withheld` objects are named, not compared."""
     mark = metadata.stack_mark(plan.stack.name).items()
-    old = {key: each for key, each in _objects(state.ours).items() if mark <= each.labels.items()}
+    old = {key: manifest for key, manifest in _objects(state.ours).items() if mark <= manifest.labels.items()}
     if not old:
         return None
-    new = {each.identity: each for each in plan.objects}
+    new = {manifest.identity: manifest for manifest in plan.objects}
     # The platform's own namespaces bear no mark, and belong to no component.
-    patches = (each for each in state.resources if each.type.endswith(":NamespacePatch") and each.is_on(state.cluster))
-    old |= {key: each for key, each in _objects(patches).items() if key in new}
+    patches = (
+        resource
+        for resource in state.resources
+        if resource.type.endswith(":NamespacePatch") and resource.is_on(state.cluster)
+    )
+    old |= {key: manifest for key, manifest in _objects(patches).items() if key in new}
     notes = _set_aside_hidden(old, new, withheld)
     earlier = _plan_as_recorded(plan, state)
     if _content(old) == _content(new) and _platform(earlier) == _platform(plan):
@@ -49,18 +53,18 @@ def component_difference(
     listeners: Sequence[TeamListener],
     withheld: Collection[Manifest],
 ) -> Difference | None:
-    """`parent` is the end of the component's URN. A team's program has only its contract's `listeners`."""
+    """Compare a component with the state. `parent` ends its URN, and `listeners` come from a team's contract."""
     old, own = (
         _objects(state.ours),
-        _objects(each for each in state.ours if each.body.get("parent", "").endswith(parent)),
+        _objects(resource for resource in state.ours if resource.body.get("parent", "").endswith(parent)),
     )
-    new = {key: each for key, each in old.items() if key not in own} | {each.identity: each for each in objects}
+    new = {key: made for key, made in old.items() if key not in own} | {made.identity: made for made in objects}
     notes = _set_aside_hidden(old, new, withheld)
     if not (old or listeners):
         return None
     if _content(old) == _content(new):
         return Difference((), notes, is_partial=True) if notes and withheld else None
-    given = [each for each in assumed.parents(one.assumed for one in listeners) if each.identity not in new]
+    given = [made for made in assumed.parents(entry.assumed for entry in listeners) if made.identity not in new]
     return _compared(old, new, given, notes, Version.parse(CILIUM), False, (None, None))
 
 
@@ -83,20 +87,20 @@ def _compared(
 
 
 def _objects(resources: Iterable[Resource]) -> _Objects:
-    bodies = (each.inputs for each in resources if each.type.startswith("kubernetes:") and each.type != RELEASE)
-    named = (each for each in bodies if isinstance(each.get("metadata", {}).get("name"), str))
+    bodies = (record.inputs for record in resources if record.type.startswith("kubernetes:") and record.type != RELEASE)
+    named = (body for body in bodies if isinstance(body.get("metadata", {}).get("name"), str))
     # The provider gives the namespace `default` to any kind whose CRD it has not seen yet.
-    found = (Manifest(applicable(each, "default") if each["kind"] in CLUSTER_SCOPED else each) for each in named)
-    return {each.identity: each for each in found}
+    found = (Manifest(applicable(body, "default") if body["kind"] in CLUSTER_SCOPED else body) for body in named)
+    return {manifest.identity: manifest for manifest in found}
 
 
 def _content(objects: _Objects) -> dict[object, Any]:
-    """Without what a run adds: its annotations, and the parts of a contract that only the cluster knows."""
+    """Return the objects' content without Pulumi's annotations, or the parts of a contract that a run fills in."""
     return {
-        key: each.body["data"].get(contract.CONTRACT_KEY)
-        if (each.kind, each.namespace) == ("ConfigMap", contract.NAMESPACE) and each.is_planned
-        else each.body | {"metadata": (each.labels, _own_annotations(each))}
-        for key, each in objects.items()
+        key: manifest.body["data"].get(contract.CONTRACT_KEY)
+        if (manifest.kind, manifest.namespace) == ("ConfigMap", contract.NAMESPACE) and manifest.is_planned
+        else manifest.body | {"metadata": (manifest.labels, _own_annotations(manifest))}
+        for key, manifest in objects.items()
     }
 
 
@@ -105,7 +109,7 @@ def _own_annotations(manifest: Manifest) -> dict[str, str]:
 
 
 def _set_aside_hidden(old: _Objects, new: _Objects, withheld: Collection[Manifest]) -> list[str]:
-    """Makes both sides the same where one is secret or not known yet, and says so."""
+    """Make both sides equal where one is secret or not known yet, and return a note that names those objects."""
     encrypted = {key for key, recorded in old.items() if SECRET in json.dumps(recorded.body | {"metadata": None})}
     both = old | new
     aside = {key: made for key, made in both.items() if key in encrypted or made in withheld}
@@ -124,7 +128,7 @@ def _set_aside_hidden(old: _Objects, new: _Objects, withheld: Collection[Manifes
 
 
 def _share_a_host(first: Manifest, second: Manifest) -> bool:
-    """A route that names no host, or whose spec is encrypted, may have any host of its team."""
+    """Tell whether two routes of a team may share a host. One with no hostnames, or encrypted, may have any."""
     team = second.labels.get(TEAM_LABEL)
     if not (first.is_route and team and first.labels.get(TEAM_LABEL) == team):
         return False
@@ -133,15 +137,15 @@ def _share_a_host(first: Manifest, second: Manifest) -> bool:
 
 
 def _plan_as_recorded(plan: Plan, state: State) -> Plan:
-    """With those parts that `diff` reads from a plan, and not from objects."""
-    releases = {each.chart: each for each in plan.releases}
+    """Return the plan with the recorded releases, CRDs and frontends, which `diff` does not read from objects."""
+    releases = {release.chart: release for release in plan.releases}
     cilium, cert_manager = (_release(state, chart, releases.get(chart)) for chart in ("cilium", "cert-manager"))
     crds = _step(state, "gateway-api-crds")
     frontends: dict[str, Frontend] = {}
-    for step in (each for each in state.of_type(COMMAND) if each.name.startswith("address/")):
+    for step in (resource for resource in state.of_type(COMMAND) if resource.name.startswith("address/")):
         asked = _step(state, step.name)
         frontends |= ClientSettings.model_validate(asked["reach"]).frontends if asked else plan.client.frontends
-    others = {name: each for name, each in plan.client.frontends.items() if name not in plan.gateways}
+    others = {name: frontend for name, frontend in plan.client.frontends.items() if name not in plan.gateways}
     return dataclasses.replace(
         plan,
         gateway_api=crds.get("version", plan.gateway_api),
@@ -153,12 +157,14 @@ def _plan_as_recorded(plan: Plan, state: State) -> Plan:
 
 
 def _platform(plan: Plan) -> object:
-    releases = [(each.chart, each.version, each.namespace, each.name, each.values) for each in plan.releases]
+    releases = [
+        (release.chart, release.version, release.namespace, release.name, release.values) for release in plan.releases
+    ]
     return releases, plan.cilium.crds and (plan.gateway_api, plan.cilium.crds.experimental), plan.client.frontends
 
 
 def _step(state: State, name: str) -> Any:
-    """Empty where there is none, or it is encrypted."""
+    """Return a step's recorded input, or an empty dict if the step is missing or its input is encrypted."""
     found = state.find(COMMAND, name)
     return json.loads(text) if found and isinstance(text := found.inputs.get("stdin"), str) else {}
 

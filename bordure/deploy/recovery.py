@@ -1,4 +1,4 @@
-"""What a stack's state and Helm's records need after a killed run, or after the cluster was rebuilt."""
+"""Repairs a stack's state and Helm's records after a killed run, or after the cluster was rebuilt."""
 
 import functools
 import json
@@ -24,7 +24,7 @@ _REPEAT = "bordure recover: the run that was updating this was killed"
 
 
 def plan_of(backend: StateBackend, context: str, state: State) -> Plan:
-    """For a program without stack config: a plan that has the state's Helm releases, which is all that is needed."""
+    """Return a plan that holds just the state's Helm releases, for a program without stack config."""
     steps = {chart: state.find(COMMAND, f"reclaim/{chart}") for chart in ("cilium", "cert-manager")}
     cilium, cert_manager = (json.loads(step.inputs["stdin"] if step else "{}") for step in steps.values())
     values = {
@@ -36,13 +36,14 @@ def plan_of(backend: StateBackend, context: str, state: State) -> Plan:
 
 
 def recover(backend: StateBackend, cluster: ApiClient, plan: Plan, state: State) -> Repair:
-    """Afterwards `up` can go on. No running object is touched."""
+    """Return the repair after which `up` can go on. It touches no running object."""
     if wrong := identity.mismatch(cluster, plan, state):
         raise FindingsError(wrong)
     afterwards = []
-    half_done = {each.urn for each in _unfinished_of_ours(state, "updating")}
+    half_done = {resource.urn for resource in _unfinished_of_ours(state, "updating")}
     edits = [
-        Operation("clear", "cleared", f"the unfinished operation: {act} {each.name}") for act, each in state.unfinished
+        Operation("clear", "cleared", f"the unfinished operation: {act} {resource.name}")
+        for act, resource in state.unfinished
     ]
     if state.is_interrupted and not edits:
         edits.append(Operation("clear", "cleared", "the unfinished operations of components"))
@@ -62,20 +63,20 @@ def recover(backend: StateBackend, cluster: ApiClient, plan: Plan, state: State)
         afterwards.append((operation, functools.partial(_free, cluster, release, live, is_recorded=bool(recorded))))
     if in_doubt := _unfinished_of_ours(state, "deleting"):
         operation = Operation(
-            "refresh", "refreshed", f"what may have been deleted: {', '.join(each.name for each in in_doubt)}"
+            "refresh", "refreshed", f"what may have been deleted: {', '.join(resource.name for resource in in_doubt)}"
         )
         afterwards.insert(0, (operation, functools.partial(_refresh, backend, in_doubt)))
 
     # A resource with an error is updated by the next run, even if its config has been put back meanwhile.
-    marked = [each.body | ({"initErrors": [_REPEAT]} if each.urn in half_done else {}) for each in state.resources]
+    marked = [entry.body | ({"initErrors": [_REPEAT]} if entry.urn in half_done else {}) for entry in state.resources]
     marked += [made.body for made in unrecorded]
     return Repair(state.holding(marked) if edits else None, edits, afterwards, list(_not_ours_to_settle(state)))
 
 
 def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
-    """Forgets what lived in the old cluster and every step that ran against it. Writes to no cluster.
+    """Return the repair that forgets the old cluster's objects and steps. It writes to no cluster.
 
-    For the same cluster at another address, it only has the provider follow.
+    For the same cluster at another address, the repair only points the provider there.
     """
     is_same, place = identity.is_same(cluster, state), plan.stack.place("cluster", "context")
     if is_same is None:
@@ -98,7 +99,7 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
         Operation("bind", "bound", f"the stack to the cluster {uid or cluster.server}"),
     ]
     findings = list(_not_ours_to_settle(state))
-    if others := [each.name for each in after.resources if PROVIDER in each.body.get("provider", "")]:
+    if others := [resource.name for resource in after.resources if PROVIDER in resource.body.get("provider", "")]:
         message = f"these have a Kubernetes provider of their own, and stay in the state: {', '.join(others)}"
         findings.append(
             warning(Code.RESOURCE_IN_DOUBT, message, "If they lived in this cluster, add --refresh to `up`.")
@@ -107,11 +108,11 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
 
 
 def rebound(state: State, uid: str | None) -> State:
-    """Whatever else the program made stays, without its references to what goes. A team's stack records no UID."""
+    """Return the state without this cluster's resources or references to them. A team's stack records no UID."""
     record, kept_roots = state.find(COMMAND, IDENTITY), roots.handed_on(state)
     staying = {resource.urn for resource in (record, kept_roots) if resource}
-    gone = {each.urn: each for each in state.resources if each.urn not in staying and each.is_on(state.cluster)}
-    kept = [each for each in state.resources if each.urn not in gone]
+    gone = {entry.urn: entry for entry in state.resources if entry.urn not in staying and entry.is_on(state.cluster)}
+    kept = [resource for resource in state.resources if resource.urn not in gone]
     if record:
         kept[kept.index(record)] = Resource(record.body | {"outputs": record.outputs | {"stdout": uid}})
     if kept_roots:
@@ -136,11 +137,11 @@ def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
 
 
 def _unfinished_of_ours(state: State, action: str) -> list[Resource]:
-    return [each for its_action, each in state.unfinished if its_action == action and each.is_on(state.cluster)]
+    return [entry for its_action, entry in state.unfinished if its_action == action and entry.is_on(state.cluster)]
 
 
 def _made_but_unrecorded(cluster: ApiClient, state: State) -> Iterator[Resource]:
-    """Left out of the state, such an object would go on serving after it has left the config."""
+    """Yield the objects that a killed run made and did not record. Pulumi would otherwise never delete them."""
     recorded = {resource.urn for resource in state.resources}
     for resource in _unfinished_of_ours(state, "creating"):
         is_object = "kind" in resource.inputs and not resource.type.endswith("Patch")
@@ -171,8 +172,8 @@ def _free(cluster: ApiClient, release: Release, seen: helm.Revision, *, is_recor
 
 
 def _refresh(backend: StateBackend, resources: list[Resource]) -> None:
-    """The state no longer marks these, so a second `recover` would not find them."""
-    arguments = ["refresh", "--yes", "--skip-preview", *(f"--target={each.urn}" for each in resources)]
+    """Refresh these resources. A failure names the command, since a second `recover` would no longer find them."""
+    arguments = ["refresh", "--yes", "--skip-preview", *(f"--target={resource.urn}" for resource in resources)]
     try:
         backend.run(*arguments)
     except PulumiFailed as failure:

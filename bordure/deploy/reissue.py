@@ -1,4 +1,4 @@
-"""cert-manager keeps a certificate until it is due, even once its issuer names another ACME server."""
+"""Renews certificates whose issuer names another ACME server now. cert-manager would keep them until due."""
 
 import urllib.parse
 
@@ -15,7 +15,7 @@ from ..plan.steps import ReissueCertificates, StepOptions
 
 
 def reissue(cluster: ApiClient, options: StepOptions, step: ReissueCertificates) -> None:
-    """The Secret keeps the old certificate until the new one is there. The gate then waits for that."""
+    """Start the renewals. Each Secret keeps its old certificate until the new one comes, which the gate awaits."""
 
     def attempt() -> None:
         snapshot = Snapshot(cluster)
@@ -32,16 +32,16 @@ def _is_from_elsewhere(snapshot: Snapshot, certificate: Manifest, issuer: str, s
     secret = snapshot.get(kinds.SECRET, certificate.spec["secretName"], certificate.namespace)
     if not (pem := secret and lookup.secret_text(secret, "tls.crt")):
         return False
-    if valid := [each for each in issuance.orders(snapshot, certificate) if each.status.get("state") == "valid"]:
+    if valid := [order for order in issuance.orders(snapshot, certificate) if order.status.get("state") == "valid"]:
         return _host(valid[-1].status["url"]) != _host(_account(snapshot, issuer))
     from ..probe import certificates  # Slow to import.
 
-    # One that was restored from a backup has no order.
+    # A certificate that was restored from a backup has no order.
     return server != LETS_ENCRYPT["staging"] and certificates.is_from_staging(pem) and bool(_account(snapshot, issuer))
 
 
 def _account(snapshot: Snapshot, name: str) -> str:
-    """Its URL at the server that the issuer names now. An order before then would go to the old one."""
+    """Return the issuer's account URL, or raise Pending until it has one: an order would go to the old server."""
     issuer = snapshot.get(kinds.CLUSTER_ISSUER, name)
     ready = condition(issuer.status if issuer else None, "Ready")
     if issuer and issuer.holds("Ready") and issuer.is_current(ready):
@@ -55,11 +55,11 @@ def _host(url: str) -> str:
 
 
 def _renew(cluster: ApiClient, certificate: Manifest) -> None:
-    """As `cmctl renew` does."""
+    """Trigger a renewal, as `cmctl renew` does."""
     say(f"renewing the {certificate}, which came from another ACME server")
     issuing = {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered", "message": "Its ACME server changed"}
     issuing |= {"lastTransitionTime": f"{cluster.now():%Y-%m-%dT%H:%M:%SZ}"}
-    others = [each for each in certificate.status.get("conditions", ()) if each["type"] != "Issuing"]
+    others = [entry for entry in certificate.status.get("conditions", ()) if entry["type"] != "Issuing"]
     unchanged = {"resourceVersion": certificate.metadata["resourceVersion"]}
     try:
         cluster.patch(certificate, {"metadata": unchanged, "status": {"conditions": [*others, issuing]}}, "status")

@@ -1,4 +1,4 @@
-"""The proof that Envoy has stopped serving routes that Pulumi has deleted."""
+"""Proves that Envoy has stopped serving the routes that Pulumi has deleted."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -28,12 +28,12 @@ def prove_removal(cluster: ApiClient, options: StepOptions, step: ProveRemoval) 
         return
     try:
         planned = step.client or lookup.read_contract(cluster, step.team)[1]
-        client = lookup.resolve(cluster, planned.of([each.listener for each in checks]), from_pod=options.from_pod)
+        client = lookup.resolve(cluster, planned.of([check.listener for check in checks]), from_pod=options.from_pod)
     except FindingsError as gone:  # The team or its Gateway went too, so there is no address to ask.
         say(f"the removal is not proven: {gone.findings[0].message}")
         return
     checks, run = (
-        [each for each in checks if each.listener.gateway in client.frontends],
+        [check for check in checks if check.listener.gateway in client.frontends],
         curl_pod.runner(cluster, options),
     )
     wait_for(lambda: require_none(proofs.of_removals(checks, client, run)), options.timeout)
@@ -42,7 +42,7 @@ def prove_removal(cluster: ApiClient, options: StepOptions, step: ProveRemoval) 
 def _checks(step: ProveRemoval, live: list[Manifest]) -> Iterator[Check]:
     present = set(map(str, live))
     passed = [
-        name for each in live if each.kind == "TLSRoute" for name in each.spec.get("hostnames") or [hostnames.ANY]
+        name for route in live if route.kind == "TLSRoute" for name in route.spec.get("hostnames") or [hostnames.ANY]
     ]
     for name, where in step.routes.items():
         (kind, key), (gateway, url) = name.split(" "), where.split(" ")

@@ -15,7 +15,7 @@ from .state import COMMAND, KEPT_ROOTS, SAVED_ROOTS, Resource, State
 
 
 def save(cluster: ApiClient, step: steps.SaveRoots) -> str:
-    """Gives them in the format of a backup."""
+    """Return the private roots in the format of a backup."""
     secrets = []
     for key in step.secrets:
         namespace, _, name = key.partition("/")
@@ -27,7 +27,7 @@ def save(cluster: ApiClient, step: steps.SaveRoots) -> str:
 
 
 def restore(cluster: ApiClient, step: steps.RestoreRoots) -> None:
-    """Goes by a Secret's name, since the new cluster may run cert-manager in another namespace."""
+    """Restore the saved roots by Secret name alone, since the new cluster may run cert-manager elsewhere."""
     saved = {secret.name: secret for secret in backup.parse(step.saved.encode(), KEPT_ROOTS)} if step.saved else {}
     secrets = []
     for key in step.secrets:
@@ -39,7 +39,7 @@ def restore(cluster: ApiClient, step: steps.RestoreRoots) -> None:
 
 
 def handed_on(state: State) -> Resource | None:
-    """Gives the record that outlives a `rebind`. It keeps what it has where no run has saved the roots since."""
+    """Return the resource that carries the roots through a `rebind`, updated if a run has saved them since."""
     kept, saved = (state.find(COMMAND, name) for name in (KEPT_ROOTS, SAVED_ROOTS))
     if kept and saved and saved.outputs.get("stdout"):
         return Resource(kept.body | {"outputs": kept.outputs | {"stdout": saved.outputs["stdout"]}})

@@ -1,4 +1,4 @@
-"""Live routes that someone has edited or deleted behind the stack's back."""
+"""Finds and mends live routes that someone has edited or deleted outside the stack."""
 
 import contextlib
 import json
@@ -30,7 +30,7 @@ _DEFAULTS: dict[str, Json] = {
     "backendRef": _SERVICE,
     "requestRedirect": {"statusCode": 302},
 }
-"""What the API server adds to the entries of each field. One that is missing here only costs a request."""
+"""The defaults that the API server adds under each field. A default missing here only costs a request."""
 _sweeping = threading.Lock()
 
 
@@ -38,13 +38,13 @@ class Drift(NamedTuple):
     """How the cluster differs from some declared routes."""
 
     has_new: bool
-    """Whether one of them differs that Pulumi has never written."""
+    """True if a route that Pulumi has never written is missing from the cluster, or differs there."""
     drifted: tuple[Json, ...]
     """The routes that Pulumi has written and that differ, with the annotations that it would write."""
     edited: tuple[Manifest, ...]
     """The drifted routes that someone has edited or deleted by hand."""
     is_half_changed: bool
-    """Whether a run that failed or was killed has left one of them unproven."""
+    """True if a run that failed or was killed has left one of the routes unproven."""
     warnings: list[Finding]
 
 
@@ -97,7 +97,7 @@ def sweep(cluster: ApiClient, leftovers: list[Manifest]) -> None:
 
 
 def _is_by_hand(declared: Manifest, recorded: Resource, live: Manifest | None) -> bool:
-    """An encrypted spec cannot be compared with this run's, so there the API server's record of writers decides."""
+    """Tell whether the route was changed outside the stack. For an encrypted spec, its managedFields decide."""
     spec = recorded.inputs.get("spec") or {}
     if live is None:
         return True
@@ -120,7 +120,7 @@ def _as_pulumi_writes(route: Manifest, recorded: Resource) -> Manifest:
 
 
 def has_drifted(cluster: ApiClient, declared: Manifest, live: Manifest | None) -> bool:
-    """Whether the route is gone, or writing it would change it. An untouched route costs no request."""
+    """Tell whether the route is gone, or writing it would change it. An untouched route costs no request."""
     if live is None or lacks_metadata(declared, live):
         return True
     if _is_same(declared.spec, live.spec, "spec"):
@@ -135,7 +135,7 @@ def would_change(cluster: ApiClient, declared: Manifest, live: Manifest) -> bool
 
 
 def lacks_metadata(declared: Manifest, live: Manifest) -> bool:
-    """Labels and annotations that others have added are theirs."""
+    """Tell whether the live route lacks a declared label or annotation. Those that others added do not count."""
     return not (
         declared.labels.items() <= live.labels.items() and declared.annotations.items() <= live.annotations.items()
     )
@@ -147,13 +147,13 @@ def replacing(spec: Json) -> Json:
 
 
 def restore(cluster: ApiClient, declared: Manifest) -> None:
-    """An apply alone would keep the fields that someone else has added."""
+    """Write the declared route over the live one. An apply alone would keep fields that someone else added."""
     cluster.patch(declared, {"spec": replacing(declared.spec)})
     cluster.apply(declared)
 
 
 def give_other_revision(cluster: ApiClient, live: Manifest) -> bool:
-    """Make the route show a revision that no stack declares. That changes no traffic. False if it is refused."""
+    """Give the route a revision that no stack declares, which changes no traffic. Return False if that is refused."""
     rules = json.dumps(live.spec["rules"]).replace(str(read_route(live).revision), secrets.token_hex(6))
     with contextlib.suppress(Refused):  # A policy that is newer than the edit may admit only the mended route.
         cluster.patch(live, {"spec": {"rules": json.loads(rules)}})

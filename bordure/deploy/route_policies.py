@@ -1,4 +1,4 @@
-"""Policies of other controllers that are attached to a route by its name, and so would miss it under another."""
+"""Finds other controllers' policies that target a route by name, and so would miss a renamed copy."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ _WITHOUT_ROUTE_POLICIES = ("k8s.io", "cilium.io")
 
 
 def names_route(cluster: ApiClient, route: Manifest) -> bool:
-    """Whether a policy targets the route by name. One that these credentials may not list is taken to."""
+    """Tell whether a policy targets the route by name. Assume so if these credentials may not list a policy kind."""
     for kind in _policy_kinds(cluster):
         policies = _listed(cluster, kind, route.namespace)
         if policies is None or any(_targets(policy, route) for policy in policies):
@@ -19,7 +19,7 @@ def names_route(cluster: ApiClient, route: Manifest) -> bool:
 
 
 def _policy_kinds(cluster: ApiClient) -> Iterator[Kind]:
-    """The Gateway API asks that the name of such a kind end in Policy."""
+    """Yield the served kinds that may be route policies. The Gateway API asks that their names end in Policy."""
     for api_version in cluster.api_versions():
         group = api_version.partition("/")[0]
         if "." in group and not group.endswith(_WITHOUT_ROUTE_POLICIES):

@@ -13,7 +13,7 @@ from . import app_gate, backup, closure, gates, identity, logins, preparation, r
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
-    """Gives what Pulumi stores, or raises FindingsError."""
+    """Run the step, and return the output for Pulumi to store. Raise FindingsError if it fails."""
     match step:
         case steps.IdentifyCluster():
             return identity.read_uid(cluster)
@@ -65,5 +65,5 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
 
 
 def _restore(cluster: ApiClient, file: Path) -> None:
-    if file.exists():  # Before the first `bordure certs save`, it does not.
+    if file.exists():  # The file is missing until the first `bordure certs save`.
         say(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}")

@@ -22,7 +22,7 @@ from . import moves
 
 
 def install_crds(cluster: ApiClient, options: steps.StepOptions, step: steps.InstallCrds) -> None:
-    """Applies them past Pulumi, whose state would hold each body three times, and never removes them."""
+    """Apply the CRDs outside Pulumi, whose state would hold each body three times. They are never removed."""
     files = upstream.gateway_api_files(step.version, step.sha256, experimental=step.experimental)
     bodies = [body for file in files for body in yaml.load_all(file.read_bytes(), yaml.CSafeLoader) if body]
     for body in bodies:
@@ -39,15 +39,17 @@ def install_crds(cluster: ApiClient, options: steps.StepOptions, step: steps.Ins
 
 
 def _lift(cluster: ApiClient, guards: Sequence[Manifest], crd: Manifest, timeout: int) -> None:
-    """Upstream's own policy refuses experimental CRDs over standard ones. It is applied again right after them."""
+    """Unbind upstream's policy, which refuses experimental CRDs over standard ones. The caller applies it again."""
 
     def attempt() -> None:
         try:
             cluster.apply(crd)
         except Refused as refusal:  # The API server takes a moment to forget a policy.
-            raise Pending(*refusal.findings) if any(g.name in refusal.reason for g in guards) else refusal from None
+            raise (
+                Pending(*refusal.findings) if any(guard.name in refusal.reason for guard in guards) else refusal
+            ) from None
 
-    for binding in (each for each in guards if each.kind.endswith("Binding")):
+    for binding in (guard for guard in guards if guard.kind.endswith("Binding")):
         cluster.delete(binding)
     wait_for(attempt, timeout)
 
@@ -63,7 +65,7 @@ def await_cilium(cluster: ApiClient, options: steps.StepOptions, step: steps.Awa
 
 
 def await_policy(cluster: ApiClient, options: steps.StepOptions, step: steps.AwaitPolicy) -> None:
-    """The API server takes a moment to load a policy, during which the old one would judge new routes."""
+    """Wait until the API server enforces the team's new policy. Until then the old one would judge new routes."""
     route = make(kinds.HTTP_ROUTE, f"{step.namespace}/{steps.POLICY_PROBE}", spec={})
 
     def attempt() -> None:
@@ -108,7 +110,7 @@ def _restart_operator_if_early(cluster: ApiClient, namespace: str) -> None:
 
 
 def _ensure_class(cluster: ApiClient, namespace: str) -> None:
-    """A chart that was installed before the CRDs has left it out. Helm's marks let its next upgrade adopt it."""
+    """Create the GatewayClass that a chart installed before the CRDs left out, marked for Helm to adopt."""
     if cluster.get(kinds.GATEWAY_CLASS, installation.CLASS_NAME):
         return
     config = cluster.get(kinds.CONFIG_MAP, installation.CONFIG_MAP, namespace)
@@ -134,5 +136,7 @@ def _require_cilium(cluster: ApiClient, step: steps.AwaitCilium) -> None:
     if step.gateway and (gateway_class := cluster.get(kinds.GATEWAY_CLASS, installation.CLASS_NAME)):
         require_none([class_problem(gateway_class)])
     down = sum(bool(workloads.why_down(node)) for node in cluster.list(kinds.NODE))
-    require_none(rollouts.problem(cluster, each, nodes_down=down) for each in (found.agent, found.envoy) if each)
+    require_none(
+        rollouts.problem(cluster, workload, nodes_down=down) for workload in (found.agent, found.envoy) if workload
+    )
     require_none(running.still_loading(cluster, found.agent))

@@ -1,4 +1,4 @@
-"""A change of an app's live routes: rehearse, switch, release.
+"""Changes an app's live routes in three stages: rehearse, switch, release.
 
 The step writes the routes itself, and Pulumi records them only after it has passed. So whether it fails or passes, the
 state tells what is live.
@@ -29,11 +29,11 @@ from .app_gate import AppGate, failed
 from .helper_routes import BackendTrial
 
 _PREVIOUS = "bordure/previous-spec"
-"""This annotation marks a route whose spec is unproven, so a later run can put back what a killed one replaced."""
+"""The annotation with the old spec of an unproven route, from which a later run can undo a killed one's change."""
 _REPEATS = 8
-"""A rehearsal sends each request this many times, since Envoy takes a Service's pods in turn."""
+"""How often a rehearsal sends each request, since Envoy takes a Service's pods in turn."""
 _SWITCH_SECONDS = 5
-"""New rules may fail for this long once users get them. Their backends are loaded, so waiting cures little."""
+"""How long new rules may fail once users get them. Their backends are loaded, so waiting cures little."""
 _PUT_BACK_SECONDS = 30
 
 
@@ -41,15 +41,15 @@ class RouteChange(NamedTuple):
     new: GatedRoute
     live: Manifest | None
     old: GatedRoute | None
-    """This is the last spec that users are known to have had."""
+    """The route with the last spec that users are known to have had."""
 
 
 class Stage(NamedTuple):
     spec: Mapping[tuple[str, str, str], Json]
-    """Each live route that changes gets this spec, by its identity."""
+    """The spec that each changing live route gets, by the route's identity."""
     checks: Sequence[Check]
     hold: float
-    """The checks must go on passing for this many seconds."""
+    """The seconds for which the checks must go on passing."""
 
 
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
@@ -110,9 +110,9 @@ class AppChange:
         self._release()
 
     def date_edits(self) -> bool:
-        """An edit by hand keeps the route's revision, which then could not show when the mended route is live.
+        """Give each route that was edited by hand another revision, and return whether there was one.
 
-        So the edited route gets another revision first. Return whether there was such a route.
+        An edit by hand keeps the route's revision, which then could not show when the mended route is live.
         """
         gate, redated = self._gate, []
         changed = {change.new.manifest.key for change in self.changes if change.live}
@@ -211,7 +211,10 @@ class AppChange:
             self._gate.remove_helpers([helper.manifest for helper in self._helpers])
 
     def _release(self) -> None:
-        """Pulumi deletes an old backend only after this. The copies stay until the routes themselves are proven."""
+        """Keep the new rules, and wait until the helpers are gone. Only then may Pulumi delete an old backend.
+
+        The copies stay until the routes themselves are proven.
+        """
         for change in self._switched:
             self._cluster.patch(change.new.manifest, {"metadata": {"annotations": {_PREVIOUS: None}}})
         self._app.rehearsed.append(True)

@@ -1,4 +1,4 @@
-"""A stack's state, through the pulumi command: a program has no other way to its own before it registers anything.
+"""Reads and writes a stack's state through the pulumi command, a program's only way to it before it registers.
 
 Secrets stay encrypted. Nothing here needs a cluster or its client.
 """
@@ -24,7 +24,7 @@ CLAIM = "claim"
 """The name of the step that removes the stack's entry from the ConfigMap CLAIMS."""
 CLAIMS = "bordure-claims"
 DEFAULT_CLUSTER = "cluster"
-"""The names of another cluster's resources start with `NAME:`."""
+"""The name of the default cluster. The names of another cluster's resources start with `NAME:`."""
 KEPT_ROOTS, SAVED_ROOTS = "kept-roots", "save-roots"
 """The names of the steps whose outputs hold the private roots: see `roots`."""
 COMMAND = "command:local:Command"
@@ -38,7 +38,7 @@ LISTENER_SET = "kubernetes:gateway.networking.k8s.io/v1:ListenerSet"
 PROVIDER = "::pulumi:providers:kubernetes::"
 _COMPONENT_PREFIX = "bordure:index:"
 _TORN = "failed to load checkpoint"
-# As a backend of files or buckets says it, and as Pulumi Cloud does.
+# This matches the words of a file or bucket backend, and those of Pulumi Cloud.
 _LOCKED = re.compile(r"currently locked|update is currently in progress")
 _PAUSES_SECONDS = (0.2, 1)
 
@@ -68,7 +68,7 @@ class Resource:
 
     @property
     def name(self) -> str:
-        """Without its cluster's."""
+        """Return the resource's name without its cluster's prefix."""
         return self._names[1]
 
     @property
@@ -82,7 +82,7 @@ class Resource:
         return (parts[1], parts[2]) if parts else (None, whole)
 
     def is_on(self, cluster: str) -> bool:
-        """Whether it is a step of that cluster, or was made through its provider by whichever part of the program."""
+        """Tell whether this is a step of that cluster, or any resource that was made through its provider."""
         if self.type != COMMAND:
             return f"{PROVIDER}{cluster}::" in self.body.get("provider", "")
         is_step = re.fullmatch(rf"sh \.bordure/steps/.+\.{re.escape(cluster)} \w+", str(self.inputs.get("create")))
@@ -100,7 +100,7 @@ class Resource:
 
     @property
     def is_in_component(self) -> bool:
-        """Whether one of bordure's components is its parent."""
+        """Tell whether the resource's parent is one of bordure's components."""
         *_, parent, _ = ["", *self.urn.split("::", 3)[2].split("$")]
         return parent.startswith(_COMPONENT_PREFIX)
 
@@ -108,9 +108,9 @@ class Resource:
 @dataclasses.dataclass(frozen=True)
 class State:
     document: Json
-    """As `pulumi stack export` gives it."""
+    """The JSON that `pulumi stack export` prints."""
     cluster: str = dataclasses.field(default=DEFAULT_CLUSTER, compare=False)
-    """Whose resources `of_type` and `find` give."""
+    """The cluster whose resources `ours`, `of_type` and `find` return."""
 
     @functools.cached_property
     def resources(self) -> list[Resource]:
@@ -118,40 +118,40 @@ class State:
 
     @property
     def unfinished(self) -> list[tuple[str, Resource]]:
-        """What a killed run was doing, such as `creating`, and to what. Components change nothing outside."""
+        """Return each action of a killed run, such as `creating`, with its resource. Components are left out."""
         operations = self._deployment.get("pending_operations") or ()
-        return [(each["type"], Resource(each["resource"])) for each in operations if each["resource"].get("custom")]
+        return [(entry["type"], Resource(entry["resource"])) for entry in operations if entry["resource"].get("custom")]
 
     @property
     def is_interrupted(self) -> bool:
-        """Whether anything is unfinished, be it only a component."""
+        """Tell whether any operation is unfinished, even one on a component."""
         return bool(self._deployment.get("pending_operations"))
 
     @property
     def cluster_uid(self) -> str | None:
-        """None before the first `up`, and after `destroy`."""
+        """Return the cluster's recorded UID, or None before the first `up` and after `destroy`."""
         identity = self.find(COMMAND, IDENTITY)
         return identity.outputs.get("stdout") if identity else None
 
     @property
     def ours(self) -> Collection[Resource]:
-        """Those that bordure's components made."""
+        """Return the resources that bordure's components made on this cluster."""
         return self._ours.values()
 
     def of_type(self, type_: str) -> Iterator[Resource]:
-        return (each for (its_type, _), each in self._ours.items() if its_type == type_)
+        return (resource for (its_type, _), resource in self._ours.items() if its_type == type_)
 
     def find(self, type_: str, name: str) -> Resource | None:
         return self._ours.get((type_, name))
 
     @functools.cached_property
     def _ours(self) -> dict[tuple[str, str], Resource]:
-        """Without those that a replacement has left to be deleted."""
-        ours = (each for each in self.resources if each.is_in_component and not each.body.get("delete"))
-        return {(each.type, each.name): each for each in ours if each.cluster == self.cluster}
+        """Index bordure's resources by type and name, without those that a replacement has left to be deleted."""
+        ours = (resource for resource in self.resources if resource.is_in_component and not resource.body.get("delete"))
+        return {(resource.type, resource.name): resource for resource in ours if resource.cluster == self.cluster}
 
     def holding(self, resources: list[Json]) -> "State":
-        """The same stack with these resources, and nothing unfinished."""
+        """Return a copy of the state with these resources, and no unfinished operations."""
         deployment = {key: value for key, value in self._deployment.items() if key != "pending_operations"}
         return State(self.document | {"deployment": deployment | {"resources": resources}}, self.cluster)
 
@@ -162,12 +162,12 @@ class State:
 
 @dataclasses.dataclass(frozen=True)
 class StateBackend:
-    """One stack, wherever Pulumi keeps it."""
+    """Runs the pulumi command for one stack, wherever Pulumi keeps it."""
 
     stack: str
     folder: Path
     environment: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """Laid over this process's."""
+    """Variables to set for the pulumi command, on top of this process's own."""
 
     @property
     def bare_name(self) -> str:
@@ -177,7 +177,7 @@ class StateBackend:
         return self.run("stack", "--show-name", "--fully-qualify-stack-names").strip()
 
     def read(self, timeout: float | None = None) -> State:
-        """Tries again where the file backend cannot load it, as happens for a moment while a run writes it."""
+        """Export the state. Retry if the file backend cannot load it, as happens briefly while a run writes it."""
         for pause in _PAUSES_SECONDS:
             try:
                 return self._export(timeout)
@@ -188,7 +188,7 @@ class StateBackend:
         return self._export(timeout)
 
     def write(self, state: State) -> None:
-        """Pulumi refuses a state that does not hold together, and a stack that is locked."""
+        """Import the state. Pulumi refuses an inconsistent state, and a stack that is locked."""
         self.run("stack", "import", text=json.dumps(state.document))
 
     def run(self, *arguments: str, text: str = "", timeout: float | None = None) -> str:

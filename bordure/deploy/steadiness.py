@@ -8,15 +8,15 @@ from ..findings import Code, Finding
 from ..probe.proofs import Round
 
 SAMPLES = 100
-"""Requests to each backend. One that fails a tenth of its requests passes them once in 37,000 runs."""
+"""How many requests each backend gets. One that fails a tenth of its requests passes once in 37,000 runs."""
 _CLEAN_ROUNDS = 10
-"""Needed in a row, once a backend has failed a request."""
+"""How many rounds in a row must pass once a backend has failed a request."""
 _SETTLING_SECONDS = 10
 _BACKENDS_OWN = (Code.APPLICATION_ERROR, Code.WORSE_THAN_BEFORE, Code.UNEXPECTED_STATUS, Code.EXPECTATION_FAILED)
 
 
 def await_steady(send: Callable[[int], Round], timeout: float, samples: int = SAMPLES) -> None:
-    """`send` sends every request, and repeats them until each backend has had as many as it is told.
+    """Wait until the backends answer steadily. `send(n)` repeats the requests until each backend has had n.
 
     A backend that fails every request may still be starting, so it is waited for. One that fails only some gets one
     more try, after a pause in which old pods can leave. With more tries it would pass in the end, by luck.

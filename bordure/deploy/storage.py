@@ -1,4 +1,4 @@
-"""What each kind of Pulumi backend shows of a stack's lock, without a write. The CLI has no command for that."""
+"""Reads a stack's locks from each kind of Pulumi backend without a write. The CLI has no command for that."""
 
 import contextlib
 import dataclasses
@@ -36,17 +36,17 @@ class Lock:
 
 
 class Storage:
-    """A bucket or a database. Pulumi names its locks only when it refuses a write."""
+    """A backend such as a bucket or a database, whose locks Pulumi names only when it refuses a write."""
 
     def __init__(self, backend: StateBackend) -> None:
         self.backend = backend
 
     def locks(self) -> list[Lock] | None:
-        """None where they cannot be seen."""
+        """Return the stack's locks, or None if the backend does not show them."""
         return None
 
     def presumed_lock(self) -> Lock:
-        """For where locks cannot be seen. A `pulumi` that runs in the project's folder may hold one."""
+        """Return the lock to assume if none can be seen. A `pulumi` running in the project's folder may hold it."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 if (process / "comm").read_text() == "pulumi\n" and (process / "cwd").samefile(self.backend.folder):
@@ -54,19 +54,19 @@ class Storage:
         return Lock("any run, since this backend does not show its locks", Run.UNKNOWN, self.cancel)
 
     def cancel(self) -> None:
-        """Removes every lock, whoever holds it."""
+        """Remove every lock, whoever holds it."""
         self.backend.run("cancel", "--yes")
 
     def read(self) -> State:
         return self.backend.read()
 
     def torn_files(self) -> list[Path]:
-        """Those that keep Pulumi from loading a state that is whole."""
+        """Return the side files that keep Pulumi from loading an intact state."""
         return []
 
 
 class Cloud(Storage):
-    """Pulumi Cloud tells that an update is in progress, and not whether its process lives."""
+    """The Pulumi Cloud backend, which tells that an update is in progress, but not whether its process lives."""
 
     def __init__(self, backend: StateBackend, full_name: str) -> None:
         super().__init__(backend)
@@ -76,7 +76,7 @@ class Cloud(Storage):
         owner, project, _ = self._full_name.split("/")
         filters = (f"--organization={owner}", f"--project={project}")
         stacks = json.loads(self.backend.call("stack", "ls", "--json", "--fully-qualify-stack-names", *filters))
-        stack = next((each for each in stacks if each["name"] == self._full_name), None)
+        stack = next((entry for entry in stacks if entry["name"] == self._full_name), None)
         if stack is None:
             return None
         return [Lock("an update in Pulumi Cloud", Run.UNKNOWN, self.cancel)] if stack.get("updateInProgress") else []
@@ -124,7 +124,7 @@ class Files(Storage):
 
     @contextlib.contextmanager
     def _without_side_files(self) -> Iterator[StateBackend]:
-        """A passing backend with the same state, so that the real one stays as it is."""
+        """Yield a temporary backend with a copy of the state and no side files. The real one stays as it is."""
         names = {self.backend.bare_name + suffix for suffix in _STATE_SUFFIXES}
         states = (file for file in self._root.glob("stacks/**/*") if file.name in names)
         with tempfile.TemporaryDirectory() as scratch:
@@ -152,7 +152,7 @@ def _side_file(file: Path) -> Path:
 
 def _read_lock(file: Path) -> Lock:
     def remove() -> None:
-        """This one alone: `pulumi cancel` would also take the lock of a run that has started since."""
+        """Remove only this lock. `pulumi cancel` would also remove that of a run that has started since."""
         file.unlink(missing_ok=True)
         _side_file(file).unlink(missing_ok=True)
 

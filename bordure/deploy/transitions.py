@@ -1,4 +1,4 @@
-"""What going from the last `up` to this plan does to traffic. The state tells that, so a preview says it too."""
+"""Finds what going from the last `up` to this plan does to traffic. It reads the state, so previews warn too."""
 
 from collections.abc import Callable, Iterator
 
@@ -44,12 +44,12 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
-    """From the release that is installed. In hostNetwork, a standalone Envoy serves while its agent restarts."""
+    """Report the effects of changing Cilium's release. In hostNetwork, a standalone Envoy outlasts agent restarts."""
     release = plan.cilium.release
     if release is None:
         return
     planned = settings.pod_ranges(release.values)
-    if lost := [str(each) for each in settings.pod_ranges(values) if planned and each not in planned]:
+    if lost := [str(pod_range) for pod_range in settings.pod_ranges(values) if planned and pod_range not in planned]:
         message = f"the pods' range is {', '.join(lost)}, and Cilium cannot take it back from the nodes"
         fix = f"Keep it. To add a range, list both under {settings.POD_RANGES} in cilium.values."
         yield error(Code.POD_RANGE_CHANGED, message, fix, plan.stack.place("cilium", "podCidr"))
@@ -70,7 +70,7 @@ def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
 
 
 def _node_ports_filtered(plan: Plan, values: Json) -> Iterator[Finding]:
-    """The filter can shut out a load balancer that serves, so a running Cilium gets it only where the user says so."""
+    """Require the user's consent to filter node ports on a running Cilium, as that can shut out a load balancer."""
     path, gateways = settings.FILTER_NODE_PORTS.path, install.needing_filter(plan.config)
     if gateways and not value_at(values, path) and not value_at(plan.config.cilium.values, path):
         message = (
@@ -83,7 +83,7 @@ def _node_ports_filtered(plan: Plan, values: Json) -> Iterator[Finding]:
 
 
 def _bgp_timers(plan: Plan, state: State) -> Iterator[Finding]:
-    """Both sides agree on these when a session opens, so every node reopens its own at the same moment."""
+    """Report changed BGP timers. They are agreed when a session opens, so all nodes reopen theirs at once."""
     last, pooled = state.find(_BGP_PEER, pool.NAME), plan.config.exposition.pool
     if not (last and pooled and pooled.bgp):
         return
@@ -109,17 +109,17 @@ def _restarts_agents(old: Json, new: Json) -> bool:
 
 
 def _may_restart_envoy(old: Json, new: Json) -> bool:
-    is_embedded = any(value_at(each, settings.STANDALONE_ENVOY) is False for each in (old, new))
+    is_embedded = any(value_at(values, settings.STANDALONE_ENVOY) is False for values in (old, new))
     changed = (path for path in differing_paths(old, new) if not path.startswith(settings.RESTART_NOTHING))
     return any(is_embedded or path.partition(".")[0] in settings.RESTART_STANDALONE_ENVOY for path in changed)
 
 
 def _ports(plan: Plan, state: State) -> Iterator[Finding]:
-    """Cilium gives Envoy new listeners for a Gateway whose ports change."""
-    recorded = [each.inputs for kind in (GATEWAY, LISTENER_SET) for each in state.of_type(kind)]
+    """Warn of each Gateway whose ports change, since Cilium then gives Envoy new listeners."""
+    recorded = [resource.inputs for kind in (GATEWAY, LISTENER_SET) for resource in state.of_type(kind)]
     for name, planned in plan.gateways.items():
         before = _proxied_ports(recorded, name)
-        after = _proxied_ports([each.body for each in (planned.gateway, *planned.listener_sets)], name)
+        after = _proxied_ports([holder.body for holder in (planned.gateway, *planned.listener_sets)], name)
         if before and before != after and plan.config.controller(name).reloads_with_gap:
             message = f"the Gateway {name} gets other ports, and connections to all of them can be cut for a moment"
             place = plan.stack.place("gateways", name)
@@ -127,7 +127,10 @@ def _ports(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def _unbindable_ports(plan: Plan, state: State) -> Iterator[Finding]:
-    """Cilium changes before the Gateways do, and an agent never recovers from a listener that Envoy could not bind."""
+    """Report live ports that Envoy could not bind under the planned Cilium settings.
+
+    Cilium changes before the Gateways do, and an agent never recovers from a listener that Envoy could not bind.
+    """
     if not (plan.config.exposition.host_network and install.serves_gateways(plan.config)):
         return
     gateways = [gateway.inputs for gateway in state.of_type(GATEWAY)]
@@ -166,8 +169,8 @@ def _node_ports_closed(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
-    """When they change, Cilium's agent briefly stops leading the Service's address to Envoy."""
-    for body in (each.inputs for each in state.of_type(GATEWAY) if not plan.config.exposition.host_network):
+    """Warn if a Gateway's Service gets other metadata: Cilium's agent then briefly stops leading it to Envoy."""
+    for body in (resource.inputs for resource in state.of_type(GATEWAY) if not plan.config.exposition.host_network):
         name, before = value_at(body, "metadata.name"), value_at(body, "spec.infrastructure")
         planned = plan.gateways.get(name)
         is_changed = planned and before != planned.gateway.spec.get("infrastructure")
@@ -178,13 +181,15 @@ def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def _proxied_ports(bodies: list[Json], gateway: str) -> set[int]:
-    own = (e for e in bodies if (value_at(e, "spec.parentRef.name") or value_at(e, "metadata.name")) == gateway)
-    listeners = (listener for each in own for listener in value_at(each, "spec.listeners") or ())
-    return {each["port"] for each in listeners if each["protocol"] not in TRANSPORTS}
+    own = (
+        body for body in bodies if (value_at(body, "spec.parentRef.name") or value_at(body, "metadata.name")) == gateway
+    )
+    listeners = (listener for body in own for listener in value_at(body, "spec.listeners") or ())
+    return {listener["port"] for listener in listeners if listener["protocol"] not in TRANSPORTS}
 
 
 def back_to_staging(plan: Plan, find_issuer: Callable[[str], Manifest | None]) -> Iterator[Finding]:
-    """The state hides the server of an issuer that holds a secret, so the preflight also asks the cluster."""
+    """Report issuers that go from production to staging. `find_issuer` looks in the state or in the cluster."""
     used = {name for gateway in plan.gateways.values() if gateway.reissue for name in gateway.reissue.servers}
     for name in sorted(used):
         last = find_issuer(name) if plan.client.trust[name].staging else None
@@ -197,7 +202,7 @@ def back_to_staging(plan: Plan, find_issuer: Callable[[str], Manifest | None]) -
 
 
 def _release_kept(plan: Plan, state: State) -> Iterator[Finding]:
-    """Pulumi answers a new name with a second install, and a release that left the program with an uninstall."""
+    """Report a release that is renamed or dropped, which Pulumi would install a second time or uninstall."""
     release = plan.cilium.release
     if last := state.find(RELEASE, "cilium"):
         namespace, name = last.inputs["namespace"], last.inputs["name"]

@@ -1,4 +1,4 @@
-"""The twin of an auth Service: a Service of bordure's own that selects the same pods, and that a login asks."""
+"""Keeps the twin of an auth Service: bordure's own Service, which selects the same pods and which a login asks."""
 
 from ..cluster.api import ApiClient
 from ..findings import Code, Finding, FindingsError, Place, error
@@ -10,7 +10,7 @@ from ..routing import logins
 
 
 def make(cluster: ApiClient, login: Login) -> None:
-    """It needs no auth Service yet. It has every port that a login has ever asked, so that Cilium drops no filter."""
+    """Make the twin, even before its auth Service. It keeps every port ever used, so that Cilium drops no filter."""
     twin = cluster.get(kinds.SERVICE, login.twin, login.namespace)
     port = {"name": f"port-{login.port}", "port": login.port}
     if twin is None:

@@ -1,4 +1,4 @@
-"""What users get at this moment, as real requests show it."""
+"""Measures with real requests what users get at this moment."""
 
 import collections
 import dataclasses
@@ -17,7 +17,7 @@ from ..probe.failures import Standard
 SERVED = "bordure/served"
 """Lists the requests that a route served at its last gate, since an edit in place leaves no old pod to ask."""
 _REPEATS = 5
-"""Of each request, at each address."""
+"""How often each request is sent to each address."""
 
 
 class Experience(NamedTuple):
@@ -26,7 +26,7 @@ class Experience(NamedTuple):
 
 
 def served(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> dict[Check, int]:
-    """Give the status of each request that a backend serves at least some of the time."""
+    """Return the status of each request that a backend serves at least some of the time."""
     comparable = (check for check in checks if proofs.is_worth_repeating(check) and not check.request.is_grpc)
     asked = {dataclasses.replace(check, repeats=_REPEATS): check for check in comparable}
     statuses: dict[Check, int] = {}
@@ -37,7 +37,7 @@ def served(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) ->
 
 
 def note_for(route: Manifest, statuses: Mapping[Check, int]) -> str | None:
-    """Give the value of the route's SERVED annotation."""
+    """Return the value of the route's SERVED annotation."""
     own = (check for check in statuses if check.predicted and str(check.predicted.route) == str(route))
     return " ".join(sorted(f"{_name(check)}={statuses[check]}" for check in own)) or None
 
@@ -49,7 +49,7 @@ def served_before(routes: Iterable[Manifest], checks: Sequence[Check]) -> dict[C
 
 
 def _name(check: Check) -> str:
-    """A header's value counts only where the route holds it too, since a probe's may be secret."""
+    """Return a digest that names the check. Header values count only if the route holds them: others may be secret."""
     request, matches = check.request, check.rule.matches if check.rule else ()
     names = [name for name, _ in request.headers]
     return metadata.digest([request.gateway, request.method, request.url, names, matches])
@@ -58,7 +58,7 @@ def _name(check: Check) -> str:
 def experience(
     checks: Sequence[Check], client: ClientSettings, run: curl.Runner, standard: Standard
 ) -> Experience | None:
-    """Name the failures if there are any, and otherwise the answers. None if no request gets through to the edge."""
+    """Summarise the failures, or else the answers. Return None if no request gets through to the edge."""
     asked = [dataclasses.replace(check, repeats=_REPEATS) for check in checks if proofs.is_worth_repeating(check)]
     asked = [check for check in asked if not check.is_made_up] or asked
     sent = collections.Counter[str]()
@@ -75,5 +75,5 @@ def experience(
 
 
 def _has_reached_edge(reply: curl.Reply) -> bool:
-    """A connection that this machine cannot make, or does not trust, says nothing of what users get."""
+    """Tell whether the request reached the edge. A failure to connect or to trust says nothing of what users get."""
     return bool(reply.status) or (reply.is_connected and reply.exit_code == curl.TIMED_OUT)

@@ -1,4 +1,4 @@
-"""All that `up` must ask of the cluster before it writes anything. It only reads."""
+"""Checks the cluster before `up` writes anything. The preflight only reads."""
 
 import shutil
 from collections.abc import Collection, Iterator
@@ -16,12 +16,12 @@ from . import additions, leftovers, live_routes, ownership, services
 
 
 def preflight(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None = None) -> list[Finding]:
-    """`gateways` are those that the plan is complete for, where components are made one at a time."""
+    """Return what is wrong. If components are made one by one, `gateways` names those that are fully planned."""
     return in_order(apply_ignores(plan, _findings(cluster, plan, state, gateways)))
 
 
 def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None) -> Iterator[Finding]:
-    # After either of the first two, the rest would judge the wrong cluster or the wrong release.
+    # If either of the first two checks fails, the rest would judge the wrong cluster or the wrong release.
     if wrong := identity.mismatch(cluster, plan, state):
         yield wrong
         return
@@ -43,9 +43,11 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
 
 
 def _kubectl(plan: Plan, state: State) -> Iterator[Finding]:
-    """Pulumi deletes after the program has ended, so those steps are shell scripts."""
+    """Report a missing kubectl. Pulumi deletes after the program has ended, so those steps are shell scripts."""
     if not shutil.which("kubectl"):
-        removed = {each.name for each in state.of_type(GATEWAY)} - {each.gateway.key for each in plan.gateways.values()}
+        removed = {resource.name for resource in state.of_type(GATEWAY)} - {
+            gateway_plan.gateway.key for gateway_plan in plan.gateways.values()
+        }
         need = "this run needs it to remove a Gateway" if removed else "`destroy` will need it"
         message = f"kubectl is not on PATH, and {need}"
         yield (error if removed else warning)(Code.NO_KUBECTL, message, "Install it.")

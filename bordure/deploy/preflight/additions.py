@@ -1,4 +1,4 @@
-"""What someone else added to the objects that decide who gets in.
+"""Finds fields that someone else added to the objects that decide who gets in.
 
 A server-side apply leaves the fields of other writers, so `up` would pass and keep them, even with --refresh.
 """
@@ -19,7 +19,7 @@ _GUARDED = ("Gateway", "ListenerSet", "ValidatingAdmissionPolicy", "ValidatingAd
 
 
 def check(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
-    """An object that is being handed over keeps its old listeners for that run, while their routes move."""
+    """Report foreign fields on recorded objects. One being handed over keeps its listeners while routes move."""
     recorded = {(resource.type.rpartition(":")[2], resource.name) for resource in state.ours}
     planned = {made.identity: made for made in plan.objects if made.kind in _GUARDED}
     mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
@@ -41,7 +41,7 @@ def _of_object(planned: Manifest, live: Manifest) -> Iterator[Finding]:
 
 
 def _added(written: Json, planned: Any, path: str) -> Iterator[str]:
-    """Reads the FieldsV1 format: `f:NAME` is a field, and `k:{...}` the list item that has those keys."""
+    """Yield the written paths that the plan lacks. In FieldsV1, `f:NAME` is a field and `k:{...}` a list item."""
     for step, beneath in written.items():
         if step.startswith("f:"):
             at, found = f"{path}.{step[2:]}", planned.get(step[2:])

@@ -1,4 +1,4 @@
-"""Services, ports and grants that a run would take from a route that goes on serving."""
+"""Finds Services, ports and grants that a run would take from a route that goes on serving."""
 
 from collections.abc import Iterable, Iterator
 
@@ -21,7 +21,7 @@ _PARENTS = (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET)
 def check(
     snapshot: Snapshot, recorded: Iterable[Resource], planned: Iterable[Manifest], cilium: Version, place: Place
 ) -> Iterator[Finding]:
-    """The run deletes whatever is `recorded` and not `planned`. The cluster is asked only if a backend loses by it."""
+    """Report routes that lose a backend as `planned` replaces `recorded`. Ask the cluster only if one might."""
     new = {manifest.identity: manifest for manifest in planned}
     old = {identity_of(resource): resource for resource in recorded}
     gone = {key for key in old.keys() - new.keys() if not old[key].body.get("retainOnDelete")}
@@ -47,14 +47,14 @@ def check(
 
 
 def identity_of(resource: Resource) -> _Identity:
-    """That of the object which it stands for. A type reads `kubernetes:GROUP/VERSION:KIND`."""
+    """Return the identity of the resource's object. A resource's type reads `kubernetes:GROUP/VERSION:KIND`."""
     api_version, _, kind = resource.type.removeprefix("kubernetes:").rpartition(":")
     group = api_version.partition("/")[0]
     return "" if group == "core" else group, kind, resource.name
 
 
 def _may_narrow(recorded: Resource, planned: Manifest) -> bool:
-    """An encrypted spec shows no ports, and is left to the cluster."""
+    """Tell whether a Service may lose a port, or a grant changes. An encrypted spec counts, as it shows no ports."""
     spec = recorded.inputs.get("spec") or {}
     if planned.identity[:2] == SERVICE:
         had, kept = ([port.get("port") for port in side.get("ports") or ()] for side in (spec, planned.spec))
@@ -70,7 +70,7 @@ def _changed(live: Iterable[Manifest], new: dict[_Identity, Manifest], gone: set
 def _staying(
     snapshot: Snapshot, new: dict[_Identity, Manifest], gone: set[_Identity], cilium: Version
 ) -> Iterator[Route]:
-    """As they will be. A route that serves nobody, or loses all its hosts in this run, needs no backend."""
+    """Yield the routes that will serve after the run, as they will be then. The others need no backend."""
     live = [route for route in snapshot.routes() if helper_routes.LABEL not in route.labels]
     for kind in _PARENTS:
         live += snapshot.all(kind)

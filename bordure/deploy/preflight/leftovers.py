@@ -1,4 +1,4 @@
-"""What a killed run leaves behind, which `bordure recover` clears."""
+"""Finds what a killed run has left behind, which `bordure recover` clears."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from ..state import COMMAND, RELEASE, State
 
 
 def check(plan: Plan, state: State) -> Iterator[Finding]:
-    """Pulumi goes on after these, since an object that exists is taken over, but it never forgets them."""
+    """Warn of unfinished operations. Pulumi goes on despite them, but never clears them from the state."""
     if names := [resource.name for _, resource in state.unfinished if resource.is_in_component]:
         message = f"an earlier run was killed while it worked on {', '.join(names)}"
         fix = f"Run {identity.repair_command('recover', plan, state)} after this run."
@@ -18,7 +18,7 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def stuck_release(plan: Plan, state: State, release: Release, live: Revision) -> Finding | None:
-    """Why Pulumi could neither install nor upgrade a release of this stack's own."""
+    """Return why Pulumi could neither install nor upgrade one of this stack's releases, or None if it can."""
     name, recover = f"{release.namespace}/{release.name}", identity.repair_command("recover", plan, state)
     if live.is_under_way:
         message = f"the Helm release {name} is {live.status}: a run was killed, or someone is running Helm"
@@ -30,6 +30,9 @@ def stuck_release(plan: Plan, state: State, release: Release, live: Revision) ->
 
 
 def is_lost(state: State, release: Release, live: Revision) -> bool:
-    """Helm installs over a release only if it failed, and the step that sees to that runs once."""
+    """Tell whether an installed release is missing from the state, and beyond Pulumi's reach.
+
+    Helm installs over a release only if it failed, and the step that marks it as failed runs only once.
+    """
     was_reclaimed = state.find(COMMAND, f"reclaim/{release.chart}") is not None
     return was_reclaimed and state.find(RELEASE, release.chart) is None and live.status != "failed"

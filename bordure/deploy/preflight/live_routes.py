@@ -1,4 +1,4 @@
-"""What the plan does to the routes that are live, a team's own above all."""
+"""Finds live routes, above all the teams' own, that the plan would detach from their hosts."""
 
 import collections
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,23 +16,26 @@ from ...routing.routes import Route, read_route
 from .. import helper_routes
 
 _Served = dict[tuple[str, str], str]
-"""For each Gateway and hostname of a route, the hostname of the listener that serves it."""
+"""Maps a route's Gateway and hostname to the hostname of the listener that serves it."""
 
 
 def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> Iterator[Finding]:
     snapshot, mark = Snapshot(cluster), metadata.stack_mark(plan.stack.name)
     holders = (kinds.GATEWAY, kinds.LISTENER_SET)
-    live = [each for kind in holders for each in snapshot.all(kind) if mark.items() <= each.labels.items()]
-    planned = [each for each in plan.objects if each.api_kind in holders]
+    live = [holder for kind in holders for holder in snapshot.all(kind) if mark.items() <= holder.labels.items()]
+    planned = [holder for holder in plan.objects if holder.api_kind in holders]
     if not live or _outline(live) == _outline(planned):
         return
-    routes = [each for each in snapshot.routes() if helper_routes.LABEL not in each.labels and not each.controller]
+    routes = [other for other in snapshot.routes() if helper_routes.LABEL not in other.labels and not other.controller]
     kept = [*snapshot.all(kinds.GATEWAY_CLASS), *snapshot.all(kinds.LISTENER_SET)]
     kept = [manifest for manifest in kept if manifest not in live]
     before = judge([*kept, *live, *routes], cilium=plan.cilium_version)
-    classes = [each for each in plan.objects if each.api_kind == kinds.GATEWAY_CLASS]
+    classes = [manifest for manifest in plan.objects if manifest.api_kind == kinds.GATEWAY_CLASS]
     after = judge([*kept, *classes, *planned, *routes], cilium=plan.cilium_version)
-    teams = {each.name: each.labels.get(TEAM_LABEL) for each in snapshot.all(kinds.NAMESPACE, only_metadata=True)}
+    teams = {
+        namespace.name: namespace.labels.get(TEAM_LABEL)
+        for namespace in snapshot.all(kinds.NAMESPACE, only_metadata=True)
+    }
     was, will_be = _served(before), _served(after)
     for route in before.backend_faults:
         lost = {
@@ -47,7 +50,7 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
 
 
 def keep_attached(cluster: ApiClient, plan: Plan) -> None:
-    """Before a listener moves, has the stack's own live routes name it in both places. That changes no traffic."""
+    """Make the stack's live routes name both places of a listener that is about to move. Traffic is unchanged."""
     for planned in (route for app in plan.apps.values() for route in (*app.routes, *app.companions)):
         live = cluster.get(planned.api_kind, planned.name, planned.namespace)
         if live and (added := _twins(live, planned)):
@@ -55,7 +58,7 @@ def keep_attached(cluster: ApiClient, plan: Plan) -> None:
 
 
 def _twins(live: Manifest, planned: Manifest) -> list[dict[str, object]]:
-    """The planned parentRefs that name a listener of the live route in its other home."""
+    """Return the planned parentRefs that name a listener of the live route in its other home."""
     had, refs = read_route(live).parents, planned.spec.get("parentRefs") or []
     both = read_route(Manifest(live.body | {"spec": {"parentRefs": [*refs, *live.spec.get("parentRefs", ())]}}))
     return [
@@ -64,12 +67,18 @@ def _twins(live: Manifest, planned: Manifest) -> list[dict[str, object]]:
 
 
 def _outline(holders: Iterable[Manifest]) -> set[object]:
-    """What decides which routes attach, without the API server's defaults."""
+    """Return the listener settings that decide which routes attach, without the API server's defaults."""
     outline: set[object] = set()
     for holder in holders:
         listeners = read_owner(holder).listeners
         outline.add(
-            (holder.identity, frozenset((e.name, e.port, e.protocol, e.hostname, e.namespaces) for e in listeners))
+            (
+                holder.identity,
+                frozenset(
+                    (listener.name, listener.port, listener.protocol, listener.hostname, listener.namespaces)
+                    for listener in listeners
+                ),
+            )
         )
     return outline
 
@@ -84,7 +93,7 @@ def _served(verdicts: Verdicts) -> dict[Manifest, _Served]:
 
 def _teams_route(plan: Plan, route: Route, team: str | None, lost: _Served) -> Iterator[Finding]:
     whose = f"{route} of the team {team}" if team else str(route)
-    owners = {each.host: name for name, owned in plan.teams.items() for each in owned.contract.listeners}
+    owners = {listener.host: name for name, owned in plan.teams.items() for listener in owned.contract.listeners}
     staying = sorted({name for (_, name), listener in lost.items() if name in owners or listener in owners})
     place = plan.stack.place("teams", *filter(None, [team]))
     if removed := sorted({name for _, name in lost}.difference(staying)):
@@ -99,7 +108,7 @@ def _way_forward(plan: Plan, team: str | None, hosts: Sequence[str], owners: dic
     heir = hostnames.most_specific(owners, hosts[0])
     if heir is None or heir != team:
         return f"Have the route stop naming it first. Or remove the host in one run, and give it to {heir} in the next."
-    refs = (each.parent_ref() for host in hosts for each in plan.teams[heir].contract.listeners_for(host))
+    refs = (listener.parent_ref() for host in hosts for listener in plan.teams[heir].contract.listeners_for(host))
     shown = "; ".join(dict.fromkeys(str(ref).replace("'", "") for ref in refs))
     return (
         f"First have the team add this beside its parentRefs, or set bothParents on its AppRoutes: {shown}. "
@@ -108,11 +117,11 @@ def _way_forward(plan: Plan, team: str | None, hosts: Sequence[str], owners: dic
 
 
 def _own_route(plan: Plan, route: Route, lost: _Served) -> Iterator[Finding]:
-    """Pulumi changes the Gateway first, and the stack's routes follow a moment later."""
-    planned = {each.identity: each for app in plan.apps.values() for each in app.objects} if lost else {}
+    """Warn if a route of the stack loses a host for a moment, since Pulumi changes the Gateway before the route."""
+    planned = {manifest.identity: manifest for app in plan.apps.values() for manifest in app.objects} if lost else {}
     if (new := planned.get(route.manifest.identity)) and _twins(route.manifest, new):
         return
-    served = {(each.listener.gateway, each.host) for app in plan.apps.values() for each in app.hosts} if lost else set()
+    served = {(host.listener.gateway, host.host) for app in plan.apps.values() for host in app.hosts} if lost else set()
     if hosts := sorted(name for _, name in served.intersection(lost)):
         message = f"{route} loses {some_of(hosts, 5)}, which then gets 404 until its new route is live"
         fix = "Run it at a quiet hour. If this is a rename together with listenerSet, do one in each run."

@@ -1,4 +1,4 @@
-"""What the stack is about to write, and that someone else has already made."""
+"""Finds objects and releases that the stack is about to write, and that someone else has already made."""
 
 import collections
 from collections.abc import Iterator
@@ -103,7 +103,7 @@ def _adopted_cilium(cluster: ApiClient, plan: Plan, release: Release) -> Iterato
 
 
 def _lost_values(plan: Plan, release: Release, live: Json) -> Iterator[str]:
-    """A value may change where the user wrote the new one, or where the edge cannot work with the old."""
+    """Yield the Helm values that adoption would change, except those that the user set or that the edge needs."""
     is_cilium = release.chart == "cilium"
     written = plan.config.cilium.values if is_cilium else plan.config.tls.cert_manager.values
     needed = {need.path for need in install.requirements(plan.config)} | {
@@ -128,12 +128,12 @@ def _leaves(values: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _objects(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
-    """The provider takes over whatever has the name, so that a killed run can go on. Here it is kept to our own."""
+    """Report planned objects that exist without the stack's label, since the provider would take them over."""
     mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
     planned: dict[Kind, dict[str, Manifest]] = collections.defaultdict(dict)
-    for each in plan.objects:
-        if each.kind != "Namespace":
-            planned[each.api_kind][each.key] = each
+    for made in plan.objects:
+        if made.kind != "Namespace":
+            planned[made.api_kind][made.key] = made
     for kind, by_key in planned.items():
         for live in cluster.list(kind, labels=mark.replace("=", "!="), only_metadata=True):
             if manifest := by_key.get(live.key):

@@ -1,4 +1,4 @@
-"""Services that routes name, and that only the cluster can show."""
+"""Checks the Services that routes name against the cluster."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def missing(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
 
 
 def taken_from_routes(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
-    """For a whole plan. The program's own AppRoutes bear no mark of the stack, and are checked at their turn."""
+    """Report backends that a whole plan takes from routes. AppRoutes lack the stack's label, and check their own."""
     recorded = [
         resource
         for resource in state.ours
