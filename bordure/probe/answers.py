@@ -1,4 +1,4 @@
-"""What a reply shows: that the edge is there and is ours, and that the route did what it should."""
+"""Judges a reply: whether the edge is there and is ours, and whether the route did what it should."""
 
 import dataclasses
 import urllib.parse
@@ -15,7 +15,7 @@ from ..rules.expectations import leads_to
 from . import curl
 
 UPSTREAM_HEADER = "x-envoy-upstream-service-time"
-"""Envoy adds it to what a backend answered, and never to an answer of its own."""
+"""The header that Envoy adds to a backend's answer, and never to an answer of its own."""
 STALE_FIX = "The proxy serves other routes than these. `bordure audit` shows drift, and `bordure doctor` a stall."
 _EMPTY_GRPC_MESSAGE = bytes(5)
 _PROXY_STATUSES = (401, 403, 404, 500, 502, 503, 504)
@@ -30,7 +30,7 @@ class Attempt:
     request: Request
     transfer: curl.Transfer
     is_signed: bool
-    """The Gateway's answers carry Envoy's own headers."""
+    """True if the Gateway's answers carry Envoy's own headers."""
 
     def __str__(self) -> str:
         return f"{self.listener.url(self.request.host)} at {self.transfer.endpoint}"
@@ -47,17 +47,17 @@ class Expected(NamedTuple):
     location: str | None = None
     revision: str | None = None
     behind_auth: bool = False
-    """Whether the authorisation service may answer in the backend's place."""
+    """True if the authorisation service may answer in the backend's place."""
     asserted: bool = False
-    """Whether the status and the location are those of an `expect`."""
+    """True if the status and the location come from an `expect`."""
     target: str | None = None
-    """What a message calls the request, in place of a helper route's path."""
+    """The path that messages show for the request, in place of a helper route's path."""
     is_anonymous: bool = False
-    """Whether the authorisation service must refuse it."""
+    """True if the request has no credentials, so that the authorisation service must refuse it."""
     is_listed: bool = False
-    """Whether an allow-list may keep this machine out."""
+    """True if an allow-list may keep this machine out."""
     headers: tuple[tuple[str, str | None], ...] = ()
-    """Values that the answer must have. None for a header that it must not have."""
+    """The header values that the answer must have, with None for a header that it must not have."""
 
 
 class Mismatch(NamedTuple):
@@ -67,7 +67,7 @@ class Mismatch(NamedTuple):
 
 
 def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, request: Request) -> Iterator[Attempt]:
-    """The request, for each address of a resolved frontend."""
+    """Yield an attempt of the request for each address of a resolved frontend."""
     for address in frontend.addresses:
         transfer = curl.Transfer(
             url=request.url,
@@ -85,7 +85,7 @@ def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, re
 
 
 def transport_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
-    """Why the request did not get an answer over a verified HTTP/2 connection, if it did not."""
+    """Return why the request got no answer over a verified HTTP/2 connection, or None if it did."""
     if attempt.listener.protocol == "TLS" and reply.shook_hands:
         return None
     if attempt.listener.protocol == "TCP":
@@ -104,7 +104,7 @@ def transport_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
 
 
 def mismatch(attempt: Attempt, reply: curl.Reply, expected: Expected) -> Mismatch | None:
-    """How an answer that came differs from the expected one, if it does."""
+    """Return how a received answer differs from the expected one, or None if it does not."""
     if attempt.listener.protocol == "TCP" or (expected.is_listed and is_turned_away(reply)):
         return None
     if expected.behind_auth and (expected.is_anonymous or _is_refusal(reply)):
@@ -117,7 +117,7 @@ def mismatch(attempt: Attempt, reply: curl.Reply, expected: Expected) -> Mismatc
 
 
 def is_turned_away(reply: curl.Reply) -> bool:
-    """As a client is that an allow-list lacks: no rule matches its request."""
+    """Tell whether the reply is the proxy's own 404, which a client gets that is not on an allow-list."""
     return reply.status == 404 and UPSTREAM_HEADER not in reply.headers
 
 
@@ -126,7 +126,7 @@ def _is_refusal(reply: curl.Reply) -> bool:
 
 
 def _refusal_problem(expected: Expected, reply: curl.Reply) -> Mismatch | None:
-    """Envoy's own 403 for an auth Service that it cannot reach has no body, and no header of that Service's."""
+    """Return what is wrong with a login's refusal. A bare 403 is Envoy's own, for an unreachable auth Service."""
     if reply.status >= 500 or (reply.status == 403 and not reply.body and UPSTREAM_HEADER not in reply.headers):
         what = f"it gets {reply.status}, as when the auth Service does not answer, so nobody could log in"
         return Mismatch(
@@ -194,7 +194,7 @@ def is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
     if attempt.is_signed:  # A route may have removed the header.
         is_usual = reply.status not in _PROXY_STATUSES and not 300 <= reply.status < 400
         return is_usual and "grpc-status" not in reply.headers
-    # Another controller does not say. Its 404 is ruled out once it serves the route's revision.
+    # Another controller does not mark its answers. Its 404 is ruled out once it serves the route's revision.
     return reply.status not in (500, 502, 503, 504) and reply.headers.get("grpc-status") != _GRPC_UNAVAILABLE
 
 

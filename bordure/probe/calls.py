@@ -1,4 +1,4 @@
-"""Requests that are worth sending, each with what the routes predict for it."""
+"""Pairs the requests that are worth sending with what the routes predict for them."""
 
 import dataclasses
 import re
@@ -12,7 +12,7 @@ from ..routing.listeners import Listener
 from .answers import Expected
 
 NOBODYS_HOST = hostnames.sample(ANY)
-"""Stands for any name, on a listener that has none."""
+"""The host that stands for any name, on a listener without a hostname."""
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _ENVOYS_OWN = ("server", "date", "connection", "content-length", "transfer-encoding", "keep-alive", "location")
@@ -31,7 +31,7 @@ class Call:
         predicted, route = self.predicted, self.predicted.route
         # Another app's rule may take the request, so only the short form's own headers are held against it.
         changes = predicted.response_headers.items() if route and route.manifest.is_planned else ()
-        expected = guarded(predicted)._replace(headers=tuple(each for each in changes if each[0] not in _ENVOYS_OWN))
+        expected = guarded(predicted)._replace(headers=tuple(pair for pair in changes if pair[0] not in _ENVOYS_OWN))
         if predicted.outcome is not Outcome.FORWARD:
             return expected._replace(answerer="proxy", status=predicted.status, location=predicted.location)
         matched = {
@@ -43,7 +43,7 @@ class Call:
 
     @property
     def is_safe(self) -> bool:
-        """A gRPC call is a POST, so it is safe only as the health check, or if it names no real method."""
+        """Tell whether the call is safe to send. A gRPC call is only if it is the health check, or no real method."""
         if self.request.is_grpc:
             path = self.request.path
             return (
@@ -61,13 +61,13 @@ class Call:
 
 
 def guarded(predicted: Explanation | None) -> Expected:
-    """What allows for the protection of the rule that takes a request."""
+    """Return an expectation that allows for the login and the allow-list of the rule that takes a request."""
     access = predicted.access if predicted else protection.Protection()
     return Expected(behind_auth=access.auth is not None, is_listed=bool(access.clients))
 
 
 def predict(verdicts: Verdicts, request: Request) -> Call | None:
-    """None where no listener is meant for it."""
+    """Return the request with its predicted answer, or None if no listener is meant for it."""
     predicted = route_request(verdicts, request, losers=False)
     if predicted.gateway is None or predicted.listener is None:
         return None
@@ -75,7 +75,7 @@ def predict(verdicts: Verdicts, request: Request) -> Call | None:
 
 
 def to_every_rule(verdicts: Verdicts) -> Iterator[tuple[Witness, Call]]:
-    """The gate's rules too, which show the revision of a stack's route that the proxy serves."""
+    """Yield the calls that reach each rule, including the gate's rules, which show the revision being served."""
     for witness in witnesses(verdicts, gate_rules=True):
         if call := predict(verdicts, witness.request):
             yield witness, call

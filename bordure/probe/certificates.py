@@ -1,4 +1,4 @@
-"""Whether a certificate is good for a host, and for how long, whoever signed it."""
+"""Checks whether a certificate is good for a host, and for how long, whoever signed it."""
 
 import contextlib
 import datetime
@@ -18,11 +18,11 @@ _SHARE_OF_LIFE = 0.25
 class CertificateProblem(NamedTuple):
     code: Code
     what: str
-    """Continues a sentence about the certificate."""
+    """The rest of a sentence whose subject is the certificate, such as "expired on ..."."""
 
 
 def problems(pem: str, host: str | None, now: datetime.datetime | None = None) -> Iterator[CertificateProblem]:
-    """With no host, any name will do. A client needs the whole chain, so the end of each of its parts counts."""
+    """Yield what is wrong with the names, unless `host` is None, and with the expiry of each part of the chain."""
     try:
         chain = x509.load_pem_x509_certificates(pem.encode())
         extensions = [extension.value for extension in chain[0].extensions]
@@ -47,8 +47,8 @@ def problems(pem: str, host: str | None, now: datetime.datetime | None = None) -
 
 
 def flaw(pem: str, host: str | None) -> CertificateProblem | None:
-    """The first problem for which a client refuses it today."""
-    return next((each for each in problems(pem, host) if each.code is not Code.CERTIFICATE_EXPIRING), None)
+    """Return the first problem for which a client would refuse the certificate today."""
+    return next((problem for problem in problems(pem, host) if problem.code is not Code.CERTIFICATE_EXPIRING), None)
 
 
 def issuer(pem: str) -> str:
@@ -56,7 +56,7 @@ def issuer(pem: str) -> str:
 
 
 def is_from_staging(pem: str) -> bool:
-    """Whether Let's Encrypt's staging issued it."""
+    """Tell whether Let's Encrypt's staging issued the certificate."""
     with contextlib.suppress(ValueError, x509.InvalidVersion):
         return "(STAGING)" in issuer(pem)
     return False

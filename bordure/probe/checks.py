@@ -1,4 +1,4 @@
-"""The requests that prove an app's routes, each with what its answer must show."""
+"""Chooses the requests that prove an app's routes, each with what its answer must show."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -26,22 +26,22 @@ class Check:
     request: Request
     expected: Expected
     about: str = ""
-    """Names what it proves, in a message."""
+    """The words by which a message names what this check proves."""
     predicted: Explanation | None = None
     repeats: int = 1
     backend: str | None = None
-    """For a request to a helper route: the Service and port that it leads to."""
+    """The Service and port that the request leads to, if it goes to a helper route."""
     like: "Check | None" = None
-    """For a request to a helper route: the users' request that it stands for."""
+    """The users' request that this one stands for, if it goes to a helper route."""
 
     @property
     def services(self) -> frozenset[str]:
-        """The backends that may get it, each as NAMESPACE/NAME:PORT."""
+        """Return the backends that may get the request, each as NAMESPACE/NAME:PORT."""
         return frozenset([self.backend]) if self.backend else services_of(self.predicted)
 
     @property
     def is_made_up(self) -> bool:
-        """Whether no user would ask for its path."""
+        """Tell whether the request's path is invented, so that no user would ask for it."""
         return (self.expected.target or self.request.target).partition("?")[0].endswith(hostnames.SAMPLE_LABEL)
 
     @property
@@ -54,20 +54,20 @@ class Check:
 
 
 class Prediction:
-    """Of some routes on their listeners. `others` are the team's further routes, where those matter."""
+    """Predicts how routes answer on their listeners. `others` are the team's further routes, where those matter."""
 
     def __init__(self, routes: Sequence[GatedRoute], client: ClientSettings, others: Sequence[Manifest] = ()) -> None:
         self.hosts = list(dict.fromkeys(served for route in routes for served in route.hosts))
-        self._ports = [(route.manifest, each) for route in routes for each in route.ports]
+        self._ports = [(route.manifest, port) for route in routes for port in route.ports]
         own = {route.manifest.identity: route.manifest for route in routes}
-        read = [read_route(each) for each in ({each.identity: each for each in others} | own).values()]
+        read = [read_route(route) for route in ({route.identity: route for route in others} | own).values()]
         grants = [assumed.grant(route.manifest, to) for route in read for _, to in route.references()]
         parents = assumed.parents(dict.fromkeys(served.listener.assumed for served in self.hosts), client.foreign)
         self._verdicts = judge([*(route.manifest for route in read), *grants, *parents], cilium=Version.parse(CILIUM))
         self.routes = [route for route in self._verdicts.backend_faults if route.manifest.identity in own]
 
     def of_rules(self) -> list[Check]:
-        """The gate's rule on every host, and the safe requests of each other match on each Gateway and scheme."""
+        """Return checks of the gate's rule on every host, and of each safe match on each Gateway and scheme."""
         listeners = {_site(front_page(served)): served.listener for served in self.hosts}
         chosen: dict[object, Check] = {}
         for (route, rule, request), witness in calls.to_every_rule(self._verdicts):
@@ -88,25 +88,27 @@ class Prediction:
         return [*chosen.values(), *self.of_ports()]
 
     def redrawn(self, check: Check) -> Check | None:
-        """Another request for the same rule, where another route takes this one. None if no request is left to it."""
+        """Return the check, or a new one for its rule if another route takes its request, or None if none is left."""
         now = route_request(self._verdicts, check.request, losers=False)
-        own = {each.service for each in check.predicted.backends} if check.predicted else set()
+        own = {backend.service for backend in check.predicted.backends} if check.predicted else set()
         # Routes with equal matches share the requests, and a dead backend of this one would still hurt.
-        if now.route in (None, *self.routes) or not own.isdisjoint(each.service for each in now.backends):
+        if now.route in (None, *self.routes) or not own.isdisjoint(backend.service for backend in now.backends):
             return check
-        return next((e for e in self.of_rules() if (e.about, e.listener) == (check.about, check.listener)), None)
+        return next(
+            (other for other in self.of_rules() if (other.about, other.listener) == (check.about, check.listener)), None
+        )
 
     def services_for(self, request: Request) -> frozenset[str]:
         return services_of(route_request(self._verdicts, request, losers=False))
 
     def of_ports(self) -> list[Check]:
-        """A connection to each TCP port, often enough to meet each backend that has a fair share."""
-        tcp = ((route, each) for route, each in self._ports if each.protocol == "TCP")
-        requests = ((route, each, Request("http", each.name, each.port, method="HEAD")) for route, each in tcp)
-        return [Check(each, request, Expected(), str(route), repeats=_CONNECTIONS) for route, each, request in requests]
+        """Return a check of each TCP port, which connects often enough to meet each backend with a fair share."""
+        tcp = ((route, listener) for route, listener in self._ports if listener.protocol == "TCP")
+        requests = ((route, port, Request("http", port.name, port.port, method="HEAD")) for route, port in tcp)
+        return [Check(port, request, Expected(), str(route), repeats=_CONNECTIONS) for route, port, request in requests]
 
     def of_forgeries(self, checks: Sequence[Check]) -> list[Check]:
-        """For each header that a login passes on, a request that brings it, which the proxy itself must refuse."""
+        """Return checks that forge each header that a login passes on. The proxy itself must refuse them."""
         chosen: dict[tuple[TeamListener, str], Check] = {}
         for check in checks:
             for name in check.rule.auth_headers if check.rule and check.expected.is_anonymous else ():
@@ -118,13 +120,13 @@ class Prediction:
         return list(chosen.values())
 
     def of_hosts(self) -> list[Check]:
-        """That each host answers at all, with its certificate."""
-        return [any_answer(each.listener, each.host) for each in self.hosts if each.listener.protocol != "TLS"]
+        """Return checks that each host answers at all, with its certificate."""
+        return [any_answer(served.listener, served.host) for served in self.hosts if served.listener.protocol != "TLS"]
 
     def of_probe(self, probe: Probe) -> Iterator[Check]:
-        """On each Gateway and scheme, at the first host that has a rule for it."""
+        """Yield the probe's check for each Gateway and scheme, at the first host that has a rule for it."""
         chosen: dict[tuple[str, str], Check] = {}
-        for served in (each for each in self.hosts if each.listener.protocol != "TLS"):
+        for served in (candidate for candidate in self.hosts if candidate.listener.protocol != "TLS"):
             request = dataclasses.replace(front_page(served), target=probe.path, headers=tuple(probe.headers.items()))
             predicted = route_request(self._verdicts, request, losers=False)
             expected = calls.guarded(predicted)._replace(answerer="backend", status=probe.status)
@@ -134,7 +136,7 @@ class Prediction:
         yield from chosen.values()
 
     def of_assertion(self, assertion: Assertion) -> Iterator[Check | Finding]:
-        """Nothing for one that is not safe to send, or is not for a host of these routes."""
+        """Yield an assertion's checks, or findings if the routes contradict it. Skip unsafe or foreign requests."""
         request = expectations.request_of(assertion)
         for served in self._serving(request.host, assertion.gateway):
             sent = dataclasses.replace(request, gateway=front_page(served).gateway)
@@ -154,10 +156,14 @@ class Prediction:
                 yield Check(listener, sent, expected, "the app's `expect`", call.predicted if call else None)
 
     def _serving(self, host: str, gateway: str | None) -> list[ServedHost]:
-        """One on each Gateway, over HTTPS where it has both."""
-        serving = (each for each in self.hosts if hostnames.covers(each.host, host) and each.listener.protocol != "TLS")
-        by_gateway = {each.listener.gateway: each for each in sorted(serving, key=lambda each: each.listener.protocol)}
-        return [each for name, each in by_gateway.items() if gateway in (None, name)]
+        """Return where the host is served on each Gateway, preferring HTTPS to HTTP."""
+        serving = (
+            served for served in self.hosts if hostnames.covers(served.host, host) and served.listener.protocol != "TLS"
+        )
+        by_gateway = {
+            served.listener.gateway: served for served in sorted(serving, key=lambda served: served.listener.protocol)
+        }
+        return [served for name, served in by_gateway.items() if gateway in (None, name)]
 
     def _past_login(self, call: calls.Call) -> Iterator[calls.Call]:
         """Yield anonymous requests to the same rule, for the paths that an auth Service may answer by itself."""
@@ -167,7 +173,7 @@ class Prediction:
                 yield other
 
     def _further(self, call: calls.Call) -> list[calls.Call]:
-        """A second request for the same rule, if it takes one: a made-up path beneath a prefix, or gRPC's health check.
+        """Return another call to the same rule, if it takes one: a path beneath a prefix, or gRPC's health check.
 
         Another app may have a more specific rule for a prefix itself, and hardly for a path beneath it.
         """

@@ -1,4 +1,4 @@
-"""Holds an answer against the prediction."""
+"""Compares an answer with the prediction."""
 
 import dataclasses
 
@@ -15,7 +15,7 @@ def backends_seen(exchange: Exchange, pods: Pods) -> set[str]:
 
 
 def mismatch(exchange: Exchange, pods: Pods) -> Finding | None:
-    """How an answer that came differs from the prediction, if it does."""
+    """Return how a received answer differs from the prediction, or None if it does not."""
     call = exchange.call
     if found := answers.mismatch(exchange.attempt, exchange.reply, call.expected):
         is_stale = call.is_gate_rule and found.code is Code.UNEXPECTED_ANSWER
@@ -24,7 +24,7 @@ def mismatch(exchange: Exchange, pods: Pods) -> Finding | None:
 
 
 def application_error(exchange: Exchange) -> Finding | None:
-    """For an answer that is as predicted."""
+    """Return a finding if the request was routed as predicted, and the backend itself answered with an error."""
     call, failed = exchange.call, failures.server_error(exchange.attempt.transfer, exchange.reply)
     if not failed or call.predicted.outcome is not Outcome.FORWARD or call.listener.protocol == "TCP":
         return None

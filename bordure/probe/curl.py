@@ -27,27 +27,27 @@ HANDSHAKE_FAILED = 35
 NOT_VERIFIED = 60
 
 _BATCH = 400
-"""A probe pod gets its batch in one variable, and returns every body in its log."""
+"""The most requests in one run of curl. A probe pod gets them in one variable, and logs every body."""
 _CONNECT_SECONDS = 4
 _LARGEST_BODY = 256 * 1024
 _SHOWS_CERTIFICATES = Version(7, 88, 0)
 _INSTALL = "Install curl 7.88 or later, with HTTP/2. Or set gate.from to cluster, which runs curl in a pod."
 
 Runner = Callable[[Path], None]
-"""Runs `curl ARGUMENTS > REPORT` in a folder."""
+"""A function that runs `curl ARGUMENTS > REPORT` in a folder."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Transfer:
     url: str
     address: str
-    """Where to connect, whatever the URL's host is."""
+    """The address to connect to, whatever the URL's host is."""
     port: int
     method: str = "GET"
     headers: Mapping[str, str] = dataclasses.field(default_factory=dict)
     body: bytes | None = None
     roots: str | None = None
-    """PEM. Without it, the system's."""
+    """The certificates to trust, as PEM, or None for the system's."""
     verify: bool = True
     seconds: int = 10
 
@@ -61,17 +61,17 @@ class Reply:
     exit_code: int
     error: str
     status: int
-    """0 if no answer came."""
+    """The HTTP status, or 0 if no answer came."""
     http_version: str
     headers: Mapping[str, str]
-    """By lower-case name."""
+    """The answer's headers, by lower-case name."""
     body: bytes
     shook_hands: bool
     certificate: str | None
-    """The server's own, as PEM. curl gives it from 7.88 on, and only if the handshake passed."""
+    """The server's certificate, as PEM. curl gives it from 7.88 on, and only if the handshake passed."""
     from_pod: bool = False
     is_connected: bool = False
-    """Whether the request left this machine, be it unanswered."""
+    """True if a connection was made, even if no answer came."""
 
 
 def bracketed(address: str) -> str:
@@ -91,7 +91,7 @@ def run_here(folder: Path) -> None:
 
 
 def send(requests: Sequence[Transfer], run: Runner = run_here) -> list[Reply]:
-    """One reply for each request, in order."""
+    """Send the requests, and return one reply for each, in order."""
     replies: list[Reply] = []
     for start in range(0, len(requests), _BATCH):
         replies += _send_batch(requests[start : start + _BATCH], run)
@@ -101,7 +101,7 @@ def send(requests: Sequence[Transfer], run: Runner = run_here) -> list[Reply]:
 def _send_batch(requests: Sequence[Transfer], run: Runner) -> list[Reply]:
     with tempfile.TemporaryDirectory(prefix="bordure-") as scratch:
         folder = Path(scratch)
-        roots = {pem: f"{index}.pem" for index, pem in enumerate({r.roots: None for r in requests}) if pem}
+        roots = {pem: f"{index}.pem" for index, pem in enumerate({sent.roots: None for sent in requests}) if pem}
         for pem, name in roots.items():
             (folder / name).write_text(pem)
         for index, request in enumerate(requests):
@@ -113,7 +113,9 @@ def _send_batch(requests: Sequence[Transfer], run: Runner) -> list[Reply]:
         lines = (folder / REPORT).read_text(encoding="utf-8", errors="replace").split("\n")
         reports = {}
         with contextlib.suppress(ValueError):  # curl 7.76 writes numbers that are not JSON.
-            reports = {int(index): json.loads(text) for index, _, text in (n.partition(" ") for n in lines if n)}
+            reports = {
+                int(index): json.loads(text) for index, _, text in (line.partition(" ") for line in lines if line)
+            }
         if len(reports) != len(requests) or not all("exitcode" in report for report in reports.values()):
             raise CannotTell(error(Code.NO_CURL, "curl gave no report that can be read", _INSTALL))
         replies = [_reply(folder, index, reports[index], run is not run_here) for index in range(len(requests))]
@@ -121,7 +123,7 @@ def _send_batch(requests: Sequence[Transfer], run: Runner) -> list[Reply]:
 
 
 def problems() -> Iterator[Finding]:
-    """Of this machine's curl. Nothing is sent."""
+    """Yield what is wrong with this machine's curl, without sending anything."""
     try:
         send([Transfer("none://", "none", 1)])
     except CannotTell as failure:
@@ -136,7 +138,7 @@ def problems() -> Iterator[Finding]:
 
 
 def _with_certificates(requests: Sequence[Transfer], replies: Sequence[Reply]) -> list[Reply]:
-    """curl shows a certificate only for the request that opened a connection, not for those that reuse it."""
+    """Copy each server's certificate to all its replies. curl shows it only for the one that opened a connection."""
     servers = [(urllib.parse.urlsplit(request.url)[:2], request.endpoint) for request in requests]
     shown = {server: reply.certificate for server, reply in zip(servers, replies, strict=True) if reply.certificate}
     return [
@@ -178,7 +180,7 @@ def _options(index: int, request: Transfer, roots: Mapping[str, str]) -> Iterato
 
 
 def _header(name: str, value: str) -> str:
-    """To curl, `@NAME` is a file to read, and `NAME:` a header to leave out."""
+    """Format a header for curl, which would read `@NAME` as a file, and `NAME:` as a header to leave out."""
     if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+", name) or re.search(r"[\0\r\n]", value):
         message = f"no request can carry the header {name!r} with the value {value!r}"
         raise CannotTell(error(Code.BAD_VALUE, message, "Use a plain name, and a value of one line."))

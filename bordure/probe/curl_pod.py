@@ -28,7 +28,7 @@ _SCRIPT = (
 
 
 def runner(cluster: ApiClient, options: StepOptions) -> curl.Runner:
-    """Where the requests of a step or a command start."""
+    """Return the runner for a step or a command, which starts curl on this machine or in a pod."""
     namespace = options.probe_namespace
     if namespace is None:
         return curl.run_here
@@ -85,7 +85,7 @@ def _packed(folder: Path) -> str:
 
 
 def _unpack(log: str, folder: Path) -> None:
-    """Takes only plain files, and only by their last name."""
+    """Extract the archive in a pod's log. Take only plain files, and drop the folders from their names."""
     try:
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(log))) as archive:
             for member in archive:

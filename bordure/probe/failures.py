@@ -1,4 +1,4 @@
-"""Which of a backend's own answers count as failures."""
+"""Decides which of a backend's own answers count as failures."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from .calls import HEALTH_CHECK
 from .checks import Check
 
 _GRPC_FAILURES = {"2": "UNKNOWN", "4": "DEADLINE_EXCEEDED", "13": "INTERNAL", "14": "UNAVAILABLE", "15": "DATA_LOSS"}
-"""The codes that stand for a 5xx."""
+"""The gRPC status codes that correspond to an HTTP 5xx."""
 _NOT_SERVING = b"\x00\x00\x00\x00\x02\x08\x02"
 """One gRPC frame that holds HealthCheckResponse{status: NOT_SERVING}."""
 
@@ -34,14 +34,14 @@ class Standard:
     """What one app's backends are held to. By default, any answer passes but a server error."""
 
     asked: Sequence[Check] = ()
-    """The requests of the app's `probe` and `expect`, whose statuses are meant."""
+    """The requests of the app's `probe` and `expect`, whose statuses the user intends."""
     served: Mapping[Check, int] = dataclasses.field(default_factory=dict)
     """The status of each request that a backend served before the change."""
     may_throttle: bool = False
-    """Set once the gate has sent so many requests that a rate limit may rightly answer 429."""
+    """True once the gate has sent so many requests that a rate limit may rightly answer 429."""
 
     def failure(self, check: Check, attempt: Attempt, reply: curl.Reply) -> Mismatch | None:
-        """Judge an answer that came from where it should."""
+        """Return why a correctly routed answer counts as the backend's failure, or None if it passes."""
         if check.is_revision or check.expected.answerer != "backend" or check.expected.status:
             return None
         real, failed = check.like or check, server_error(attempt.transfer, reply)
@@ -59,7 +59,7 @@ class Standard:
         return Mismatch(Code.APPLICATION_ERROR, what, fix)
 
     def is_meant(self, check: Check, status: int) -> bool:
-        """A probe's status holds for every path of the backends that it reaches. An assertion's holds for its path."""
+        """Tell whether the user intends this status: by a probe for its whole backend, or an assertion for a path."""
         path = (check.like or check).request.path
         for asked in self.asked:
             covers_path = not asked.expected.asserted or path in (asked.request.path, deeper(asked.request).path)

@@ -1,4 +1,4 @@
-"""Which Service an answer came from, where the application names its pod."""
+"""Tells which Service an answer came from, where the application names its pod."""
 
 import collections
 import re
@@ -21,7 +21,7 @@ class Pods:
                     self._services[pod].add(f"{piece.namespace}/{name}")
 
     def behind(self, request: curl.Transfer, reply: curl.Reply, expected: Iterable[str]) -> set[str]:
-        """The Services of the pod that answered; of the `expected` ones, if it is theirs. Empty if it does not show.
+        """Return the Services of the pod that answered, preferring `expected` ones, or none if no pod is named.
 
         An answer that names several pods, none of them expected, is about pods and not from one.
         """

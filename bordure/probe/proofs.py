@@ -1,4 +1,4 @@
-"""Sends a gate's requests to every address, once, and gives what is wrong with the replies."""
+"""Sends a gate's requests to every address, once, and returns what is wrong with the replies."""
 
 import collections
 import dataclasses
@@ -25,7 +25,7 @@ _GONE_FIX = "Envoy keeps its old configuration when it refuses a new one: run `b
 class Round(NamedTuple):
     findings: list[Finding]
     uneven: list[Finding]
-    """The findings of requests that were repeated, and also passed."""
+    """The findings of repeated requests that passed at least once."""
 
 
 def of_gateway(step: ProveGateway, client: ClientSettings, run: curl.Runner) -> list[Finding]:
@@ -39,7 +39,7 @@ def of_checks(
     standard: Standard | None = None,
     samples: int = 0,
 ) -> Round:
-    """With `samples`, the requests are repeated until each backend has had that many."""
+    """Send the checks and judge the replies. With `samples`, repeat them until each backend has had that many."""
     result, firsts, standard = Round([], []), [], standard or Standard()
     said = set()
     for check, attempt, replies in exchanges(checks, client, run, samples):
@@ -60,7 +60,7 @@ def of_checks(
 def exchanges(
     checks: Sequence[Check], client: ClientSettings, run: curl.Runner, samples: int = 0
 ) -> Iterator[tuple[Check, Attempt, list[curl.Reply]]]:
-    """Send each check to each address, and give the replies to its repeats."""
+    """Send each check to each address, and return the replies to its repeats."""
     shares, batches = _shares(checks), []
     for check in checks:
         attempts = list(_attempts(client, check))
@@ -72,13 +72,13 @@ def exchanges(
 
 
 def is_worth_repeating(check: Check) -> bool:
-    """Whether a backend answers it with a status."""
+    """Tell whether a backend, and not the proxy or a login, answers the check with an HTTP status."""
     is_http = check.listener.protocol in ("HTTP", "HTTPS")
     return is_http and bool(check.services) and not (check.is_revision or check.expected.is_anonymous)
 
 
 def _shares(checks: Sequence[Check]) -> dict[Check, float]:
-    """Each check's part of its backend's samples. A made-up path runs little of an application, so it comes last."""
+    """Return each check's part of its backend's samples. Made-up paths run little code, so they are a last resort."""
     by_backend = collections.defaultdict(list)
     for check in filter(is_worth_repeating, checks):
         by_backend[check.services].append(check)
@@ -93,13 +93,16 @@ def of_forgeries(
     seen: Iterable[tuple[Attempt, curl.Reply, Explanation | None]],
     send: Callable[[list[curl.Transfer]], list[curl.Reply]],
 ) -> Iterator[Finding]:
-    """Each request that an allow-list turned away is sent again, and claims an address that the list has."""
+    """Resend each request that an allow-list refused, claiming a listed address, and report those that get in."""
     claims = [
         (attempt, str(predicted.access.clients[0][-1]))
         for attempt, reply, predicted in seen
         if predicted and predicted.access.clients and answers.is_turned_away(reply)
     ]
-    forged = [dataclasses.replace(a.transfer, headers={**a.transfer.headers, allow_lists.HEADER: c}) for a, c in claims]
+    forged = [
+        dataclasses.replace(tried.transfer, headers={**tried.transfer.headers, allow_lists.HEADER: ip})
+        for tried, ip in claims
+    ]
     for (attempt, claim), reply in zip(claims, send(forged), strict=True):
         if reply.status and not answers.is_turned_away(reply):
             what = f"the allow-list turns this machine away, and lets it in once it claims to be {claim}"
@@ -107,7 +110,7 @@ def of_forgeries(
 
 
 def of_removals(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> list[Finding]:
-    """Each check asks for a revision, or for a handshake that is passed through, and must not get it."""
+    """Report each check that still gets its route's revision, or a handshake that is passed through."""
 
     def still_served(check: Check, attempt: Attempt, reply: curl.Reply) -> Finding | None:
         revision = answers.served_revision(reply)
@@ -119,12 +122,12 @@ def of_removals(checks: Sequence[Check], client: ClientSettings, run: curl.Runne
             what = f"the proxy still serves the former revision of {check.about}"
         return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None
 
-    sent = [(attempt, functools.partial(still_served, each)) for each in checks for attempt in _attempts(client, each)]
+    sent = [(attempt, functools.partial(still_served, gone)) for gone in checks for attempt in _attempts(client, gone)]
     return list(filter(None, _send(sent, run)))
 
 
 def of_node_port(urls: Sequence[str], probe: Probe, run: curl.Runner, samples: int = 0) -> Round:
-    """Users ask for `/` whatever the probe's path is. The two paths share the samples."""
+    """Probe a NodePort at each URL. Half the samples go to `/`, which users ask for whatever the probe's path is."""
     transfers = []
     for url in urls:
         request = Request.from_url(url)
@@ -183,7 +186,7 @@ def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tupl
     for listener in step.listeners:
         if listener.protocol != "TLS":
             yield from (
-                (each, answers.transport_problem) for each in _attempts(client, any_answer(listener, listener.host))
+                (sent, answers.transport_problem) for sent in _attempts(client, any_answer(listener, listener.host))
             )
     for host in step.earlier_hosts:
         if not hostnames.governing({listener.host for listener in step.listeners}, host):
@@ -197,7 +200,7 @@ def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tupl
 
 
 def _removed_host_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
-    """Other proxies answer for any name, with a certificate of their own."""
+    """Report a removed host that Envoy still serves. Other proxies answer for any name, so they cannot be judged."""
     what = "this host is removed, and the proxy still serves it"
     is_served = attempt.is_signed and reply.headers.get("server") == "envoy"
     return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None

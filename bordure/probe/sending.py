@@ -17,13 +17,13 @@ from .calls import NOBODYS_HOST, Call
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exchange:
-    """An exchange is one call at one address, with its reply."""
+    """One call at one address, with its reply."""
 
     call: Call
     attempt: answers.Attempt
     reply: curl.Reply
     problem: Finding | None
-    """This is set if the connection, the certificate or the protocol was at fault."""
+    """The fault of the connection, the certificate or the protocol, if there was one."""
 
     @property
     def is_answered(self) -> bool:
@@ -39,7 +39,7 @@ class Sender:
         self._run = run
         self._frontends: dict[str, Frontend | None] = {}
         self.obstacles: dict[str, Sequence[Finding]] = {}
-        """The key of each Gateway that has no address maps to the reasons."""
+        """The reasons why a Gateway has no address, by the Gateway's key."""
 
     def frontend(self, gateway: Gateway) -> Frontend | None:
         key = gateway.manifest.key
@@ -55,7 +55,7 @@ class Sender:
         return self._frontends[key]
 
     def send(self, calls: Sequence[Call]) -> list[Exchange]:
-        """A request whose certificate fails is sent again unverified, to see the certificate and the routing."""
+        """Send the calls. One whose certificate fails is sent again unverified, to see that and the routing."""
         attempts: list[tuple[Call, answers.Attempt]] = []
         for call in calls:
             attempts += ((call, attempt) for attempt in self._attempts(call))
@@ -102,7 +102,7 @@ class Sender:
         return [dataclasses.replace(attempt, is_signed=is_signed) for attempt in made]
 
     def _problem(self, call: Call, attempt: answers.Attempt, reply: curl.Reply, answer: curl.Reply) -> Finding | None:
-        """What no stack or contract has promised, such as HTTP/2 or a known CA, is only worth a warning."""
+        """Judge the connection. What no stack or contract promised, such as HTTP/2 or a known CA, only warns."""
         problem = answers.transport_problem(attempt, reply)
         needs_http2 = self._edge.promise(call.listener) or call.request.is_grpc
         if problem and problem.code == Code.NO_HTTP2 and not needs_http2:

@@ -1,4 +1,4 @@
-"""Whether the backends of a rule get the shares that their weights give them."""
+"""Checks whether the backends of a rule get the shares that their weights give them."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ _FALSE_ALARM = 1e-6
 class Split:
     first: Exchange
     counts: Mapping[str, int] | None
-    """This counts the answers of each Service. It is None unless every answer showed its Service."""
+    """The number of answers from each Service, or None unless every answer showed its Service."""
 
     @property
     def finding(self) -> Finding | None:
