@@ -30,14 +30,14 @@ _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 
 class Unreachable(CannotTell):
-    """The API server gave no answer, or one that a later try may better."""
+    """The API server gave no answer, or an error that may pass on a later try."""
 
     said: str | None = None
-    """Its own words, if it did answer."""
+    """The API server's own message, if it did answer."""
 
 
 class Refused(CannotTell):
-    """The API server said no."""
+    """The API server refused the request."""
 
     def __init__(self, status: int, action: str, reason: str) -> None:
         fix = "Use credentials that may do this." if status in (401, 403) else "Fix what the message names."
@@ -47,11 +47,11 @@ class Refused(CannotTell):
 
 
 class Forbidden(Refused):
-    """These credentials may not, or an admission policy denies it."""
+    """These credentials lack the right, or an admission policy denies the request."""
 
 
 def if_allowed(read: Callable[[], T]) -> T | None:
-    """None where the credentials are too narrow for it, as a team's are for most things."""
+    """Return what `read` returns, or None if it is forbidden, as most things are for a team's credentials."""
     try:
         return read()
     except Forbidden:
@@ -59,10 +59,10 @@ def if_allowed(read: Callable[[], T]) -> T | None:
 
 
 class ApiClient:
-    """Finds its kubeconfig as kubectl does, unless it is given one. A kind that is not served has no objects."""
+    """Talks to the API server, finding its kubeconfig as kubectl does. A kind that is not served has no objects."""
 
     def __init__(self, context: str | None, kubeconfig: str | None = None, files: str | None = None) -> None:
-        """`kubeconfig` is its text, and `files` stands in for the variable KUBECONFIG."""
+        """Connect. `kubeconfig` is the text of one to use, and `files` stands in for the variable KUBECONFIG."""
         self.context = context
         self._plurals: dict[Kind, str] = {}
         self._connect = functools.partial(connect, context, kubeconfig, files)
@@ -70,7 +70,7 @@ class ApiClient:
 
     @property
     def server(self) -> str:
-        """Its URL."""
+        """Return the API server's URL."""
         return str(self._session.client.configuration.host)
 
     def version(self) -> Version:
@@ -80,14 +80,14 @@ class ApiClient:
         return self._path(kind) is not None
 
     def api_versions(self) -> list[str]:
-        """Each GROUP/VERSION that it serves, a group's preferred one first."""
+        """Return each GROUP/VERSION that the server has, with a group's preferred version first."""
         found: list[str] = []
         for group in json.loads(self._text("GET", "/apis") or "{}").get("groups", ()):
             found += (version["groupVersion"] for version in group["versions"])
         return found
 
     def listable_kinds(self, api_version: str) -> list[Kind]:
-        """Of a named group's version."""
+        """Return the kinds of one GROUP/VERSION that can be listed."""
         resources = json.loads(self._text("GET", f"/apis/{api_version}") or "{}").get("resources", ())
         return [Kind(api_version, resource["kind"]) for resource in resources if "list" in resource["verbs"]]
 
@@ -98,28 +98,28 @@ class ApiClient:
     def list(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", only_metadata: bool = False
     ) -> list[Manifest]:
-        """In every namespace unless one is given. `labels` is a label selector."""
+        """List a kind's objects, in every namespace unless one is given. `labels` is a label selector."""
         headers = {"Accept": _ONLY_METADATA} if only_metadata else {}
         text = self._at("GET", kind, namespace, label_selector=labels or None, header_params=headers)
         items = json.loads(text)["items"] if text else None
         return [Manifest({**item, "apiVersion": kind.api_version, "kind": kind.kind}) for item in items or ()]
 
     def log(self, pod: Manifest, *, tail: int | None = None) -> str:
-        """Of its first container."""
+        """Return the log of the pod's first container."""
         query = [("container", pod.spec["containers"][0]["name"]), *([("tailLines", tail)] if tail else [])]
         return self._at("GET", pod.api_kind, pod.namespace, pod.name, "log", query_params=query) or ""
 
     def now(self) -> datetime.datetime:
-        """By the API server's clock, which this machine's need not agree with."""
+        """Return the time by the API server's clock, which may differ from this machine's."""
         date = self._request("GET", "/version").headers.get("date")
         return email.utils.parsedate_to_datetime(date) if date else datetime.datetime.now(datetime.UTC)
 
     def open_api(self, api_version: str) -> Json:
-        """The schemas of a named group's version, CRDs' defaults included. Any user may read them."""
+        """Return the schemas of one GROUP/VERSION, with the CRDs' defaults. Any user may read them."""
         return dict(json.loads(self._text("GET", f"/openapi/v3/apis/{api_version}") or "{}"))
 
     def prepare_open_api(self) -> None:
-        """Has the server build the schemas that Pulumi's provider waits for. It does so anew after a CRD changed."""
+        """Have the server build the schemas that Pulumi's provider waits for, as it must after a CRD changes."""
         with contextlib.suppress(Refused, Unreachable):  # The provider asks again, and reports what is wrong.
             self._request("GET", "/openapi/v2", header_params={"Accept": _OPEN_API, "Range": "bytes=0-0"})
 
@@ -127,12 +127,12 @@ class ApiClient:
         return self._write("POST", manifest, dry_run="All" if dry_run else None)
 
     def apply(self, manifest: Manifest) -> Manifest:
-        """A server-side apply, which takes the fields that it names from whoever held them."""
+        """Apply the object server-side, taking the fields that it names from whoever held them."""
         options = {"content_type": "application/apply-patch+yaml", "force_conflicts": "true"}
         return self._write("PATCH", manifest, manifest.name, **options)
 
     def patch(self, target: Manifest, changes: Json, *subresource: str, dry_run: bool = False) -> Manifest:
-        """A JSON merge patch. An object that is not there is left so, and given back as it came."""
+        """Send a JSON merge patch, and return the result. If the object is missing, return `target` itself."""
         options = {"content_type": "application/merge-patch+json", "field_manager": FIELD_MANAGER}
         options |= {"dry_run": "All"} if dry_run else {}
         text = self._at("PATCH", target.api_kind, target.namespace, target.name, *subresource, body=changes, **options)

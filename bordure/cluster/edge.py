@@ -33,9 +33,9 @@ class LiveEdge:
     team: Contract | None = None
     files: Sequence[Manifest] = ()
     addresses: tuple[str, ...] = ()
-    """Where to connect, in place of what the cluster says."""
+    """The addresses to connect to, in place of those that the cluster names."""
     roots: str | None = None
-    """PEM that verifies every host, in place of what the stack or the cluster says."""
+    """The PEM roots that verify every host, in place of those that the stack or the cluster names."""
 
     @functools.cached_property
     def cilium_namespace(self) -> str:
@@ -46,7 +46,7 @@ class LiveEdge:
 
     @functools.cached_property
     def cilium(self) -> installation.CiliumSetup | None:
-        """None where it is not installed, or may not be read."""
+        """Return Cilium's installation, or None if it is missing or may not be read."""
         return if_allowed(lambda: lookup.read_cilium(self.snapshot.cluster, self.cilium_namespace))
 
     @property
@@ -62,19 +62,19 @@ class LiveEdge:
 
     @functools.cached_property
     def declared(self) -> list[Manifest]:
-        """The Gateways, routes and grants of the stack and the files. One that holds a secret is taken as it runs."""
-        planned = (each for each in self.plan.objects if not self.plan.stack.hides(each.body)) if self.plan else ()
+        """Return the Gateways, routes and grants of the stack and the files, but no planned one with a secret."""
+        planned = (made for made in self.plan.objects if not self.plan.stack.hides(made.body)) if self.plan else ()
         given = (*planned, *self.files)
         return [manifest for manifest in given if manifest.is_route or manifest.kind in _TRAFFIC_KINDS]
 
     @functools.cached_property
     def running(self) -> Subject:
-        """The cluster's objects, judged afresh."""
+        """Return the cluster's objects, judged afresh."""
         return self._judged(gathering.live(self.snapshot, self.declared, self.promised, self.client))
 
     @functools.cached_property
     def intended(self) -> Subject:
-        """The same, as if what is declared had been applied."""
+        """Return the cluster's objects, judged as if the declared ones had been applied."""
         live = gathering.live(self.snapshot, self.declared, self.promised, self.client)
         return self._judged(gathering.overlaid(live, self.declared))
 
@@ -85,13 +85,13 @@ class LiveEdge:
         return Subject(objects, verdicts, self.version, self.plan)
 
     def concerns(self, route: Route) -> bool:
-        """A team asks about its own routes, and files without a stack about those that they hold."""
+        """Tell whether the route is in scope: a team's own routes, or those in the files if there is no stack."""
         if self.team and route.namespace not in self.team.namespaces:
             return False
         return bool(self.plan) or not self.files or (route.kind, route.key) in self._filed
 
     def can_predict(self, predicted: Explanation) -> bool:
-        """That no route takes a request is known only where all that might can be read."""
+        """Tell whether a prediction is reliable. One that finds no route is so only if all routes can be read."""
         return predicted.route is not None or self.sees_routes
 
     @property
@@ -120,7 +120,7 @@ class LiveEdge:
         return {(*listener.parent, listener.name): listener for listener in self.promised}
 
     def frontend(self, gateway: Gateway) -> Frontend:
-        """Where clients connect. Raises Pending while it has no address, and Forbidden."""
+        """Return where clients connect to the Gateway. Raise Pending while it has no address, or Forbidden."""
         manifest = gateway.manifest
         known = self.client.frontends.get(manifest.name)
         frontend = known if known and known.namespace == manifest.namespace else self._discovered(gateway)
@@ -144,7 +144,7 @@ class LiveEdge:
         return frontend.model_copy(update={"via": "nodePort" if is_node_port else "loadBalancer"})
 
     def promised_trust(self, listener: Listener) -> Trust | None:
-        """What must verify the listener's certificate, if anyone has said."""
+        """Return what must verify the listener's certificate, if the user, the stack or a contract has said."""
         if self.roots:
             return Trust(pem=self.roots)
         promise = self.promise(listener)
@@ -160,7 +160,7 @@ class LiveEdge:
         return lookup.published(self.snapshot.cluster, self.plan.teams if self.plan else ())
 
     def secret_text(self, listener: Listener, key: str) -> str | None:
-        """A public part of the listener's TLS Secret."""
+        """Return the text under `key`, which must be a public part, in the listener's TLS Secret."""
         for reference in listener.certificates[:1]:
             if not self.snapshot.sees(kinds.SECRET, reference.namespace):
                 return None

@@ -1,4 +1,4 @@
-"""The objects that decide where a request goes, with placeholders for those that may not be read."""
+"""Gathers the objects that decide where a request goes, with placeholders for those that may not be read."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ _OWNERS = ("Gateway", "ListenerSet")
 def live(
     snapshot: Snapshot, declared: Sequence[Manifest], promised: Sequence[contract.TeamListener], client: ClientSettings
 ) -> list[Manifest]:
-    """Where a kind may not be read, what was declared or promised is taken to be there."""
+    """Return the live objects. For a kind that may not be read, assume those that were declared or promised."""
     served = {
         kind.kind: kind for kind in (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT)
     }
@@ -26,13 +26,17 @@ def live(
     objects = [manifest for kind in served.values() for manifest in snapshot.all(kind)]
     objects = [manifest for manifest in objects if not (manifest.is_route and logins.is_holder(manifest))]
     parents = assumed.parents((listener.assumed for listener in promised), client.foreign)
-    expected = {each.identity: each for each in (*parents, *declared)}
-    unseen = (m for m in expected.values() if m.kind in served and not snapshot.sees(served[m.kind], m.namespace))
+    expected = {manifest.identity: manifest for manifest in (*parents, *declared)}
+    unseen = (
+        manifest
+        for manifest in expected.values()
+        if manifest.kind in served and not snapshot.sees(served[manifest.kind], manifest.namespace)
+    )
     return [*objects, *unseen]
 
 
 def overlaid(objects: Sequence[Manifest], declared: Sequence[Manifest]) -> list[Manifest]:
-    """A declared object replaces the live one, and keeps its age, which breaks ties between routes."""
+    """Replace live objects with the declared ones. Each keeps its live age, which breaks ties between routes."""
     result = {(manifest.kind, manifest.key): manifest for manifest in objects}
     for manifest in declared:
         current = result.get((manifest.kind, manifest.key), manifest)
@@ -42,7 +46,7 @@ def overlaid(objects: Sequence[Manifest], declared: Sequence[Manifest]) -> list[
 
 
 def referenced(snapshot: Snapshot, objects: Sequence[Manifest]) -> Iterator[Manifest]:
-    """Namespaces, Services and Secrets. Of Secrets, only names are read."""
+    """Yield the Namespaces, the Services and the listeners' Secrets. Only the metadata of Secrets is read."""
     yield from snapshot.all(kinds.NAMESPACE, only_metadata=True)
     yield from snapshot.all(kinds.SERVICE)
     homes = set()

@@ -34,12 +34,12 @@ class Revision:
 
     @property
     def is_under_way(self) -> bool:
-        """Helm then refuses every change, and a run that was killed leaves it so for ever."""
+        """Tell whether an operation is unfinished. Helm then refuses every change, for ever if the run was killed."""
         return self.status.startswith("pending") or self.status == "uninstalling"
 
     @property
     def values(self) -> Json:
-        """Those that were given, without the chart's defaults."""
+        """Return the values that the release was given, without the chart's defaults."""
         return self.content.get("config") or {}
 
     @property
@@ -47,13 +47,13 @@ class Revision:
         return str(self.content["chart"]["metadata"]["version"])
 
     def objects(self) -> dict[tuple[str, str, str], Manifest]:
-        """What the chart rendered, by identity."""
+        """Return the objects that the chart rendered, by identity."""
         rendered = (Manifest(body) for body in yaml.load_all(self.content["manifest"], yaml.CSafeLoader) if body)
         return {manifest.identity: manifest for manifest in rendered}
 
 
 def latest(cluster: ApiClient, namespace: str, name: str) -> Revision | None:
-    """None where there is no such release, or only the history of one that was uninstalled."""
+    """Return the release's last revision, or None if there is no such release or it was uninstalled."""
     records = _records(cluster, namespace, name)
     last = _read(cluster, records[-1]) if records else None
     return last if last and last.status != "uninstalled" else None
@@ -68,7 +68,7 @@ def reclaim(cluster: ApiClient, step: ReclaimRelease) -> None:
 
 
 def give_up(cluster: ApiClient, revision: Revision) -> None:
-    """Lets Helm upgrade past a revision that a killed run left pending."""
+    """Mark a revision that a killed run left pending as failed, so that Helm can upgrade past it."""
     _restate(cluster, revision, "failed")
 
 
@@ -81,7 +81,7 @@ def prune(cluster: ApiClient, step: PruneRelease) -> None:
 
 
 def _records(cluster: ApiClient, namespace: str, name: str) -> list[Manifest]:
-    """Their metadata, oldest first. Each whole one holds the chart."""
+    """Return the metadata of the release's records, oldest first. A whole record is large: it holds the chart."""
     records = cluster.list(kinds.SECRET, namespace, labels=f"owner=helm,name={name}", only_metadata=True)
     return sorted(records, key=lambda record: int(record.labels["version"]))
 
@@ -127,7 +127,7 @@ def _remove_leftovers(cluster: ApiClient, old: dict[Any, Manifest], new: dict[An
 
 
 def _removals(old: Json, new: Json) -> Json:
-    """The part of a merge patch from `old` to `new` that takes something away."""
+    """Return the part of a merge patch from `old` to `new` that takes something away."""
     changes: Json = {}
     for key, value in old.items():
         if isinstance(value, dict) and isinstance(new.get(key, {}), dict):

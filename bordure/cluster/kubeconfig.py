@@ -1,4 +1,4 @@
-"""The kubeconfig, as kubectl reads it. The client library alone differs on merging, proxies, plugins and old CAs."""
+"""Reads the kubeconfig as kubectl does. The client library differs on merging, proxies, plugins and old CAs."""
 
 import base64
 import contextlib
@@ -29,7 +29,7 @@ _TOKEN_FILE_LIFE = datetime.timedelta(minutes=1)
 class Session(NamedTuple):
     client: Any
     expiry: datetime.datetime | None
-    """The credentials of an exec plugin or a token file are fetched again at this time."""
+    """When the credentials of an exec plugin or a token file must be fetched again."""
 
     @property
     def has_expired(self) -> bool:
@@ -37,7 +37,7 @@ class Session(NamedTuple):
 
 
 def connect(context: str | None, text: str | None, files: str | None) -> Session:
-    """From `text`, or else from `files`, which stands in for the variable KUBECONFIG."""
+    """Open a session from the kubeconfig `text`, or else from `files`, which stands in for KUBECONFIG."""
     try:
         documents = [(yaml.safe_load(text), Path())] if text is not None else _read(files)
         cluster, user = _chosen(documents, context)
@@ -69,7 +69,7 @@ def _read(files: str | None) -> list[tuple[Any, Path]]:
 
 
 def _chosen(documents: list[tuple[Any, Path]], context: str | None) -> tuple[Json, Json]:
-    """The cluster and the user. The first file that has an entry, or a current context, wins."""
+    """Return the context's cluster and user. The first file that has an entry, or a current context, wins."""
     if not all(isinstance(document, dict) for document, _ in documents):
         raise ValueError("it is not a mapping; give the file's text, not its path")
     entries: dict[tuple[str, str], Json] = {}
@@ -87,7 +87,7 @@ def _chosen(documents: list[tuple[Any, Path]], context: str | None) -> tuple[Jso
 
 
 def _beside(folder: Path, entry: Json) -> Json:
-    """A relative path starts from the file that names it."""
+    """Resolve the entry's relative paths against the folder of the file that names them."""
     found = entry | {key: str(folder / entry[key]) for key in _FILE_KEYS if entry.get(key)}
     if "/" in (command := (entry.get("exec") or {}).get("command", "")):
         found["exec"] = entry["exec"] | {"command": str(folder / command)}
@@ -95,7 +95,7 @@ def _beside(folder: Path, entry: Json) -> Json:
 
 
 def _run_plugin(settings: Json, cluster: Json) -> Json:
-    """The library would only log a failure, and send the request with no credentials."""
+    """Run an exec plugin, and raise if it fails. The library would only log that, and send no credentials."""
     try:
         granted = dict(ExecProvider(ConfigNode("exec", settings), None, ConfigNode("cluster", cluster)).run())
         if not _as_user(granted):
@@ -142,7 +142,7 @@ def _tls_context(settings: Any) -> ssl.SSLContext:
 
 
 def _proxy(cluster: Json) -> str | None:
-    """Go sends nothing for loopback to a proxy of the environment, and has a SOCKS proxy resolve names."""
+    """Return the proxy that kubectl would use: none from the environment for loopback, and SOCKS resolves names."""
     server = urllib.parse.urlsplit(cluster["server"])
     is_loopback = server.hostname == "localhost"
     with contextlib.suppress(ValueError):

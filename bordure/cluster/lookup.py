@@ -32,7 +32,7 @@ def read_gateway_api(cluster: ApiClient) -> GatewayApiSetup:
 
 
 def resolve(cluster: ApiClient, client: ClientSettings, *, from_pod: bool = False) -> ClientSettings:
-    """Raises Pending while an address or a root is not there. A pod need not reach a node's external address."""
+    """Fill in addresses and roots, or raise Pending. A pod gets nodes' internal addresses, which it can reach."""
     frontends = {
         name: resolve_frontend(cluster, frontend, from_pod=from_pod) for name, frontend in client.frontends.items()
     }
@@ -41,8 +41,11 @@ def resolve(cluster: ApiClient, client: ClientSettings, *, from_pod: bool = Fals
 
 
 def resolve_each(cluster: ApiClient, client: ClientSettings) -> tuple[ClientSettings, list[str], list[Finding]]:
-    """The frontends and roots that the cluster has now, those that may not be read, and why others are missing."""
-    parts = {f"the addresses of the Gateway {k}": ClientSettings(frontends={k: v}) for k, v in client.frontends.items()}
+    """Return the frontends and roots that exist now, the names of forbidden ones, and why others are missing."""
+    parts = {
+        f"the addresses of the Gateway {name}": ClientSettings(frontends={name: frontend})
+        for name, frontend in client.frontends.items()
+    }
     parts |= {f"the CA of {name}": ClientSettings(trust={name: trust}) for name, trust in client.trust.items()}
     known, forbidden, findings = ClientSettings(), list[str](), list[Finding]()
     for what, part in parts.items():
@@ -58,7 +61,7 @@ def resolve_each(cluster: ApiClient, client: ClientSettings) -> tuple[ClientSett
 def resolve_frontend(
     cluster: ApiClient, frontend: Frontend, service: str | None = None, *, from_pod: bool = False
 ) -> Frontend:
-    """`service` is the Service that leads in, if it is not a Gateway's."""
+    """Fill in a frontend's addresses and ports. `service` names the Service that leads in, if not a Gateway's."""
     if frontend.settled:
         return frontend
     addresses, ports = frontend.addresses, {}
@@ -86,7 +89,7 @@ def read_contract(cluster: ApiClient, team: str) -> tuple[Contract, ClientSettin
 
 
 def published(cluster: ApiClient, teams: Iterable[str]) -> ClientSettings:
-    """What the readable contracts say, for someone who has the stack and only a team's credentials."""
+    """Return the client settings in the readable contracts, for a user with the stack and a team's credentials."""
     known = ClientSettings()
     for team in teams:
         found = if_allowed(functools.partial(cluster.get, kinds.CONFIG_MAP, team, contract.NAMESPACE))
@@ -97,7 +100,7 @@ def published(cluster: ApiClient, teams: Iterable[str]) -> ClientSettings:
 def _node_addresses(cluster: ApiClient, labels: Mapping[str, str], internal: bool) -> tuple[str, ...]:
     ready = [node for node in cluster.list(kinds.NODE, labels=selectors.as_text(labels)) if node.holds("Ready")]
     found = (of_node(node, internal=internal) for node in ready)
-    if addresses := tuple(sorted(each[0] for each in found if each)):
+    if addresses := tuple(sorted(node_addresses[0] for node_addresses in found if node_addresses)):
         return addresses
     if labels:
         message = f"no ready node has the labels {selectors.as_text(labels)}, so nothing listens"
@@ -114,7 +117,7 @@ def _service(cluster: ApiClient, namespace: str, name: str) -> Manifest:
 
 
 def _balancer_addresses(cluster: ApiClient, frontend: Frontend) -> tuple[str, ...]:
-    """From the Service: the Gateway's status goes on showing an address that was taken away."""
+    """Return the addresses of the Gateway's Service. The Gateway's status still shows one that was taken away."""
     service = _service(cluster, frontend.namespace, installation.service_of(frontend.name))
     given = of_load_balancer(service)
     missing = [address for address in frontend.addresses if is_ip(address) and address not in given]

@@ -35,7 +35,7 @@ class Snapshot:
     """
 
     def __init__(self, cluster: ApiClient, namespaces: Iterable[str] = ()) -> None:
-        """`namespaces` are tried one by one where a kind may not be listed across the cluster."""
+        """Start with nothing read. `namespaces` are tried one by one if a kind may not be listed cluster-wide."""
         self.cluster = cluster
         self._namespaces = tuple(dict.fromkeys(namespaces))
         self._lists: dict[tuple[Kind, str | None, str, bool], list[Manifest]] = {}
@@ -48,7 +48,7 @@ class Snapshot:
     def all(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", only_metadata: bool = False
     ) -> list[Manifest]:
-        """In one namespace, or in all that these credentials can read."""
+        """List a kind's objects in one namespace, or in all that these credentials can read."""
         question = (kind, namespace, labels, only_metadata)
         if question not in self._lists:
             self._lists[question] = self._list(*question)
@@ -65,7 +65,7 @@ class Snapshot:
         return self._objects[question]
 
     def route_kinds(self) -> list[Kind]:
-        """Each kind of route that the cluster serves, at one version."""
+        """Return each kind of route that the cluster serves, at one version."""
         found: list[Kind] = []
         for name in ROUTE_KINDS:
             versions = (Kind(f"{GATEWAY_GROUP}/{version}", name) for version in ("v1", "v1alpha2"))
@@ -73,23 +73,23 @@ class Snapshot:
         return found
 
     def routes(self, namespace: str | None = None) -> list[Manifest]:
-        """Without those that only hold a login's filter in Envoy, which serve nobody."""
+        """List the routes, except those that only hold a login's filter in Envoy and serve nobody."""
         routes = itertools.chain.from_iterable(self.all(kind, namespace) for kind in self.route_kinds())
         return [route for route in routes if not logins.is_holder(route)]
 
     def sees(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
-        """Whether what was asked, by `get` if a name is given and else by `all`, was answered in full."""
+        """Tell whether an earlier `get` of this name, or an earlier `all` if there is none, was answered in full."""
         if name:
             return (kind, namespace, name) not in self._refused
         return namespace in self._open[kind] or self._closed[kind].isdisjoint((None, namespace))
 
     def skip(self, what: str, reason: str) -> None:
-        """Notes something else that went unchecked."""
+        """Record that something went unchecked, and why."""
         self._skipped[NotChecked(what, reason)] = None
 
     @property
     def is_whole(self) -> bool:
-        """Whether nothing was forbidden."""
+        """Tell whether every read so far was allowed."""
         return not self._refused and not any(self._closed.values())
 
     @property
@@ -113,6 +113,6 @@ class Snapshot:
             return []
         listed = (manifest.name for manifest in self.all(kinds.NAMESPACE, only_metadata=True))
         found: list[Manifest] = []
-        for each in dict.fromkeys((*self._namespaces, *listed)):
-            found += self.all(kind, each, labels=labels, only_metadata=only_metadata)
+        for home in dict.fromkeys((*self._namespaces, *listed)):
+            found += self.all(kind, home, labels=labels, only_metadata=only_metadata)
         return found

@@ -1,4 +1,4 @@
-"""Trying until something holds, saying meanwhile what it waits for."""
+"""Retries until something holds, and says meanwhile what it waits for."""
 
 import contextvars
 import functools
@@ -16,15 +16,15 @@ T = TypeVar("T")
 _MOST_SHOWN = 10
 
 progress: contextvars.ContextVar[Callable[[str], None]] = contextvars.ContextVar("progress")
-"""Takes this thread's lines of progress, in place of stderr."""
+"""The function that takes this thread's lines of progress, in place of stderr."""
 
 
 cancelled: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("cancelled", default=None)
-"""Set once nobody waits for this thread's result, so that it cleans up and ends."""
+"""An event that is set once nobody waits for this thread's result, so that the thread cleans up and ends."""
 
 
 class Pending(FindingsError):
-    """Does not hold yet, and waiting may cure it. Any other FindingsError ends the wait at once."""
+    """A condition does not hold yet, and waiting may cure it. Any other FindingsError ends a wait at once."""
 
 
 def say(line: str) -> None:
@@ -37,7 +37,7 @@ def require_none(obstacles: Iterable[Finding | None]) -> None:
 
 
 def wait_for(attempt: Callable[[], T], timeout: float) -> T:
-    """Repeats `attempt` until it raises no Pending. The last one is raised when the time is up."""
+    """Repeat `attempt` until it raises no Pending, and return its result. When the time is up, raise the last."""
     start, said = time.monotonic(), None
     while True:
         try:

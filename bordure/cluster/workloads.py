@@ -1,4 +1,4 @@
-"""Whether a workload runs its current template. Helm's own wait passes with no pod ready."""
+"""Tells whether a workload runs its current template. Helm's own wait passes with no pod ready."""
 
 import datetime
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _DEAD_RUNTIME = ("container runtime is down", "PLEG is not healthy")
 
 
 def restart(cluster: ApiClient, workload: Manifest) -> None:
-    """As `kubectl rollout restart` does."""
+    """Restart the workload's pods, as `kubectl rollout restart` does."""
     stamp = {"kubectl.kubernetes.io/restartedAt": datetime.datetime.now(datetime.UTC).isoformat()}
     cluster.patch(workload, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
 
@@ -29,7 +29,7 @@ def started_at(pod: Manifest) -> str:
 
 
 def is_rolled_out(workload: Manifest, *, nodes_down: int = 0) -> bool:
-    """A Deployment needs one ready pod and no old one; a DaemonSet, one on each node that is up."""
+    """Tell whether the new pods run: one and no old one for a Deployment, one on each live node for a DaemonSet."""
     status = workload.status
     if not workload.is_current(status):
         return False
@@ -44,7 +44,7 @@ def is_rolled_out(workload: Manifest, *, nodes_down: int = 0) -> bool:
 
 
 def is_idle(workload: Manifest) -> bool:
-    """Whether it is meant to start no pod now."""
+    """Tell whether the workload is meant to start no pod now."""
     spec, runs_nowhere = workload.spec, workload.status.get("desiredNumberScheduled") == 0
     is_held = spec.get("paused") or (workload.kind == "DaemonSet" and spec["updateStrategy"]["type"] == "OnDelete")
     return bool(is_held or spec.get("replicas") == 0 or (runs_nowhere and workload.is_current(workload.status)))
@@ -57,11 +57,11 @@ def unready_pods(cluster: ApiClient, workload: Manifest) -> list[Manifest]:
 class Hindrance(NamedTuple):
     reason: str = ""
     container: str | None = None
-    """The one whose log tells more, if any has run."""
+    """The name of the container whose log tells more, if it has run."""
 
 
 def obstacle(pod: Manifest) -> Hindrance:
-    """What keeps a pod from being ready. Until its init containers have passed, the others say nothing of use."""
+    """Return what keeps a pod from being ready. Init containers come first, since the others wait for them."""
     if (scheduled := condition(pod.status, "PodScheduled")).get("status") == "False":
         return Hindrance(f"{scheduled.get('reason')}: {scheduled.get('message')}")
     for title, key in (("init container", "initContainerStatuses"), ("container", "containerStatuses")):
@@ -80,7 +80,7 @@ def obstacle(pod: Manifest) -> Hindrance:
 
 
 def why_down(node: Manifest) -> str | None:
-    """None for a node that runs pods, be it still without a network plugin."""
+    """Return why a node is down, or None if it runs pods, even if it has no network plugin yet."""
     ready = condition(node.status, "Ready")
     said = str(ready.get("message", ""))
     is_dead = ready.get("status") == "False" and any(sign in said for sign in _DEAD_RUNTIME)
