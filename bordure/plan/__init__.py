@@ -1,1 +1,1 @@
-"""Models -> Kubernetes objects, Helm values and steps. Nothing here depends on a cluster."""
+"""Turns the config into Kubernetes objects, Helm values and steps. Nothing here depends on a cluster."""

@@ -1,4 +1,4 @@
-"""A host's protection, written into each rule of its routes."""
+"""Writes a host's protection into each rule of its routes."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ def fails_open(cilium: object, place: Place) -> Finding:
 
 
 def protected(route: Manifest, access: HostAccess, locate: Locate) -> Manifest:
-    """Raises Malformed."""
+    """Return the route with the host's login and allow-list in its rules. Raise Malformed if it cannot be read."""
     sources: list[int] = []
     rules: list[Json] = []
     for rule in read_route(route).rules:

@@ -1,4 +1,4 @@
-"""One app against its team's contract. The same code serves the platform's stack and a team's own."""
+"""Plans one app against its team's contract. The same code serves the platform's stack and a team's own."""
 
 import contextlib
 import dataclasses
@@ -22,18 +22,18 @@ from .model import AppPlan, NodePortPlan
 
 @dataclasses.dataclass(frozen=True)
 class AppContext:
-    """What an app is planned within."""
+    """The team and the stack within which an app is planned."""
 
     contract: Contract
     folder: Path
-    """Its manifests are relative to this."""
+    """The folder that the paths of the app's manifests are relative to."""
     labels: dict[str, str]
     client: ClientSettings | None = None
-    """None in a team's own program."""
+    """How clients reach the Gateways, or None in a team's own program."""
     nodes: tuple[str, ...] = ()
     has_gateway: bool = True
     binds_hosts: bool = False
-    """Whether the app's `access` goes into the team's contract, as it does in the platform's stack."""
+    """True if the app's `access` goes into the team's contract, as it does in the platform's stack."""
 
 
 def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Locate) -> tuple[AppPlan, list[Finding]]:
@@ -59,12 +59,14 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
         ), findings
 
     key = f"{namespace}/{name}"
-    for each in backend_tls.plan(key, app, contract, setting.folder, locate, setting.labels):
-        support, findings = ((*support, each), findings) if isinstance(each, Manifest) else (support, [*findings, each])
+    for result in backend_tls.plan(key, app, contract, setting.folder, locate, setting.labels):
+        support, findings = (
+            ((*support, result), findings) if isinstance(result, Manifest) else (support, [*findings, result])
+        )
     planned, mistakes = _routes(key, app, planned, setting, locate)
     findings += mistakes
     hosts = [probes.located(route, contract.listeners, contract.foreign_hosts).hosts for route in planned]
-    gated = [probes.gated(*each, needs_backend=app.probe is not None) for each in zip(planned, hosts, strict=True)]
+    gated = [probes.gated(*pair, needs_backend=app.probe is not None) for pair in zip(planned, hosts, strict=True)]
     proven = [
         steps.GatedRoute(body=route.body, hosts=its_hosts, ports=_ports_of(route, contract))
         for pair, its_hosts in zip(gated, hosts, strict=True)
@@ -88,14 +90,14 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
 def _routes(
     key: str, app: AppConfig, given: Sequence[Manifest], setting: AppContext, locate: routes.Locate
 ) -> tuple[list[Manifest], list[Finding]]:
-    """None where they cannot be protected as the app asks."""
+    """Return the app's routes and findings. There are no routes if one cannot be protected as the app asks."""
     contract = setting.contract
     served = {host: contract.listeners_for(host) for host in app.hosts}
     findings = list(_host_mistakes(app, served, contract, locate))
     served = {host: listeners for host, listeners in served.items() if listeners and not _lacks_http(app, listeners)}
-    ports = [each for each in contract.ports if each.name == app.port]
+    ports = [port for port in contract.ports if port.name == app.port]
     if app.port and not ports:
-        owned = ", ".join(dict.fromkeys(each.name for each in contract.ports)) or "none"
+        owned = ", ".join(dict.fromkeys(port.name for port in contract.ports)) or "none"
         message = f"the team {contract.team} has no port named {app.port} (its ports: {owned})"
         findings.append(error(Code.PORT_NOT_OWNED, message, f"Add it to teams.{contract.team}.ports.", locate("port")))
     short = routes.short_routes(key, app, contract, served, locate, setting.labels)
@@ -158,17 +160,17 @@ def _protection(
 
 def _ports_of(route: Manifest, contract: Contract) -> tuple[TeamListener, ...]:
     with contextlib.suppress(Malformed):
-        named = {(each.key, each.section) for each in read_route(route).parents} if contract.ports else set()
-        ports = (each for each in contract.ports if route.kind == f"{each.protocol}Route")
-        return tuple(each for each in ports if (f"{each.namespace}/{each.gateway}", each.name) in named)
+        named = {(parent.key, parent.section) for parent in read_route(route).parents} if contract.ports else set()
+        ports = (port for port in contract.ports if route.kind == f"{port.protocol}Route")
+        return tuple(port for port in ports if (f"{port.namespace}/{port.gateway}", port.name) in named)
     return ()
 
 
 def _proof(
     name: str, app: AppConfig, proven: Sequence[steps.GatedRoute], support: Sequence[Manifest], setting: AppContext
 ) -> steps.ProveApp | None:
-    workloads = [each for each in support if each.api_kind in kinds.ROLLING and app.probe]
-    listeners = [each for route in proven for each in (*(served.listener for served in route.hosts), *route.ports)]
+    workloads = [made for made in support if made.api_kind in kinds.ROLLING and app.probe]
+    listeners = [entry for route in proven for entry in (*(served.listener for served in route.hosts), *route.ports)]
     services = [manifest for manifest in support if manifest.api_kind == kinds.SERVICE]
     balanced = [service.key for service in services if value_at(service.body, "spec.type") == "LoadBalancer"]
     proof = steps.ProveApp(
@@ -176,19 +178,21 @@ def _proof(
         team=app.team,
         namespaces=setting.contract.namespaces,
         routes=tuple(proven),
-        workloads=tuple(steps.WorkloadRef(kind=w.kind, namespace=w.namespace, name=w.name) for w in workloads),
+        workloads=tuple(
+            steps.WorkloadRef(kind=made.kind, namespace=made.namespace, name=made.name) for made in workloads
+        ),
         load_balancers=tuple(balanced),
         services=tuple(service.key for service in services if setting.contract.experimental),
         needs_backend=app.probe is not None,
         probe=steps.Probe(**app.probe.model_dump()) if app.probe and app.probe.model_fields_set else None,
-        expect=tuple(steps.Assertion(**each.model_dump()) for each in app.expect),
+        expect=tuple(steps.Assertion(**entry.model_dump()) for entry in app.expect),
         client=setting.client.of(listeners) if setting.client else None,
     )
     return proof if proven or workloads or balanced or proof.services else None
 
 
 def plan_removal(apps: Sequence[AppPlan]) -> steps.ProveRemoval | None:
-    """For apps of one team."""
+    """Return the step that proves the removal of any route of these apps, which all belong to one team."""
     proofs = [app.proof for app in apps if app.proof]
     first_hosts = {str(route.manifest): route.hosts[0] for proof in proofs for route in proof.routes if route.hosts}
     if not first_hosts:
@@ -197,7 +201,9 @@ def plan_removal(apps: Sequence[AppPlan]) -> steps.ProveRemoval | None:
         name: f"{served.listener.gateway} {served.listener.url(hostnames.sample(served.host))}"
         for name, served in sorted(first_hosts.items())
     }
-    frontends = {name: each for proof in proofs if proof.client for name, each in proof.client.frontends.items()}
+    frontends = {
+        name: frontend for proof in proofs if proof.client for name, frontend in proof.client.frontends.items()
+    }
     client = ClientSettings(frontends=dict(sorted(frontends.items()))) if frontends else None
     return steps.ProveRemoval(team=proofs[0].team, routes=urls, client=client)
 
@@ -211,7 +217,7 @@ def _read_manifests(
     try:
         given, findings = read_manifests(app.manifests, namespace=namespace, root=setting.folder)
     except FindingsError as unreadable:
-        # What has no line of its own, a missing file above all, is a mistake in the config that names it.
+        # A finding with no line of its own, above all a missing file, is a mistake in the config that names it.
         return [], [
             found if found.place.line else dataclasses.replace(_naming_file(found), place=locate("manifests"))
             for found in unreadable.findings
@@ -244,7 +250,7 @@ def _labelled(manifest: Manifest, labels: dict[str, str]) -> Manifest:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server drops them, and Pulumi would send them again. In other CRDs a null can mean something."""
+    """Drop nulls, as the API server does, or Pulumi would resend them. Outside the Gateway API they can matter."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
@@ -263,7 +269,7 @@ def _left_out(key: str, place: Place) -> Finding:
 
 def _lacks_http(app: AppConfig, listeners: Sequence[TeamListener]) -> bool:
     reads_requests = app.rules or app.request_headers or app.response_headers or app.cors or app.forwarded_headers
-    return any(each.protocol == "TLS" for each in listeners) and bool(reads_requests)
+    return any(listener.protocol == "TLS" for listener in listeners) and bool(reads_requests)
 
 
 def _host_mistakes(

@@ -17,7 +17,7 @@ from .routes import Locate
 def plan(
     key: str, app: AppConfig, contract: Contract, folder: Path, locate: Locate, labels: dict[str, str]
 ) -> Iterator[Manifest | Finding]:
-    """`key` is the app's NAMESPACE/NAME. A policy names a Service's port only by its name, so it takes them all."""
+    """Yield a CA ConfigMap and a policy for all ports of each TLS backend. `key` is the app's NAMESPACE/NAME."""
     home, _, name = key.partition("/")
     seen: dict[str, BackendConfig] = {}
     for to, place in _backends(app, locate):

@@ -1,4 +1,4 @@
-"""Which protection binds each of a team's hosts: that of the host's own entry, and that of the stack's apps on it."""
+"""Decides which protection binds each of a team's hosts: that of its own entry, and that of the apps on it."""
 
 import functools
 import ipaddress
@@ -33,7 +33,7 @@ class _Claim(NamedTuple):
 
 
 def read(config: AccessConfig, namespace: str) -> HostAccess:
-    """`namespace` is that of an auth Service that names none."""
+    """Return the protection that an `access` asks for. `namespace` is the default for its auth Service."""
     clients = ipaddress.collapse_addresses(map(ipaddress.IPv4Network, config.from_ or ()))
     return HostAccess(clients=tuple(map(str, clients)), login=config.auth and _login(config.auth, namespace))
 
@@ -52,7 +52,7 @@ def _login(auth: AuthConfig, namespace: str) -> Login:
 
 
 def joined(bound: HostAccess, added: HostAccess, host: str, place: Place) -> HostAccess:
-    """Return what holds with both. Raises FindingsError, since a request passes only one list and one login."""
+    """Merge two protections. Raise FindingsError if they clash, since a request passes one list and one login."""
     for key, first, second in (("from", bound.clients, added.clients), ("auth", bound.login, added.login)):
         if first and second and first != second:
             message = f"{host} is already bound to another `{key}`, and a host has one protection for all its routes"
@@ -124,7 +124,7 @@ def grant(namespace: str, gateway: str, service: str) -> Manifest:
 def _bound(
     contracts: Mapping[str, Contract], claims: Sequence[_Claim], conflicts: list[Finding]
 ) -> dict[str, Contract]:
-    """Take a wildcard before the names beneath it, so that they get its protection too."""
+    """Add the claims to the contracts. A wildcard comes first, so that the names beneath it get its protection too."""
     bound = dict(contracts)
     for team, host, added, place in sorted(claims, key=lambda claim: (claim.host.count("."), claim.host)):
         try:
@@ -137,7 +137,7 @@ def _bound(
 
 
 def _unshared(stack: Stack, terms: Contract, protection: HostAccess, locate: Locate) -> Iterator[Finding]:
-    """The host may have no route yet that would show it."""
+    """Report a host's auth Service that is not shared with its team, since no route may show that yet."""
     if (login := protection.login) and login.namespace not in terms.namespaces:
         shares = list(stack.config.shares)
         for team in stack.config.teams.values():
@@ -149,7 +149,7 @@ def _unshared(stack: Stack, terms: Contract, protection: HostAccess, locate: Loc
 
 
 def _opened_by_pages(stack: Stack, app: AppPlan, terms: Contract) -> Iterator[Finding]:
-    """Envoy does not normalise paths, so /oauth2/../admin would reach an app that is its own auth Service."""
+    """Report an app that is its own auth Service. Envoy does not normalise paths, so /oauth2/../admin would get in."""
     for login in {terms.access_for(served.host).login for served in app.hosts}:
         for route in app.routes if login and login.pages else ():
             backends = {to.key for rule, to in read_route(route).references() if rule.has_auth and to in rule.backends}
@@ -162,7 +162,7 @@ def _opened_by_pages(stack: Stack, app: AppPlan, terms: Contract) -> Iterator[Fi
 def _mistakes(
     stack: Stack, config: AccessConfig, listeners: Sequence[TeamListener], locate: Locate
 ) -> Iterator[Finding]:
-    """Yield what only the platform's config can tell of a login."""
+    """Yield the mistakes in a login that only the platform's config can show."""
     if config.auth and not all(stack.config.controller(listener.gateway).has_logins for listener in listeners):
         message = "a login rests on how Cilium orders rules and loads filters, and this Gateway has another controller"
         yield error(Code.ACCESS_IMPOSSIBLE, message, "Use that controller's own means.", locate("auth"))

@@ -1,4 +1,4 @@
-"""Config -> plan, in one pass. What cannot be resolved is left out, with a finding that says why."""
+"""Turns the config into a plan, in one pass. What cannot be resolved is left out, with a finding that says why."""
 
 import dataclasses
 import functools
@@ -81,7 +81,7 @@ def make_plan(stack: Stack) -> Plan:
 
 
 def _needs_cert_manager(stack: Stack, owned: Sequence[hosts.OwnedHost]) -> bool:
-    """A stack that brings all its certificates, and asks for no issuer, does without."""
+    """Tell whether the stack needs cert-manager. It does unless it brings every certificate and declares no issuer."""
     tls = stack.config.tls
     brings_all = bool(owned) and not any(host.certificate and host.certificate.issuer for host in owned)
     return not brings_all or bool(tls.given("issuers"))

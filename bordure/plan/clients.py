@@ -1,4 +1,4 @@
-"""What verifies each certificate, and how each Gateway is reached."""
+"""Plans what verifies each certificate, and how each Gateway is reached."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ def root_secret(issuer: str) -> str:
 
 
 def read_bundle(folder: Path, file: str, place: Place) -> str:
-    """The certificates of a PEM file and nothing else, so that no key in it reaches the state."""
+    """Return the certificates of a PEM file and nothing else, so that no key in it reaches the state."""
     from cryptography import x509  # Slow to import, and most stacks have no bundle.
     from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -68,14 +68,14 @@ def _sources(stack: Stack) -> Iterator[tuple[str, Trust, str | None, tuple[str, 
 
 
 def is_behind_proxy(stack: Stack, name: str) -> bool:
-    """Whether the other end of this Gateway's connections may be something else than the client."""
+    """Tell whether this Gateway's connections may come from something other than the client."""
     config, gateway = stack.config, stack.config.gateways[name]
     is_direct = config.exposition.host_network or is_pooled(config, gateway)
     return not is_direct or is_behind_http_proxy(stack, name)
 
 
 def is_behind_http_proxy(stack: Stack, name: str) -> bool:
-    """Whether the stack says that something reads the requests before Cilium does, or in its place."""
+    """Tell whether, by the stack, something reads the requests before Cilium does or in its place."""
     config, is_plain = stack.config, stack.config.gateways[name].http == "serve"
     return not config.controller(name).has_allow_lists or is_plain or bool(declared_setup(config).hiding_clients)
 

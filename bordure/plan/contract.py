@@ -16,14 +16,14 @@ from ..routing import logins
 from ..routing.assumed import AssumedListener
 
 NAMESPACE = "bordure"
-"""Holds one ConfigMap for each team, named after it. In its own namespace a team could rewrite it."""
+"""The namespace with one ConfigMap for each team, named after it. In its own namespace a team could rewrite it."""
 CONTRACT_KEY = "contract.json"
 CLIENT_KEY = "reach.json"
 CA_KEY = "ca.crt"
 
 
 class Record(pydantic.BaseModel):
-    """Travels as camelCase JSON. Fields that a later release added are ignored."""
+    """A frozen model that is stored as camelCase JSON. Fields that a later release added are ignored."""
 
     model_config = pydantic.ConfigDict(
         frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
@@ -46,11 +46,11 @@ class TeamListener(Record):
     namespace: str
     listener_set: str | None = None
     trust: str | None = None
-    """For HTTPS, the key in `ClientSettings.trust` of what verifies its certificate."""
+    """The key in `ClientSettings.trust` of what verifies an HTTPS listener's certificate."""
 
     @property
     def parent(self) -> tuple[str, str, str]:
-        """Kind, namespace and name of the object that holds it."""
+        """Return the kind, namespace and name of the object that holds the listener."""
         if self.listener_set:
             return "ListenerSet", self.namespace, self.listener_set
         return "Gateway", self.namespace, self.gateway
@@ -63,7 +63,7 @@ class TeamListener(Record):
         )
 
     def moved(self, team: str) -> "TeamListener":
-        """As it is once the team's `listenerSet` is switched."""
+        """Return the listener as it would be once the team's `listenerSet` is switched."""
         return self.model_copy(update={"listener_set": None if self.listener_set else f"{self.gateway}.{team}"})
 
     def parent_ref(self) -> Json:
@@ -90,7 +90,7 @@ class Login(Record):
 
     @property
     def twin(self) -> str:
-        """The name of the Service that the filter asks."""
+        """Return the name of the Service that the filter asks."""
         return self.service + logins.TWIN_SUFFIX
 
     @property
@@ -102,7 +102,7 @@ class Login(Record):
 
 
 class HostAccess(Record):
-    """Who may reach a host. It is false where anyone may."""
+    """Who may reach a host. An instance is falsy if anyone may."""
 
     clients: tuple[str, ...] = ()
     login: Login | None = None
@@ -116,7 +116,7 @@ class Contract(Record):
     namespaces: tuple[str, ...] = pydantic.Field(min_length=1)
     listeners: tuple[TeamListener, ...] = ()
     ports: tuple[TeamListener, ...] = ()
-    """Those for TCP and UDP. They are kept apart, since the first release cannot read such a listener."""
+    """The listeners for TCP and UDP. They are kept apart, since the first release cannot read such a listener."""
     foreign_hosts: tuple[str, ...] = ()
     """Names beneath the team's wildcards that belong to other teams."""
     regex: bool = False
@@ -124,15 +124,15 @@ class Contract(Record):
     cilium: str = pydantic.Field(pattern=f"^{PATTERN}$")
     gateway_api: str
     experimental: bool = False
-    """Whether the Gateway API's CRDs are of that channel."""
+    """True if the Gateway API's CRDs are of the experimental channel."""
     hsts: str | None = None
     """The value of Strict-Transport-Security that the platform asks of every route."""
     behind_proxy: tuple[str, ...] = ()
     """The Gateways that may not see a client's own address, and so can have no allow-list."""
     behind_http_proxy: tuple[str, ...] = ()
-    """The Gateways on which X-Real-IP and the like may be a proxy's word, and so are passed on."""
+    """The Gateways on which a proxy may have set X-Real-IP and the like, so that those headers are passed on."""
     access: dict[str, HostAccess] = pydantic.Field(default_factory=dict)
-    """By host, the protection that every route on it must carry."""
+    """The protection that every route on a host must carry, by host."""
 
     @property
     def cilium_version(self) -> Version:
@@ -143,12 +143,12 @@ class Contract(Record):
         return sorted({listener.host for listener in self.listeners})
 
     def listeners_for(self, host: str) -> list[TeamListener]:
-        """Where the team may serve `host`; nowhere if it is not the team's."""
+        """Return the listeners on which the team may serve `host`: none if the host is not the team's."""
         governing = hostnames.governing([*self.hosts, *self.foreign_hosts], host)
         return [listener for listener in self.listeners if listener.host == governing]
 
     def access_for(self, host: str) -> HostAccess:
-        """A wildcard's protection binds each name beneath it that has no listener of its own."""
+        """Return a host's protection. A wildcard's binds each name beneath it that has no listener of its own."""
         governing = hostnames.governing([*self.hosts, *self.foreign_hosts, *self.access], host) if self.access else None
         return self.access.get(governing or "") or HostAccess()
 
@@ -160,27 +160,27 @@ class Frontend(Record):
     name: str
     via: Literal["hostNetwork", "loadBalancer", "nodePort", "controller"]
     addresses: tuple[str, ...] = ()
-    """Where clients connect. The cluster is asked when there are none."""
+    """The addresses that clients connect to. If there are none, the cluster is asked."""
     node_selector: dict[str, str] = pydantic.Field(default_factory=dict)
     ports: dict[int, int] = pydantic.Field(default_factory=dict)
     """The port that clients use for a listener's port, where the two differ."""
     settled: bool = False
-    """Whether `addresses` and `ports` are what the cluster answered."""
+    """True if `addresses` and `ports` are what the cluster answered."""
 
     @property
     def controller(self) -> Controller:
-        """A contract names no controller, so a Gateway that follows the exposition has the default one."""
+        """Return the controller. A contract names none, so a Gateway that follows the exposition has the default."""
         return SPECIFICATION if self.via == "controller" else Installed().default
 
 
 class Trust(Record):
-    """What verifies a certificate. With nothing set, the system's roots."""
+    """The roots that verify a certificate. With nothing set, those are the system's."""
 
     pem: str | None = None
     secret: str | None = None
-    """NAMESPACE/NAME of a private CA's Secret, from which `pem` is still to be read."""
+    """The NAMESPACE/NAME of a private CA's Secret, from which `pem` is still to be read."""
     staging: bool = False
-    """Nothing trusts Let's Encrypt's staging roots, so only the name and the issuer are checked."""
+    """True for Let's Encrypt's staging, whose roots nothing trusts. Only the name and the issuer are checked then."""
 
     @property
     def can_verify(self) -> bool:
@@ -191,17 +191,17 @@ class ClientSettings(Record):
     """What a client needs in order to make a verified request with no DNS."""
 
     frontends: dict[str, Frontend] = pydantic.Field(default_factory=dict, alias="entrances")
-    """By the Gateway's name."""
+    """Each Gateway's frontend, by the Gateway's name."""
     trust: dict[str, Trust] = pydantic.Field(default_factory=dict)
     cilium_namespace: str = "kube-system"
 
     @property
     def foreign(self) -> list[str]:
-        """These Gateways have a controller that bordure does not know."""
+        """Return the names of the Gateways whose controller bordure does not know."""
         return [name for name, frontend in self.frontends.items() if frontend.controller is SPECIFICATION]
 
     def of(self, listeners: Sequence[TeamListener]) -> "ClientSettings":
-        """The part that these listeners need."""
+        """Return only the settings that these listeners need."""
         gateways = {listener.gateway for listener in listeners}
         trusts = {listener.trust for listener in listeners}
         return ClientSettings(
@@ -211,11 +211,11 @@ class ClientSettings(Record):
         )
 
     def completed(self, known: "ClientSettings") -> "ClientSettings":
-        """With those frontends and roots of `known` that it lacks."""
+        """Return the frontends and roots of these settings, plus those that only `known` has."""
         return ClientSettings(frontends=known.frontends | self.frontends, trust=known.trust | self.trust)
 
     def updated(self, found: "ClientSettings") -> "ClientSettings":
-        """With those of its frontends and roots that `found` has settled."""
+        """Return the settings with each frontend and root replaced by that of `found`, where it has one."""
         frontends = {name: found.frontends.get(name, frontend) for name, frontend in self.frontends.items()}
         trust = {name: found.trust.get(name, trust) for name, trust in self.trust.items()}
         return self.model_copy(update={"frontends": frontends, "trust": trust})
@@ -226,18 +226,21 @@ class ClientSettings(Record):
 
 
 def secure_ports(listeners: Iterable[TeamListener]) -> dict[str, int]:
-    """For each host, the port to which plain HTTP is redirected: 443 if it has that, else its lowest."""
-    secure = sorted((each for each in listeners if each.protocol != "HTTP"), key=lambda e: (e.port == 443, -e.port))
-    return {each.host: each.port for each in secure}
+    """Return for each host the port to which plain HTTP is redirected: 443 if it has that, else its lowest."""
+    secure = sorted(
+        (listener for listener in listeners if listener.protocol != "HTTP"),
+        key=lambda listener: (listener.port == 443, -listener.port),
+    )
+    return {listener.host: listener.port for listener in secure}
 
 
 def client_data(client: ClientSettings) -> dict[str, str]:
-    """The part of a contract's ConfigMap that only the cluster can fill in."""
+    """Return the entries of a contract's ConfigMap that only the cluster can fill in."""
     return {CLIENT_KEY: client.as_text(), CA_KEY: client.ca_certificate}
 
 
 def read(config_map: Manifest) -> Contract | None:
-    """None unless it is a contract's ConfigMap, and whole."""
+    """Return the contract in a ConfigMap, or None if it holds none or a damaged one."""
     return _record(config_map, CONTRACT_KEY, Contract)
 
 

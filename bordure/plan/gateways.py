@@ -1,4 +1,4 @@
-"""A Gateway, with its class, ListenerSets, Certificates and the platform's own routes."""
+"""Plans a Gateway, with its class, ListenerSets, Certificates and the platform's own routes."""
 
 import collections
 import itertools
@@ -35,7 +35,9 @@ def plan_gateways(
         # Gateways in one namespace share the Certificate of a host that they both serve.
         certificates = [certificate for certificate in builder.certificates() if certificate.key not in made]
         made.update(certificate.key for certificate in certificates)
-        shown = [each.host.certificate for each in listeners if each.listener.gateway == name and each.host.certificate]
+        shown = [
+            entry.host.certificate for entry in listeners if entry.listener.gateway == name and entry.host.certificate
+        ]
         plans[name] = GatewayPlan(
             own_class=tuple(builder.own_class()),
             gateway=builder.gateway(client),
@@ -46,7 +48,7 @@ def plan_gateways(
             logins=builder.logins(client),
             reservations=tuple(builder.reservations()),
             reissue=issuers.plan_reissue(stack, shown, stack.config.gateways[name].namespace),
-            needs_dns=any(issuers.uses_http01(stack, each) for each in shown),
+            needs_dns=any(issuers.uses_http01(stack, used) for used in shown),
         )
     return plans
 
@@ -126,7 +128,7 @@ class _GatewayBuilder:
                 [
                     *(self._place for _ in plain),
                     *(entry.host.place for entry in direct),
-                    *(each.place for each in self._ports),
+                    *(port.place for port in self._ports),
                 ],
                 spec,
             ),
@@ -145,7 +147,10 @@ class _GatewayBuilder:
                 "parentRef": {"group": GATEWAY_GROUP, "kind": "Gateway", "name": self._name},
                 "listeners": [self._listener(entry) for entry in entries],
             }
-            key, origin = f"{self._settings.namespace}/{name}", self._origin([e.host.place for e in entries], spec)
+            key, origin = (
+                f"{self._settings.namespace}/{name}",
+                self._origin([member.host.place for member in entries], spec),
+            )
             yield metadata.make(metadata.GATEWAY_API, "ListenerSet", key, origin, self._mark, spec=spec)
 
     def certificates(self) -> Iterator[Manifest]:
@@ -183,7 +188,7 @@ class _GatewayBuilder:
         )
 
     def _choose_login_holders(self) -> tuple[TeamListener, ...]:
-        """Return the listeners that are least likely to go. Without the plain one, several hosts' share that risk."""
+        """Return the listeners for the logins' holder routes: the plain one, or else several, as any host may go."""
         if self._stack.config.gateway_api.channel != "experimental" or not self._controller.has_logins:
             return ()
         if self._settings.http != "closed":
@@ -211,7 +216,7 @@ class _GatewayBuilder:
     def _http_port_is_anothers(self) -> bool:
         config = self._stack.config
         if self._settings.http == "closed" and any(
-            each.listener.port == self._settings.ports.http for each in self._entries
+            entry.listener.port == self._settings.ports.http for entry in self._entries
         ):
             return True
         if self._settings.http != "closed" or self._controller.has_own_service:
@@ -220,7 +225,7 @@ class _GatewayBuilder:
         return any(other.ports.http == self._settings.ports.http for other in others)
 
     def _origin(self, listener_places: Sequence[Place], spec: Json) -> Origin:
-        ports = [each["port"] for each in spec.get("listeners", ())]
+        ports = [listener["port"] for listener in spec.get("listeners", ())]
 
         def locate(path: KeyPath) -> Place:
             if tuple(path[:2]) == ("spec", "listeners") and len(path) > 2:
@@ -254,14 +259,14 @@ class _GatewayBuilder:
         return made | _allowed_routes(admitted)
 
     def _challenge_namespaces(self, entries: Iterable[HostListener]) -> Iterator[str]:
-        """A challenge's route is made beside its Certificate, in the namespace of each Gateway of the host."""
+        """Yield where HTTP-01 challenges make their routes: in the namespace of each Gateway of the host."""
         for entry in entries:
             if issuers.uses_http01(self._stack, entry.host.certificate):
                 yield from (self._stack.config.gateways[name].namespace for name in entry.host.gateways)
 
     def _serves_http(self, host: str) -> bool:
-        plain = (each.listener for each in self._entries if each.listener.protocol == "HTTP")
-        return any(each.host == host for each in plain)
+        plain = (entry.listener for entry in self._entries if entry.listener.protocol == "HTTP")
+        return any(listener.host == host for listener in plain)
 
     def _port_listener(self, port: OwnedPort) -> Json:
         made = {"name": port.settings.name, "protocol": port.settings.protocol, "port": port.settings.port}

@@ -1,4 +1,4 @@
-"""Who owns each host, on which Gateways it is served, and with which certificate."""
+"""Decides who owns each host, on which Gateways it is served, and with which certificate."""
 
 import collections
 import contextlib
@@ -19,7 +19,7 @@ class Certificate:
     names: tuple[str, ...]
     secret: str
     issuer: str | None
-    """None where the user brings the Secret."""
+    """The issuer's name, or None if the user brings the Secret."""
     place: Place = dataclasses.field(compare=False)
 
     @property
@@ -33,7 +33,7 @@ class OwnedHost:
     team: str
     gateways: tuple[str, ...]
     certificate: Certificate | None
-    """None for passthrough, and without TLS."""
+    """The host's certificate, or None for passthrough and for plain HTTP."""
     place: Place
     settings: HostConfig
 
@@ -49,11 +49,11 @@ class OwnedPort:
 @dataclasses.dataclass(frozen=True)
 class Ownership:
     hosts: tuple[OwnedHost, ...]
-    """In the order in which they were written."""
+    """The hosts, in the order of the config."""
     ports: tuple[OwnedPort, ...]
     findings: tuple[Finding, ...]
     incomplete_teams: frozenset[str]
-    """Those that lost a host to a mistake. What their apps lack follows from it."""
+    """The teams that lost a host to a mistake. What their apps lack follows from that, and is not reported."""
 
 
 class _Unresolved(Exception):
@@ -87,7 +87,7 @@ def assign_hosts(stack: Stack) -> Ownership:
                 path = ("teams", team, "hosts", index)
                 gateways, alike = _gateways(stack, team, host, path), hosts[hostnames.as_object_name(host.name)]
                 owned = OwnedHost(host.name, team, gateways, _certificate(stack, host, path), stack.place(*path), host)
-                if earlier := next((each for each in alike if not _can_both_be(stack, each, owned)), None):
+                if earlier := next((other for other in alike if not _can_both_be(stack, other, owned)), None):
                     raise _Unresolved(_claimed_twice(earlier, owned))
                 alike.append(owned)
                 ordered.append(owned)
@@ -105,11 +105,11 @@ def port_of(stack: Stack, host: OwnedHost, gateway: str) -> int:
 
 
 def _can_both_be(stack: Stack, first: OwnedHost, second: OwnedHost) -> bool:
-    """A team may list its host again for another port, with the same certificate."""
+    """Tell whether two entries of a host can coexist: only for one team, on other ports, with the same issuer."""
     if (first.name, first.team) != (second.name, second.team):
         return False
-    issuers = {each.certificate.issuer for each in (first, second) if each.certificate}
-    ports = ({port_of(stack, each, gateway) for gateway in each.gateways} for each in (first, second))
+    issuers = {host.certificate.issuer for host in (first, second) if host.certificate}
+    ports = ({port_of(stack, host, gateway) for gateway in host.gateways} for host in (first, second))
     return len(issuers) < 2 and next(ports).isdisjoint(next(ports))
 
 
@@ -120,7 +120,7 @@ def _free(stack: Stack, port: OwnedPort, taken: Iterable[OwnedPort]) -> OwnedPor
         fix = "Give the Gateway a load balancer, as with exposition.lbIpam. Or use the app's nodePort."
         unsupported = error(Code.FEATURE_UNSUPPORTED, message, fix, port.place)
         raise _Unresolved(unsupported if stack.is_whole("exposition") else None)
-    for other in (each for each in taken if each.gateway == port.gateway):
+    for other in (held for held in taken if held.gateway == port.gateway):
         is_same_port = (other.settings.port, other.settings.protocol) == (own.port, own.protocol)
         if is_same_port or other.settings.name == own.name:
             message = f"the team {other.team} has this name or this port on the Gateway {port.gateway} ({other.place})"
@@ -169,7 +169,7 @@ def _certificate(stack: Stack, host: HostConfig, path: tuple[str | int, ...]) ->
 
 
 def _shared_certificate(stack: Stack, host: str) -> str | None:
-    """One that names the host wins over one whose wildcard covers it."""
+    """Return the declared certificate for a host. One that names it wins over one whose wildcard covers it."""
     certificates = stack.config.tls.certificates
     covering = [name for name, settings in certificates.items() if _certifies(settings.names, host)]
     return min(covering, key=lambda name: host not in certificates[name].names, default=None)

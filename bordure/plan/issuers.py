@@ -1,4 +1,4 @@
-"""cert-manager, its issuers, and the way by which ACME challenges come in."""
+"""Plans cert-manager, its issuers, and the way by which ACME challenges come in."""
 
 import base64
 import collections
@@ -22,7 +22,7 @@ CERT_MANAGER_API = "cert-manager.io/v1"
 _SELF_SIGNED = "bordure-self-signed"
 _ROOT_LIFETIME = "87600h"
 _GATEWAY_API_SECTION = Version(1, 21, 0)
-"""From here on, cert-manager's `enableGatewayAPI` is deprecated."""
+"""The version of cert-manager from which `enableGatewayAPI` is deprecated."""
 
 
 def account_secret(issuer: str) -> str:
@@ -46,9 +46,9 @@ def plan_certificate(stack: Stack, certificate: Certificate, namespace: str) -> 
 
 
 def plan_reissue(stack: Stack, certificates: Iterable[Certificate], namespace: str) -> steps.ReissueCertificates | None:
-    used = {each.issuer for each in certificates}
+    used = {certificate.issuer for certificate in certificates}
     acme = {name: issuer.acme for name, issuer in stack.config.tls.issuers.items() if issuer.acme and name in used}
-    servers = {name: clients.acme_url(each) for name, each in sorted(acme.items())}
+    servers = {name: clients.acme_url(config) for name, config in sorted(acme.items())}
     return steps.ReissueCertificates(namespace=namespace, servers=servers) if servers else None
 
 
@@ -84,7 +84,7 @@ def plan_issuers(
 
 
 def gateway_api_values(version: Version) -> Json:
-    """The Helm values with which cert-manager solves challenges through a Gateway."""
+    """Return the Helm values with which cert-manager solves challenges through a Gateway."""
     switch: Json = {"gatewayAPI": {"enabled": True}} if version >= _GATEWAY_API_SECTION else {"enableGatewayAPI": True}
     kind = {"apiVersion": "controller.config.cert-manager.io/v1alpha1", "kind": "ControllerConfiguration"}
     # The chart restarts nothing for a changed config.
@@ -156,11 +156,11 @@ def _acme_issuer(stack: Stack, name: str, acme: AcmeConfig, listeners: Sequence[
 
 
 def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]) -> list[Json]:
-    """One solver for each set of listeners by which the challenges of some names come in."""
+    """Return one solver for each set of listeners by which the challenges of some names come in."""
     twins = {
-        (e.listener.gateway, e.host.name): e.listener
-        for e in listeners
-        if e.listener.protocol == "HTTP" and e.host.certificate
+        (known.listener.gateway, known.host.name): known.listener
+        for known in listeners
+        if known.listener.protocol == "HTTP" and known.host.certificate
     }
     parents: dict[str, dict[str, Json]] = collections.defaultdict(dict)
     for entry in listeners:

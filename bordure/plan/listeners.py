@@ -1,4 +1,4 @@
-"""One listener for each host on each of its Gateways."""
+"""Plans one listener for each host on each of its Gateways."""
 
 import collections
 import dataclasses
@@ -12,7 +12,7 @@ from .hosts import OwnedHost, OwnedPort, port_of
 
 LISTENERS_PER_OBJECT = 64
 PLAIN_LISTENER = "http"
-"""Takes every host on the HTTP port, and admits only the platform."""
+"""The name of the listener that takes every host on the HTTP port, and admits only the platform's routes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ def plan_listeners(stack: Stack, hosts: Sequence[OwnedHost]) -> list[HostListene
 
 
 def of_port(stack: Stack, port: OwnedPort) -> TeamListener:
-    """It stays on the Gateway itself, whatever the team's `listenerSet`."""
+    """Return the listener of a TCP or UDP port. It stays on the Gateway, whatever the team's `listenerSet`."""
     own, namespace = port.settings, stack.config.gateways[port.gateway].namespace
     where = {"gateway": port.gateway, "namespace": namespace}
     return TeamListener(name=own.name, host=hostnames.ANY, protocol=own.protocol, port=own.port, **where)

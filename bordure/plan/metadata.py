@@ -17,7 +17,7 @@ CHANGING = "bordure/changing"
 
 
 def stack_mark(stack: str) -> dict[str, str]:
-    """Marks what a stack owns. Pulumi allows names that a label's value may not be."""
+    """Return the label of what a stack owns. A stack name that is no valid label value is replaced by a digest."""
     fits = re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", stack, re.ASCII)
     return {STACK_LABEL: stack if fits else f"stack-{digest(stack)}"}
 
@@ -35,12 +35,12 @@ def make(
 
 
 def namespace(name: str, place: Place, labels: dict[str, str]) -> Manifest:
-    """It may exist already and be someone else's work, so it gains nothing but our own labels."""
+    """Return a Namespace with only the given labels, since it may exist already and be someone else's."""
     return objects.make(kinds.NAMESPACE, name, lambda _: place, metadata={"labels": labels})
 
 
 def namespace_selector(names: Iterable[str]) -> Json:
-    """By the one label of a namespace that nobody can set."""
+    """Return a selector of namespaces by their name label, the one label that nobody can set."""
     return {"matchExpressions": [{"key": NAMESPACE_LABEL, "operator": "In", "values": sorted(set(names))}]}
 
 

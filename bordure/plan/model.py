@@ -22,9 +22,9 @@ class Release:
     namespace: str
     values: Json
     origin: Origin
-    """The place of a path in `values`."""
+    """Finds the place in the config of a path in `values`."""
     mark_path: str
-    """The value that holds the stack's label, by which the stack knows the release as its own."""
+    """The path of the value that holds the stack's label, by which the stack knows the release as its own."""
     adopt: bool
 
 
@@ -55,7 +55,7 @@ class IssuersPlan:
     restore: steps.RestoreCertificates | None
     objects: tuple[Manifest, ...]
     roots: steps.FindClientSettings | None
-    """Reads the private CAs, the default issuer's first."""
+    """The step that reads the private CAs, the default issuer's first."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,13 +67,13 @@ class GatewayPlan:
     certificates: tuple[Manifest, ...]
     proof: steps.ProveGateway
     logins: steps.KeepLogins | None
-    """Set wherever the Gateway can have a login, since one that the config has lost must be kept too."""
+    """The step that keeps logins loaded. It is set wherever one is possible, since removed ones are kept too."""
     reservations: tuple[Manifest, ...]
     reissue: steps.ReissueCertificates | None = None
     needs_dns: bool = False
-    """Whether its gate can pass only once DNS leads to it, as with HTTP-01."""
+    """True if the Gateway's gate can pass only once DNS leads to it, as with HTTP-01."""
     policies: tuple[Manifest, ...] = ()
-    """The admission policies and bindings that all its teams share."""
+    """The admission policies and bindings that all the Gateway's teams share."""
     placeholder: tuple[Manifest, ...] = ()
     """The Service and TLSRoute that keep a passthrough port from becoming empty."""
 
@@ -89,13 +89,12 @@ class TeamPlan:
     client: ClientSettings
     namespaces: tuple[Manifest, ...]
     policy: tuple[Manifest, ...]
-    """The admission policy and its binding."""
     quotas: tuple[Manifest, ...]
     policy_check: steps.AwaitPolicy
     rights: tuple[Manifest, ...]
     grants: tuple[Manifest, ...]
     contract_map: Manifest
-    """Still without what only the cluster knows: addresses and roots."""
+    """The contract's ConfigMap, still without the addresses and roots that only the cluster knows."""
     closure: steps.ProveClosed | None
 
     @property
@@ -106,12 +105,12 @@ class TeamPlan:
 @dataclasses.dataclass(frozen=True)
 class NodePortPlan:
     service: Manifest
-    """Still without the selector and target port, which `lookup` reads."""
+    """The NodePort Service, still without the selector and target port, which `lookup` reads."""
     lookup: steps.ReadBackend
     proof: steps.ProveNodePort
 
     def spec(self, backend: Json) -> Json:
-        """The Service's, completed with what `lookup` found."""
+        """Return the Service's spec, completed with what `lookup` found."""
         port = self.service.spec["ports"][0] | {"targetPort": backend["targetPort"]}
         return self.service.spec | {"selector": backend["selector"], "ports": [port]}
 
@@ -121,18 +120,18 @@ class AppPlan:
     name: str
     team: str
     support: tuple[Manifest, ...] = ()
-    """What its manifests hold besides routes."""
+    """The objects in the app's manifests that are not routes."""
     routes: tuple[Manifest, ...] = ()
     companions: tuple[Manifest, ...] = ()
-    """Carry the gate's rule for routes that have no room for it, and are written after those."""
+    """The routes that carry the gate's rule for routes with no room for it. They are written after those."""
     proof: steps.ProveApp | None = None
     node_port: NodePortPlan | None = None
     listeners: tuple[TeamListener, ...] = ()
-    """All of its team's."""
+    """All the listeners of the app's team."""
     access: HostAccess = dataclasses.field(default_factory=HostAccess)
-    """What its own `access` asks for."""
+    """The protection that the app's own `access` asks for."""
     bound: tuple[str, ...] = ()
-    """All of its team's protected hosts."""
+    """All the protected hosts of the app's team."""
 
     @property
     def objects(self) -> list[Manifest]:
@@ -150,7 +149,7 @@ class AppPlan:
 
     @property
     def urls(self) -> list[str]:
-        """HTTPS first. A wildcard is left as it is written."""
+        """Return the app's URLs, HTTPS first. A wildcard is left as it is written."""
         hosts = sorted(self.hosts, key=lambda served: (served.listener.protocol == "HTTP", "*" in served.host))
         return list(dict.fromkeys(served.listener.url(served.host) for served in hosts))
 
@@ -161,9 +160,9 @@ class Expectation:
     method: str
     headers: Mapping[str, str]
     gateway: str | None
-    """NAMESPACE/NAME."""
+    """The NAMESPACE/NAME of the Gateway that gets the request."""
     to: str | None
-    """NAMESPACE/NAME of a Service, perhaps with :PORT."""
+    """The NAMESPACE/NAME of the Service that must answer, perhaps with :PORT."""
     status: int | None
     location: str | None
     place: Place
@@ -176,9 +175,9 @@ class Plan:
     step_options: steps.StepOptions
     client: ClientSettings
     listeners: tuple[TeamListener, ...]
-    """Those of hosts, on every Gateway."""
+    """The listeners of the hosts, on every Gateway."""
     namespaces: tuple[Manifest, ...]
-    """The platform's own."""
+    """The platform's own namespaces."""
     cilium: CiliumPlan
     pool: PoolPlan | None
     issuers: IssuersPlan | None
@@ -186,12 +185,12 @@ class Plan:
     teams: Mapping[str, TeamPlan]
     apps: Mapping[str, AppPlan]
     brought_secrets: tuple[Manifest, ...]
-    """Stand for the TLS Secrets that the user supplies. They are never written."""
+    """Stand-ins for the TLS Secrets that the user supplies. They are never written."""
     login_grants: tuple[Manifest, ...]
-    """A step makes these, since they outlive their logins."""
+    """The ReferenceGrants for auth Services. A step makes them, since they outlive their logins."""
     expectations: tuple[Expectation, ...]
     findings: tuple[Finding, ...]
-    """Why parts of the config are not in the plan."""
+    """The reasons why parts of the config are not in the plan."""
 
     @property
     def config(self) -> EdgeConfig:
@@ -199,7 +198,7 @@ class Plan:
 
     @property
     def assumed(self) -> list[Manifest]:
-        """What the planned objects rest on, and no resource writes."""
+        """Return the objects that the planned ones rely on, and that no resource writes."""
         return [*self.brought_secrets, *self.login_grants]
 
     @property
@@ -213,7 +212,7 @@ class Plan:
 
     @property
     def known_addresses(self) -> dict[str, str]:
-        """Whose each address of the config's `cluster` is."""
+        """Map each address in the config's `cluster` to its owner: the API server or a node."""
         api_server = {self.api_server[0]: "the API server"} if self.api_server else {}
         return api_server | dict.fromkeys(self.config.cluster.nodes, "a node")
 
@@ -224,14 +223,14 @@ class Plan:
 
     @functools.cached_property
     def objects(self) -> tuple[Manifest, ...]:
-        """In the order in which they are made."""
+        """Return every planned object, in the order in which they are made."""
         return tuple(self._objects())
 
     def for_team(self, name: str) -> list[Manifest]:
-        """The objects that a check of this team's own routes needs."""
+        """Return the objects that a check of this team's own routes needs."""
         team = self.teams[name]
         parents = [
-            made for each in self.gateways.values() for made in (*each.own_class, each.gateway, *each.listener_sets)
+            made for plan in self.gateways.values() for made in (*plan.own_class, plan.gateway, *plan.listener_sets)
         ]
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]

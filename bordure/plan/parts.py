@@ -9,11 +9,9 @@ from .steps import Prepare
 
 
 class Part(NamedTuple):
-    """Something that only one stack can make."""
-
     name: str
     section: tuple[str, ...]
-    """The keys at which the config has it."""
+    """The path of the part's section in the config."""
     manifest: Manifest | None = None
     is_adopted: bool = False
 

@@ -44,8 +44,10 @@ def with_placeholder(stack: Stack, plan: GatewayPlan) -> GatewayPlan:
 
 
 def _lone_port(listeners: Sequence[TeamListener]) -> int | None:
-    """The passthrough port, if it is the only one and Cilium would keep it apart from HTTPS."""
-    secure, passing, plain = ([one for one in listeners if one.protocol == name] for name in ("HTTPS", "TLS", "HTTP"))
+    """Return the passthrough port, if it is the only one and Cilium would keep it apart from HTTPS."""
+    secure, passing, plain = (
+        [entry for entry in listeners if entry.protocol == name] for name in ("HTTPS", "TLS", "HTTP")
+    )
     ports, secure_ports = {listener.port for listener in passing}, {listener.port for listener in secure}
     if plain or len(ports) != 1 or ports <= secure_ports:
         return None

@@ -26,7 +26,7 @@ _PARENT = f"({_PARENT_KIND} + ' ' + {_PARENT_NAMESPACE} + '/' + p.name)"
 
 
 def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> tuple[dict[str, str], list[Json]]:
-    """The variables and validations of a team's policy. `gateways` are the platform's, by namespace and name."""
+    """Return a team policy's variables and validations. `gateways` are the platform's, by namespace and name."""
     variables = {
         "parents": f"has(object.spec.parentRefs) ? object.spec.parentRefs.filter(p, {_is_platform(gateways)}) : []",
         "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
@@ -45,7 +45,7 @@ def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> t
 
 
 def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
-    """The policy and its binding, and the step that waits until they are in force."""
+    """Return a team's policy and its binding, and the step that waits until they are in force."""
     gateways = [(gateway.namespace, name) for name, gateway in stack.config.gateways.items()]
     variables, validations = route_checks(contract, gateways)
     revision = metadata.digest([variables, validations, contract.namespaces])
@@ -62,7 +62,7 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
 
 
 def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]) -> tuple[Manifest, ...]:
-    """cert-manager lets anyone with `edit` in a namespace ask any ClusterIssuer for any name."""
+    """Return the policy that keeps teams from the stack's ClusterIssuers, which cert-manager lets anyone ask."""
     ref = "object.spec.issuerRef"
     is_ours = f"has({ref}.kind) && {ref}.kind == 'ClusterIssuer' && {ref}.name in {literal(sorted(issuers))}"
     message = "This issuer serves the platform's Gateways alone. Ask the platform for a host, or use your own Issuer."
@@ -74,7 +74,7 @@ def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequenc
 
 
 def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
-    """Whatever its kind and group say, so that no spelling of a reference slips past."""
+    """Return CEL that tests whether the parent `p` is the platform's, however its kind and group are spelt."""
     keys = sorted(f"{namespace}/{name}" for namespace, name in gateways)
     namespaces = sorted({namespace for namespace, _ in gateways})
     return (
@@ -108,7 +108,7 @@ def _attachment_checks(contract: Contract) -> Iterator[Json]:
         f" && (!has(p.port) || p.port in {literal(sorted(ports[parent]))}))"
         for parent, names in sections.items()
     ]
-    kinds = [*HOSTNAME_KINDS, *dict.fromkeys(f"{each.protocol}Route" for each in contract.ports)]
+    kinds = [*HOSTNAME_KINDS, *dict.fromkeys(f"{port.protocol}Route" for port in contract.ports)]
     yield refusal(
         f"size(variables.parents) == 0 || object.kind in {literal(kinds)}",
         f"The platform's Gateways take only these kinds: {', '.join(kinds)}.",
@@ -120,9 +120,9 @@ def _attachment_checks(contract: Contract) -> Iterator[Json]:
         f"The team {team} may attach only to its own listeners{', named by sectionName' if leaks else ''}: {usable}.",
     )
     if contract.ports:
-        own = ["{}Route {} {}/{} {}".format(each.protocol, *each.parent, each.name) for each in contract.ports]
+        own = ["{}Route {} {}/{} {}".format(port.protocol, *port.parent, port.name) for port in contract.ports]
         is_own = f"has(p.sectionName) && object.kind + ' ' + {_PARENT} + ' ' + p.sectionName in {literal(own)}"
-        shown = _listed([f"{each.name} ({each.protocol}) of {each.gateway}" for each in contract.ports], team)
+        shown = _listed([f"{port.name} ({port.protocol}) of {port.gateway}" for port in contract.ports], team)
         message = f"The team {team} may attach only to its own ports, named by sectionName: {shown}."
         yield refusal(f"{has_hosts} || variables.parents.all(p, {is_own})", message)
 
@@ -143,7 +143,7 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
         here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
         kept_off = [host for host in contract.hosts if host not in here and hostnames.governing(here, host)]
         if kept_off:
-            names = literal(["{} {}/{}".format(*each) for each in (parent, first.moved(team).parent)])
+            names = literal(["{} {}/{}".format(*holder) for holder in (parent, first.moved(team).parent)])
             yield refusal(
                 f"!variables.parents.exists(p, {_PARENT} in {names})"
                 f" || variables.hostnames.all(h, !({within(kept_off)}) || {owns(here, kept_off)})",
@@ -152,7 +152,7 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
 
 
 def _passthrough_checks(contract: Contract) -> Iterator[Json]:
-    """Cilium takes a passthrough listener for a plain HTTP one too, whatever kinds of route that listener allows."""
+    """Yield the check that keeps HTTP routes off passthrough listeners, where Cilium would serve them in clear."""
     passing = [listener for listener in contract.listeners if listener.protocol == "TLS"]
     homes = [*passing, *(listener.moved(contract.team) for listener in passing)]
     listed = literal([["{} {}/{}".format(*home.parent), home.name, home.host] for home in homes])

@@ -34,7 +34,7 @@ def checks(contract: Contract) -> Iterator[tuple[str, str]]:
 
 
 def hsts_checks(contract: Contract) -> Iterator[tuple[str, str]]:
-    """Only a route can send that header. A helper route, which marks its answers, has no users."""
+    """Yield the check that routes send HSTS, as only a route can. Helper routes have no users, and are exempt."""
     secure = sorted({listener.host for listener in contract.listeners if listener.protocol == "HTTPS"})
     if not (contract.hsts and secure):
         return
@@ -55,7 +55,7 @@ def hsts_checks(contract: Contract) -> Iterator[tuple[str, str]]:
 
 
 def _serves(contract: Contract, hosts: Sequence[str]) -> str:
-    """Whether the route gets requests for one of these: by naming it, or by taking all that its listener has."""
+    """Return CEL that tests whether the route serves one of the hosts, by name or by taking its whole listener."""
     others = [host for host in (*contract.hosts, *contract.access) if host not in hosts]
     tests = [f"variables.hostnames.exists(h, {owns(hosts, list(dict.fromkeys(others)))})"]
     for host in (host for host in hosts if host in contract.hosts):
@@ -111,7 +111,7 @@ def _login_conditions(login: Login, hosts: Sequence[str], contract: Contract) ->
 
 
 def _is_login(login: Login) -> str:
-    """Whether the filter `f` is this login and no variant of it, of which Cilium would make another in Envoy."""
+    """Return CEL that tests whether the filter `f` is exactly this login. A variant would be another in Envoy."""
     http = login.filter["externalAuth"]["http"]
     tests = [
         "a.protocol == 'HTTP' && !has(a.forwardBody) && has(a.http)",
@@ -122,7 +122,7 @@ def _is_login(login: Login) -> str:
 
 
 def _is_service(namespace: str, name: str, port: int) -> str:
-    """Whether the reference `b` names this port."""
+    """Return CEL that tests whether the reference `b` names this port of this Service."""
     return (
         f"b.group == '' && b.kind == 'Service' && b.name == {literal(name)} && has(b.port) && b.port == {port}"
         f" && (has(b.namespace) ? b.namespace : request.namespace) == {literal(namespace)}"
@@ -130,7 +130,7 @@ def _is_service(namespace: str, name: str, port: int) -> str:
 
 
 def _serves_pages(login: Login) -> str:
-    """Whether the rule `r` leads only to the auth Service's own pages, as written or by a rewrite."""
+    """Return CEL that tests whether the rule `r` leads only to the auth Service's pages, as written or rewritten."""
     if not login.pages:
         return "false"
     pages = literal(f"{login.pages}/")
@@ -147,7 +147,7 @@ def _serves_pages(login: Login) -> str:
 
 
 def _refuses_forgeries(login: Login) -> str:
-    """Whether the match `m` is a prefix, or rules with no backend hold what `access.refusals` makes of it."""
+    """Return CEL that tests whether the match `m` is a prefix, or the route has its `access.refusals`."""
 
     brought = f"{{'type': 'RegularExpression', 'name': name, 'value': {literal(logins.ANY_VALUE)}}}"
     is_refusal = " && ".join(

@@ -23,7 +23,7 @@ _OR_NONE = {"parameterNotFoundAction": "Allow"}
 def gateway_policies(
     stack: Stack, gateway: str, listeners: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
 ) -> tuple[Manifest, ...]:
-    """`namespaces` are each team's."""
+    """Return the policies and bindings that a Gateway's teams share. `namespaces` holds each team's namespaces."""
     own = [entry for entry in listeners if entry.listener.gateway == gateway]
     if not own or not stack.config.controller(gateway).can_stall:
         return ()
@@ -32,7 +32,7 @@ def gateway_policies(
 
 
 def tls_route_version(stack: Stack) -> str | None:
-    """Before v1.5 of the Gateway API, only the experimental channel has TLSRoutes."""
+    """Return the API version of TLSRoutes, or None. Before v1.5, only the experimental channel has them."""
     if Version.parse(gateway_api_version(stack.config)) >= (1, 5):
         return "v1"
     return "v1alpha2" if stack.config.gateway_api.channel == "experimental" else None
@@ -57,14 +57,16 @@ class _SharedPolicies:
             yield from self._for_siblings("stalls", kind, spec, "Deny", self._stall_pairs(kind))
 
     def splits(self) -> Iterator[Manifest]:
-        """A warning is no reason to refuse a route, so a failure of these is ignored."""
+        """Yield the policies that warn of split requests. They only warn, so their own failure refuses no route."""
         for kind in HTTP_KINDS:
             spec = self._scope(HTTP_KINDS) | policy_siblings.splits(self._listeners) | {"failurePolicy": "Ignore"}
             yield from self._for_siblings("splits", kind, spec, "Warn", [(team, team) for team in self._teams])
 
     def room(self) -> Iterator[Manifest]:
         most_hosts = max(
-            collections.Counter(team for team, _ in {(e.host.team, e.host.name) for e in self._entries}).values()
+            collections.Counter(
+                team for team, _ in {(entry.host.team, entry.host.name) for entry in self._entries}
+            ).values()
         )
         spec = self._scope(HTTP_KINDS) | policy_room.spec(self._listeners, most_hosts) | {"paramKind": _ENVOY_CONFIG}
         config = {"namespace": self._listeners[0].namespace, "name": service_of(self._gateway)} | _OR_NONE
@@ -77,14 +79,14 @@ class _SharedPolicies:
         return policy_objects.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
 
     def _stall_pairs(self, kind: str) -> Iterator[tuple[str, str]]:
-        """Each team whose routes can clash with those of this kind, and the team that holds the latter."""
+        """Yield pairs of teams: one whose routes can clash with routes of this kind, and the one that holds those."""
         yield from ((team, team) for team in self._teams if kind != "TLSRoute" or team in self._passing)
         for users in self._share_users():
             for passing in self._passing & users:
                 yield from ((other, passing) if kind == "TLSRoute" else (passing, other) for other in users)
 
     def _share_users(self) -> Iterator[set[str]]:
-        """For each shared Service, the teams on this Gateway that may route to it."""
+        """Yield for each shared Service the teams on this Gateway that may route to it."""
         config = self._stack.config
         users: dict[str, set[str]] = collections.defaultdict(set)
         for share in config.shares:
@@ -97,7 +99,7 @@ class _SharedPolicies:
     def _for_siblings(
         self, purpose: str, kind: str, spec: Json, action: str, pairs: Iterable[tuple[str, str]]
     ) -> Iterator[Manifest]:
-        """One binding shows a route those of its own namespace. Each namespace that others must see needs one more."""
+        """Yield a policy bound to a route's own namespace, and a binding for each namespace that others must see."""
         name = f"bordure-{purpose}.{self._gateway}.{kind.lower()}"
         spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{self._versions[kind]}", "kind": kind}}
         siblings: Json = {"selector": {}} | _OR_NONE

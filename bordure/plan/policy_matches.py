@@ -3,11 +3,11 @@
 from . import cel
 
 HEAVIEST_JOINED = 50_000
-"""As many backends of this weight as fit in a Gateway's configuration do not add up to 2³²."""
+"""The largest weight that is safe to join: all the backends that fit in a Gateway then add up to less than 2³²."""
 
 
 def keys(kind: str, rule: str) -> str:
-    """For each match of the rule, a list of texts. Cilium joins two matches whose lists hold the same."""
+    """Return CEL for a list of texts for each match of the rule. Cilium joins matches whose lists hold the same."""
     path = "has(m.path) ? m.path.type + ' ' + m.path.value : ''"
     service, method = (cel.optional(f"m.method.{part}", "''") for part in ("service", "method"))
     call = (
@@ -24,7 +24,7 @@ def keys(kind: str, rule: str) -> str:
 
 
 def call_pattern() -> str:
-    """The regular expression that Cilium makes of the gRPC match `m`."""
+    """Return CEL for the regular expression that Cilium makes of the gRPC match `m`."""
     service, method = (
         f"(has(m.method.{part}) && m.method.{part} != '' ? m.method.{part} : '.+')" for part in ("service", "method")
     )
@@ -32,7 +32,7 @@ def call_pattern() -> str:
 
 
 def is_delicate(rule: str) -> str:
-    """Whether Envoy may refuse the rule's backends once they are listed twice.
+    """Return CEL that tests whether Envoy may refuse the rule's backends once they are listed twice.
 
     Cilium drops a backend that it cannot resolve, so two of weight 0 may be all that is left. Large weights overflow.
     """

@@ -16,7 +16,7 @@ def refusal(expression: str, message: str) -> Json:
 
 
 def named(expressions: Mapping[str, str]) -> list[Json]:
-    """As a policy lists its variables and its matchConditions."""
+    """Return the expressions in the form in which a policy lists its variables and its matchConditions."""
     return [{"name": name, "expression": expression} for name, expression in expressions.items()]
 
 
@@ -32,7 +32,7 @@ def in_namespaces(namespaces: Sequence[str]) -> Json:
 
 
 def bound(name: str, place: Place, labels: dict[str, str], spec: Json, **settings: object) -> tuple[Manifest, ...]:
-    """The policy, and a binding of the same name with these settings."""
+    """Return the policy, and a binding of the same name with these settings."""
     policy = metadata.make(_API, "ValidatingAdmissionPolicy", name, place, labels, spec=spec)
     return policy, binding(name, place, labels, {"policyName": name, **settings})
 

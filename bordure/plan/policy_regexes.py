@@ -14,20 +14,20 @@ _NUMBER = "(?:0|[1-9][0-9]{0,2})"
 _COUNT = rf"\{{{_NUMBER}(?:,{_NUMBER}?)?\}}"
 _TOKEN = rf"{_OPENING}|(?:{_ATOM})(?:(?:[*+?]|{_COUNT})\??)?"
 
-# The instructions that RE2 needs for each part.
+# These are the numbers of instructions that RE2 needs for each part.
 _FRAME = 4
 _NAMED = {r"\d": 1, r"\s": 3, r"\w": 4, r"\D": 9, r"\S": 11, r"\W": 12, ".": 8, "|": 2}
 _NAMED_IN_CLASS = 4
 _NEGATION = 8
 _REPETITION = 2
 _REPETITION_OF_NOTHING = 5
-"""For a group or an anchor, which may match no character."""
+"""The cost of repeating a group or an anchor, which may match no character."""
 _FOLDED, _FOLDED_NEGATION = 5, 16
-"""Without regard to case, k and s also match a character beyond ASCII."""
+"""The extra cost of ignoring case, under which k and s also match a character beyond ASCII."""
 
 
 def is_readable(pattern: str) -> str:
-    """Whether it is made of known tokens, and counts at most one group. An empty class would hide what follows it."""
+    """Return CEL that admits only known tokens, one counted group, and no empty class, which hides what follows."""
     return (
         f"{pattern}.matches(r'^(?:{_TOKEN})*$') && !{pattern}.contains('[^]')"
         f" && size({pattern}.findAll(r'[)]{_COUNT}')) <= 1"
@@ -35,7 +35,7 @@ def is_readable(pattern: str) -> str:
 
 
 def size_bound(pattern: str) -> str:
-    """For a pattern that is readable. The count of a group is taken to repeat the whole pattern."""
+    """Return CEL for a readable pattern's size bound. A group's count is taken to repeat the whole pattern."""
     token = cel.let("atom", f"token.findAll(r'^(?:{_OPENING}|{_ATOM})')[0]", _token_size())
     tokens = cel.let(
         "folds", f"{pattern}.contains('(?i')", cel.total(f"{pattern}.findAll(r'{_TOKEN}')", "token", token)
@@ -45,13 +45,13 @@ def size_bound(pattern: str) -> str:
 
 
 def _highest(count: str) -> str:
-    """The last number in a text such as {2,8}, and at least 1."""
+    """Return CEL for the last number in a text such as {2,8}, and at least 1."""
     last = "int(numbers[size(numbers) - 1])"
     return cel.let("numbers", f"{count}.findAll('[0-9]+')", f"size(numbers) > 0 && {last} > 1 ? {last} : 1")
 
 
 def _token_size() -> str:
-    """`token` begins with `atom`. Each repeat that may be left out needs one more instruction."""
+    """Return CEL for the size of `token`, which begins with `atom`. Each optional repeat costs one more."""
     repeats = (
         f"atom == ')' || !rest.startsWith('{{') ? once : {_highest('rest')} * (once + (rest.contains(',') ? 1 : 0))"
     )

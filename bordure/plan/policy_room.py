@@ -13,14 +13,14 @@ from .policy_objects import SPEC_CHANGES, named, refusal
 
 _PARTS = 16
 _RESERVE = 65_536
-"""Stays free for the platform's own listeners and routes."""
+"""The bytes that stay free for the platform's own listeners and routes."""
 _LOGIN_FILTER = "envoy.filters.http.ext_authz/"
 _LOGIN_OFF = 150
-"""What each entry of a route table takes in order to turn one login's filter off, besides that filter's name."""
+"""The bytes that each entry of a route table takes to turn one login's filter off, besides the filter's name."""
 
 
 def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
-    """The part of a policy's spec. `most_hosts` is how many hosts a team has at most."""
+    """Return the room policy's part of a spec. `most_hosts` is the number of hosts of the team that has most."""
     chains = "params.spec.resources.map(l, has(l.filterChains), l.filterChains)"
     managers = "c.filters.map(f, has(f.typedConfig.httpFilters), f.typedConfig.httpFilters)"
     login_names = f"filters.map(f, f.name.startsWith('{_LOGIN_FILTER}'), string(f.name))"
@@ -58,8 +58,8 @@ def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
 
 
 def _size(listeners: Sequence[TeamListener], most_hosts: int) -> str:
-    """Of the route `o`."""
-    tables = {one.port if one.protocol == "HTTPS" else None for one in listeners if one.protocol != "TLS"}
+    """Return CEL for the bytes that the route `o` takes in this Gateway's configuration."""
+    tables = {entry.port if entry.protocol == "HTTPS" else None for entry in listeners if entry.protocol != "TLS"}
     rules, hostnames = cel.optional("o.spec.rules"), f"size({cel.optional('o.spec.hostnames')})"
     names = f"{hostnames} > 0 ? {hostnames} : parents.all(p, has(p.sectionName)) ? size(parents) : {most_hosts}"
     size = f"{policy_size.route_bytes(rules, 'variables.loginBytes')} * ({names}) * {max(len(tables), 1)}"

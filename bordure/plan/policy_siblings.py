@@ -27,7 +27,7 @@ _STALLS = "The Gateway would take no further change from any team."
 
 
 def stalls(kind: str, listeners: Sequence[TeamListener]) -> Json:
-    """The part of a policy's spec that refuses a route beside one of this kind."""
+    """Return the part of a policy's spec that refuses a route which would stall beside a route of this kind."""
     one_port = _about_other(
         "(object.kind == 'TLSRoute') == (params.kind == 'TLSRoute') || size(variables.otherParents) == 0"
         " || !variables.ownRules.exists(r, variables.otherRules.exists(s, r.ports.exists(port, port in s.ports)))",
@@ -62,7 +62,7 @@ def stalls(kind: str, listeners: Sequence[TeamListener]) -> Json:
 
 
 def splits(listeners: Sequence[TeamListener]) -> Json:
-    """The part of a policy's spec that tells of a route that takes a share of another's requests."""
+    """Return the part of a policy's spec that warns of a route which takes a share of another's requests."""
     differ = f"size(r.shares) > 0 && size(s.shares) > 0 && !{cel.same_items('r.shares', 's.shares')}"
     split = _about_other(
         f"!variables.meet || !variables.ownRules.exists(r, variables.otherRules.exists(s, {differ} && {_EQUAL_MATCH}))",
@@ -77,7 +77,7 @@ def splits(listeners: Sequence[TeamListener]) -> Json:
 
 
 def parents(side: str, listener: TeamListener, route: str | None = None) -> str:
-    """A route's parentRefs to the listener's Gateway and to its ListenerSets."""
+    """Return CEL for a route's parentRefs to the listener's Gateway and to its ListenerSets."""
     usual, namespace = _SIDES[side]
     gateway = cel.literal(listener.gateway)
     is_here = (
@@ -103,8 +103,8 @@ def _is_bordures(route: str) -> str:
 
 def _spec(listeners: Sequence[TeamListener], conditions: dict[str, str], validations: list[Json]) -> Json:
     # Most listeners are named after their host, and are on the Gateway's usual port.
-    tables = {one.name: [one.host, _table(one)] for one in listeners if one.name != one.host}
-    usual = next((_table(one) for one in listeners if one.name == hostnames.as_object_name(one.host)), "")
+    tables = {entry.name: [entry.host, _table(entry)] for entry in listeners if entry.name != entry.host}
+    usual = next((_table(entry) for entry in listeners if entry.name == hostnames.as_object_name(entry.host)), "")
     variables = {"tables": cel.literal(tables)}
     for side in _SIDES:
         variables |= _places(side, listeners[0], usual) | {f"{side}Rules": _rules(side)}
@@ -114,12 +114,12 @@ def _spec(listeners: Sequence[TeamListener], conditions: dict[str, str], validat
 
 
 def _table(listener: TeamListener) -> str:
-    """All plain HTTP listeners share one route table."""
+    """Return the name of the listener's route table. All plain HTTP listeners share one."""
     return "plain" if listener.protocol == "HTTP" else str(listener.port)
 
 
 def _places(side: str, listener: TeamListener, usual_table: str) -> dict[str, str]:
-    """Where a route is served. `Sections` has the host and table of each listener that it names."""
+    """Return the variables for where a route is served. `Sections` has each named listener's host and table."""
     route, this = _SIDES[side][0], f"variables.{side}"
     as_usual = f"[string(p.sectionName), '{usual_table}']"
     section = f"p.sectionName in variables.tables ? variables.tables[p.sectionName] : {as_usual}"
@@ -134,7 +134,10 @@ def _places(side: str, listener: TeamListener, usual_table: str) -> dict[str, st
 
 
 def _meet(listeners: Sequence[TeamListener]) -> str:
-    """Whether both serve one name in one table. With no sectionName, a wildcard gets the listeners beneath it."""
+    """Return CEL that tests whether both routes serve one name in one table.
+
+    With no sectionName, a wildcard gets the listeners beneath it.
+    """
     hosts = {listener.host for listener in listeners}
     wildcards = sorted(filter(hostnames.is_wildcard, hosts))
     nested = sorted(host for host in hosts if hostnames.governing(wildcards, host))
@@ -150,7 +153,7 @@ def _meet(listeners: Sequence[TeamListener]) -> str:
 
 
 def _rules(side: str) -> str:
-    """For each rule: its matches, the ports to which it sends anything, and those that share its requests."""
+    """Return CEL for each rule's matches, the ports that it sends anything to, and those that share its requests."""
     route, namespace = _SIDES[side]
     port = f"{cel.optional('b.namespace', namespace)} + '/' + b.name + ':' + string({cel.optional('b.port', '0')})"
     backends = cel.optional("r.backendRefs")

@@ -8,7 +8,7 @@ _MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
 
 
 def route_bytes(rules: str, of_logins: str = "0") -> str:
-    """For one hostname in one route table. `of_logins` is what the Gateway's logins add to each entry."""
+    """Return CEL for a route's bytes per hostname and route table. `of_logins` is what logins add to each entry."""
     return cel.total(rules, "r", _rule_bytes(of_logins))
 
 
@@ -37,5 +37,5 @@ def _rule_bytes(of_logins: str) -> str:
 
 
 def _bytes(text: str) -> str:
-    """At most. JSON takes up to six for a quote, a backslash, <, >, & or a character beyond ASCII."""
+    """Return CEL for a text's most bytes in JSON, where a quote, a backslash, <, >, & or non-ASCII take up to six."""
     return f"size({text}) * ({text}.matches({_ONE_BYTE_EACH}) ? 1 : 6)"

@@ -30,7 +30,7 @@ _ALL_RULES = cel.optional("object.spec.rules")
 
 
 def variables() -> dict[str, str]:
-    """They follow the policy's `parents`, `hostnames` and `rules`."""
+    """Return the variables that these checks need. They go after the policy's `parents`, `hostnames` and `rules`."""
     # Cilium gives a route whose parent is a Service to the same Envoy.
     in_mesh = f"{cel.optional('object.spec.parentRefs')}.exists(p, has(p.kind) && p.kind == 'Service')"
     is_delicate, keys = policy_matches.is_delicate("r"), policy_matches.keys("object.kind", "r")
@@ -94,8 +94,10 @@ def _weight_checks(contract: Contract) -> Iterator[Check]:
         f"variables.delicateMatches.exists(matches, matches.exists(m, {equal} > 1))",
     ]
     # All plain HTTP listeners share one route table.
-    plain = collections.Counter((one.gateway, one.host) for one in contract.listeners if one.protocol == "HTTP")
-    if twins := [one.name for one in contract.listeners if one.protocol == "HTTP" and plain[one.gateway, one.host] > 1]:
+    plain = collections.Counter((entry.gateway, entry.host) for entry in contract.listeners if entry.protocol == "HTTP")
+    if twins := [
+        entry.name for entry in contract.listeners if entry.protocol == "HTTP" and plain[entry.gateway, entry.host] > 1
+    ]:
         named = f"variables.parents.filter(p, p.sectionName in {cel.literal(twins)})"
         repeats.append(f"variables.parents.exists(p, !has(p.sectionName)) || size({named}) > 1")
     yield (
@@ -106,7 +108,9 @@ def _weight_checks(contract: Contract) -> Iterator[Check]:
 
 
 def _size_checks(contract: Contract) -> Iterator[Check]:
-    tables = {one.port if one.protocol == "HTTPS" else None for one in contract.listeners if one.protocol != "TLS"}
+    tables = {
+        entry.port if entry.protocol == "HTTPS" else None for entry in contract.listeners if entry.protocol != "TLS"
+    }
     names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(len(contract.hosts), 1)})"
     size = policy_size.route_bytes("variables.rules")
     yield (
@@ -137,7 +141,7 @@ def _regex_checks(contract: Contract) -> Iterator[Check]:
         r"such as {36} with +, or split it over several matches. Keep to ASCII, to \d, \s, \w and \b, to the flag i, "
         f"and to one counted group. {_STALLS}",
     )
-    # For one that does not compile, the API server's own error tells why.
+    # For a pattern that does not compile, the API server's own error tells why.
     yield _all_patterns("size([''.matches(pattern)]) == 1"), "A regular expression must be in RE2's syntax."
 
 
@@ -150,7 +154,7 @@ def _all_patterns(condition: str) -> str:
 
 
 def _patterns() -> str:
-    """The regular expressions of the match `m`."""
+    """Return CEL for the regular expressions of the match `m`."""
     named = f"{cel.optional('m.headers')} + {cel.optional('m.queryParams')} + (has(m.path) ? [m.path] : [])"
     is_call = "object.kind == 'GRPCRoute' && has(m.method) && m.method.type == 'RegularExpression'"
     return (
@@ -182,7 +186,7 @@ def _new_paths_are_one_line() -> str:
 
 
 def _has_no_regex(*, but_allow_list: bool) -> str:
-    """Those that take any path, or any value of a header, need no right."""
+    """Return CEL that refuses regular expressions in the match `m`, except those for any path or any header value."""
 
     def plain(field: str) -> str:
         return f"(!has({field}.type) || {field}.type != 'RegularExpression')"

@@ -1,4 +1,4 @@
-"""The address pool, and its announcement on the LAN."""
+"""Plans the address pool, and its announcement on the LAN."""
 
 from ..config.load import Stack
 from ..config.platform import BgpConfig
@@ -11,7 +11,7 @@ from . import metadata
 from .model import PoolPlan
 
 NAME = "bordure"
-"""Never changes: replacing a pool takes the addresses from live Services."""
+"""The pool's name. It never changes, since replacing a pool takes the addresses from live Services."""
 
 
 def plan_pool(stack: Stack) -> PoolPlan | None:
@@ -48,12 +48,12 @@ def _block(block: Block) -> Json:
 
 
 def gateway_labels(stack: Stack) -> dict[str, str]:
-    """A pool has one selector, so where it names other Services, the Gateways' own must look like them."""
+    """Return the labels by which the Gateways' Services meet the pool's one selector, if it names other Services."""
     wanted = _requirements(stack)
     return {
-        e["key"]: e.get("values", ["true"])[0]
-        for e in wanted
-        if e["operator"] in ("In", "Exists") and e["key"] not in selectors.IMPLIED
+        term["key"]: term.get("values", ["true"])[0]
+        for term in wanted
+        if term["operator"] in ("In", "Exists") and term["key"] not in selectors.IMPLIED
     }
 
 
@@ -73,7 +73,8 @@ def _services(stack: Stack) -> Json:
     if pool and pool.services is not None:
         wanted = _requirements(stack)
         widened = (
-            e | {"values": [*e["values"], *own.get(e["key"], ())]} if e["operator"] == "In" else e for e in wanted
+            term | {"values": [*term["values"], *own.get(term["key"], ())]} if term["operator"] == "In" else term
+            for term in wanted
         )
         return {"matchExpressions": list(widened)}
     # Anyone can put the label on a Service, so the namespace decides too.
@@ -87,8 +88,8 @@ def _services(stack: Stack) -> Json:
 
 def _bgp(bgp: BgpConfig, nodes: Json, services: Json, mark: dict[str, str]) -> dict[Kind, Json]:
     peers = [
-        {"name": each.address, "peerASN": each.asn, "peerAddress": each.address, "peerConfigRef": {"name": NAME}}
-        for each in bgp.peers
+        {"name": peer.address, "peerASN": peer.asn, "peerAddress": peer.address, "peerConfigRef": {"name": NAME}}
+        for peer in bgp.peers
     ]
     families = [{"afi": "ipv4", "safi": "unicast", "advertisements": {"matchLabels": mark}}]
     advertised = {"advertisementType": "Service", "service": {"addresses": ["LoadBalancerIP"]}, "selector": services}

@@ -1,4 +1,4 @@
-"""What a route needs in order to be proven: where it is served, and the rule that shows its revision."""
+"""Gives a route what it needs to be proven: the hosts where it is served, and the rule that shows its revision."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ MOST_MATCHES = 128
 def gated(
     manifest: Manifest, hosts: Sequence[ServedHost], *, needs_backend: bool = True
 ) -> tuple[Manifest, Manifest | None]:
-    """The route with the gate's rule; or, where it has no room, as it is and with a companion that has the rule."""
+    """Return the route with the gate's rule, or, if it has no room, as it is and with a companion that has it."""
     if not hosts or not (added := _gate_rule(route := read_route(manifest), needs_backend)):
         return manifest, None
     if len(route.rules) < MOST_RULES and sum(len(rule.matches) for rule in route.rules) < MOST_MATCHES:
@@ -31,7 +31,7 @@ def gated(
 
 
 def located(manifest: Manifest, listeners: Sequence[TeamListener], foreign: Sequence[str] = ()) -> GatedRoute:
-    """With its hosts on a team's listeners. `foreign` are other teams' names beneath that team's wildcards."""
+    """Find the route's hosts on a team's listeners. `foreign` are other teams' names beneath its wildcards."""
     try:
         hosts = tuple(dict.fromkeys(_served_hosts(read_route(manifest), listeners, foreign)))
     except Malformed:  # The schema's rule says how, and stops the run.
@@ -45,16 +45,22 @@ def _with_rules(route: Manifest, name: str, rules: list[Json]) -> Manifest:
 
 
 def _served_hosts(route: Route, listeners: Sequence[TeamListener], foreign: Sequence[str]) -> Iterator[ServedHost]:
-    """By the specification, so that the gate waits for what the route asks, whichever controller serves it.
+    """Yield the route's hosts by the specification, so that the gate waits for them under any controller.
 
     They are in the order of the route's parents, which is that of the app's URLs.
     """
     sections = {parent.section for parent in route.parents}
-    named = {(*each.parent, each.name): each for each in listeners if None in sections or each.name in sections}
-    parents = assumed.parents((each.assumed for each in named.values()), {each.gateway for each in named.values()})
+    named = {
+        (*offered.parent, offered.name): offered
+        for offered in listeners
+        if None in sections or offered.name in sections
+    }
+    parents = assumed.parents(
+        (offered.assumed for offered in named.values()), {offered.gateway for offered in named.values()}
+    )
     verdicts = judge([route.manifest, *parents], cilium=Version.parse(CILIUM))
-    placements = sorted(itertools.chain(*verdicts.placements.values()), key=lambda each: each.listener.index)
-    known = {*foreign, *(each.host for each in listeners)}
+    placements = sorted(itertools.chain(*verdicts.placements.values()), key=lambda placed: placed.listener.index)
+    known = {*foreign, *(offered.host for offered in listeners)}
     for parent, (_, served, names, _) in itertools.product(route.parents, placements):
         holder = served.manifest
         listener = named.get((holder.kind, holder.namespace, holder.name, served.name))

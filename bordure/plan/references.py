@@ -1,4 +1,4 @@
-"""One key of the config names what another declares."""
+"""Reports a key of the config that names something which is not declared."""
 
 import difflib
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from ..findings import Code, Finding, KeyPath, error
 def unknown_name(
     stack: Stack, section: tuple[str, ...], name: str, known: Collection[str], written_at: KeyPath
 ) -> Finding | None:
-    """None where `name` may well be declared, in a part of `section` that could not be read."""
+    """Return the error for an undeclared name, or None if it may be in a part of `section` that was unreadable."""
     if not stack.is_whole(*section, name):
         return None
     if nearest := difflib.get_close_matches(name, known, n=1):

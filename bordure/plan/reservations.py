@@ -22,7 +22,7 @@ class Reservation(NamedTuple):
     host: str
     place: Place
     access: HostAccess | None = None
-    """Set where the listener serves the host, and does not only keep it out."""
+    """The host's protection if the listener serves the host, or None if it only keeps the host out."""
     hsts: str | None = None
 
     def route(self, further_rules: Sequence[Json], labels: dict[str, str]) -> Manifest:
@@ -38,7 +38,7 @@ class Reservation(NamedTuple):
 
 
 def plan(gateway: str, listeners: Sequence[HostListener], contracts: Mapping[str, Contract]) -> list[Reservation]:
-    """`listeners` are those of every Gateway."""
+    """Return the reservations of one Gateway. `listeners` are those of every Gateway."""
     here = [entry for entry in listeners if entry.listener.gateway == gateway]
     terminated = [entry for entry in here if entry.listener.protocol != "TLS"]
     wildcards = [entry for entry in here if hostnames.is_wildcard(entry.host.name)]

@@ -1,4 +1,4 @@
-"""An app's short form -> HTTPRoutes, and TLSRoutes for its passthrough hosts."""
+"""Turns an app's short form into HTTPRoutes, and into TLSRoutes for its passthrough hosts."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ _ON_REQUEST, _ON_RESPONSE = "RequestHeaderModifier", "ResponseHeaderModifier"
 _MOST_HOSTNAMES = 16
 
 Locate = Callable[..., Place]
-"""The place of a path within the app's config."""
+"""A function that finds the place of a path within the app's config."""
 
 
 def short_routes(
@@ -32,7 +32,7 @@ def short_routes(
     locate: Locate,
     labels: dict[str, str],
 ) -> Iterator[Manifest]:
-    """`served` gives each host's listeners.
+    """Yield the routes of the app's short form. `served` gives each host's listeners.
 
     No route spans Gateways: a host could leak onto the other through a wildcard there, and two controllers
     overwrite each other's status without end. Nor does one span hosts with different protections.
@@ -52,8 +52,8 @@ def short_routes(
         is_mixed = len({contract.access_for(host) for host in group}) > 1
         for name, hosts in _shared_out(f"{key}.{gateway}" if spans_gateways else key, list(group), is_mixed).items():
             parents = {listener: host for host in hosts for listener in group[host]}
-            parents |= {each.moved(app.team): host for each, host in parents.items() if app.both_parents}
-            spec = {"parentRefs": [each.parent_ref() for each in parents], "hostnames": hosts, "rules": rules}
+            parents |= {parent.moved(app.team): host for parent, host in parents.items() if app.both_parents}
+            spec = {"parentRefs": [parent.parent_ref() for parent in parents], "hostnames": hosts, "rules": rules}
             origin = _origin(app, hosts, list(parents.values()), locate)
             yield metadata.make(api_version, kind, name, origin, labels, spec=spec)
 
@@ -61,19 +61,19 @@ def short_routes(
 def port_routes(
     key: str, app: AppConfig, ports: Sequence[TeamListener], locate: Locate, labels: dict[str, str]
 ) -> Iterator[Manifest]:
-    """`ports` are the app's one port, on each of its Gateways."""
+    """Yield the app's TCPRoutes or UDPRoutes. `ports` are the app's one port, on each of its Gateways."""
 
     def origin(path: KeyPath) -> Place:
         return locate("to" if "rules" in path else "port")
 
-    for each in ports:
-        spec = {"parentRefs": [each.parent_ref()], "rules": [{"backendRefs": _backend_refs(app.to or ())}]}
-        name = f"{key}.{each.gateway}" if len(ports) > 1 else key
-        yield metadata.make(metadata.GATEWAY_API, f"{each.protocol}Route", name, origin, labels, spec=spec)
+    for port in ports:
+        spec = {"parentRefs": [port.parent_ref()], "rules": [{"backendRefs": _backend_refs(app.to or ())}]}
+        name = f"{key}.{port.gateway}" if len(ports) > 1 else key
+        yield metadata.make(metadata.GATEWAY_API, f"{port.protocol}Route", name, origin, labels, spec=spec)
 
 
 def with_hsts(route: Manifest, value: str) -> Manifest:
-    """On each rule that does not set or remove that header itself."""
+    """Return the route with HSTS on each rule that does not set or remove that header itself."""
     header = {"name": HSTS, "value": value}
     rules = [
         _changing(rule, _ON_RESPONSE, "set", [] if has_hsts(rule) else [header]) for rule in read_route(route).rules
@@ -82,7 +82,7 @@ def with_hsts(route: Manifest, value: str) -> Manifest:
 
 
 def without_forgeries(route: Manifest, spared: Collection[str]) -> Manifest:
-    """Remove the headers that a client could forge, in each rule that has no say of its own on them."""
+    """Make each rule remove the headers that a client could forge, unless the rule changes them itself."""
     rules = []
     for rule in read_route(route).rules:
         own = {change.name.lower() for change in rule.header_changes if change.on_request}
@@ -102,7 +102,10 @@ def _changing(rule: Rule, modifier: str, verb: str, entries: Sequence[object]) -
 
 
 def _shared_out(name: str, hosts: list[str], is_mixed: bool) -> dict[str, list[str]]:
-    """Past the limit each host has its own route. In batches, removing one would move another, and drop requests."""
+    """Share the hosts out among route names: one route for all, or else one for each host.
+
+    Batches would not do, since removing one host would move another, and drop requests.
+    """
     if len(hosts) <= _MOST_HOSTNAMES and not is_mixed:
         return {name: hosts}
     return {f"{name}.{hostnames.as_object_name(host)}": [host] for host in hosts}
@@ -125,15 +128,15 @@ def _origin(app: AppConfig, hosts: Sequence[str], parents_hosts: Sequence[str], 
 
 
 def _unskipped(rule: RuleConfig, served: Mapping[str, Sequence[TeamListener]]) -> RuleConfig:
-    """Cilium skips a redirect that names the request's own scheme, so that scheme is left out."""
-    redirect, listeners = rule.redirect, [each for own in served.values() for each in own]
-    if not redirect or not redirect.scheme or any(each.protocol.lower() != redirect.scheme for each in listeners):
+    """Return the rule without a redirect's scheme if that is the request's own, since Cilium would skip it."""
+    redirect, listeners = rule.redirect, [listener for own in served.values() for listener in own]
+    if not redirect or not redirect.scheme or any(entry.protocol.lower() != redirect.scheme for entry in listeners):
         return rule
     port = redirect.port or DEFAULT_PORTS[redirect.scheme]
-    is_same_port = [each.port == port for each in listeners]
+    is_same_port = [listener.port == port for listener in listeners]
     is_same_host = redirect.host is None or hostnames.governing(served, redirect.host) is not None
     if is_same_host and any(is_same_port) and not redirect.path:
-        return rule  # It would loop.
+        return rule  # The redirect would loop.
     bare = redirect.model_copy(update={"scheme": None, "port": redirect.port if all(is_same_port) else port})
     return rule.model_copy(update={"redirect": bare})
 
@@ -186,8 +189,10 @@ def _header_filters(app: AppConfig, rule: RuleConfig | None) -> Iterator[Json]:
 
 
 def _header_changes(*layers: HeaderChangesConfig | None, computed: Mapping[str, str] | None = None) -> Json:
-    """What a later layer does to a header replaces what an earlier one does."""
-    changes: dict[str, tuple[str, Any]] = {k: ("set", {"name": k, "value": v}) for k, v in (computed or {}).items()}
+    """Merge the layers of header changes. A later layer's change of a header replaces an earlier one's."""
+    changes: dict[str, tuple[str, Any]] = {
+        key: ("set", {"name": key, "value": value}) for key, value in (computed or {}).items()
+    }
     for layer in filter(None, layers):
         changes |= {name.lower(): ("remove", name) for name in layer.remove}
         for verb, values in (("set", layer.set), ("add", layer.add)):

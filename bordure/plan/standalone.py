@@ -14,7 +14,7 @@ from .contract import Contract
 
 
 def read_app(name: str, values: Json, locate: Callable[[KeyPath], Place]) -> AppConfig:
-    """`values` has the keys of an entry of `apps`. Raises FindingsError with every mistake."""
+    """Parse `values`, which has the keys of an entry of `apps`. Raise FindingsError with every mistake."""
     parsed = parse.parse(AppConfig, values, parse.Locator(locate), {})
     findings = list(parsed.findings)
     try:

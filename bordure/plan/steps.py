@@ -11,7 +11,7 @@ from ..kube.objects import Json, Manifest
 from .contract import ClientSettings, Contract, Frontend, Login, Record, TeamListener
 
 POLICY_PROBE = "bordure-policy-probe"
-"""A team's policy refuses a route of this name, and says its own revision."""
+"""The route name that a team's policy refuses, with a message that tells the policy's revision."""
 
 
 class StepOptions(Record):
@@ -20,7 +20,7 @@ class StepOptions(Record):
     context: str | None = None
     timeout: int = 300
     probe_namespace: str | None = None
-    """Set where requests are sent from a pod."""
+    """The namespace of the pod that sends the requests, or None to send them from this machine."""
     probe_image: str | None = None
 
     @property
@@ -29,12 +29,12 @@ class StepOptions(Record):
 
     @property
     def setup_timeout(self) -> int:
-        """For what is no gate. A short gate should not cut off a node that is still pulling Cilium's images."""
+        """Return the timeout of steps other than gates, which must outlast a node's pull of Cilium's images."""
         return max(self.timeout, 600)
 
 
 class Step(Record):
-    """Each subclass is a kind of step."""
+    """The base of all steps. Each subclass is a kind of step."""
 
 
 class IdentifyCluster(Step):
@@ -47,7 +47,7 @@ class Prepare(Step):
     project: str
     holder: str = ""
     section: tuple[str, ...]
-    """The section of the config that it prepares for. It is empty for a whole edge."""
+    """The section of the config that the step prepares for. It is empty for a whole edge."""
     parts: tuple[str, ...]
     pool_labels: dict[str, str]
     """The labels that live Gateways need in order to stay in the pool."""
@@ -74,7 +74,7 @@ class ReclaimRelease(Step):
 
 
 class PruneRelease(Step):
-    """After such an install, removes what only the earlier release rendered."""
+    """Removes what only the earlier release rendered, after Helm has installed over a reclaimed one."""
 
     namespace: str
     name: str
@@ -85,7 +85,7 @@ class AwaitCilium(Step):
     prune: PruneRelease | None = None
     gateway: bool = False
     crds: tuple[str, ...] = ()
-    """Those of the operator's own CRDs that the stack uses."""
+    """The names of the operator's own CRDs that the stack uses."""
 
 
 class RestoreCertificates(Step):
@@ -96,11 +96,11 @@ class SaveRoots(Step):
     """Prints the Secrets of private roots, keys included."""
 
     secrets: tuple[str, ...] = ()
-    """NAMESPACE/NAME of each."""
+    """The NAMESPACE/NAME of each Secret."""
 
 
 class RestoreRoots(Step):
-    """Makes those of these Secrets that the cluster lacks, from what SaveRoots printed on an earlier cluster."""
+    """Makes each of these Secrets that the cluster lacks, from what SaveRoots printed on an earlier cluster."""
 
     secrets: tuple[str, ...]
     saved: str = ""
@@ -111,11 +111,11 @@ class AwaitCertManager(Step):
 
 
 class ReissueCertificates(Step):
-    """Has cert-manager replace those that came from another ACME server than their issuer now names."""
+    """Has cert-manager replace the certificates that came from another ACME server than their issuer now names."""
 
     namespace: str
     servers: dict[str, str]
-    """By the name of the ClusterIssuer."""
+    """Each ClusterIssuer's ACME server, by the issuer's name."""
 
 
 class AwaitPolicy(Step):
@@ -125,40 +125,40 @@ class AwaitPolicy(Step):
     namespace: str
     revision: str
     quotas: tuple[str, ...] = ()
-    """NAMESPACE/NAME of its ResourceQuotas, which refuse every route until they have been counted."""
+    """The NAMESPACE/NAME of the team's ResourceQuotas, which refuse every route until they have been counted."""
 
 
 class FindClientSettings(Step):
-    """Prints the same settings, with addresses and roots as the cluster has them."""
+    """Prints the given client settings, with addresses and roots as the cluster has them."""
 
     client: ClientSettings = Field(alias="reach")
 
 
 class ProveGateway(Step):
-    """Prints its hosts."""
+    """Proves that a Gateway answers for its hosts, and prints those hosts."""
 
     gateway: str
     listeners: tuple[TeamListener, ...] = ()
     http: Literal["redirect", "serve", "closed"]
     redirect_status: int = 301
     http_port: int | None
-    """None where it is closed, and another Gateway or a single host has it."""
+    """The port for plain HTTP, or None if that is closed here and another Gateway or a single host has the port."""
     https_port: int
     bgp: bool = False
-    """Whether the stack's BGP sessions must be up."""
+    """True if the stack's BGP sessions must be up."""
     client: ClientSettings = Field(alias="reach")
     earlier_hosts: tuple[str, ...] = Field((), exclude=True)
-    """What it printed when it last passed. Those that it no longer has must have stopped answering."""
+    """The hosts that the step printed when it last passed. Any that are gone must have stopped answering."""
 
 
 class KeepLogins(Step):
     """Loads these logins into a Gateway's Envoy for good, and ends once no connection from before them is left."""
 
     listeners: tuple[TeamListener, ...]
-    """Those of the Gateway to which the routes that hold the filters attach."""
+    """The Gateway's listeners to which the routes that hold the filters attach."""
     logins: tuple[Login, ...] = ()
     namespaces: tuple[str, ...] = ()
-    """The teams' namespaces among those of the auth Services, which may not be there yet."""
+    """The namespaces of auth Services that belong to teams, and so may not exist yet."""
     least_seconds: int = 0
     client: ClientSettings
 
@@ -168,7 +168,7 @@ class ProveClosed(Step):
 
     contract: Contract
     labels: dict[str, str]
-    """Those of the stack's own routes, which this run changes itself."""
+    """The labels of the stack's own routes, which are skipped since this run changes them itself."""
 
 
 class ServedHost(Record):
@@ -179,8 +179,6 @@ class ServedHost(Record):
 
 
 class Probe(Record):
-    """The request of an app's `probe`."""
-
     path: str = "/"
     headers: dict[str, str] = Field(default_factory=dict)
     status: int | None = None
@@ -212,7 +210,7 @@ class GatedRoute(Record):
     body: Json
     hosts: tuple[ServedHost, ...] = ()
     ports: tuple[TeamListener, ...] = ()
-    """For a TCPRoute or a UDPRoute."""
+    """The listeners that a TCPRoute or a UDPRoute attaches to."""
 
     @property
     def manifest(self) -> Manifest:
@@ -229,24 +227,24 @@ class ProveApp(Step):
     name: str
     team: str
     namespaces: tuple[str, ...]
-    """The team's."""
+    """The namespaces of the app's team."""
     routes: tuple[GatedRoute, ...]
     workloads: tuple[WorkloadRef, ...] = ()
     load_balancers: tuple[str, ...] = ()
-    """NAMESPACE/NAME of its Services that must get an address."""
+    """The NAMESPACE/NAME of each of the app's Services that must get an address."""
     services: tuple[str, ...] = ()
-    """NAMESPACE/NAME of those of its Services that may have a twin, which must follow them."""
+    """The NAMESPACE/NAME of each of the app's Services that may have a twin, which must follow it."""
     needs_backend: bool = True
     probe: Probe | None = None
     expect: tuple[Assertion, ...] = ()
     client: ClientSettings | None = Field(None, alias="reach")
-    """None in a team's own program, whose gate reads it from the contract."""
+    """How clients reach the Gateways. It is None in a team's own program, whose gate reads it from the contract."""
     owner: str = Field("by-hand", exclude=True)
-    """Marks what the gate makes for a while, so that this stack's next run finds what a kill has left."""
+    """The label value on the gate's temporary routes, by which this stack's next run finds what a kill has left."""
     rehearsed: list[bool] = Field(default_factory=list, exclude=True)
-    """Not empty once a change in this run has tried each backend on its own."""
+    """A shared flag, which gets an item once a change in this run has tried each backend on its own."""
     rests_on_values: bool = Field(False, exclude=True)
-    """Whether the program deploys its backend outside `workloads`, and says so with `rests_on`."""
+    """True if the program deploys the app's backend outside `workloads`, and says so with `rests_on`."""
 
 
 class ChangeApp(Step):
@@ -254,26 +252,26 @@ class ChangeApp(Step):
 
     app: ProveApp
     listeners: tuple[TeamListener, ...]
-    """The team's. One more of them is no reason to run it again, so they are left out of its digest."""
+    """The team's listeners. A new one is no reason to run the step again, so they are left out of its digest."""
     bound: tuple[str, ...] = ()
-    """The team's protected hosts, likewise."""
+    """The team's protected hosts, which are left out of the digest too."""
     drifted: tuple[Json, ...] = Field((), exclude=True)
-    """The routes that Pulumi has written before, and that the cluster has otherwise or not at all."""
+    """The routes that Pulumi has written before, and that differ in the cluster or are missing there."""
     leftovers: list[Any] = Field(default_factory=list, exclude=True)
-    """This is the list that `Prepare` has too."""
+    """The helper routes of a killed run, in the list that `Prepare` shares."""
 
 
 class ProveRemoval(Step):
-    """Ends when those of these routes that are no longer in the cluster have stopped answering."""
+    """Ends when each of these routes that has left the cluster has stopped answering."""
 
     team: str
     routes: dict[str, str]
-    """For each `KIND NAMESPACE/NAME`, `GATEWAY URL`. This is short, since the state holds it."""
+    """Maps each route's `KIND NAMESPACE/NAME` to `GATEWAY URL`. The form is short, since the state holds it."""
     client: ClientSettings | None = None
 
 
 class ProveNodePort(Step):
-    """Prints the URLs."""
+    """Proves that a NodePort answers, and prints its URLs."""
 
     frontend: Frontend = Field(alias="entrance")
     backend: BackendRef
@@ -281,7 +279,7 @@ class ProveNodePort(Step):
 
 
 KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for kind in Step.__subclasses__()}
-"""By the name that a Command in the state gives it, which never changes."""
+"""Each kind of step, by the name that a Command in the state gives it. Those names never change."""
 GATES = ("ProveGateway", "ProveApp", "ChangeApp", "ProveNodePort")
 HELD = (*GATES, "Prepare")
 """The kinds that the program keeps, and of which the state holds only a digest."""

@@ -1,4 +1,4 @@
-"""A team's namespaces, rights, grants and contract."""
+"""Plans a team's namespaces, rights, grants and contract."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -26,7 +26,7 @@ _ROUTE_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 
 
 def assign_namespaces(stack: Stack) -> tuple[dict[str, tuple[str, ...]], list[Finding]]:
-    """Each team's namespaces, and what is wrong with them."""
+    """Return each team's namespaces, and findings for those that already have another owner."""
     config = stack.config
     owners = {gateway.namespace: "the platform's Gateways" for gateway in config.gateways.values()}
     owners |= {config.cilium.namespace: "Cilium", config.tls.cert_manager.namespace: "cert-manager"}
@@ -66,7 +66,7 @@ def plan_teams(
             client=client.of((*terms.listeners, *terms.ports)),
             namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
             policy=admission,
-            policy_check=check.model_copy(update={"quotas": tuple(each.key for each in quotas)}),
+            policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
             quotas=quotas,
             rights=tuple(_rights(stack, terms)),
             grants=tuple(_grants(stack, name, namespaces)),
@@ -93,7 +93,7 @@ def make_contract(
         team=team,
         namespaces=namespaces,
         listeners=tuple(own),
-        ports=tuple(of_port(stack, each) for each in ports if each.team == team),
+        ports=tuple(of_port(stack, port) for port in ports if port.team == team),
         foreign_hosts=tuple(sorted(host for host in others if hostnames.governing(wildcards, host))),
         regex=stack.config.teams[team].regex,
         max_routes=stack.config.teams[team].max_routes,
@@ -123,7 +123,7 @@ def _rights(stack: Stack, terms: Contract) -> Iterator[Manifest]:
 
 
 def _quotas(stack: Stack, terms: Contract) -> Iterator[Manifest]:
-    """A policy sees one object at a time, so only a ResourceQuota can count."""
+    """Yield the ResourceQuotas that limit a team's routes. A policy sees one object at a time, and cannot count."""
     served = set(versions.minor(terms.cilium_version).crds)  # A quota on a kind that is not served is never computed.
     plurals = [plural for kind in HOSTNAME_KINDS if (plural := f"{kind.lower()}s") in served]
     limits = dict.fromkeys(plurals, terms.max_routes)
@@ -146,12 +146,12 @@ def _subject(deployer: DeployerConfig) -> Json:
 
 
 def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) -> Iterator[Manifest]:
-    """One for each Service and guest namespace, since a grant holds at most 16 sources."""
+    """Yield a ReferenceGrant for each shared Service and guest namespace, since a grant holds at most 16 sources."""
     grants: dict[tuple[str, str], tuple[str, Place]] = {}
     for owner in (team, None):  # The platform's own shares go with the team that they are for.
         for path, share in _shares(stack, owner):
-            for guest in (each for each in share.with_ if owner or each == team):
-                grants |= {(share.service, each): (guest, stack.place(*path)) for each in namespaces.get(guest, ())}
+            for guest in (sharer for sharer in share.with_ if owner or sharer == team):
+                grants |= {(share.service, home): (guest, stack.place(*path)) for home in namespaces.get(guest, ())}
     for (service, guest_namespace), (guest, place) in sorted(grants.items()):
         kinds = ROUTE_KINDS if stack.config.teams[guest].ports else HOSTNAME_KINDS
         namespace, _, name = service.partition("/")
@@ -167,7 +167,7 @@ def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) 
 
 
 def _shares(stack: Stack, team: str | None) -> Iterator[tuple[tuple[str | int, ...], ShareConfig]]:
-    """A team's, or the platform's."""
+    """Yield a team's shares with their paths in the config, or the platform's if `team` is None."""
     path, shares = (("teams", team), stack.config.teams[team].shares) if team else ((), stack.config.shares)
     return (((*path, "shares", index), share) for index, share in enumerate(shares))
 
