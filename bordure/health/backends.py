@@ -1,4 +1,4 @@
-"""Services, and whether a pod stands ready behind them."""
+"""Checks that a backend's Service exists, and that a pod stands ready behind it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +11,7 @@ from ..plan.steps import BackendRef
 
 
 def unready(snapshot: Snapshot, backends: Iterable[BackendRef]) -> Iterator[Finding]:
-    """What these credentials may not read is left to the requests that follow."""
+    """Yield why backends are not ready. What these credentials may not read is left to the requests that follow."""
     for backend in backends:
         try:
             if found := _service_port(snapshot, backend):
@@ -21,7 +21,7 @@ def unready(snapshot: Snapshot, backends: Iterable[BackendRef]) -> Iterator[Find
 
 
 def describe(snapshot: Snapshot, step: BackendRef) -> Json:
-    """The selector and the target port, which a NodePort's own Service repeats."""
+    """Return a Service's selector and target port, which a NodePort's own Service repeats."""
     if not (found := _service_port(snapshot, step)):
         message = f"these credentials may not read the Service {step.namespace}/{step.name}"
         raise FindingsError(error(Code.CLUSTER_REFUSED, message, "Use credentials that may do this."))
@@ -42,7 +42,7 @@ def pods_of(snapshot: Snapshot, service: Manifest) -> list[Manifest]:
 
 
 def endpoint_problems(snapshot: Snapshot, service: Manifest, port: Json) -> Iterator[Finding]:
-    """That no endpoint is ready on this port, after its cause where the pods show one."""
+    """Yield an error if no endpoint is ready on this port, preceded by its cause where the pods show one."""
     of_service = f"{kinds.SERVICE_LABEL}={service.name}"
     for piece in snapshot.all(kinds.ENDPOINT_SLICE, service.namespace, labels=of_service):
         has_port = any(entry.get("name", "") == port.get("name", "") for entry in piece.body.get("ports") or ())
@@ -56,8 +56,8 @@ def endpoint_problems(snapshot: Snapshot, service: Manifest, port: Json) -> Iter
         yield error(Code.SERVICE_SELECTS_NO_POD, f"no pod has the labels {selector} of {service}", fix, subject=service)
     ready = [pod for pod in pods if pod.holds("Ready")]
     if ready and isinstance(name := port.get("targetPort"), str):
-        ports = (each for container in ready[0].spec["containers"] for each in container.get("ports") or ())
-        if name not in (each.get("name") for each in ports):
+        ports = (entry for container in ready[0].spec["containers"] for entry in container.get("ports") or ())
+        if name not in (entry.get("name") for entry in ports):
             message = f"{service} has the targetPort {name}, and {ready[0]} has no port of that name"
             yield error(Code.TARGET_PORT_MISSING, message, "Name a port of the container.", subject=service)
     see = f"pods -l '{selector}'" if selector else f"endpointslices -l {of_service}"

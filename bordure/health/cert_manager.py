@@ -1,4 +1,4 @@
-"""Whether cert-manager runs, answers, and is set up for the stack, whoever installed it."""
+"""Checks that cert-manager runs, answers, and is set up for the stack, whoever installed it."""
 
 from collections.abc import Iterator
 
@@ -24,12 +24,12 @@ def controller(cluster: ApiClient) -> Manifest | None:
 
 
 def obstacles(cluster: ApiClient) -> Iterator[Finding | None]:
-    """To making an issuer now."""
+    """Yield what would keep cert-manager from taking a new issuer now."""
     if (main := controller(cluster)) is None:
         yield error(Code.CERT_MANAGER_MISSING, "cert-manager does not run", "Run `pulumi up --refresh`.")
         return
-    parts = [each for each in cluster.list(kinds.DEPLOYMENT, main.namespace, labels=_PARTS) if each.spec["replicas"]]
-    yield from (rollouts.problem(cluster, each) for each in parts)
+    parts = [part for part in cluster.list(kinds.DEPLOYMENT, main.namespace, labels=_PARTS) if part.spec["replicas"]]
+    yield from (rollouts.problem(cluster, part) for part in parts)
     try:
         cluster.create(make(kinds.CLUSTER_ISSUER, "bordure-webhook-probe", spec={"selfSigned": {}}), dry_run=True)
     except Refused as refusal:  # Any other refusal comes from a webhook or a policy that works.
@@ -46,14 +46,14 @@ def obstacles(cluster: ApiClient) -> Iterator[Finding | None]:
 
 
 def secrets_namespace(cluster: ApiClient, main: Manifest) -> str:
-    """Where it keeps those of ClusterIssuers."""
+    """Return the namespace in which cert-manager keeps the Secrets of ClusterIssuers."""
     flags, config = _settings(cluster, main)
     namespace = flags.get("cluster-resource-namespace") or config.get("clusterResourceNamespace") or "kube-system"
     return namespace.replace("$(POD_NAMESPACE)", main.namespace)
 
 
 def unsuitable(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
-    """For one that someone else installs."""
+    """Yield why a cert-manager that someone else installs does not suit the stack."""
     tls, place = plan.config.tls, plan.stack.place("tls", "certManager")
     if (main := controller(cluster)) is None:
         fix = "Let bordure install it."
@@ -68,7 +68,9 @@ def unsuitable(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
         yield error(Code.CERT_MANAGER_MISSING, message, f"Set tls.certManager.namespace to {namespace}.", place)
     flags, config = _settings(cluster, main)
     solves = flags.get("enable-gateway-api") == "true" or config.get("enableGatewayAPI")
-    if any(i.uses_http01 for i in tls.issuers.values()) and not (solves or config.get("gatewayAPI", {}).get("enabled")):
+    if any(issuer.uses_http01 for issuer in tls.issuers.values()) and not (
+        solves or config.get("gatewayAPI", {}).get("enabled")
+    ):
         version = installation.image_version(main) or Version.parse(tls.cert_manager.version)
         needed = helm_values.as_yaml(issuers.gateway_api_values(version))
         fix = f"Once the Gateway API's CRDs are there, have its owner add these Helm values:\n{needed}"
@@ -76,10 +78,13 @@ def unsuitable(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
 
 
 def _settings(cluster: ApiClient, main: Manifest) -> tuple[dict[str, str], Json]:
-    """Its flags, and its configuration file."""
+    """Return cert-manager's flags, and the content of its configuration file."""
     arguments = (text.removeprefix("--").partition("=") for text in installation.main_container(main).get("args", ()))
     flags = {name: value if equals else "true" for name, equals, value in arguments}
     volumes = main.spec["template"]["spec"].get("volumes") or ()
-    name = next((v["configMap"]["name"] for v in volumes if v["name"] == "config" and "configMap" in v), None)
+    name = next(
+        (volume["configMap"]["name"] for volume in volumes if volume["name"] == "config" and "configMap" in volume),
+        None,
+    )
     config = cluster.get(kinds.CONFIG_MAP, name, main.namespace) if name else None
     return flags, yaml.safe_load((config.body if config else {}).get("data", {}).get("config.yaml", "")) or {}

@@ -1,4 +1,4 @@
-"""The links from the Gateway's class to the listener's certificate."""
+"""Checks the links of a diagnosis from the Gateway's class to the listener's certificate."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -119,7 +119,7 @@ def renewal(edge: LiveEdge, target: Target) -> Iterator[Finding]:
 
 
 def port_rivals(edge: LiveEdge, found: Gateway, *, older_only: bool) -> Iterator[Finding]:
-    """The older Gateway keeps the port, until Envoy restarts and either may get it."""
+    """Report Gateways that share a port of the nodes. The older keeps it until Envoy restarts, then either may."""
     if not found.controller.listens_on_nodes:
         return
     ports = {listener.port for listener in found.serving}
@@ -141,7 +141,7 @@ def _bind_rights(edge: LiveEdge, found: Gateway) -> Iterator[Finding]:
 
 
 def _status(manifest: Manifest) -> Iterator[Finding]:
-    """`Programmed` is left aside: it has been wrong both ways."""
+    """Report a Gateway that is not accepted. `Programmed` is ignored, since it has been wrong both ways."""
     accepted = condition(manifest.status, "Accepted")
     if not manifest.is_current(accepted):
         message = f"its controller has not judged this generation of {manifest}"

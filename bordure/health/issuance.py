@@ -1,4 +1,4 @@
-"""Why cert-manager has not issued a certificate, and when it will try again."""
+"""Explains why cert-manager has not issued a certificate, and when it will try again."""
 
 import datetime
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _LONGEST_BACKOFF_HOURS = 32
 
 
 def problem(snapshot: Snapshot, certificate: Manifest, host: str) -> Finding | None:
-    """Also where the old certificate is still served, and its successor does not come."""
+    """Return why a certificate is not ready, or why its renewal has not come while the old one is still served."""
     is_ready, issuing = certificate.holds("Ready"), condition(certificate.status, "Issuing")
     if is_ready and not issuing:
         return None
@@ -28,10 +28,10 @@ def problem(snapshot: Snapshot, certificate: Manifest, host: str) -> Finding | N
 
 
 def orders(snapshot: Snapshot, certificate: Manifest) -> list[Manifest]:
-    """Its ACME orders, oldest first."""
+    """Return the certificate's ACME orders, oldest first."""
     found = snapshot.all(kinds.ORDER, certificate.namespace)
-    own = (each for each in found if each.annotations.get("cert-manager.io/certificate-name") == certificate.name)
-    return sorted(own, key=lambda each: str(each.metadata["creationTimestamp"]))
+    own = (order for order in found if order.annotations.get("cert-manager.io/certificate-name") == certificate.name)
+    return sorted(own, key=lambda order: str(order.metadata["creationTimestamp"]))
 
 
 def _reasons(snapshot: Snapshot, certificate: Manifest) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _reasons(snapshot: Snapshot, certificate: Manifest) -> Iterator[str]:
             yield f"there is no {kind.kind} {name}"
         elif issuer and not issuer.holds("Ready"):
             yield f"the {issuer} is not ready ({condition(issuer.status, 'Ready').get('message')})"
-    yield from filter(None, (each.status.get("reason") for each in orders(snapshot, certificate)[-1:]))
+    yield from filter(None, (order.status.get("reason") for order in orders(snapshot, certificate)[-1:]))
     names = {name.removeprefix("*.") for name in certificate.spec.get("dnsNames") or ()}
     for challenge in snapshot.all(kinds.CHALLENGE, certificate.namespace):
         if challenge.spec["dnsName"] in names and (reason := challenge.status.get("reason")):

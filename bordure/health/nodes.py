@@ -1,4 +1,4 @@
-"""Whether the nodes can carry the edge: their ports, their taints and their health."""
+"""Checks that the nodes can carry the edge: their ports, their taints and their health."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -13,7 +13,7 @@ from ..plan.model import Plan
 from . import cert_manager
 
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cilium.io/", "node.cloudprovider.kubernetes.io/")
-"""Those that go once the node has its network."""
+"""The prefixes of the taints that go away once the node has its network."""
 _FREE_THE_PORT = "Remove it, or give the Gateway other `ports`, other nodes, or a load balancer."
 _DISABLE_TRAEFIK = "Start k3s with --disable=traefik, or give the Gateway other `ports`."
 
@@ -29,7 +29,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def serving(snapshot: Snapshot, plan: Plan) -> list[Manifest]:
-    """Those that clients connect to, in hostNetwork."""
+    """Return the nodes that clients connect to in hostNetwork."""
     selected = snapshot.all(kinds.NODE, labels=selectors.as_text(plan.config.exposition.node_selector.match_labels))
     return [node for node in selected if set(addresses.of_node(node)) & set(plan.config.cluster.nodes)] or selected
 
@@ -37,14 +37,18 @@ def serving(snapshot: Snapshot, plan: Plan) -> list[Manifest]:
 def port_holders(
     pods: Iterable[Manifest], nodes: Iterable[Manifest], ports: Collection[int], place: Place = NOWHERE
 ) -> Iterator[Finding]:
-    """A hostPort is a rule of the node and no socket, so Envoy binds the port and gets no traffic."""
+    """Report pods with a hostPort on these ports. That is no socket, so Envoy would bind and get no traffic."""
     at = {node.name: {"", "0.0.0.0", *addresses.of_node(node)} for node in nodes}
     holders: dict[object, tuple[Manifest, set[int]]] = {}
     for pod in pods:
-        # One that is not scheduled yet may go to any node.
+        # A pod that is not scheduled yet may go to any node.
         own = at.get(pod.spec["nodeName"], set()) if pod.spec.get("nodeName") else {"", "0.0.0.0"}
         declared = (port for container in pod.spec["containers"] for port in container.get("ports", ()))
-        held = {e.get("hostPort") for e in declared if e.get("protocol", "TCP") == "TCP" and e.get("hostIP", "") in own}
+        held = {
+            entry.get("hostPort")
+            for entry in declared
+            if entry.get("protocol", "TCP") == "TCP" and entry.get("hostIP", "") in own
+        }
         if (held := held.intersection(ports)) and pod.status.get("phase") not in ("Succeeded", "Failed"):
             holders.setdefault(pod.controller.get("uid", pod.key), (pod, held))
     for pod, held in holders.values():
@@ -56,14 +60,16 @@ def port_holders(
 
 
 def _ports(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """Only ports that are new to a Gateway. The gate sees to the others, without a list of every pod."""
+    """Report taken ports among those new to a Gateway. The gate checks the others, without listing every pod."""
     for name, planned in plan.gateways.items():
         place = plan.stack.place("gateways", name, "ports")
         live = snapshot.get(kinds.GATEWAY, planned.gateway.name, planned.gateway.namespace)
         ports = {
-            each["port"] for parent in (planned.gateway, *planned.listener_sets) for each in parent.spec["listeners"]
+            listener["port"]
+            for parent in (planned.gateway, *planned.listener_sets)
+            for listener in parent.spec["listeners"]
         }
-        ports -= {each["port"] for each in live.spec["listeners"]} if live else set()
+        ports -= {listener["port"] for listener in live.spec["listeners"]} if live else set()
         if not (plan.config.controller(name).listens_on_nodes and ports):
             continue
         nodes = serving(snapshot, plan)
@@ -103,7 +109,7 @@ def _obstacle(node: Manifest, tolerations: list[Json]) -> str | None:
         return f"{node.name} is cordoned"
     for taint in node.spec.get("taints") or ():
         is_lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
-        if is_lasting and not any(_tolerates(each, taint) for each in tolerations):
+        if is_lasting and not any(_tolerates(toleration, taint) for toleration in tolerations):
             return f"{node.name} has the taint {taint['key']}"
     return None
 

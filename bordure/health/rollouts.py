@@ -1,4 +1,4 @@
-"""Why a workload has not rolled out."""
+"""Explains why a workload has not rolled out."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def problem(cluster: ApiClient, workload: Manifest, *, nodes_down: int = 0) -> F
 
 
 def not_ready(cluster: ApiClient, workload: Manifest, unready: Sequence[Manifest]) -> Finding:
-    """Names the nodes of those pods, and why the first of them waits."""
+    """Return an error that names the nodes of the unready pods, and why the first of them waits."""
     message, fix = f"the {workload} is not ready", f"See `{workload.kubectl('describe')}`."
     if nodes := sorted({pod.spec.get("nodeName", "") for pod in unready} - {""}):
         message += f" on the node{'s' * (len(nodes) > 1)} {some_of(nodes, 5)}"
@@ -40,11 +40,11 @@ def not_ready(cluster: ApiClient, workload: Manifest, unready: Sequence[Manifest
 
 
 def _why_no_pod(cluster: ApiClient, workload: Manifest) -> str:
-    """A quota or Pod Security may refuse it. Only a Deployment says so in its status."""
+    """Return why no pod was made, such as a quota or Pod Security. Only a Deployment says so in its status."""
     if workload.kind == "Deployment":
         return str(condition(workload.status, "ReplicaFailure").get("message", ""))
     if workload.status.get("desiredNumberScheduled") == 0 and workload.is_current(workload.status):
         return "no node is there for it"
     events = if_allowed(lambda: cluster.list(kinds.EVENT, workload.namespace)) or []
-    ours = (each.body for each in events if each.body["involvedObject"].get("uid") == workload.uid)
-    return next((str(each.get("message")) for each in ours if each.get("reason") == "FailedCreate"), "")
+    ours = (event.body for event in events if event.body["involvedObject"].get("uid") == workload.uid)
+    return next((str(event.get("message")) for event in ours if event.get("reason") == "FailedCreate"), "")

@@ -1,4 +1,4 @@
-"""The links from the route to the pods."""
+"""Checks the links of a diagnosis from the route to the pods."""
 
 import dataclasses
 import itertools
@@ -19,11 +19,11 @@ def route(edge: LiveEdge, target: Target) -> Iterator[Finding]:
         fix = "Apply it; for a stack's, run `pulumi up --refresh`."
         yield error(Code.ROUTE_MISSING, f"{absent} is not in the cluster", fix, absent.place(), absent.key)
         return
-    findings = [finding for each in target.routes for finding in _attachment(edge, target, each)]
+    findings = [finding for source in target.routes for finding in _attachment(edge, target, source)]
     yield from findings
     for other in target.bystanders:
-        yield from (dataclasses.replace(each, severity=Severity.WARNING) for each in _attachment(edge, target, other))
-    if not all(each.manifest.uid for each in target.routes):
+        yield from (dataclasses.replace(found, severity=Severity.WARNING) for found in _attachment(edge, target, other))
+    if not all(source.manifest.uid for source in target.routes):
         raise NotVisible
     if not has_errors(findings) and (target.rule is None if target.is_url else not target.routes):
         yield from _no_route(edge, target)
@@ -61,7 +61,7 @@ def endpoints(edge: LiveEdge, target: Target) -> Iterator[Finding]:
 
 
 def references(target: Target) -> Iterator[tuple[Route, Reference]]:
-    """The Services that get a share of the target's requests, or are asked about them."""
+    """Yield each Service that gets a share of the target's requests or authorises them, with its route."""
     for source, rule in target.rules():
         yield from ((source, to) for to in (*rule.shares, *filter(None, [rule.auth])))
 
@@ -71,11 +71,11 @@ def service_of(edge: LiveEdge, reference: Reference) -> Manifest | None:
 
 
 def _attachment(edge: LiveEdge, target: Target, source: Route) -> list[Finding]:
-    """The controller's own word counts only where the rules find nothing."""
+    """Return why the route does not attach. Its status is consulted only if the rules find no error."""
     findings = rule_findings.about(edge, source)
     if target.gateway and not target.gateway.manifest.uid and not (edge.team or edge.plan):
         # Only some listeners are known.
-        findings = [each for each in findings if each.code == Code.ROUTE_STALLS_GATEWAY]
+        findings = [finding for finding in findings if finding.code == Code.ROUTE_STALLS_GATEWAY]
     return findings if has_errors(findings) else [*findings, *_status(edge, target, source)]
 
 

@@ -1,4 +1,4 @@
-"""What the controllers have written into a route's status."""
+"""Reads what the controllers have written into a route's status."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from ..routing.routes import ParentRef, Route, read_parent
 
 
 def refusal(route: Route, parent: ParentRef) -> Finding | None:
-    """Why this parent has not accepted the present generation of the route, if it has not."""
+    """Return why this parent has not accepted the present generation of the route, or None if it has."""
     twin = route.twin(parent)
     return None if twin and not _refusal(route, twin) else _refusal(route, parent)
 
@@ -28,14 +28,14 @@ def _refusal(route: Route, parent: ParentRef) -> Finding | None:
 
 
 def unresolved(route: Route) -> Iterator[tuple[str, str]]:
-    """The reason and the message of each parent that cannot use one of its backends."""
+    """Yield the reason and the message of each parent that cannot use one of the route's backends."""
     for parent, entry in _entries(route).items():
         if parent in route.parents and (resolved := condition(entry, "ResolvedRefs")).get("status") == "False":
             yield resolved["reason"], resolved["message"]
 
 
 def _entries(route: Route) -> dict[ParentRef, Json]:
-    """Traefik also writes an entry for a parent that is Cilium's, so a known controller's goes last and wins."""
+    """Return the status entries by parent. Traefik also writes one for Cilium's, so a known controller's wins."""
     written = route.manifest.status.get("parents") or ()
     entries = sorted(written, key=lambda entry: Installed().named(entry["controllerName"]) is not SPECIFICATION)
     return {read_parent(entry["parentRef"], route.namespace): entry for entry in entries}

@@ -1,4 +1,4 @@
-"""What the rules of `check` say of the cluster's objects, by what each finding is about."""
+"""Runs the rules of `check` on the cluster's objects, and groups the findings by their subject."""
 
 import collections
 import functools
@@ -12,11 +12,11 @@ from ..rules import gateway_listeners, protection, route_attachment, route_backe
 
 _RULES = (gateway_listeners, route_attachment, route_backends, envoy_limits, features, protection)
 _TELLING_WARNINGS = (Code.ROUTE_HOSTNAME_NOT_SERVED, Code.GRPC_BACKEND_WITHOUT_H2C, Code.WILDCARD_ON_OTHER_PORT)
-"""These warnings can explain a request which fails. The others are matters for `check`."""
+"""The warnings that can explain a failed request. The others are matters for `check`."""
 
 
 def about(edge: LiveEdge, subject: Keyed) -> list[Finding]:
-    """A backend's findings are about its rule; a route's others, about the route."""
+    """Return the findings about a subject. Those on a backend belong to its rule, and not to its route."""
     return list(_by_subject(edge).get(subject, ()))
 
 

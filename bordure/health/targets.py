@@ -19,25 +19,25 @@ from ..routing.routes import Route, Rule
 
 
 class NotVisible(Exception):
-    """Ends a link that these credentials cannot check in full."""
+    """Raised to end the check of a link that these credentials cannot see in full."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
     request: Request
     hostname: str
-    """As it is written, so perhaps a wildcard."""
+    """The hostname as it is written, which may be a wildcard."""
     gateway: Gateway | None = None
     listener: Listener | None = None
     routes: Sequence[Route] = ()
-    """Those that should answer."""
+    """The routes that should answer."""
     rule: Rule | None = None
-    """For a URL, the one that takes it."""
+    """The rule that takes the request, if the target is a URL."""
     bystanders: Sequence[Route] = ()
-    """For a URL that a route takes, the others that name its host."""
+    """The other routes that name the host, if the target is a URL that a route takes."""
     calls: Sequence[Call] = ()
     absent: Manifest | contract.TeamListener | None = None
-    """What was declared for it and is not in the cluster."""
+    """The route or listener that was declared for the target, and is not in the cluster."""
     is_url: bool = False
 
     @property
@@ -55,13 +55,13 @@ def for_url(edge: LiveEdge, request: Request) -> Target:
     verdicts, host = edge.running.verdicts, request.bare_authority.lower()
     predicted = route_request(verdicts, request, losers=False)
     gateway, listener = verdicts.gateways.get(predicted.gateway or ""), predicted.listener
-    promises = (each for each in _absent_listeners(edge) if hostnames.covers(each.host, host))
-    if promise := next((each for each in promises if each.port == request.port), None):
+    promises = (lost for lost in _absent_listeners(edge) if hostnames.covers(lost.host, host))
+    if promise := next((lost for lost in promises if lost.port == request.port), None):
         return dataclasses.replace(_for_promise(verdicts, promise), request=request, is_url=True)
     claiming = _Claims(verdicts).on(gateway, listener, host)
     sent = list(filter(None, [calls.predict(verdicts, request)]))
     if not predicted.route:
-        absent = next((each for each in _absent_routes(edge) if _names(each, host)), None)
+        absent = next((lost for lost in _absent_routes(edge) if _names(lost, host)), None)
         return Target(request, host, gateway, listener, claiming, calls=sent, absent=absent, is_url=True)
     own = (call for witness, call in calls.to_every_rule(verdicts) if witness.route is predicted.route)
     sent += (
@@ -89,7 +89,7 @@ def for_every_host(edge: LiveEdge) -> list[Target]:
 def _listener_targets(edge: LiveEdge) -> Iterator[Target]:
     verdicts, claims = edge.running.verdicts, _Claims(edge.running.verdicts)
     served: dict[Listener, dict[str, None]] = collections.defaultdict(dict)
-    for placement in (each for placed in verdicts.placements.values() for each in placed):
+    for placement in (entry for placed in verdicts.placements.values() for entry in placed):
         if edge.concerns(placement.route):
             served[placement.listener].update(dict.fromkeys(placement.hostnames))
     samples = _sample_calls(edge)
@@ -107,7 +107,7 @@ def _listener_targets(edge: LiveEdge) -> Iterator[Target]:
 
 
 def _sample_calls(edge: LiveEdge) -> dict[tuple[Listener, str], list[Call]]:
-    """By listener and host: for each route one safe request, and the one that shows its revision."""
+    """Return, by listener and host, one safe request for each route and the one that shows its revision."""
     verdicts = edge.running.verdicts
     chosen: dict[tuple[Listener, str, Route, bool], Call] = {}
     for _, call in sorted(calls.to_every_rule(verdicts), key=lambda pair: pair[1].is_gate_rule):
@@ -120,16 +120,16 @@ def _sample_calls(edge: LiveEdge) -> dict[tuple[Listener, str], list[Call]]:
 
 
 class _Claims:
-    """Which routes mean to serve a hostname, whether or not they do."""
+    """Finds the routes that mean to serve a hostname, whether or not they do."""
 
     def __init__(self, verdicts: Verdicts) -> None:
         self._placed: dict[Route, set[Listener]] = collections.defaultdict(set)
         self._served: dict[tuple[Listener, str], list[Route]] = collections.defaultdict(list)
-        for placement in (each for placed in verdicts.placements.values() for each in placed):
+        for placement in (entry for placed in verdicts.placements.values() for entry in placed):
             self._placed[placement.route].add(placement.listener)
             for hostname in placement.hostnames:
                 self._served[placement.listener, hostname].append(placement.route)
-        self._idle = [each for each in verdicts.routes if each.parent.owner and not self._placed[each.route]]
+        self._idle = [judged for judged in verdicts.routes if judged.parent.owner and not self._placed[judged.route]]
 
     def on(self, gateway: Gateway | None, listener: Listener | None, hostname: str) -> list[Route]:
         if listener is None:
@@ -175,6 +175,6 @@ def _for_promise(verdicts: Verdicts, promise: contract.TeamListener) -> Target:
 
 
 def _nowhere(names: Sequence[str] | None, **known: Any) -> Target:
-    """For a route that is on no listener."""
+    """Return the target for a route that is on no listener."""
     hostname = str(names[0]) if names else hostnames.ANY
     return Target(Request("https", hostnames.sample(hostname), 443), hostname, **known)
