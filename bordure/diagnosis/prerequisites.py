@@ -1,4 +1,4 @@
-"""Whether what the cluster already runs will carry the edge, and if not, exactly what to change."""
+"""Checks that what the cluster already runs will carry the edge, and if not, says exactly what to change."""
 
 from collections.abc import Iterator
 

@@ -60,7 +60,7 @@ class Diagnosis:
     target: Target
     links: dict[str, LinkState]
     findings: Sequence[Finding]
-    """A cause comes before its symptom."""
+    """What is wrong, with each cause before its symptom."""
     exchanges: Sequence[Exchange] = ()
 
     @property
