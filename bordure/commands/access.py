@@ -19,12 +19,12 @@ from ..probe import curl
 
 @dataclasses.dataclass(frozen=True)
 class HostDirections:
-    """One name on one listener."""
+    """The ways to reach one name on one listener."""
 
     host: str
     gateway: str
     url: str
-    """For a browser, once the name resolves."""
+    """The URL for a browser, which works once the name resolves."""
     curl: str
     note: str | None
 
@@ -48,7 +48,7 @@ class Guide:
 def guide(
     listeners: Sequence[TeamListener], known: ClientSettings, names: Mapping[TeamListener, Sequence[str]], ca_file: str
 ) -> Guide:
-    """`known` is settled and covers `listeners`. `names` are those in use beneath a wildcard's listener."""
+    """Return directions to `listeners`, which `known` has resolved. `names` are the hosts in use under wildcards."""
     served = [(listener, host) for listener in listeners for host in names.get(listener) or [listener.host]]
     records = (_records(listener.host, known.frontends[listener.gateway]) for listener in listeners)
     dns = list(dict.fromkeys(record for of_listener in records for record in of_listener))
@@ -80,7 +80,7 @@ def _access(listener: TeamListener, host: str, known: ClientSettings, ca_file: s
 
 
 def _hosts_file(served: Iterable[tuple[TeamListener, str]], known: ClientSettings) -> Iterator[str]:
-    """A name's first line wins, so those for its further Gateways are commented out."""
+    """Yield the lines of a hosts file. A name's first line wins, so those for further Gateways are commented out."""
     listed: set[str] = set()
     for gateway, host in dict.fromkeys((listener.gateway, host) for listener, host in served):
         addresses = known.frontends[gateway].addresses
@@ -97,7 +97,7 @@ def _hosts_file(served: Iterable[tuple[TeamListener, str]], known: ClientSetting
 
 
 def _records(host: str, frontend: Frontend) -> list[DnsRecord]:
-    """A CNAME must be its name's only record."""
+    """Return the host's A and AAAA records, or else a single CNAME, which must be its name's only record."""
     if addresses := list(filter(is_ip, frontend.addresses)):
         return [DnsRecord(host, "AAAA" if ":" in address else "A", address, frontend.name) for address in addresses]
     target = frontend.addresses[0]
@@ -120,7 +120,7 @@ def _notes(listeners: Sequence[TeamListener], known: ClientSettings, dns: Sequen
 
 
 def stack_client_settings(snapshot: Snapshot, plan: Plan) -> tuple[ClientSettings, list[Finding]]:
-    """What the cluster says today; where these credentials may not ask, what a contract that they can read says."""
+    """Return the addresses and roots that the cluster has now. What is forbidden comes from a readable contract."""
     wanted = plan.client.of(plan.listeners)
     known, forbidden, findings = lookup.resolve_each(snapshot.cluster, wanted)
     known = known.completed(lookup.published(snapshot.cluster, plan.teams if forbidden else ()))
@@ -133,11 +133,11 @@ def stack_client_settings(snapshot: Snapshot, plan: Plan) -> tuple[ClientSetting
 
 def reachable(listeners: Iterable[TeamListener], known: ClientSettings) -> list[TeamListener]:
     gateways = {name for name, frontend in known.frontends.items() if frontend.addresses}
-    return [each for each in listeners if each.gateway in gateways and each.trust in (None, *known.trust)]
+    return [entry for entry in listeners if entry.gateway in gateways and entry.trust in (None, *known.trust)]
 
 
 def names_in_use(snapshot: Snapshot, contracts: Iterable[Contract]) -> dict[TeamListener, list[str]]:
-    """The names that a team's routes serve beneath its wildcards."""
+    """Return, by listener, the names that a team's routes serve beneath its wildcards."""
     names: dict[TeamListener, list[str]] = {}
     for contract in contracts:
         namespaces = contract.namespaces if any(host.startswith("*") for host in contract.hosts) else ()
@@ -149,7 +149,7 @@ def names_in_use(snapshot: Snapshot, contracts: Iterable[Contract]) -> dict[Team
 
 
 def stack_node_ports(snapshot: Snapshot, plan: Plan) -> tuple[dict[str, list[str]], list[Finding]]:
-    """The URLs of each app that has a nodePort."""
+    """Return the URLs of each app that has a nodePort, and findings for those that have none yet."""
     urls: dict[str, list[str]] = {}
     findings: list[Finding] = []
     for name, app in plan.apps.items():
@@ -163,20 +163,24 @@ def stack_node_ports(snapshot: Snapshot, plan: Plan) -> tuple[dict[str, list[str
             snapshot.skip(f"the nodePort of {name}", FORBIDDEN)
         except Pending as pending:
             is_absent = pending.findings[0].code == Code.NO_ADDRESS
-            findings += (dataclasses.replace(f, fix="Run `pulumi up`.") if is_absent else f for f in pending.findings)
+            findings += (
+                dataclasses.replace(found, fix="Run `pulumi up`.") if is_absent else found for found in pending.findings
+            )
     return urls, findings
 
 
 def team_node_ports(snapshot: Snapshot, contract: Contract, known: ClientSettings) -> dict[str, list[str]]:
-    """A contract does not list them, so this takes the right to list the team's Services."""
+    """Return the URLs of a team's nodePorts. A contract lacks them, so this needs the right to list Services."""
     label = selectors.as_text({TEAM_LABEL: contract.team})
-    services = [each for name in contract.namespaces for each in snapshot.all(kinds.SERVICE, name, labels=label)]
+    services = [service for name in contract.namespaces for service in snapshot.all(kinds.SERVICE, name, labels=label)]
     ports = {
         service.name.removesuffix("-nodeport"): [port["nodePort"] for port in service.spec["ports"]]
         for service in services
         if service.spec["type"] == "NodePort"
     }
-    on_nodes = (each.addresses for each in known.frontends.values() if each.via in ("hostNetwork", "nodePort"))
+    on_nodes = (
+        frontend.addresses for frontend in known.frontends.values() if frontend.via in ("hostNetwork", "nodePort")
+    )
     nodes = next(on_nodes, None) or (_any_node(snapshot) if ports else ())
     return {name: curl.node_port_urls(nodes, numbers) for name, numbers in ports.items()}
 

@@ -1,4 +1,4 @@
-"""Reads a cluster, and gives the platform's sections of a stack that suits it."""
+"""Reads a cluster, and suggests the platform's sections of a stack that suits it."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Survey(NamedTuple):
 
 
 def survey(cluster: ApiClient) -> Survey:
-    """What runs already is left to its owner."""
+    """Return the sections that suit the cluster. They leave whatever runs already to its owner."""
     snapshot = Snapshot(cluster)
     distribution = distributions.of(cluster.list(kinds.NODE))
     agent = next(iter(network.cilium_agents(snapshot)), None)
@@ -56,7 +56,7 @@ def _gateway_api(cluster: ApiClient, cilium: Version) -> Json:
 
 
 def _exposition(running: installation.CiliumSetup | None, distribution: distributions.Distribution) -> Json:
-    """hostNetwork holds for the whole cluster, so a Cilium that serves Gateways keeps its way."""
+    """Return the exposition. A Cilium that serves Gateways keeps its mode, since hostNetwork is cluster-wide."""
     if running and running.is_on(settings.GATEWAY_API):
         return without_empty(nodeSelector=running.node_selector) if running.host_network else {"via": "loadBalancer"}
     return {"via": "loadBalancer"} if distribution is distributions.EKS else {}

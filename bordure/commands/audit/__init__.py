@@ -1,4 +1,4 @@
-"""What drifted from the stack, and what is exposed around the Gateway. It only reads."""
+"""Finds what drifted from the stack, and what is exposed around the Gateway. An audit only reads."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,6 @@ _CHECKS = (drift, contracts, installed, team_routes, exposure, rights, certifica
 
 
 def audit_stack(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """Yields as it goes, so that a cluster that stops answering loses nothing of what was found."""
+    """Yield each finding as it comes, so that none is lost if the cluster stops answering."""
     for module in _CHECKS:
         yield from module.check(snapshot, plan)

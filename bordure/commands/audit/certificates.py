@@ -1,4 +1,4 @@
-"""Certificates near their end, by the X.509 that Envoy is given and not by any status."""
+"""Finds certificates near their end, by the X.509 that Envoy is given and not by any status."""
 
 import datetime
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Whether each team's contract says what the stack declares, and what the cluster has today."""
+"""Checks that each team's contract says what the stack declares, and what the cluster has today."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     today, forbidden, findings = lookup.resolve_each(snapshot.cluster, plan.client.of(needed))
     for what in forbidden:
         snapshot.skip(what, FORBIDDEN)
-    yield from (found for found in findings if found.code != Code.CERTIFICATE_NOT_READY)  # Said with the certificates.
+    yield from (found for found in findings if found.code != Code.CERTIFICATE_NOT_READY)  # `certificates` says those.
     for team in plan.teams.values():
         live = snapshot.get(kinds.CONFIG_MAP, team.contract_map.name, contract.NAMESPACE)
         if live and not plan.stack.hides(team.contract_map.body):  # `drift` names such a contract as not checked.
@@ -32,7 +32,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def departed_nodes(plan: Plan, nodes: list[Manifest]) -> Iterator[Finding]:
-    """Where no declared address is a node's, clients come through NAT, and nothing can be told."""
+    """Warn of declared addresses that no node has. If none is a node's, clients use NAT, and nothing can be told."""
     held = {address for node in nodes for address in of_node(node)}
     declared = plan.config.cluster.nodes
     for index, address in enumerate(declared if held.intersection(declared) else ()):
@@ -43,7 +43,7 @@ def departed_nodes(plan: Plan, nodes: list[Manifest]) -> Iterator[Finding]:
 
 
 def compare(team: TeamPlan, live: Manifest, today: ClientSettings) -> Iterator[Finding]:
-    """`today` holds the frontends and roots that are known."""
+    """Yield how a live contract differs from the plan, and from the frontends and roots known `today`."""
     declared, data = team.contract_map, live.body.get("data") or {}
     found = defaults.differences(declared.body | {"data": data}, live.body)
     terms = json.loads(team.contract.as_text())
@@ -52,7 +52,9 @@ def compare(team: TeamPlan, live: Manifest, today: ClientSettings) -> Iterator[F
         found.append(Drift((contract.CLIENT_KEY,), "", data.get(contract.CLIENT_KEY)))
     else:
         # Which Gateways and issuers it names follows from the stack; what it says of them, from the cluster.
-        planned, given = ({"entrances": sorted(c.frontends), "trust": sorted(c.trust)} for c in (team.client, promised))
+        planned, given = (
+            {"entrances": sorted(client.frontends), "trust": sorted(client.trust)} for client in (team.client, promised)
+        )
         found += Comparison().between(planned, given, (contract.CLIENT_KEY,))
         if data.get(contract.CA_KEY, "") != promised.ca_certificate:
             found.append(Drift((contract.CA_KEY,), "", data.get(contract.CA_KEY)))

@@ -54,7 +54,7 @@ def is_custom(manifest: Manifest) -> bool:
 
 
 def schema_in(open_api: Json, kind: str) -> Schema | None:
-    """`open_api` is the document of one group's version."""
+    """Return a kind's schema from `open_api`, the OpenAPI document of its group's version."""
     for schema in open_api.get("components", {}).get("schemas", {}).values():
         if any(entry["kind"] == kind for entry in schema.get("x-kubernetes-group-version-kind", ())):
             return Schema(schema)
@@ -62,7 +62,7 @@ def schema_in(open_api: Json, kind: str) -> Schema | None:
 
 
 def differences(declared: Json, live: Json, schema: Schema | None = None) -> list[Drift]:
-    """`schema` is a custom resource's. Labels and annotations that others add are not differences."""
+    """Return how `live` differs, ignoring added labels and annotations. A custom resource needs its `schema`."""
     if schema:
         comparison, completed = Comparison(), schema.defaulted(declared)
     elif (filled := _FILLED_IN.get(declared["kind"])) is not None:
@@ -92,10 +92,12 @@ def _is_listed(filled: Json, path: Path, value: Any) -> bool:
 
 
 def _with_derived_fields(body: Json) -> Json:
-    """The defaults that depend on other fields."""
+    """Return the body with the defaults that depend on its other fields."""
     spec = body.get("spec") or {}
     if body["kind"] == "Service":
-        return body | {"spec": spec | {"ports": [{"targetPort": p.get("port")} | p for p in spec.get("ports") or ()]}}
+        return body | {
+            "spec": spec | {"ports": [{"targetPort": port.get("port")} | port for port in spec.get("ports") or ()]}
+        }
     if body["kind"] == "NetworkPolicy":
         return body | {"spec": {"policyTypes": ["Ingress", *(["Egress"] if spec.get("egress") else [])]} | spec}
     if body["kind"] == "Secret":
@@ -123,7 +125,7 @@ def _written_by_others(declared: Json, live: Json) -> set[Path]:
 
 
 def _within_atomic_values(declared: Json, owned: dict[Path, Any]) -> Iterator[Path]:
-    """The API server records one writer for the whole of an atomic list or mapping, such as tolerations."""
+    """Yield the paths inside atomic values, such as tolerations, for which the API server records one writer."""
     parents = {path[:-1] for path in owned}
     for path, value in owned.items():
         # A mapping that was written empty has no recorded fields either, and holds only defaults.
@@ -132,7 +134,7 @@ def _within_atomic_values(declared: Json, owned: dict[Path, Any]) -> Iterator[Pa
 
 
 def _owned(fields: Json, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    """Reads the FieldsV1 format: `f:NAME` is a field, and `k:{...}` the list item that has those keys."""
+    """Yield each owned path with its value. In FieldsV1, `f:NAME` is a field and `k:{...}` a list item."""
     for step, beneath in fields.items():
         key: str | int | None = None
         if step.startswith("f:") and isinstance(value, dict) and step[2:] in value:

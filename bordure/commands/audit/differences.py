@@ -1,4 +1,4 @@
-"""Where two pieces of nested data differ, and how to say so without giving away a secret."""
+"""Finds where two pieces of nested data differ, and says so without giving away a secret."""
 
 import dataclasses
 import json
@@ -33,7 +33,7 @@ _PRIVATE_SECTIONS = ("data", "stringData", "binaryData")
 
 @dataclasses.dataclass(frozen=True)
 class Drift:
-    """None stands for a value that is absent."""
+    """One field whose live value differs from the declared one. None stands for a value that is absent."""
 
     path: Path
     declared: Any
@@ -67,12 +67,12 @@ class Drift:
 @dataclasses.dataclass(frozen=True)
 class Comparison:
     is_default: Callable[[Path, Any], bool] = lambda path, value: False
-    """Whether a field that only the live side has was put there by the API server or a controller."""
+    """Tells whether a field that only the live side has was put there by the API server or a controller."""
     is_built_in: bool = False
-    """Kubernetes' own kinds drop zero values and respell quantities."""
+    """True for Kubernetes' own kinds, which drop zero values and respell quantities."""
 
     def between(self, declared: Any, live: Any, path: Path = ()) -> Iterator[Drift]:
-        """Indexes in a path are those of `live`, except for a removed item's."""
+        """Yield the differences. The indexes in a path are those of `live`, except for a removed item's."""
         if isinstance(declared, dict) and isinstance(live, dict):
             yield from self._mappings(declared, live, path)
         elif isinstance(declared, list) and isinstance(live, list):
@@ -86,12 +86,12 @@ class Comparison:
                 yield from self.between(declared.get(key), live.get(key), (*path, key))
 
     def _lists(self, declared: list[Any], live: list[Any], path: Path) -> Iterator[Drift]:
-        """Equal items are paired first, so that one insertion does not make all after it differ."""
+        """Compare two lists. Equal items are paired first, so that one insertion does not make all the rest differ."""
         unpaired = list(range(len(live)))
         order: list[int] = []
         changed: list[int] = []
         for position, item in enumerate(declared):
-            twin = next((i for i in unpaired if not any(self.between(item, live[i], (*path, i)))), None)
+            twin = next((at for at in unpaired if not any(self.between(item, live[at], (*path, at)))), None)
             if twin is None:
                 changed.append(position)
             else:
@@ -105,7 +105,7 @@ class Comparison:
                 yield from self.between(declared[position], live[pairs[position]], (*path, pairs[position]))
             else:
                 yield Drift((*path, position), declared[position], None)
-        yield from (Drift((*path, i), None, live[i]) for i in unpaired if i not in pairs.values())
+        yield from (Drift((*path, at), None, live[at]) for at in unpaired if at not in pairs.values())
 
     def _mean_the_same(self, declared: Any, live: Any, path: Path) -> bool:
         if declared in (None, []) and live in (None, []):
@@ -122,14 +122,14 @@ class Comparison:
 
 
 def _pair_changed(declared: list[Any], changed: list[int], live: list[Any], unpaired: list[int]) -> dict[int, int]:
-    """By name where items have one; the others in order."""
+    """Pair the changed items with live ones: by name where they have one, and otherwise in order."""
 
     def name(item: Any) -> Any:
         return item.get("name") if isinstance(item, dict) else None
 
     pairs: dict[int, int] = {}
     for position in changed:
-        namesakes = (i for i in unpaired if i not in pairs.values() and name(live[i]) == name(declared[position]))
+        namesakes = (at for at in unpaired if at not in pairs.values() and name(live[at]) == name(declared[position]))
         if (index := next(namesakes, None)) is not None:
             pairs[position] = index
     return pairs

@@ -1,4 +1,4 @@
-"""The stack's objects against the cluster's: changed, missing and extra."""
+"""Compares the stack's objects with the cluster's, and finds the changed, the missing and the extra ones."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ PUT_BACK = "Run `pulumi up --refresh`"
 HOLDS_SECRET = "it holds a secret, which only Pulumi can read"
 
 _ADMISSION_API = "admissionregistration.k8s.io/v1"
-# Looked through even where the plan has none, since the last of a kind may be the one that was dropped.
+# These are searched even where the plan has none, since the last of a kind may be the one that was dropped.
 _EDGE_KINDS = (
     *(kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT, kinds.CERTIFICATE),
     *(kinds.CLUSTER_ISSUER, kinds.SERVICE, kinds.CONFIG_MAP, kinds.ROLE, kinds.ROLE_BINDING),
@@ -79,7 +79,7 @@ def _declared(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def _with_backend(snapshot: Snapshot, plan: NodePortPlan, live: Manifest) -> Json:
-    """A NodePort's Service repeats the selector and target port of the app's own."""
+    """Return a NodePort's Service, completed with the selector and target port of the app's own Service."""
     try:
         backend = backends.describe(snapshot, plan.lookup)
     except CannotTell:
@@ -111,14 +111,14 @@ def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def _is_surely_unused(snapshot: Snapshot, live: Manifest) -> bool:
-    """A route that may not be read may use it, and a grant may also be what lets a Gateway read its certificate."""
+    """Tell whether nothing unseen can use the object: no unreadable route, and no Gateway that needs the grant."""
     guests = live.spec.get("from") or () if live.kind == kinds.REFERENCE_GRANT.kind else ()
     is_for_routes = all(guest.get("kind") in ROUTE_KINDS for guest in guests)
     return is_for_routes and all(map(snapshot.sees, snapshot.route_kinds()))
 
 
 def _left_over(snapshot: Snapshot, live: Manifest, has_failed: bool) -> Finding:
-    """`up` deletes last, and only after its gates have passed. So what a failed run leaves is what users get."""
+    """Report a labelled object that the stack lacks. `up` deletes last, so after a failed run it may still serve."""
     message = f"{live} has this stack's label, and is not in the stack"
     fix = "Run `pulumi up`. If that passes and leaves it, no stack manages it: take the label off."
     if has_failed:
@@ -131,9 +131,9 @@ def _left_over(snapshot: Snapshot, live: Manifest, has_failed: bool) -> Finding:
 
 
 def _marked(snapshot: Snapshot, plan: Plan) -> Iterator[Manifest]:
-    """What `up` once made. Charts and controllers hand the stack's label on to objects of their own."""
+    """Yield the objects that `up` once made, without those to which charts and controllers passed the label on."""
     mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
-    candidates = (*_EDGE_KINDS, *snapshot.route_kinds(), *(m.api_kind for m in plan.objects))
+    candidates = (*_EDGE_KINDS, *snapshot.route_kinds(), *(made.api_kind for made in plan.objects))
     for kind in dict.fromkeys(candidates):
         for live in snapshot.all(kind, labels=mark, only_metadata=True) if kind != kinds.NAMESPACE else ():
             meta = live.body["metadata"]
@@ -143,7 +143,7 @@ def _marked(snapshot: Snapshot, plan: Plan) -> Iterator[Manifest]:
 
 
 def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, Callable[..., Finding]]]:
-    """What anyone made, and changes what the edge serves. Routes in a team's namespaces are the team's."""
+    """Yield anyone's objects that change what the edge serves, except routes in a team's namespaces."""
     gateways = {gateway.gateway.key for gateway in plan.gateways.values()}
     platform = {gateway.gateway.namespace for gateway in plan.gateways.values()}
     teams = {namespace.name for team in plan.teams.values() for namespace in team.namespaces}
@@ -179,4 +179,6 @@ def _solves_challenge(snapshot: Snapshot, route: Manifest) -> bool:
     if owner.get("kind") != kinds.CHALLENGE.kind:
         return False
     challenges = snapshot.all(kinds.CHALLENGE, route.namespace, only_metadata=True)
-    return owner["uid"] in (each.uid for each in challenges) or not snapshot.sees(kinds.CHALLENGE, route.namespace)
+    return owner["uid"] in (challenge.uid for challenge in challenges) or not snapshot.sees(
+        kinds.CHALLENGE, route.namespace
+    )

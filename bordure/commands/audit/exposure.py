@@ -1,4 +1,4 @@
-"""Ways into the cluster that go around the Gateway, less the platform's own and the declared exceptions."""
+"""Finds ways into the cluster that go around the Gateway, except the platform's own and the declared ones."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -19,14 +19,14 @@ from . import pods
 
 @dataclasses.dataclass(frozen=True)
 class ExposedPort:
-    """One port of one object."""
+    """One port that an object opens around the Gateway."""
 
     code: Code
     kind: str
     namespace: str
     name: str
     effect: str
-    """What the object does, up to the ports."""
+    """The words by which a message says what the object does, without the ports."""
     ports: tuple[int, ...] = ()
     """The numbers by which an exception may name the port, the public one first. Empty if they are unknown."""
 
@@ -49,7 +49,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     for workload, spec in pods.templates(snapshot) if exceptions else ():
         openings += _host_openings(workload.kind, workload.namespace, workload.name, spec)
     for index, exception in enumerate(exceptions):
-        if _sees_all(snapshot, exception.namespace) and not any(each.is_excused_by(exception) for each in openings):
+        if _sees_all(snapshot, exception.namespace) and not any(opened.is_excused_by(exception) for opened in openings):
             key, port = f"{exception.namespace}/{exception.name}", f" on port {exception.port}" * bool(exception.port)
             message = f"the exception matches nothing: {key} is not exposed{port}"
             fix = "Remove it, or it will excuse whatever takes that name. For pods, name their workload."
@@ -100,7 +100,7 @@ def _opening(code: Code, manifest: Manifest, effect: str, *ports: int | None) ->
 
 def _services(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
     declared = {app.node_port.service.key for app in plan.apps.values() if app.node_port}
-    planned = {each.key for each in plan.objects if each.api_kind == kinds.SERVICE}
+    planned = {made.key for made in plan.objects if made.api_kind == kinds.SERVICE}
     for service in snapshot.all(kinds.SERVICE):
         type_, addresses = service.spec.get("type"), ", ".join(service.spec.get("externalIPs") or ())
         is_known = _is_a_gateways(snapshot, plan, service) or (type_ == "NodePort" and service.key in declared)
@@ -118,7 +118,7 @@ def _services(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
 
 
 def _past_source_ranges(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """No exception excuses these, since the Service itself says that it wants other clients kept out."""
+    """Report node ports that bypass a Service's source ranges. No exception excuses them, as it wants the limit."""
     for service in snapshot.all(kinds.SERVICE):
         if service.spec.get(source_ranges.RANGES):
             cilium = if_allowed(lambda: lookup.read_cilium(snapshot.cluster, plan.config.cilium.namespace))
@@ -126,7 +126,7 @@ def _past_source_ranges(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def _is_a_gateways(snapshot: Snapshot, plan: Plan, service: Manifest) -> bool:
-    """A foreign Gateway's Service is reported as that Gateway."""
+    """Tell whether the Service belongs to a Gateway. A foreign Gateway's Service is reported as that Gateway."""
     owner = service.controller
     if owner.get("kind") != kinds.GATEWAY.kind:
         return False
@@ -151,5 +151,5 @@ def _gateways(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
         if gateway.key not in ours:
             effect = f"is not this stack's, and has the class {gateway.spec['gatewayClassName']}"
             yield from (
-                _opening(Code.EXPOSED_GATEWAY, gateway, effect, each["port"]) for each in gateway.spec["listeners"]
+                _opening(Code.EXPOSED_GATEWAY, gateway, effect, entry["port"]) for entry in gateway.spec["listeners"]
             )

@@ -1,4 +1,4 @@
-"""The Helm releases and the Gateway API's CRDs, against what the stack installs or relies on."""
+"""Compares the Helm releases and the Gateway API's CRDs with what the stack installs or relies on."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,7 +14,7 @@ from . import defaults
 from .differences import Comparison, summary
 from .drift import PUT_BACK
 
-# What decides how a chart's programs run. Its Secrets and webhooks are rewritten in normal use.
+# These kinds decide how a chart's programs run. Its Secrets and webhooks are rewritten in normal use.
 _WATCHED = (kinds.CONFIG_MAP, kinds.DAEMON_SET, kinds.DEPLOYMENT, kinds.GATEWAY_CLASS)
 
 
@@ -48,7 +48,7 @@ def compare(
     if record.chart_version.removeprefix("v") != release.version.removeprefix("v"):
         found.append(f"its version is {record.chart_version}, not {release.version}")
     differing = Comparison().between(release.values, record.values, ("values",))
-    if values := [each for each in differing if each.live is None or not is_hidden(each.declared)]:
+    if values := [drift for drift in differing if drift.live is None or not is_hidden(drift.declared)]:
         found.append(summary(values, with_values=False))
     if found:
         message = f"the Helm release {key} differs from the stack: {'; '.join(found)}"
@@ -57,7 +57,7 @@ def compare(
 
 
 def _edits(snapshot: Snapshot, release: Release, record: helm.Revision) -> Iterator[Finding]:
-    """Pulumi compares a release's values alone, so it never sees these."""
+    """Report edits to a release's objects. Pulumi compares only a release's values, so it never sees them."""
     for made in record.objects().values():
         if (kind := made.api_kind) not in _WATCHED:
             continue

@@ -1,4 +1,4 @@
-"""Which workload a pod belongs to, and whether that is the platform's own."""
+"""Finds the workload that a pod belongs to, and tells whether that is the platform's own."""
 
 import functools
 from collections.abc import Iterator
@@ -25,11 +25,11 @@ _MIRROR = "kubernetes.io/config.mirror"
 _LONGEST_CHAIN = 3
 
 Workload = tuple[str, str]
-"""Kind and name."""
+"""A workload's kind and name."""
 
 
 def templates(snapshot: Snapshot) -> Iterator[tuple[Manifest, Json]]:
-    """Each workload with the spec of its pods, whether or not one runs now."""
+    """Yield each workload with the spec of its pods, whether or not one runs now."""
     for kind in _TEMPLATED:
         for workload in snapshot.all(kind):
             spec = workload.spec["jobTemplate"]["spec"] if kind == _CRON_JOB else workload.spec
@@ -41,14 +41,14 @@ def sees_all(snapshot: Snapshot, namespace: str) -> bool:
 
 
 class Owners:
-    """Goes by namespaces and UIDs. Names, labels and annotations are for anyone to copy."""
+    """Traces pods to their workloads by namespace and UID, since anyone can copy names, labels and annotations."""
 
     def __init__(self, snapshot: Snapshot, plan: Plan) -> None:
         self._snapshot = snapshot
         self._cilium = plan.config.cilium
 
     def workload(self, pod: Manifest) -> Workload | None:
-        """None where these credentials cannot follow the chain."""
+        """Return the pod's workload, or None if these credentials cannot follow the chain of its owners."""
         owner = pod.controller
         # A kubelet never runs a pod that has this annotation, so copying it opens no port.
         if owner.get("kind") == "Node" and pod.annotations.get(_MIRROR) is not None:
@@ -78,7 +78,7 @@ class Owners:
 
     @functools.cached_property
     def _cilium_workloads(self) -> set[Workload]:
-        """Those of its Helm release; where there is none to read, the ones that every Cilium has."""
+        """Return the workloads of Cilium's Helm release, or those that every Cilium has if that cannot be read."""
         cluster, cilium = self._snapshot.cluster, self._cilium
         record = if_allowed(lambda: helm.latest(cluster, cilium.namespace, cilium.release_name))
-        return {(each.kind, each.name) for each in record.objects().values()} if record else set(_CILIUM_WORKLOADS)
+        return {(made.kind, made.name) for made in record.objects().values()} if record else set(_CILIUM_WORKLOADS)

@@ -1,4 +1,4 @@
-"""Who may write routes, beyond the deployers that the stack declares."""
+"""Finds who may write routes, beyond the deployers that the stack declares."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _ACCOUNT_PREFIX = "system:serviceaccount:"
 class RbacSubject(NamedTuple):
     kind: str
     name: str
-    """NAMESPACE/NAME for a ServiceAccount."""
+    """The subject's name, which is NAMESPACE/NAME for a ServiceAccount."""
 
     @classmethod
     def all_of(cls, binding: Manifest) -> list["RbacSubject"]:
@@ -47,7 +47,7 @@ class RbacSubject(NamedTuple):
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     if not plan.gateways:
         return
-    roles = {r.identity: r for kind in (kinds.ROLE, kinds.CLUSTER_ROLE) for r in snapshot.all(kind)}
+    roles = {found.identity: found for kind in (kinds.ROLE, kinds.CLUSTER_ROLE) for found in snapshot.all(kind)}
     yield from filter(None, map(_aggregated, roles.values()))
 
     # Routes elsewhere reach no listener. The stack's own bindings are compared with the plan.
@@ -66,13 +66,17 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         allowed = trusted | (
             deployers.get(binding.namespace, set()) if set(resources) <= set(ROUTE_RESOURCES) else set()
         )
-        others = [s for s in RbacSubject.all_of(binding) if s not in allowed and not _is_controller(s, role)]
+        others = [
+            holder
+            for holder in RbacSubject.all_of(binding)
+            if holder not in allowed and not _is_controller(holder, role)
+        ]
         if resources and others:
             yield _too_wide(binding, role, others, resources)
 
 
 def writable(role: Manifest) -> list[str]:
-    """The guarded resources that it lets its holders change, or give themselves the right to change."""
+    """Return the guarded resources that the role's holders can change, or give themselves the right to change."""
     named: set[str] = set()
     for rule in role.body.get("rules") or ():
         if {"*", GATEWAY_GROUP} & set(rule.get("apiGroups", ())) and _WRITES & set(rule["verbs"]):
@@ -99,7 +103,7 @@ def _too_wide(binding: Manifest, role: Manifest, subjects: list[RbacSubject], re
 
 
 def _aggregated(role: Manifest) -> Finding | None:
-    """It needs no binding of its own: whoever is given one of the built-in roles, now or later, holds it."""
+    """Warn of a role that adds route rights to a built-in role, whose every holder gets them with no binding."""
     labels = role.labels
     targets = [name for name in ("view", "edit", "admin") if labels.get(_AGGREGATE_TO + name) == "true"]
     resources = writable(role)
@@ -116,7 +120,7 @@ def _deployers(team: TeamPlan) -> set[RbacSubject]:
 
 
 def _administrators(cluster_wide: list[Manifest], deployers: dict[str, set[RbacSubject]]) -> set[RbacSubject]:
-    """Those who hold cluster-admin, unless they are a team or a crowd."""
+    """Return the subjects that hold cluster-admin, except teams and crowds such as system:authenticated."""
     of_teams = {subject for subjects in deployers.values() for subject in subjects}
     of_teams |= {RbacSubject("Group", f"system:serviceaccounts:{namespace}") for namespace in deployers}
 
@@ -129,14 +133,14 @@ def _administrators(cluster_wide: list[Manifest], deployers: dict[str, set[RbacS
 
 
 def _is_controller(subject: RbacSubject, role: Manifest) -> bool:
-    """Kubernetes' own, such as the garbage collector. Anyone may name a role so, but not run in kube-system."""
+    """Tell whether this is a controller of Kubernetes itself. A `system:` role alone is no proof of that."""
     is_system = subject.kind == "ServiceAccount" and subject.name.startswith("kube-system/")
     is_manager = subject == RbacSubject("User", "system:kube-controller-manager")
     return role.name.startswith("system:") and (is_system or is_manager)
 
 
 def _cert_manager(snapshot: Snapshot, plan: Plan) -> set[RbacSubject]:
-    """It answers HTTP-01 challenges with routes."""
+    """Return cert-manager's accounts, which must write routes in order to answer HTTP-01 challenges."""
     namespace = plan.config.tls.cert_manager.namespace
     controllers = snapshot.all(kinds.DEPLOYMENT, namespace, labels=lookup.CERT_MANAGER_LABELS)
     accounts = (controller.spec["template"]["spec"].get("serviceAccountName", "default") for controller in controllers)

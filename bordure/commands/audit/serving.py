@@ -1,4 +1,4 @@
-"""Whether an object that the stack does not declare still serves a live route."""
+"""Tells whether an object that the stack does not declare still serves a live route."""
 
 import json
 
@@ -15,14 +15,14 @@ _PATIENCE_SECONDS = 15
 
 
 def routes_using(snapshot: Snapshot, used: Manifest) -> list[str]:
-    """Knows Services, their workloads, grants and what routes attach to. No finding advises deleting anything else."""
+    """Return the routes that use a Service, workload, grant or parent. No finding advises deleting other kinds."""
     routes = (read_route(live) for live in snapshot.routes() if helper_routes.LABEL not in live.labels)
     services = _services_of(snapshot, used)
     return [str(route) for route in routes if _uses(route, used, services)]
 
 
 def last_run_failed(plan: Plan) -> bool:
-    """Gives False where Pulumi cannot say, since an auditor needs no access to the stack's state."""
+    """Tell whether the last update failed. Return False if Pulumi cannot say: an auditor needs no state access."""
     backend = StateBackend(plan.stack.name, plan.stack.folder)
     try:
         runs = json.loads(backend.run("stack", "history", "--json", timeout=_PATIENCE_SECONDS))
@@ -43,7 +43,7 @@ def _uses(route: Route, used: Manifest, services: set[str]) -> bool:
 
 
 def _services_of(snapshot: Snapshot, used: Manifest) -> set[str]:
-    """Gives the object itself, or the Services that lead to its pods."""
+    """Return the object's key if it is a Service, or the keys of the Services that lead to its pods."""
     if used.api_kind == kinds.SERVICE:
         return {used.key}
     if used.api_kind not in kinds.ROLLING:

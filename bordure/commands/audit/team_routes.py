@@ -1,4 +1,4 @@
-"""Routes that a team's policy would refuse today. Admission judges only writes, so an older route stays live."""
+"""Finds routes that a team's policy would refuse today. Admission judges only writes, so older routes stay live."""
 
 import dataclasses
 from collections.abc import Collection, Iterator
@@ -23,13 +23,15 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     gateways = [(gateway.gateway.namespace, gateway.gateway.name) for gateway in plan.gateways.values()]
     routes = snapshot.routes()
     yield from _protection(
-        LiveEdge(snapshot, plan.listeners, plan.client, plan), [t.contract_map for t in plan.teams.values()]
+        LiveEdge(snapshot, plan.listeners, plan.client, plan), [owner.contract_map for owner in plan.teams.values()]
     )
     for team in plan.teams.values():
         if plan.stack.hides(team.contract_map.body):
             snapshot.skip(f"the routes of the team {team.contract.team} against its policy", HOLDS_SECRET)
             continue
-        yield from refused(team.contract, gateways, [r for r in routes if r.namespace in team.contract.namespaces])
+        yield from refused(
+            team.contract, gateways, [route for route in routes if route.namespace in team.contract.namespaces]
+        )
 
 
 def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
@@ -42,15 +44,18 @@ def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
 
 
 def _protection(edge: LiveEdge, contracts: list[Manifest]) -> Iterator[Finding]:
-    live = [*(each for each in edge.running.objects if helper_routes.LABEL not in each.labels), *contracts]
+    live = [*(made for made in edge.running.objects if helper_routes.LABEL not in made.labels), *contracts]
     subject = dataclasses.replace(edge.running, objects=live, verdicts=judge(live, cilium=edge.version))
-    return (dataclasses.replace(each, place=NOWHERE) for each in protection.check(subject))
+    return (dataclasses.replace(finding, place=NOWHERE) for finding in protection.check(subject))
 
 
 def refused(contract: Contract, gateways: Collection[tuple[str, str]], routes: list[Manifest]) -> Iterator[Finding]:
-    """`routes` come from the cluster, and so have their defaults."""
+    """Report the routes that the team's policy would refuse. They come from the cluster, with their defaults."""
     variables, validations = policy.route_checks(contract, gateways)
-    spec = {"variables": [{"name": k, "expression": v} for k, v in variables.items()], "validations": validations}
+    spec = {
+        "variables": [{"name": name, "expression": text} for name, text in variables.items()],
+        "validations": validations,
+    }
     for route in routes:
         namespace = {"metadata": {"name": route.namespace}}
         if denials := list(policies.denials(spec, route, route.body, namespace)):

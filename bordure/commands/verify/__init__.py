@@ -1,4 +1,4 @@
-"""Sends a request to every rule, and holds each answer against the prediction."""
+"""Sends a request to every rule, and compares each answer with the prediction."""
 
 from .against import OldController
 from .run import Options, Result, verify

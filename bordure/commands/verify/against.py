@@ -1,4 +1,4 @@
-"""The same requests, sent to the controller that the Gateway is to replace."""
+"""Sends the same requests to the controller that the Gateway is to replace, and compares the answers."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,18 +25,22 @@ _FIX = "Make the route do as the old controller does, or accept the change befor
 class OldController:
     address: str
     ports: Mapping[int, int] = dataclasses.field(default_factory=dict)
-    """Its port for a listener's, where the two differ."""
+    """The old controller's port for a listener's port, where the two differ."""
 
 
 def differences(
     old: OldController, edge: LiveEdge, exchanges: Sequence[Exchange], sender: Sender, pods: Pods
 ) -> Iterator[Finding]:
-    """The old controller's certificate is not judged, since it is on its way out."""
-    sent = {each.call.request for each in exchanges}
+    """Yield where the old controller answers otherwise. Its certificate is not judged, since it is on its way out."""
+    sent = {exchange.call.request for exchange in exchanges}
     drawn = {call: variant for call, variant in _from_old_rules(edge) if call.request not in sent}
     exchanges = [*exchanges, *(sender.send(list(drawn)) if drawn else ())]
-    worthy = (each for each in exchanges if not each.call.is_gate_rule and each.call.request.host != NOBODYS_HOST)
-    answered = list({each.call.request: each for each in worthy if each.is_answered}.values())
+    worthy = (
+        exchange
+        for exchange in exchanges
+        if not exchange.call.is_gate_rule and exchange.call.request.host != NOBODYS_HOST
+    )
+    answered = list({exchange.call.request: exchange for exchange in worthy if exchange.is_answered}.values())
     requests = [_redirected(old, exchange) for exchange in answered]
     replies = sender.transfer(requests)
     if replies and not any(reply.status for reply in replies):
@@ -59,10 +63,10 @@ def differences(
 
 
 def _from_old_rules(edge: LiveEdge) -> Iterator[tuple[Call, Variant]]:
-    """For the hosts that the Gateway has. No new rule leads to a path that the routes forgot."""
-    objects = {each.identity: each for each in (*edge.snapshot.all(kinds.INGRESS), *edge.files)}
+    """Yield calls drawn from the Ingresses of the Gateway's hosts, which reach paths that the routes forgot."""
+    objects = {made.identity: made for made in (*edge.snapshot.all(kinds.INGRESS), *edge.files)}
     given, seen = ClusterInput(objects=list(objects.values())), set()
-    for name in sorted({class_of(each) for each in every_ingress(given.objects)}):
+    for name in sorted({class_of(ingress) for ingress in every_ingress(given.objects)}):
         for request, variant in trials(Nginx(NginxController(given, name))):
             call = None if request.client or request in seen else predict(edge.intended.verdicts, request)
             seen.add(request)
@@ -84,13 +88,13 @@ def _redirected(old: OldController, exchange: Exchange) -> curl.Transfer:
 
 
 def _difference(old: Exchange, new: Exchange, pods: Pods) -> tuple[Severity, str, str] | None:
-    """How much it matters, what happened before, and what happens now."""
+    """Return a difference's severity, what happened before and what happens now, or None if there is none."""
     told = answers.summary(old.reply), answers.summary(new.reply)
     places = [exchange.reply.headers.get("location", "") for exchange in (old, new)]
     if not same_url(*places):
         return Severity.ERROR, *told
     if old.reply.status != new.reply.status:
-        # Such as ingress-nginx's 308 against a 301: browsers end up at the same place.
+        # A redirect's status, such as ingress-nginx's 308 for a 301, matters little: browsers end at the same place.
         return Severity.WARNING if places[0] else Severity.ERROR, *told
     before, now = comparison.backends_seen(old, pods), comparison.backends_seen(new, pods)
     if before and now and before.isdisjoint(now.union(splits.shares(new.call))):

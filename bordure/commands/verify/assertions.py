@@ -1,4 +1,4 @@
-"""The stack's `expect` assertions, held against the running edge."""
+"""Checks the stack's `expect` assertions against the running edge."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _FIX = "Change the routes, the application or the assertion."
 
 
 def prepare(edge: LiveEdge, *, unsafe: bool) -> Iterator[Case | Finding]:
-    """A case for each that can be sent, and a finding for each that the routes already contradict."""
+    """Yield a case for each assertion that can be sent, and a finding for each that the routes contradict."""
     verdicts = edge.intended.verdicts
     for expectation in edge.plan.expectations if edge.plan else ():
         name = f"{expectation.method} {expectation.url}"
@@ -41,7 +41,7 @@ def prepare(edge: LiveEdge, *, unsafe: bool) -> Iterator[Case | Finding]:
 
 
 def failure(expectation: Expectation, exchange: Exchange) -> Finding | None:
-    """Backend and location are the prediction's, which the answer was held against. Only the status is left."""
+    """Return an error if the status is not the asserted one. The prediction has covered backend and location."""
     if expectation.status in (None, exchange.reply.status):
         return None
     message = f"{exchange} should get {expectation.status}, but {answers.summary(exchange.reply)}"

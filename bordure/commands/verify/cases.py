@@ -1,4 +1,4 @@
-"""The requests that together reach every rule and every host."""
+"""Chooses the requests that together reach every rule and every host."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class Case:
 
 
 def derived(edge: LiveEdge, *, unsafe: bool) -> list[Case]:
-    """Notes the rules that get no request."""
+    """Return the cases that reach every rule and host, and record the rules that get no request."""
     verdicts = edge.intended.verdicts
     chosen: dict[Request, Call] = {}
     reached: set[Rule] = set()
@@ -38,12 +38,12 @@ def derived(edge: LiveEdge, *, unsafe: bool) -> list[Case]:
 
 
 def _front_pages(edge: LiveEdge) -> Iterator[Request]:
-    """Each host shows its certificate and what plain HTTP does, even if no rule names it."""
+    """Yield each host's front page, which shows its certificate and what plain HTTP does even with no rule."""
     for gateway in edge.intended.verdicts.gateways.values():
-        plain = [each for each in gateway.serving if each.protocol == "HTTP" and each.hostname == ANY]
+        plain = [other for other in gateway.serving if other.protocol == "HTTP" and other.hostname == ANY]
         for listener in filter(edge.concerns_listener, gateway.serving):
             if listener.protocol == "HTTPS" and listener.hostname != ANY:
-                yield from (calls.front_page(gateway, each, listener.hostname) for each in (listener, *plain))
+                yield from (calls.front_page(gateway, served, listener.hostname) for served in (listener, *plain))
 
 
 def _note_unsent(edge: LiveEdge, reached: set[Rule], withheld: set[Rule]) -> None:

@@ -1,4 +1,4 @@
-"""One run of `bordure verify`."""
+"""Runs `bordure verify`: sends the cases, and judges answers, splits and nodePorts."""
 
 import collections
 import dataclasses
@@ -29,7 +29,7 @@ from .cases import Case
 class Options:
     unsafe: bool = False
     samples: int = 200
-    """Requests to each address for each rule that splits its traffic."""
+    """How many requests go to each address for each rule that splits its traffic."""
     old: against.OldController | None = None
 
 
@@ -64,7 +64,7 @@ class Result:
     checked: Sequence[Checked]
     splits: Sequence[Split]
     node_ports: Sequence[str]
-    """The URLs that answered."""
+    """The URLs of the nodePorts that answered."""
 
 
 def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
@@ -76,12 +76,14 @@ def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
         else:
             findings.append(prepared)
     asserted = {(case.call.gateway, str(case.call)) for case in chosen if case.expectation}
-    by_call = {c.call: c for c in chosen if c.expectation or (c.call.gateway, str(c.call)) not in asserted}
+    by_call = {
+        case.call: case for case in chosen if case.expectation or (case.call.gateway, str(case.call)) not in asserted
+    }
     exchanges, pods = sender.send(list(by_call)), Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE))
     meant = _meant_statuses(edge)
     checked = [_check(edge, by_call[exchange.call], exchange, pods, meant) for exchange in exchanges]
     findings += (finding for obstacles in sender.obstacles.values() for finding in obstacles)
-    findings += (finding for each in checked for finding in each.findings)
+    findings += (finding for result in checked for finding in result.findings)
     findings += sender.forgeries(exchanges)
     measured = []
     for repeats in _repeated(edge, sender, checked, options.samples):
@@ -95,12 +97,12 @@ def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
     if options.old:
         findings += against.differences(options.old, edge, exchanges, sender, pods)
     node_ports = list(_node_ports(edge))
-    findings += (each for each in node_ports if isinstance(each, Finding))
-    return Result(findings, checked, measured, [each for each in node_ports if isinstance(each, str)])
+    findings += (result for result in node_ports if isinstance(result, Finding))
+    return Result(findings, checked, measured, [result for result in node_ports if isinstance(result, str)])
 
 
 def _node_ports(edge: LiveEdge) -> Iterator[str | Finding]:
-    """These pass no Gateway and have no rules, so their gate's probe is all there is to send."""
+    """Yield each nodePort's URLs or findings. It passes no Gateway, so only its gate's probe can be sent."""
     if edge.plan is None:
         return
     at_once = edge.plan.step_options.model_copy(update={"timeout": 0})
@@ -119,10 +121,10 @@ def _node_ports(edge: LiveEdge) -> Iterator[str | Finding]:
 
 
 def _unservable(edge: LiveEdge) -> Iterator[Finding]:
-    """A rejected route has no request to fail, and a missing backend fails just as predicted."""
+    """Yield errors that no request shows: a rejected route gets none, and a missing backend fails as predicted."""
     verdicts = edge.intended.verdicts
     ours = {route.key for route in verdicts.backend_faults if edge.concerns(route)}
-    ours |= {each.listener.key for each in verdicts.listeners if edge.concerns_listener(each.listener)}
+    ours |= {verdict.listener.key for verdict in verdicts.listeners if edge.concerns_listener(verdict.listener)}
     for rule in (gateway_listeners, route_attachment, route_backends, envoy_limits, protection):
         for finding in rule.check(edge.intended):
             if finding.severity is Severity.ERROR and finding.object in ours:
@@ -130,7 +132,7 @@ def _unservable(edge: LiveEdge) -> Iterator[Finding]:
 
 
 def _meant_statuses(edge: LiveEdge) -> dict[str, Standard]:
-    """For each route of an app whose `probe.status` is a server error, as a maintenance page's is."""
+    """Return a standard for each route of an app whose `probe.status` is a 5xx, as a maintenance page's is."""
     standards: dict[str, Standard] = {}
     for app in edge.plan.apps.values() if edge.plan else ():
         if (proof := app.proof) and proof.client and proof.probe and (proof.probe.status or 0) >= 500:
@@ -154,9 +156,9 @@ def _check(edge: LiveEdge, case: Case, exchange: Exchange, pods: Pods, meant: Ma
 
 
 def _repeated(edge: LiveEdge, sender: Sender, checked: Sequence[Checked], samples: int) -> Iterator[list[Exchange]]:
-    """Each split once on each Gateway. Even answers that name no pod show a share that nobody serves."""
-    failed = {each.exchange.call for each in checked if has_errors(each.findings)}
-    calls = {(call.gateway, call.predicted.rule): call for call in (each.exchange.call for each in checked)}
+    """Yield the repeats of each split, once per Gateway. Even answers that name no pod show an unserved share."""
+    failed = {result.exchange.call for result in checked if has_errors(result.findings)}
+    calls = {(call.gateway, call.predicted.rule): call for call in (result.exchange.call for result in checked)}
     for call in calls.values():
         if len(splits.shares(call)) < 2 or call in failed:
             continue
@@ -171,13 +173,15 @@ def _repeated(edge: LiveEdge, sender: Sender, checked: Sequence[Checked], sample
 
 
 def _note_unshown(edge: LiveEdge, checked: Sequence[Checked], measured: Sequence[Split]) -> None:
-    forwarded = [each for each in checked if each.exchange.call.predicted.outcome is Outcome.FORWARD]
-    shown = {each.exchange.call.predicted.rule for each in forwarded if each.backends or has_errors(each.findings)}
-    for each in forwarded:
-        call = each.exchange.call
+    forwarded = [result for result in checked if result.exchange.call.predicted.outcome is Outcome.FORWARD]
+    shown = {
+        result.exchange.call.predicted.rule for result in forwarded if result.backends or has_errors(result.findings)
+    }
+    for result in forwarded:
+        call = result.exchange.call
         if call.predicted.rule in shown or call.is_gate_rule:
             continue
-        is_vouched = answers.UPSTREAM_HEADER in each.exchange.reply.headers or call.listener.is_passthrough
+        is_vouched = answers.UPSTREAM_HEADER in result.exchange.reply.headers or call.listener.is_passthrough
         what = "which backend answers" if is_vouched else "whether a backend answers, and which,"
         edge.snapshot.skip(f"{what} for {_rule(call)}", "the answer names no pod that these credentials can see")
     for split in measured:
