@@ -1,1 +1,1 @@
-"""Models, objects and verdicts -> findings. Each file has one subject."""
+"""Turns models, objects and verdicts into findings. Each file has one subject."""

@@ -1,4 +1,4 @@
-"""Routes that bordure's admission policies would deny, by running those policies' own CEL."""
+"""Finds routes that bordure's admission policies would deny, by running those policies' own CEL."""
 
 import collections
 import contextlib
@@ -37,10 +37,10 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _over_quota(subject: Subject, routes: Mapping[str, list[Manifest]]) -> Iterator[Finding]:
-    for quota in (each for each in subject.of_kind(kinds.RESOURCE_QUOTA) if each.is_planned):
+    for quota in (found for found in subject.of_kind(kinds.RESOURCE_QUOTA) if found.is_planned):
         with contextlib.suppress(Malformed):
             hard = section(quota.body, "spec", "hard")
-            for kind, count in collections.Counter(each.kind for each in routes.get(quota.namespace, ())).items():
+            for kind, count in collections.Counter(route.kind for route in routes.get(quota.namespace, ())).items():
                 limit = str(hard.get(f"count/{kind.lower()}s.{GATEWAY_GROUP}"))
                 if limit.isdecimal() and count > int(limit):
                     message = (
@@ -51,13 +51,19 @@ def _over_quota(subject: Subject, routes: Mapping[str, list[Manifest]]) -> Itera
 
 
 def _denying_policies(subject: Subject) -> dict[Manifest, list[Json]]:
-    """With the specs of their bindings. Only bordure's own: another's may use libraries that only Kubernetes has."""
-    ours = [m for m in subject.objects if m.group == policies.GROUP and m.is_planned and isinstance(m.spec, dict)]
+    """Map bordure's denying policies to their bindings' specs. Others may use CEL that only Kubernetes has."""
+    ours = [
+        made
+        for made in subject.objects
+        if made.group == policies.GROUP and made.is_planned and isinstance(made.spec, dict)
+    ]
     bindings = collections.defaultdict(list)
     for binding in ours:
         if "Deny" in str(binding.spec.get("validationActions")):
             bindings[str(binding.spec.get("policyName"))].append(binding.spec)
-    return {m: bindings[m.name] for m in ours if m.kind == "ValidatingAdmissionPolicy" and m.name in bindings}
+    return {
+        made: bindings[made.name] for made in ours if made.kind == "ValidatingAdmissionPolicy" and made.name in bindings
+    }
 
 
 class _Admission:
@@ -80,7 +86,7 @@ class _Admission:
             for params in self._siblings(policy, bindings, route, earlier) if parameter_kind else [None]:
                 if denials := list(policies.denials(policy.spec, route, body, _namespace(route.namespace), params)):
                     break
-            if denials and not has_errors(self._catalogue.findings(route)):  # Else it never reaches admission.
+            if denials and not has_errors(self._catalogue.findings(route)):  # An invalid route fails sooner.
                 for denial in denials:
                     message = f"the admission policy {policy.name} would deny {route}: {denial}"
                     fix = "Change one of the two." if parameter_kind else _KEEP_TO_CONTRACT
@@ -89,7 +95,7 @@ class _Admission:
     def _siblings(
         self, policy: Manifest, bindings: Sequence[Json], route: Manifest, earlier: Iterable[Manifest]
     ) -> Iterator[Json]:
-        """The routes that the API server would give the policy as parameters."""
+        """Yield the routes that the API server would give the policy as parameters."""
         if not policies.may_apply(policy.spec, route, self._defaulted(route) or {}):
             return
         visible = policies.parameter_namespaces(bindings, _namespace(route.namespace))
@@ -107,7 +113,7 @@ _read = functools.lru_cache(maxsize=4096)(read_route)
 
 
 def _may_clash(first: Manifest, second: Manifest) -> bool:
-    """Whether they have a hostname or a Service in common. Running CEL for every pair would take minutes."""
+    """Tell whether two routes share a hostname or a Service. Running CEL for every pair would take minutes."""
     try:
         routes = _read(first), _read(second)
     except Malformed:

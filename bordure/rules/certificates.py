@@ -1,4 +1,4 @@
-"""Certificates that cert-manager would never make, or an ACME server never issue through HTTP-01."""
+"""Finds certificates that cert-manager would never make, or an ACME server never issue through HTTP-01."""
 
 import contextlib
 import ipaddress
@@ -29,7 +29,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def every_certificate(subject: Subject) -> list[Manifest]:
-    """Also those that cert-manager makes for the listeners of an annotated Gateway."""
+    """Return the declared Certificates, and those that cert-manager makes for an annotated Gateway's listeners."""
     made: dict[str, Manifest] = {}
     for listener, issuer in _annotated_listeners(subject):
         for secret in () if _why_passed_over(listener) else listener.certificates:
@@ -38,30 +38,30 @@ def every_certificate(subject: Subject) -> list[Manifest]:
             made.setdefault(secret.key, make(kinds.CERTIFICATE, secret.key, origin, spec=spec))
             made[secret.key].spec["dnsNames"].append(listener.hostname)
     declared = subject.of_kind(kinds.CERTIFICATE)
-    secrets = {f"{each.namespace}/{at(each.body, 'spec', 'secretName')}" for each in declared}
-    return [*declared, *(each for key, each in made.items() if key not in secrets)]
+    secrets = {f"{cert.namespace}/{at(cert.body, 'spec', 'secretName')}" for cert in declared}
+    return [*declared, *(cert for key, cert in made.items() if key not in secrets)]
 
 
 def _annotated_listeners(subject: Subject) -> Iterator[tuple[Listener, Json]]:
-    """Each with the issuer that its Gateway names."""
+    """Yield each listener with a certificate on an annotated Gateway, with the issuer that the annotation names."""
     for owner in subject.verdicts.owners.values():
         for key, kind in zip(ISSUER_ANNOTATIONS, ("Issuer", "ClusterIssuer"), strict=True):
             if name := owner.manifest.annotations.get(key):
                 issuer = {"name": name, "kind": owner.manifest.annotations.get("cert-manager.io/issuer-kind", kind)}
-                yield from ((each, issuer) for each in owner.listeners if each.certificates)
+                yield from ((listener, issuer) for listener in owner.listeners if listener.certificates)
 
 
 def _why_passed_over(listener: Listener) -> str | None:
     if listener.hostname == hostnames.ANY:
         return "it has no hostname"
-    is_foreign = any(each.namespace != listener.manifest.namespace for each in listener.certificates)
+    is_foreign = any(ref.namespace != listener.manifest.namespace for ref in listener.certificates)
     return "its Secret is in another namespace" if is_foreign else None
 
 
 def _passed_over(subject: Subject) -> Iterator[Finding]:
-    passed = [(each, why) for each, _ in _annotated_listeners(subject) if (why := _why_passed_over(each))]
+    passed = [(found, why) for found, _ in _annotated_listeners(subject) if (why := _why_passed_over(found))]
     certificates = every_certificate(subject) if passed else ()
-    made = {f"{each.namespace}/{at(each.body, 'spec', 'secretName')}" for each in certificates}
+    made = {f"{cert.namespace}/{at(cert.body, 'spec', 'secretName')}" for cert in certificates}
     for listener, why in passed:
         if (secret := listener.certificates[0].key) not in made.union(subject.verdicts.inventory.declared(*SECRET)):
             message = f"cert-manager makes no Certificate for {listener}, whatever its annotation: {why}"
@@ -89,7 +89,7 @@ def _challenge(subject: Subject, certificate: Manifest, issuer: Manifest) -> Ite
     gateways = _challenged_gateways(subject, certificate, issuer)
     open_gateways = [gateway for gateway in gateways if _http_ports(gateway)]
     if gateways and not open_gateways:
-        message = f"HTTP-01 needs port 80, which is closed on {', '.join(each.manifest.name for each in gateways)}"
+        message = f"HTTP-01 needs port 80, which is closed on {', '.join(closed.manifest.name for closed in gateways)}"
         fix = f"Give it an HTTP listener; in a stack, set http to redirect. Or: {_USE_DNS01}"
         yield error(Code.HTTP01_IMPOSSIBLE, message, fix, place, certificate)
     elif gateways and all(gateway.controller.rivals_span_protocols for gateway in open_gateways):
@@ -103,19 +103,21 @@ def _challenge(subject: Subject, certificate: Manifest, issuer: Manifest) -> Ite
 def _misdirected(subject: Subject, certificate: Manifest, solvers: list[Json]) -> Iterator[Finding]:
     verdicts, place = subject.verdicts, certificate.place()
     secret = f"{certificate.namespace}/{certificate.spec.get('secretName')}"
-    is_served = any(ref.key == secret for each in verdicts.listeners for ref in each.listener.certificates)
-    if solvers and is_served and all("ingress" in section(each, "http01") for each in solvers):
+    is_served = any(ref.key == secret for verdict in verdicts.listeners for ref in verdict.listener.certificates)
+    if solvers and is_served and all("ingress" in section(solver, "http01") for solver in solvers):
         message = f"the challenges for {certificate} go to an Ingress, and its names lead to a Gateway"
         fix = (
             "Give the issuer a gatewayHTTPRoute solver, unless an Ingress controller answers on port 80 of these names."
         )
         yield warning(Code.HTTP01_UNREACHABLE, message, fix, place, certificate)
-    routes = [section(each, "http01", "gatewayHTTPRoute") for each in solvers]
+    routes = [section(solver, "http01", "gatewayHTTPRoute") for solver in solvers]
     parents = [read_parent(ref, certificate.namespace) for route in routes for ref in mappings(route, "parentRefs")]
-    owners = [verdicts.owners.get(each.owner) if each.owner else None for each in parents]
-    named = (each for parent, owner in zip(parents, owners, strict=True) if owner for each in owner.named_by(parent))
-    plain = [each for each in named if each.protocol == "HTTP"]
-    is_admitted = any(verdicts.inventory.admits(each.namespaces, certificate.namespace) for each in plain)
+    owners = [verdicts.owners.get(parent.owner) if parent.owner else None for parent in parents]
+    named = (
+        listener for parent, owner in zip(parents, owners, strict=True) if owner for listener in owner.named_by(parent)
+    )
+    plain = [listener for listener in named if listener.protocol == "HTTP"]
+    is_admitted = any(verdicts.inventory.admits(listener.namespaces, certificate.namespace) for listener in plain)
     if plain and all(routes) and all(owners) and not is_admitted:
         message = (
             f"the challenge's route is made in {certificate.namespace}, and {plain[0]} admits {plain[0].namespaces}"
@@ -124,10 +126,15 @@ def _misdirected(subject: Subject, certificate: Manifest, solvers: list[Json]) -
 
 
 def _challenged_gateways(subject: Subject, certificate: Manifest, issuer: Manifest) -> list[Gateway]:
-    """Empty where a challenge may come in by something that is not in the input, such as an Ingress."""
+    """Return the Gateways that take the challenges, or none if something outside the input may, as an Ingress."""
     gateways, secret = subject.verdicts.gateways, certificate.spec.get("secretName")
     if issuer.is_planned:  # A stack's solvers follow its listeners, and a closed Gateway gets none.
-        served = ((each, ref) for each in gateways.values() for one in each.conditions for ref in one.certificates)
+        served = (
+            (gateway, ref)
+            for gateway in gateways.values()
+            for listener in gateway.conditions
+            for ref in listener.certificates
+        )
         return list(dict.fromkeys(gateway for gateway, ref in served if ref.name == secret))
     routes = [section(solver, "http01", "gatewayHTTPRoute") for solver in issuer.spec["acme"].get("solvers") or ()]
     keys = [read_parent(ref, certificate.namespace).key for route in routes for ref in mappings(route, "parentRefs")]

@@ -1,4 +1,4 @@
-"""The stack's `expect` assertions, held against the prediction."""
+"""Checks the stack's `expect` assertions against the prediction."""
 
 import re
 from collections.abc import Iterator
@@ -30,13 +30,13 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def request_of(expectation: "Expectation | Assertion") -> Request:
-    """Raises ValueError for a URL that cannot be requested."""
+    """Return an assertion's request. Raise ValueError for a URL that cannot be requested."""
     headers = tuple(expectation.headers.items())
     return Request.from_url(expectation.url, expectation.method, headers, expectation.gateway)
 
 
 def unmet(expectation: "Expectation | Assertion", answer: Explanation) -> str | None:
-    """What was expected and does not hold. In a split, `to` may name any backend that gets a share."""
+    """Return what was expected and does not hold, or None. In a split, `to` may name any backend with a share."""
     reached = [backend for backend in answer.backends if backend.weight and not backend.failure]
     if expectation.to and not any(expectation.to in (backend.service, str(backend)) for backend in reached):
         return f"go to {expectation.to}"
@@ -48,7 +48,7 @@ def unmet(expectation: "Expectation | Assertion", answer: Explanation) -> str | 
 
 
 def _may_answer(answer: Explanation, expectation: "Expectation | Assertion") -> bool:
-    """A backend may answer anything. Without `to`, a redirect or 404 is taken to mean the Gateway's."""
+    """Tell whether the expected status is possible. Without `to`, a redirect or a 404 must be the Gateway's own."""
     if answer.outcome is not Outcome.FORWARD or expectation.status is None:
         return answer.status == expectation.status
     return bool(expectation.to) or not (expectation.status == 404 or 300 <= expectation.status < 400)

@@ -1,4 +1,4 @@
-"""Gateways, ListenerSets and listeners that will not serve."""
+"""Finds Gateways, ListenerSets and listeners that will not serve."""
 
 from collections.abc import Iterator
 
@@ -39,7 +39,7 @@ def _stray_set(subject: Subject, owner: Owner) -> Iterator[Finding]:
         message, fix = f"{manifest}: Gateway {owner.gateway_key} does not exist", "Correct the parentRef."
     elif gateway and owner not in gateway.sets:
         if not gateway.controller.has_listener_sets:
-            return  # Reported as a missing feature.
+            return  # Another rule reports this as a missing feature.
         message = f"{gateway.manifest} does not admit {manifest}"
         fix = f"Admit namespace {manifest.namespace} in the Gateway's allowedListeners."
     else:

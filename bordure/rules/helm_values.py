@@ -1,4 +1,4 @@
-"""Helm values that the chart ignores in silence, or refuses halfway through `pulumi up`."""
+"""Finds Helm values that the chart ignores in silence, or refuses halfway through `pulumi up`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -20,10 +20,10 @@ def check(subject: Subject) -> Iterator[Finding]:
             own = plan.config.cilium.values if release.chart == "cilium" else plan.config.tls.cert_manager.values
             # bordure's own values are known to render, and a placeholder might not.
             yield from _check_release(release, release.version, run_templates=bool(own) and not plan.stack.hides(own))
-    for declared in (each for each in subject.files.releases if each.chart == "cilium" and each.values):
+    for declared in (given for given in subject.files.releases if given.chart == "cilium" and given.values):
         if (version := declared.exact_version) and versions.is_supported(str(version)):
             found = _check_release(declared, str(version), run_templates=False)
-            yield from (each for each in found if "${" not in each.message)
+            yield from (finding for finding in found if "${" not in finding.message)
 
 
 def _check_release(release: "Release | DeclaredRelease", version: str, *, run_templates: bool) -> Iterator[Finding]:

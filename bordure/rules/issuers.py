@@ -1,4 +1,4 @@
-"""Issuers and Certificates that cert-manager's webhook or Let's Encrypt would refuse. Their schemas allow them."""
+"""Finds issuers and Certificates that fit their schemas, and that cert-manager or Let's Encrypt would refuse."""
 
 import contextlib
 import functools
@@ -68,19 +68,27 @@ def _issuer(subject: Subject, issuer: Manifest, acme: Json) -> Iterator[Finding]
 
 
 def _solver_problems(solver: Json) -> Iterator[str]:
-    named = [each for each in _PROVIDERS if solver.get(each) is not None]
+    named = [name for name in _PROVIDERS if solver.get(name) is not None]
     if len(named) != 1:
         yield f"must name one provider, of {', '.join(named or _PROVIDERS)}"
         return
     provider, given = named[0], section(solver, named[0])
     if provider == "rfc2136" and not (given.get("tsigKeyName") or section(given, "tsigSecretSecretRef").get("key")):
         return  # The webhook takes half a reference as none.
-    yield from (f"needs {b} beside {a}" for a, b in _TOGETHER.get(provider, ()) if given.get(a) and not given.get(b))
+    yield from (
+        f"needs {second} beside {first}"
+        for first, second in _TOGETHER.get(provider, ())
+        if given.get(first) and not given.get(second)
+    )
     present = {key for key, value in given.items() if value not in (None, "")}
-    yield from (f"cannot have both {a} and {b}" for a, b in _APART.get(provider, ()) if {a, b} <= present)
+    yield from (
+        f"cannot have both {first} and {second}"
+        for first, second in _APART.get(provider, ())
+        if {first, second} <= present
+    )
     if provider == "cloudflare" and not any(map(given.get, _APART[provider][0])):
         yield "needs apiTokenSecretRef or apiKeySecretRef"
-    for key in (each for each in given if each.endswith("SecretRef") and each not in _WHOLE_SECRET_BY_DEFAULT):
+    for key in (name for name in given if name.endswith("SecretRef") and name not in _WHOLE_SECRET_BY_DEFAULT):
         if given[key] is not None and not all(map(section(given, key).get, ("name", "key"))):
             yield f"needs a name and a key in {key}"
 
@@ -114,7 +122,7 @@ def _is_lets_encrypt(issuer: Manifest) -> bool:
 
 
 def _is_public(name: str) -> bool:
-    """A variable that is yet to be filled in may be anything."""
+    """Tell whether a name is under a public domain. One with a variable that is yet to be filled in counts."""
     is_listed = _suffixes().privatesuffix(name.removeprefix("*.")) is not None and not name.endswith(".arpa")
     return is_listed or "$" in name or holds_placeholder(name)
 

@@ -1,4 +1,4 @@
-"""The ports of the nodes, which Gateways in hostNetwork and NodePort Services take."""
+"""Checks the ports of the nodes, which Gateways in hostNetwork and NodePort Services take."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Ways around a login or an allow-list, and routes without the platform's HSTS."""
+"""Finds ways around a login or an allow-list, and routes without the platform's HSTS."""
 
 import collections
 import dataclasses
@@ -34,7 +34,7 @@ def _bypasses(openings: Sequence[Opening]) -> Iterator[Finding]:
 
 
 def _goes_around(other: Opening, guarded: Opening) -> bool:
-    """A name that has a listener of its own is not part of the wildcard above it."""
+    """Tell whether `other` bypasses `guarded`. A name with its own listener is not part of the wildcard above it."""
     is_same_host = (
         other.hostname == guarded.hostname or other.placement.listener.hostname == guarded.placement.listener.hostname
     )

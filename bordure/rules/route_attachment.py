@@ -1,4 +1,4 @@
-"""Routes that no listener takes, or that land somewhere else than their author thinks."""
+"""Finds routes that no listener takes, or that land somewhere else than their author thinks."""
 
 import collections
 import itertools
@@ -96,7 +96,7 @@ def _idle(subject: Subject, verdict: RouteVerdict, placements: Sequence[Placemen
 
 
 def _dead_hostnames(route: Route, own: Sequence[RouteVerdict], placements: Sequence[Placement]) -> Iterator[Finding]:
-    """Where the route serves some of its hostnames, nothing in its status shows that it lost the others."""
+    """Warn of a route's hostnames that no listener serves. If it serves others, its status does not show that."""
     if not placements or len(route.hostnames) < 2 or not all(verdict.is_accepted for verdict in own):
         return
     served = set().union(*(placement.hostnames for placement in placements))

@@ -1,4 +1,4 @@
-"""Backends that a route cannot use."""
+"""Finds backends that a route cannot use."""
 
 import collections
 import contextlib
@@ -60,7 +60,7 @@ def left_to_the_cluster(objects: Sequence[Manifest]) -> Iterator[tuple[Reference
 
 
 def _mistyped(subject: Subject) -> Iterator[Finding]:
-    """Services that are taken to exist, although the input has one of almost that name."""
+    """Warn of Services that are assumed to exist, although the input has one of almost that name."""
     services, names = subject.verdicts.inventory.declared(*SERVICE), collections.defaultdict(list)
     for service in (
         service for service in services.values() if not service.is_planned and TEAM_LABEL not in service.labels

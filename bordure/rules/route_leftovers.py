@@ -1,4 +1,4 @@
-"""What routes bring along from an Ingress, and has no such meaning in the Gateway API."""
+"""Finds what routes bring along from an Ingress, and has no such meaning in the Gateway API."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _captures(route: Route) -> Iterator[Finding]:
     for rule in route.rules:
-        for change in (each.path for each in (rule.rewrite, rule.redirect) if each and each.path):
+        for change in (action.path for action in (rule.rewrite, rule.redirect) if action and action.path):
             if _CAPTURE.search(change.value):
                 message = f"{route}: {change.value} holds a variable of nginx's, which the Gateway sends as it is"
                 fix = "To strip a prefix, match that prefix and replace it with /. For a real $, write %24."
@@ -27,9 +27,9 @@ def _captures(route: Route) -> Iterator[Finding]:
 
 
 def _dns_target(subject: Subject, route: Route) -> Iterator[Finding]:
-    for key in (each for each in DNS_TARGET_KEYS if each in route.manifest.annotations):
-        gateways = filter(None, (subject.verdicts.gateways.get(each.key) for each in route.parents))
-        if route.manifest.annotations[key] not in (each.manifest.annotations.get(key) for each in gateways):
+    for key in (name for name in DNS_TARGET_KEYS if name in route.manifest.annotations):
+        gateways = filter(None, (subject.verdicts.gateways.get(parent.key) for parent in route.parents))
+        if route.manifest.annotations[key] not in (gateway.manifest.annotations.get(key) for gateway in gateways):
             message = f"ExternalDNS reads its target from the Gateway alone, and passes over that of {route}"
             place = route.manifest.place("metadata", "annotations", key)
             yield warning(Code.SETTING_UNUSED, message, "Move the annotation to the Gateway.", place, route)

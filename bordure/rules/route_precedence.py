@@ -1,4 +1,4 @@
-"""Rules that another rule always beats, and rules that Cilium joins with another route's."""
+"""Finds rules that another rule always beats, and rules that Cilium joins with another route's."""
 
 import collections
 from collections.abc import Iterator
@@ -82,12 +82,12 @@ def _joined(hostname: str, entry: Entry) -> Iterator[Finding]:
 
 
 def _effect(entry: Entry, source: Source) -> object:
-    """Two rules with the same effect split nothing."""
+    """Return a rule's backends and filters. Two rules that agree on these split no requests."""
     return source.backends(entry.controller), source.rule.body.get("filters") or []
 
 
 def _note_transports(proxy: Proxy, reachable: set[Rule], beaten: dict[Rule, tuple[Route, str]]) -> None:
-    """A TCP or UDP listener serves its oldest route alone."""
+    """Record which TCP and UDP rules are reachable. Such a listener serves only its oldest route."""
     oldest: dict[object, Route] = {}
     for stream in proxy.streams:
         if stream.route.kind != "TLSRoute":

@@ -1,4 +1,4 @@
-"""Objects that the API server would refuse, by their CRDs' schemas and CEL rules."""
+"""Finds objects that the API server would refuse, by their CRDs' schemas and CEL rules."""
 
 import collections
 from collections.abc import Iterator
@@ -21,8 +21,13 @@ def check(subject: Subject) -> Iterator[Finding]:
         found = list(known.findings(manifest))
         for other in others if manifest.group == GATEWAY_GROUP and has_errors(found) else ():
             fewer = list(other.findings(manifest))
-            if len(fewer) < len(found) and all(each.severity is Severity.ERROR for each in fewer):
-                needing[other].append((manifest, next(e for e in found if e.place not in (f.place for f in fewer))))
+            if len(fewer) < len(found) and all(left.severity is Severity.ERROR for left in fewer):
+                needing[other].append(
+                    (
+                        manifest,
+                        next(earlier for earlier in found if earlier.place not in (left.place for left in fewer)),
+                    )
+                )
                 found = fewer
                 break
         findings.update(dict.fromkeys(found))
@@ -31,17 +36,17 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _other_catalogues(subject: Subject, known: Catalogue) -> list[Catalogue]:
-    """The other channel, and where the cluster's version is not one of those pinned, the other versions."""
+    """Return the CRDs to try next: the other channel, and the other versions if the cluster's is not pinned."""
     is_pinned = subject.gateway_api in versions.GATEWAY_API_SHA256 or subject.plan
-    others = [] if is_pinned else [each for each in versions.GATEWAY_API_SHA256 if each != known.gateway_api]
-    pairs = [(known.gateway_api, True), *((each, channel) for each in others for channel in (False, True))]
+    others = [] if is_pinned else [version for version in versions.GATEWAY_API_SHA256 if version != known.gateway_api]
+    pairs = [(known.gateway_api, True), *((version, channel) for version in others for channel in (False, True))]
     chosen = (pair for pair in pairs if pair != (known.gateway_api, known.experimental))
     return [Catalogue(version, known.cilium, known.cert_manager, None, channel) for version, channel in chosen]
 
 
 def _needs(subject: Subject, known: Catalogue, other: Catalogue, users: list[tuple[Manifest, Finding]]) -> Finding:
-    """One for all. The schema's own advice, to remove the field, could remove a login."""
-    names, (first, finding) = some_of([str(each) for each, _ in users], 3), users[0]
+    """Return one finding for all objects that need other CRDs. The schema's own advice could remove a login."""
+    names, (first, finding) = some_of([str(user) for user, _ in users], 3), users[0]
     channel = "experimental" if other.experimental else "standard"
     message = f"only the {channel} channel of the Gateway API {other.gateway_api} has all that is used by {names}"
     fix = f"Install those CRDs. If the cluster has them, give --gateway-api {other.gateway_api} --channel {channel}."
@@ -54,19 +59,19 @@ def _needs(subject: Subject, known: Catalogue, other: Catalogue, users: list[tup
 
 
 def typos(subject: Subject) -> Iterator[Finding]:
-    """Objects that a prediction passes over, because their kind or group is mistyped."""
+    """Report objects that a prediction passes over, because their kind or group is mistyped."""
     known = catalogue(subject)
     for manifest in subject.objects:
         yield from known.typos(manifest)
 
 
 def catalogue(subject: Subject) -> Catalogue:
-    """The CRDs that the stack's cluster will have, or else those that go with this Cilium."""
+    """Return the CRDs that the stack's cluster will have, or else those that go with this Cilium."""
     needed = versions.minor(subject.cilium).gateway_api
     if subject.plan is None:
         told = Version.parse(subject.gateway_api or needed)
         pinned = list(versions.GATEWAY_API_SHA256)
-        nearest = next((each for each in pinned if Version.parse(each).series >= told.series), pinned[-1])
+        nearest = next((version for version in pinned if Version.parse(version).series >= told.series), pinned[-1])
         return Catalogue(nearest, str(subject.cilium), upstream.CERT_MANAGER, experimental=subject.is_experimental)
     config = subject.plan.stack.config
     gateway_api, sha256 = subject.plan.gateway_api, config.gateway_api.sha256

@@ -1,4 +1,4 @@
-"""Keys of `tls` that name nothing, or that would have certificates issued too often."""
+"""Finds keys of `tls` that name nothing, or that would have certificates issued too often."""
 
 from collections.abc import Iterator
 

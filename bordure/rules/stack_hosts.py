@@ -1,4 +1,4 @@
-"""Hosts that do not fit their Gateway, and objects that two parts of the config both make."""
+"""Finds hosts that do not fit their Gateway, and objects that two parts of the config both make."""
 
 from collections.abc import Iterator
 
@@ -45,7 +45,7 @@ def _split_listener_sets(plan: Plan) -> Iterator[Finding]:
 
 
 def _beneath_passthrough(plan: Plan) -> Iterator[Finding]:
-    """No route can reserve a passthrough name, so the wildcard's owner would get it whenever it has none."""
+    """Report other teams' hosts beneath a passthrough wildcard, which no route can keep from taking them."""
     for name, team in plan.teams.items():
         wildcards = [listener.host for listener in team.contract.listeners if listener.protocol == "TLS"]
         for host in team.contract.foreign_hosts:
@@ -56,16 +56,16 @@ def _beneath_passthrough(plan: Plan) -> Iterator[Finding]:
 
 
 def _left_to_a_wildcard(plan: Plan) -> Iterator[Finding]:
-    """Each HTTPS port has a route table of its own, and plain HTTP one more. A host is reserved only in its own."""
+    """Report hosts that fall to another team's wildcard on a port whose route table does not reserve them."""
 
     def table(listener: TeamListener) -> tuple[str, int | None]:
         return listener.gateway, None if listener.protocol == "HTTP" else listener.port
 
     for name, team in plan.teams.items():
         for host in team.contract.foreign_hosts:
-            own = [each for each in plan.listeners if each.host == host]
-            for above in (each for each in team.contract.listeners if hostnames.covers(each.host, host)):
-                is_near = any(each.gateway == above.gateway and each.protocol != "TLS" for each in own)
+            own = [served for served in plan.listeners if served.host == host]
+            for above in (served for served in team.contract.listeners if hostnames.covers(served.host, host)):
+                is_near = any(served.gateway == above.gateway and served.protocol != "TLS" for served in own)
                 if is_near and table(above) not in map(table, own):
                     message = (
                         f"{above.url(host)} would go to {above.host} of the team {name}, and the host is another team's"
