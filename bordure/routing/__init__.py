@@ -1,4 +1,4 @@
-"""From objects to what their controller will accept, and to where a request goes."""
+"""Predicts from objects what their controller will accept, and where a request goes."""
 
 from .examples import Witness, witnesses
 from .explanations import Explanation, Outcome, route_request

@@ -37,7 +37,7 @@ def specified_path(match: Match, change: PathChange, path: str) -> str:
 
 
 def textual_redirect_path(match: Match, change: PathChange, path: str) -> str:
-    """Envoy swaps text, not segments: from `/` to `/new`, the path `/a` becomes `/newa`."""
+    """Return a redirect's path as Envoy makes it, by swapping text: from `/` to `/new`, `/a` becomes `/newa`."""
     if not change.value:
         return path
     return change.value + path.removeprefix(match.prefix or "/") if change.is_prefix else change.value

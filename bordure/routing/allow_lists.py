@@ -16,12 +16,12 @@ HEADER = "x-forwarded-for"
 _START, _END = "(.*, ?)?(", ")"
 _ANY_OCTET = r"\d+"
 FORM = r"^\(\.\*, \?\)\?\((\\d\+|\\\.|\[[0-9]-[0-9]\]|[0-9|]){1,56}\)$"
-"""That few of these pieces stay within Envoy's limit for a regular expression."""
+"""The form of an allow-list's expression. It has so few pieces that it stays within Envoy's size limit."""
 _ONE_RANGE = re.compile(r"(\d+\\\.)*(\d*\[\d-\d\]|\d+|\\d\+)(\\\.\\d\+)*")
 
 
 def expressions(ranges: Iterable[str]) -> list[str]:
-    """As few as Envoy's limit allows."""
+    """Return expressions that together admit these ranges, as few as Envoy's size limit allows."""
     bodies: list[str] = []
     for network in ipaddress.collapse_addresses(map(ipaddress.IPv4Network, ranges)):
         for spelt in map(r"\.".join, itertools.product(*map(_octets, network[0].packed, network[-1].packed))):
@@ -34,7 +34,7 @@ def expressions(ranges: Iterable[str]) -> list[str]:
 
 @functools.cache
 def networks(expression: str) -> tuple[ipaddress.IPv4Network, ...]:
-    """The clients that an expression of this form admits. Empty for any other."""
+    """Return the networks that an allow-list's expression admits, or none for an expression of another form."""
     if not re.fullmatch(FORM, expression):
         return ()
     found: list[ipaddress.IPv4Network] = []
@@ -42,13 +42,13 @@ def networks(expression: str) -> tuple[ipaddress.IPv4Network, ...]:
         values = [_values(octet) for octet in spelt.split(r"\.")]
         if not _ONE_RANGE.fullmatch(spelt) or len(values) != 4 or not all(values):
             return ()
-        first, last = (ipaddress.IPv4Address(bytes(each[end] for each in values)) for end in (0, -1))
+        first, last = (ipaddress.IPv4Address(bytes(octets[end] for octets in values)) for end in (0, -1))
         found += ipaddress.summarize_address_range(first, last)
     return tuple(ipaddress.collapse_addresses(found))
 
 
 def _octets(low: int, high: int) -> Iterator[str]:
-    """Expressions that together take these numbers, up to ten at a time."""
+    """Yield expressions that together match the numbers from `low` to `high`, up to ten at a time."""
     if (low, high) == (0, 255):
         yield _ANY_OCTET
         return

@@ -1,4 +1,4 @@
-"""Gateways that are not among the objects: those that lone routes name, and those of a team's contract."""
+"""Makes up Gateways that are not among the objects: those that lone routes name, and those of a contract."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -84,7 +84,7 @@ def judge_lone_routes(
 
 
 def _named_by(parent: ParentRef, ports: Mapping[str, int]) -> Iterator[AssumedListener]:
-    """A stack names a host's HTTPS listener after the host, and adds `-http` for the plain one."""
+    """Guess the listeners that a parentRef names. A stack names HTTPS ones after their host, and adds `-http`."""
     schemes, section = list(ports), parent.section or ""
     if (last_word := section.rpartition("-")[2]) in ports:
         schemes = [last_word]

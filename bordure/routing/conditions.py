@@ -10,7 +10,7 @@ class Condition(NamedTuple):
     status: str
     reason: str
     message: str = ""
-    """In our words, not the controller's."""
+    """The explanation in bordure's words, which are not the controller's."""
 
 
 Conditions = Mapping[str, Condition]

@@ -12,7 +12,7 @@ from .tables import Entry, Table, VirtualHost
 
 class Arrival(NamedTuple):
     chain: FilterChain | None
-    """This is None where the connection is refused or reset."""
+    """The filter chain that takes the connection, or None if that is refused or reset."""
     entry: Entry | None = None
     is_misdirected: bool = False
 

@@ -1,4 +1,4 @@
-"""For each rule, a request that reaches it."""
+"""Finds for each rule a request that reaches it."""
 
 import dataclasses
 import itertools
@@ -15,14 +15,14 @@ from .tables import Entry, Source
 from .verdicts import Verdicts
 
 _METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE")
-"""The safe methods come first."""
+"""The methods to try, with the safe ones first."""
 
 
 class Witness(NamedTuple):
     route: Route
     rule: Rule
     request: Request
-    """The request names its Gateway. Its method is GET unless the rule, a GRPCRoute or a rival rule demands another."""
+    """The request, which names its Gateway. It is a GET unless the rule, a GRPCRoute or a rival demands otherwise."""
 
 
 def witnesses(verdicts: Verdicts, *, gate_rules: bool = False) -> Iterator[Witness]:

@@ -1,4 +1,4 @@
-"""Where a request goes, and why not elsewhere."""
+"""Explains where a request goes, and why not elsewhere."""
 
 import dataclasses
 import enum
@@ -31,7 +31,7 @@ class Outcome(enum.StrEnum):
 class Loser(NamedTuple):
     route: Route
     rule: Rule | None
-    """This is None where the whole route is out."""
+    """The rule that lost, or None if the whole route is out."""
     reason: str
 
     def as_json(self) -> Json:
@@ -43,9 +43,9 @@ class Loser(NamedTuple):
 class Explanation:
     outcome: Outcome
     status: int | None = None
-    """A redirect has a status, and so has an answer of the Gateway's own."""
+    """The status of a redirect, or of an answer of the Gateway's own."""
     reason: str | None = None
-    """If no backend answers, this says why."""
+    """The reason why no backend answers, if none does."""
     location: str | None = None
     gateway: str | None = None
     listener: Listener | None = None
@@ -53,7 +53,7 @@ class Explanation:
     rule: Rule | None = None
     backends: tuple[Backend, ...] = ()
     forwarded: tuple[str, str] | None = None
-    """The backend receives this Host header and this target. A connection that is passed on whole has neither."""
+    """The Host header and the target that the backend receives, or None for a connection that is passed on whole."""
     lost: tuple[Loser, ...] = ()
     notes: tuple[str, ...] = ()
     request_headers: Changes = dataclasses.field(default_factory=dict)

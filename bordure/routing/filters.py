@@ -8,13 +8,13 @@ from ..kube.version import Version
 
 class FilterType(NamedTuple):
     key: str
-    """The field that holds its settings."""
+    """The name of the field that holds the filter's settings."""
     since: Version = Version(0, 0, 0)
-    """The first Cilium that implements it."""
+    """The first version of Cilium that implements the filter."""
     is_predicted: bool = False
-    """Whether a Rule's fields hold all that it does. If not, `diff` compares its settings as they are written."""
+    """True if a Rule's fields hold all that the filter does. If not, `diff` compares its settings as written."""
     changes_headers: bool = False
-    """Cilium takes only these on a single backend."""
+    """True if the filter changes headers. Cilium takes no other filter on a single backend."""
     has_backend: bool = False
 
 
@@ -29,9 +29,9 @@ _TYPES = {
     "ExtensionRef": FilterType("extensionRef", NEVER),
 }
 GUARDS = ("ExternalAuth", "ExtensionRef")
-"""The types that may keep a request from the backend."""
+"""The types of filter that may keep a request from the backend."""
 
 
 def of_type(name: str) -> FilterType:
-    """A type that is not in the table is left to the route's schema."""
+    """Return what is known of a filter type. An unknown one gets defaults, and is left to the route's schema."""
     return _TYPES.get(name, FilterType(name))

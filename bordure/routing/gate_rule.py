@@ -12,14 +12,14 @@ HEADER = "x-bordure-gate"
 HEADER_VALUE = "revision"
 REVISION_HEADER = "x-bordure-revision"
 RESERVED = "reserved"
-"""Stands for the revision in the platform's own route for a host."""
+"""The text that stands for the revision in the platform's own route for a host."""
 GRPC_SERVICE = "bordure.Gate"
 
 _HEADER_MATCH = {"type": "Exact", "name": HEADER, "value": HEADER_VALUE}
 
 
 def revision_of(rule: Json) -> str | None:
-    """None unless the rule is exactly one that this module makes: anyone can match on the gate's header."""
+    """Return a gate rule's revision, or None for any other rule, even one that matches on the gate's header."""
     match rule:
         case {
             "matches": [{"path": {"value": str(path)}}],
@@ -47,7 +47,7 @@ def http_path(route_key: str) -> str:
 
 
 def http_rule(route_key: str, revision: str) -> Json:
-    """Redirects to `/REVISION`, which needs no backend."""
+    """Return the gate's rule for an HTTPRoute. It redirects to `/REVISION`, which needs no backend."""
     redirect = {"statusCode": 302, "path": {"type": "ReplaceFullPath", "replaceFullPath": f"/{revision}"}}
     return {
         "matches": [{"path": {"type": "Exact", "value": http_path(route_key)}, "headers": [_HEADER_MATCH]}],
@@ -56,7 +56,7 @@ def http_rule(route_key: str, revision: str) -> Json:
 
 
 def grpc_rule(method: str, revision: str, backend_refs: list[Json]) -> Json:
-    """A GRPCRoute cannot redirect. This calls a method that no backend has, and marks the answer."""
+    """Return the gate's rule for a GRPCRoute, which cannot redirect: it marks the answer to an unknown method."""
     return {
         "matches": [
             {"method": {"type": "Exact", "service": GRPC_SERVICE, "method": method}, "headers": [_HEADER_MATCH]}
@@ -67,6 +67,6 @@ def grpc_rule(method: str, revision: str, backend_refs: list[Json]) -> Json:
 
 
 def stamp(revision: str) -> Json:
-    """The filter that marks an answer."""
+    """Return the filter that marks an answer with the revision."""
     header = {"name": REVISION_HEADER, "value": revision}
     return {"type": "ResponseHeaderModifier", "responseHeaderModifier": {"set": [header]}}

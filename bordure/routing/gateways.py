@@ -1,4 +1,4 @@
-"""Which listeners of a Gateway and of its ListenerSets are valid, and which are in conflict."""
+"""Judges which listeners of a Gateway and of its ListenerSets are valid, and which are in conflict."""
 
 import collections
 import dataclasses
@@ -19,7 +19,7 @@ from .listeners import Listener, Owner
 from .routes import Reference, read_reference
 
 _Clash = Callable[[Listener, Listener], str | None]
-"""Such a function gives the reason why two listeners of one port are in conflict, if they are."""
+"""A function that returns why two listeners of one port are in conflict, or None if they are not."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,9 +27,9 @@ class Gateway:
     owner: Owner
     controller: Controller
     refusal: str | None
-    """If the controller stops before it looks at listeners or routes, this says why."""
+    """The reason why the controller stops before it looks at listeners or routes, if it does."""
     sets: tuple[Owner, ...]
-    """The Gateway admits these ListenerSets. The oldest comes first."""
+    """The ListenerSets that the Gateway admits, oldest first."""
     conditions: Mapping[Listener, Conditions]
     valid: tuple[Listener, ...]
 
@@ -39,13 +39,13 @@ class Gateway:
 
     @functools.cached_property
     def serving(self) -> tuple[Listener, ...]:
-        """The controller gives these listeners to its proxy."""
+        """Return the listeners that the controller gives to its proxy."""
         has_own = any(listener.manifest is self.manifest for listener in self.valid)
         return () if self.refusal or (self.controller.needs_own_listener and not has_own) else self.valid
 
     @functools.cached_property
     def rejection(self) -> str | None:
-        """If Envoy takes none of the listeners, whatever their status, this says why."""
+        """Return why Envoy takes none of the listeners, whatever their status, or None if it takes them."""
         controller, ports = self.controller, dict[str, int]()
         for listener in self.serving if controller.fails_on_host_with_two_ports else ():
             host, port = listener.hostname, listener.port
@@ -56,7 +56,7 @@ class Gateway:
 
     @functools.cached_property
     def rivals(self) -> dict[Listener, dict[str, Listener]]:
-        """Each serving listener maps to the listeners that may take hosts from it, by their hostnames."""
+        """Map each serving listener to the listeners that may take hosts from it, by their hostnames."""
         groups: dict[object, dict[str, Listener]] = collections.defaultdict(dict)
         rivals = {}
         for listener in self.serving:
@@ -99,7 +99,7 @@ def _refusal(gateway: Manifest, controller: Controller) -> str | None:
 
 
 def _conflicts(owners: Sequence[Owner], clash: _Clash) -> Iterator[tuple[Listener, Condition | None]]:
-    """Listeners of one owner that clash all lose; between owners the older one wins."""
+    """Yield each listener with its conflict. Within one owner all that clash lose; between owners the older wins."""
     settled: list[Listener] = []
     for owner in owners:
         lost = {}

@@ -7,24 +7,24 @@ from .requests import Request
 from .routes import Rule
 
 Changes = dict[str, str | None]
-"""By lower-case name, a value that the header then has among its values; None where it is gone."""
+"""Maps a header's lower-case name to a value that it has afterwards, or to None if it is removed."""
 HSTS = "strict-transport-security"
 ALLOW_ORIGIN = "access-control-allow-origin"
 _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 FORWARDED = {"x-real-ip": _CLIENT, "x-forwarded-for": _CLIENT, "x-forwarded-host": "%REQ(:AUTHORITY)%"}
-"""Envoy passes on what a client sends in these, and ingress-nginx replaces it."""
+"""The headers that ingress-nginx replaces, with Envoy's commands for their values. Envoy would pass a client's on."""
 FORGEABLE = ("x-real-ip", "x-forwarded-host")
-"""Backends take these for the proxy's word, and Envoy neither sets them nor adds to them."""
+"""The headers that backends trust as the proxy's word, and that Envoy neither sets nor adds to."""
 
 
 def escaped(value: str) -> str:
-    """Envoy reads a single % as the start of one of its commands."""
+    """Double each % in a header's value, since Envoy reads a single one as the start of a command."""
     return value.replace("%", "%%")
 
 
 def has_hsts(rule: Rule) -> bool:
-    """Whether the rule has its own say on that header."""
-    return any(each.name.lower() == HSTS and not each.on_request for each in rule.header_changes)
+    """Tell whether the rule sets, adds or removes the HSTS header of its answers."""
+    return any(change.name.lower() == HSTS and not change.on_request for change in rule.header_changes)
 
 
 def of_request(rule: Rule) -> Changes:
@@ -36,13 +36,13 @@ def of_response(rule: Rule, request: Request) -> Changes:
 
 
 def _changes(rule: Rule, *, on_request: bool) -> Changes:
-    """Without those for one backend alone, and values that Envoy computes. It removes before it sets."""
-    own = [each for each in rule.header_changes if each.on_request == on_request and not each.on_backend]
-    changes: Changes = {each.name.lower(): None for each in own if each.verb == "remove"}
-    for each in (each for each in own if each.verb != "remove"):
-        changes[each.name.lower()] = each.value.replace("%%", "%")
-        if "%" in each.value.replace("%%", ""):
-            del changes[each.name.lower()]
+    """Return the rule's header changes, without per-backend or computed ones. Envoy removes before it sets."""
+    own = [change for change in rule.header_changes if change.on_request == on_request and not change.on_backend]
+    changes: Changes = {change.name.lower(): None for change in own if change.verb == "remove"}
+    for change in (entry for entry in own if entry.verb != "remove"):
+        changes[change.name.lower()] = change.value.replace("%%", "%")
+        if "%" in change.value.replace("%%", ""):
+            del changes[change.name.lower()]
     return changes
 
 
@@ -50,7 +50,7 @@ def of_cors(rule: Rule, request: Request) -> Changes:
     origin = next(iter(request.received_headers.get("origin", ())), None)
     if rule.cors_origins is None or origin is None or rule.redirect:
         return {}
-    if not any(fnmatch.fnmatchcase(origin, each) for each in rule.cors_origins):
+    if not any(fnmatch.fnmatchcase(origin, pattern) for pattern in rule.cors_origins):
         return {}
     settings = rule.settings("CORS")
     changes: Changes = {ALLOW_ORIGIN: origin}

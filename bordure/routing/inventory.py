@@ -20,12 +20,12 @@ SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 
 _PLAIN_GROUPS = re.compile(r"[a-z]*|.*\.k8s\.io|cilium\.io|cert-manager\.io|external-secrets\.io|bitnami\.com")
-"""An object of any other group may be for an operator, which makes Services and Secrets."""
+"""The API groups of no operator. An object of any other may be for one, which makes Services and Secrets."""
 ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
 
 
 class Fault(enum.Enum):
-    """A reference can be wrong in these ways. Cilium looks for them in this order."""
+    """The ways in which a reference can be wrong, in the order in which Cilium looks for them."""
 
     NO_GRANT = enum.auto()
     WRONG_KIND = enum.auto()

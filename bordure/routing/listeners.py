@@ -25,7 +25,7 @@ class Listener:
     certificates: tuple[Reference, ...]
     namespaces: Namespaces
     listed_kinds: tuple[str, ...]
-    """`allowedRoutes.kinds`; a kind of another group reads GROUP/KIND."""
+    """The kinds in `allowedRoutes.kinds`. A kind of another group reads GROUP/KIND."""
 
     @property
     def key(self) -> str:
@@ -33,13 +33,13 @@ class Listener:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """The kinds of route that it allows and that its protocol can carry."""
+        """Return the kinds of route that the listener allows and that its protocol can carry."""
         carried = KINDS_BY_PROTOCOL.get(self.protocol, ())
         return tuple(kind for kind in carried if kind in (self.listed_kinds or carried))
 
     @property
     def specified_kinds(self) -> tuple[str, ...]:
-        """The specification also lets a listener that terminates TLS hand the stream to a TCPRoute."""
+        """Return the kinds by the specification, which also lets a listener that ends TLS feed a TCPRoute."""
         takes_tcp = (
             self.protocol == "TLS" and not self.is_passthrough and "TCPRoute" in (self.listed_kinds or ["TCPRoute"])
         )
@@ -88,7 +88,7 @@ class Owner:
         return [listener for listener in self.listeners if listener.port == parent.port]
 
     def sharing(self, names: Sequence[str]) -> Sequence[Listener]:
-        """The listeners that have a hostname in common with a route."""
+        """Return the listeners that have a hostname in common with a route of these hostnames."""
         if not names:
             return self.listeners
         found: dict[Listener, None] = {}
@@ -102,7 +102,7 @@ class Owner:
 
 
 def read_owner(manifest: Manifest) -> Owner:
-    """Raises Malformed."""
+    """Read a Gateway or a ListenerSet. Raise Malformed if it breaks its schema."""
     spec = section(manifest.body, "spec")
     listeners = tuple(_listener(manifest, *entry) for entry in enumerate(mappings(spec, "listeners")))
     if manifest.kind == "Gateway":

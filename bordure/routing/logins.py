@@ -3,25 +3,25 @@
 from ..kube.objects import Json, Manifest
 
 TWIN_SUFFIX = "-bordure"
-"""A login asks a twin of its auth Service, which selects the same pods and outlives it.
+"""The suffix of the twin of an auth Service. A login asks the twin, which selects the same pods and outlives it.
 
 Cilium drops a filter whose Service is missing. Connections from before that then fail on every host of the Gateway, and
 those made meanwhile go past the login once the Service is back.
 """
 LABEL = "bordure/login"
-"""Marks the twins, and the routes and grants that keep a filter in Envoy."""
+"""The label of the twins, and of the routes and grants that keep a filter in Envoy."""
 CHECK_PREFIX = "/.bordure/login"
-"""Goes before the request's path in the question. oauth2-proxy answers 200 to anyone for /ping and the like."""
+"""The prefix of the path that the auth Service is asked about. Without one, oauth2-proxy would pass /ping to all."""
 OWN_PATHS = ("/ping", "/ready", "/healthz", "/robots.txt")
-"""Those that an auth Service is likely to answer by itself, and that a gate therefore tries."""
+"""The paths that an auth Service is likely to answer by itself, and that a gate therefore tries."""
 NO_HEADER = "x-bordure-none"
-"""An empty list would pass on every header of an auth Service's answer, its length included."""
+"""A dummy header to pass on, since an empty list would pass on all of an auth Service's, its length included."""
 ANY_PATH = "/.*"
 ANY_VALUE = ".*"
 
 
 def is_holder(route: Manifest) -> bool:
-    """Whether the route only holds a filter. Anyone can copy the label, but such a route reaches no backend."""
+    """Tell whether the route only holds a login's filter. Anyone can copy the label, so it must have no backend."""
     return LABEL in route.labels and not any(rule.get("backendRefs") for rule in route.spec.get("rules") or ())
 
 

@@ -15,7 +15,7 @@ class MatchIndex:
 
     def __init__(self, matches: Sequence[Match]) -> None:
         conditions = [list(_conditions(match)) for match in matches]
-        counts = collections.Counter(each for own in conditions for each in own)
+        counts = collections.Counter(condition for own in conditions for condition in own)
         self._positions: dict[_Condition, list[int]] = collections.defaultdict(list)
         for position, own in enumerate(conditions):
             self._positions[min(own, key=counts.__getitem__)].append(position)
@@ -25,7 +25,7 @@ class MatchIndex:
         self._matchers = {part: regexes.matcher(values) for part, values in patterns.items() if values}
 
     def positions(self, path: str, headers: Mapping[str, Sequence[str]], query: Mapping[str, str]) -> list[int]:
-        """In ascending order."""
+        """Return the positions of the matches that the request may meet, in ascending order."""
         segments = path.split("/")
         met = [("/", Compare.PREFIX, "/".join(segments[:count])) for count in range(len(segments), 0, -1)]
         parts = [("/", path), *((name, value) for name, values in headers.items() for value in values)]
@@ -33,7 +33,7 @@ class MatchIndex:
             met.append((part, Compare.EXACT, text))
             if matcher := self._matchers.get(part):
                 met += ((part, Compare.REGEX, pattern) for pattern in matcher(text))
-        return sorted({position for each in met for position in self._positions.get(each, ())})
+        return sorted({position for key in met for position in self._positions.get(key, ())})
 
 
 def _conditions(match: Match) -> Iterator[_Condition]:

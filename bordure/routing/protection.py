@@ -14,20 +14,22 @@ from .tables import Placement
 from .verdicts import Verdicts
 
 MARK = "bordure/access"
-"""The annotation of a route whose app has `access`, and so asks that its whole host be as closed."""
+"""The annotation of a route whose app has `access`, and so asks that its whole host be as closed as the route."""
 
 
 class Protection(NamedTuple):
     auth: str | None = None
-    """NAMESPACE/NAME:PORT."""
+    """The auth Service of the login, as NAMESPACE/NAME:PORT."""
     clients: tuple[ipaddress.IPv4Network, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.auth or self.clients)
 
     def is_within(self, other: "Protection") -> bool:
-        """Whether it lets in nobody that the other keeps out."""
-        is_listed = bool(self.clients) and all(any(a.subnet_of(b) for b in other.clients) for a in self.clients)
+        """Tell whether this protection lets in nobody that the other keeps out."""
+        is_listed = bool(self.clients) and all(
+            any(own.subnet_of(wide) for wide in other.clients) for own in self.clients
+        )
         return other.auth in (None, self.auth) and (not other.clients or is_listed)
 
     def __str__(self) -> str:
@@ -45,21 +47,21 @@ class Opening(NamedTuple):
 
 
 def of_rule(route: Route, rule: Rule) -> Protection:
-    """A long allow-list may be spread over copies of a rule, whose clients then count together."""
-    alike = (each for each in route.rules if rule.clients and _is_copy(each, rule))
-    clients = ipaddress.collapse_addresses(network for each in alike for network in each.clients)
+    """Return a rule's protection. The clients of its copies count too, as a long allow-list is spread over them."""
+    alike = (copy for copy in route.rules if rule.clients and _is_copy(copy, rule))
+    clients = ipaddress.collapse_addresses(network for copy in alike for network in copy.clients)
     return Protection(f"{rule.auth.key}:{rule.auth.port}" if rule.auth else None, tuple(clients))
 
 
 def openings(verdicts: Verdicts) -> Iterator[Opening]:
-    """Nothing, and at no cost, where no rule has any protection."""
+    """Yield every opening, or nothing at all, and cheaply, if no rule has any protection."""
     if not any(rule.has_auth or rule.clients for route in verdicts.backend_faults for rule in route.rules):
         return
     yield from every_opening(verdicts)
 
 
 def every_opening(verdicts: Verdicts) -> Iterator[Opening]:
-    for placement in (each for placed in verdicts.placements.values() for each in placed):
+    for placement in (entry for placed in verdicts.placements.values() for entry in placed):
         for rule in placement.route.rules if placement.route.kind in HTTP_KINDS else ():
             if rule.shares and not rule.is_gate_rule:
                 protection = of_rule(placement.route, rule)
@@ -67,5 +69,5 @@ def every_opening(verdicts: Verdicts) -> Iterator[Opening]:
 
 
 def _is_copy(first: Rule, second: Rule) -> bool:
-    bare = ({match._replace(allow_list=None) for match in each.matches} for each in (first, second))
+    bare = ({match._replace(allow_list=None) for match in rule.matches} for rule in (first, second))
     return first.auth == second.auth and next(bare) == next(bare)

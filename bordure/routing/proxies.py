@@ -14,7 +14,7 @@ from .tables import Entry, Placement, Source, Table, build_table
 
 
 class FilterChain(NamedTuple):
-    """A connection ends up in a route table, or is passed on whole by one rule."""
+    """Where a connection ends up: in a route table, or with one rule that passes it on whole."""
 
     listener: Listener | None
     table: Table | None = None
@@ -24,23 +24,23 @@ class FilterChain(NamedTuple):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Port:
     plain: Mapping[str, FilterChain]
-    """The Host header chooses among these chains."""
+    """The chains for plain HTTP, among which the Host header chooses."""
     tls: Mapping[str, FilterChain]
-    """The TLS server name chooses among these chains."""
+    """The chains for TLS, among which the server name chooses."""
     is_proxied: bool = True
-    """This is False for a TCP listener, which is forwarded without Envoy."""
+    """False for a TCP listener, which is forwarded without Envoy."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Proxy:
     gateway: Gateway
     ports: Mapping[int, Port]
-    """UDP ports are not among these."""
+    """The Gateway's ports by number, without those for UDP."""
     tables: Sequence[Table]
     streams: Sequence[Source]
-    """These are the rules of TLS, TCP and UDP routes."""
+    """The rules of the Gateway's TLS, TCP and UDP routes."""
     contested_ports: Sequence[int] = ()
-    """The controller gives each of these ports to two Envoy listeners at once."""
+    """The ports that the controller gives to two Envoy listeners at once."""
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """Yield every entry of every route table, with its hostname."""
@@ -71,7 +71,7 @@ def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
 
 
 def _specified_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source]) -> Proxy:
-    """Each listener has a table of its own."""
+    """Build a proxy by the specification, in which each listener has a route table of its own."""
     by_listener = collections.defaultdict(list)
     for placement in http:
         by_listener[placement.listener].append(placement)
@@ -91,7 +91,7 @@ def _specified_proxy(gateway: Gateway, http: Sequence[Placement], streams: Seque
 
 
 def _sharing_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source]) -> Proxy:
-    """All listeners without a certificate share one table, and all ports share one Envoy listener if they can."""
+    """Build a proxy in which listeners without a certificate share a table, and ports a listener if they can."""
     listeners = [listener for listener in gateway.serving if listener.protocol not in TRANSPORTS]
     secure = [listener for listener in listeners if listener.certificates]
     passing = [stream for stream in streams if stream.route.kind == "TLSRoute"]

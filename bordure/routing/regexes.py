@@ -12,7 +12,7 @@ MAX_PROGRAM_SIZE = 100
 
 @functools.cache
 def compiled(pattern: str) -> Any:
-    """The compiled pattern, or the reason why there is none."""
+    """Return the compiled pattern, or the reason why it does not compile."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -26,23 +26,23 @@ def syntax_error(pattern: str) -> str | None:
 
 
 def program_size(pattern: str) -> int:
-    """Zero for a pattern that does not compile."""
+    """Return the size of the pattern's RE2 program, or 0 if it does not compile."""
     return 0 if syntax_error(pattern) else int(compiled(pattern).programsize)
 
 
 def matches(pattern: str, text: str) -> bool:
-    """The whole text, as for Envoy."""
+    """Tell whether the pattern matches the whole text, as Envoy demands."""
     return not syntax_error(pattern) and compiled(pattern).fullmatch(text) is not None
 
 
 @functools.cache
 def occurs(pattern: str, text: str) -> bool:
-    """Anywhere in the text, as for a schema."""
+    """Tell whether the pattern matches anywhere in the text, as a schema's does."""
     return not syntax_error(pattern) and compiled(pattern).search(text) is not None
 
 
 def may_overlap(first: str, second: str) -> bool:
-    """False only where their fixed beginnings show that no text matches both."""
+    """Tell whether a text may match both patterns. Only their fixed beginnings can rule that out."""
     (low, high), (other_low, other_high) = _bounds(first), _bounds(second)
     return low <= other_high and other_low <= high
 
@@ -57,9 +57,9 @@ def _bounds(pattern: str) -> tuple[bytes, bytes]:
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], Iterable[str]]:
-    """Gives those of the patterns that match a text, in one pass over it."""
+    """Return a function that finds the patterns which match a text, in one pass over it."""
     options, valid = re2.Options(), [pattern for pattern in patterns if not syntax_error(pattern)]
-    options.log_errors, options.max_mem = False, 2**30  # A limit, which is not set aside.
+    options.log_errors, options.max_mem = False, 2**30  # This only limits memory, and reserves none.
     together = re2.Set.FullMatchSet(options)
     for pattern in valid:
         together.Add(pattern)

@@ -14,22 +14,22 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 class Request:
     scheme: str
     host: str
-    """This is the URL's host, which is also the server name for TLS."""
+    """The URL's host, which is also the server name for TLS."""
     port: int
     target: str = "/"
-    """The target is the path with the query."""
+    """The path with the query."""
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = ()
     gateway: str | None = None
-    """The request goes to the Gateway of this `namespace/name`, or else to the one that serves the host best."""
+    """The `namespace/name` of the Gateway that gets the request, or None for the one that serves the host best."""
     client: str | None = None
-    """The request comes from this address, or else from one that every allow-list admits."""
+    """The address that the request comes from, or None for one that every allow-list admits."""
 
     @classmethod
     def from_url(
         cls, url: str, method: str = "GET", headers: tuple[tuple[str, str], ...] = (), gateway: str | None = None
     ) -> "Request":
-        """Raises ValueError, saying what is wrong with the URL."""
+        """Return the request for a URL. Raise ValueError, saying what is wrong with the URL."""
         parts = urllib.parse.urlsplit(url)
         if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
             raise ValueError("it must start with http:// or https://, and name a host")
@@ -48,7 +48,7 @@ class Request:
 
     @property
     def authority(self) -> str:
-        """The authority is the Host header, which may carry a port."""
+        """Return the Host header, which may carry a port."""
         return self.received_headers["host"][0]
 
     @property
@@ -62,7 +62,7 @@ class Request:
 
     @functools.cached_property
     def received_headers(self) -> dict[str, list[str]]:
-        """Each name, in lower case, maps to its values. A proxy at the edge sets X-Forwarded-Proto itself."""
+        """Return the headers' values by lower-case name. A proxy at the edge sets X-Forwarded-Proto itself."""
         headers: dict[str, list[str]] = {}
         for name, value in self.headers:
             headers.setdefault(name.lower(), []).append(value)
@@ -70,7 +70,7 @@ class Request:
 
     @property
     def query(self) -> dict[str, str]:
-        """Each parameter maps to its first value, which is not decoded."""
+        """Return the first value of each query parameter, without decoding it."""
         pairs = [pair.partition("=") for pair in self.target.partition("?")[2].split("&")]
         return {name: value for name, _, value in reversed(pairs)}
 

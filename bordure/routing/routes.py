@@ -26,7 +26,7 @@ class Pattern(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Two matches are equal when they are written alike, whatever the order of their headers."""
+    """One match of a rule. Two are equal when they are written alike, whatever the order of their headers."""
 
     path: Pattern | None = None
     method: str | None = None
@@ -37,12 +37,12 @@ class Match(NamedTuple):
 
     @property
     def clients(self) -> tuple[ipaddress.IPv4Network, ...]:
-        """Empty where it takes any."""
+        """Return the networks that the match's allow-list admits, or none if it takes any client."""
         return allow_lists.networks(self.allow_list) if self.allow_list else ()
 
     @property
     def prefix(self) -> str:
-        """A prefix match compares this, whole segments at a time. It is empty for the root."""
+        """Return the text that a prefix match compares, whole segments at a time. It is empty for the root."""
         return (self.path or ROOT).value.removesuffix("/")
 
     @property
@@ -68,13 +68,13 @@ class ParentRef(NamedTuple):
 
     @property
     def owner(self) -> tuple[str, str] | None:
-        """Kind and key of the Gateway or ListenerSet; None for any other parent, such as a mesh's Service."""
+        """Return the kind and key of the Gateway or ListenerSet, or None for another parent, as a mesh's Service."""
         has_listeners = self.group == GATEWAY_GROUP and self.kind in ("Gateway", "ListenerSet")
         return (self.kind, self.key) if has_listeners else None
 
 
 class Reference(NamedTuple):
-    """To a backend, a Secret or a CA."""
+    """A reference to a backend, a Secret or a CA."""
 
     group: str
     kind: str
@@ -110,7 +110,7 @@ class Rewrite(NamedTuple):
 class HeaderChange(NamedTuple):
     on_request: bool
     on_backend: bool
-    """Written on one backendRef, not on the rule."""
+    """True if the change is written on one backendRef, and not on the rule."""
     verb: str
     name: str
     value: str
@@ -118,7 +118,7 @@ class HeaderChange(NamedTuple):
 
     @property
     def sets_host(self) -> bool:
-        """A controller that vets rules refuses this one spelling of a change to Host. The others reach Envoy."""
+        """Tell whether this is the one spelling of a change to Host that a controller which vets rules refuses."""
         return self.on_request and not self.on_backend and (self.verb, self.name) == ("set", "Host")
 
 
@@ -135,7 +135,7 @@ class Rule:
     matches: tuple[Match, ...]
     backends: tuple[Reference, ...]
     revision: str | None = None
-    """Set only on the rule that a stack adds for its gate."""
+    """The revision that the rule shows, if it is the one that a stack adds for its gate."""
     filters: tuple[Filter, ...] = ()
     header_changes: tuple[HeaderChange, ...] = ()
     helpers: tuple[Reference, ...] = ()
@@ -150,7 +150,7 @@ class Rule:
 
     @property
     def shares(self) -> list[Reference]:
-        """The Services that get some of its requests."""
+        """Return the Services that get some of the rule's requests."""
         return [to for to in self.backends if to.weight and (to.group, to.kind) == ("", "Service") and to.port]
 
     @property
@@ -159,25 +159,25 @@ class Rule:
 
     @property
     def auth(self) -> Reference | None:
-        """The Service that is asked before each request goes on."""
-        return next((each for each in self.helpers if "externalAuth" in each.at), None)
+        """Return the auth Service that is asked before each request goes on, if there is one."""
+        return next((helper for helper in self.helpers if "externalAuth" in helper.at), None)
 
     @property
     def auth_headers(self) -> tuple[str, ...]:
-        """The headers that its login passes on to the backend."""
+        """Return the headers that the rule's login passes on to the backend."""
         listed = texts(section(self.settings("ExternalAuth"), "http"), "allowedResponseHeaders")
         return tuple(name for name in listed if name != logins.NO_HEADER)
 
     @property
     def clients(self) -> tuple[ipaddress.IPv4Network, ...]:
-        """Those that can reach it. Empty where any can."""
+        """Return the networks that can reach the rule, or none if any client can."""
         if not all(match.allow_list for match in self.matches):
             return ()
-        return tuple(ipaddress.collapse_addresses(each for match in self.matches for each in match.clients))
+        return tuple(ipaddress.collapse_addresses(network for match in self.matches for network in match.clients))
 
     def settings(self, type_: str) -> Json:
-        """Of its filter of this type."""
-        own = (each for each in mappings(self.body, "filters") if each["type"] == type_)
+        """Return the settings of the rule's filter of this type."""
+        own = (entry for entry in mappings(self.body, "filters") if entry["type"] == type_)
         return section(next(own, {}), filters.of_type(type_).key)
 
 
@@ -193,7 +193,7 @@ class Route:
 
     @property
     def revision(self) -> str | None:
-        """The one that its gate rule shows, if it has such a rule."""
+        """Return the revision that the route's gate rule shows, if it has such a rule."""
         return next((rule.revision for rule in self.rules if rule.revision), None)
 
     def references(self) -> Iterator[tuple[Rule, Reference]]:
@@ -202,12 +202,12 @@ class Route:
                 yield rule, reference
 
     def twin(self, parent: ParentRef) -> ParentRef | None:
-        """The parentRef that names the same listener in its other home: a Gateway, or its ListenerSet GATEWAY.TEAM.
+        """Return the parentRef that names the same listener in its other home: a Gateway, or its set GATEWAY.TEAM.
 
         A route that names both stays attached while the listener moves, so one of them may be missing.
         """
         for other in self.parents if parent.section else ():
-            names = {each.kind: each.name for each in (parent, other)}
+            names = {ref.kind: ref.name for ref in (parent, other)}
             is_same = (other.namespace, other.section) == (parent.namespace, parent.section)
             if is_same and names.get("ListenerSet", "").startswith(f"{names.get('Gateway')}."):
                 return other
@@ -221,7 +221,7 @@ class Route:
 
 
 class RouteRule(NamedTuple):
-    """One rule, as the subject of a finding."""
+    """One rule of a route, as the subject of a finding."""
 
     route: Route
     rule: Rule
@@ -232,7 +232,7 @@ class RouteRule(NamedTuple):
 
 
 def read_route(manifest: Manifest) -> Route:
-    """Raises Malformed."""
+    """Read a route of any kind. Raise Malformed if it breaks its schema."""
     kind, namespace, spec = manifest.kind, manifest.namespace, section(manifest.body, "spec")
     rules: list[Json] = [{}] if kind == "HTTPRoute" and spec.get("rules") is None else mappings(spec, "rules")
     return Route(
@@ -337,11 +337,11 @@ def _matches(kind: str, rule: Json) -> tuple[Match, ...]:
 
 def _http_match(body: Json) -> Match:
     path, headers = section(body, "path"), _named_patterns(body, "headers")
-    listed = next((each for each in headers if _is_allow_list(*each)), None)
+    listed = next((header for header in headers if _is_allow_list(*header)), None)
     return Match(
         Pattern(_compare(path, Compare.PREFIX), default(path, "value", "/")),
         optional(body, "method", str),
-        tuple(each for each in headers if each is not listed),
+        tuple(header for header in headers if header is not listed),
         _named_patterns(body, "queryParams"),
         listed[1].value if listed else None,
     )
@@ -356,7 +356,7 @@ def _is_allow_list(name: str, pattern: Pattern) -> bool:
 
 
 def _grpc_match(body: Json) -> Match:
-    """A call is a request for the path /SERVICE/METHOD."""
+    """Read a gRPC match as a match of the path /SERVICE/METHOD."""
     call = section(body, "method")
     compare = _compare(call, Compare.EXACT)
     service, method = optional(call, "service", str), optional(call, "method", str)

@@ -1,4 +1,4 @@
-"""Texts that a regular expression matches."""
+"""Makes up texts that a regular expression matches."""
 
 import importlib
 import re
@@ -13,7 +13,7 @@ _CATEGORIES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s"}
 
 
 def samples(pattern: str) -> list[str]:
-    """A short and a longer one, each confirmed by RE2; none for a pattern that is too intricate."""
+    """Return a short and a longer text that RE2 confirms as matches, or none for a pattern that is too intricate."""
     # RE2 does not expose its syntax tree, and Python's parser reads nearly the same language.
     parser = importlib.import_module("re._parser")
     if regexes.syntax_error(pattern):

@@ -15,11 +15,11 @@ from .requests import Request, mismatch
 from .routes import ROOT, Compare, Match, Reference, Route, Rule
 
 _SCANNED = 6
-"""So few entries are not worth an index."""
+"""Up to this many entries are scanned, since an index would not pay."""
 
 
 class Placement(NamedTuple):
-    """One listener serves one route, under these hostnames."""
+    """One route on one listener, with the hostnames under which it is served there."""
 
     route: Route
     listener: Listener
@@ -32,7 +32,7 @@ class Backend(NamedTuple):
     port: int | None
     weight: int
     failure: int | None = None
-    """If this is set, the Gateway itself answers the backend's share of the requests with this status."""
+    """The status with which the Gateway itself answers this backend's share of the requests, if it does."""
 
     def as_json(self) -> Json:
         failure = {"status": self.failure} if self.failure else {}
@@ -66,7 +66,7 @@ class Source(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Entry:
-    """An entry holds one match. It has several sources where the controller joins equal matches."""
+    """One match in a route table. It has several sources where the controller joins equal matches."""
 
     match: Match
     sources: Sequence[Source]
@@ -78,7 +78,7 @@ class Entry:
 
     @property
     def skipped_scheme(self) -> str | None:
-        """The proxy passes over this redirect for a request that has this scheme, whatever else it changes."""
+        """Return the scheme of the requests for which the proxy skips this redirect, whatever else it changes."""
         redirect = self.source.rule.redirect
         return redirect.scheme if redirect and self.controller.skips_same_scheme_redirect else None
 
@@ -90,7 +90,7 @@ class Entry:
 
     @property
     def acting(self) -> Sequence[Source]:
-        """These sources have a say in the answer."""
+        """Return the sources that have a say in the answer."""
         forwards = len(self.sources) > 1 and not self.source.rule.redirect and self.source.backends(self.controller)
         return self.sources if forwards else self.sources[:1]
 
@@ -113,7 +113,7 @@ class Entry:
 
 
 def rank(match: Match) -> tuple[int, int, bool, int, int]:
-    """The lower rank wins. The specification leaves the place of regular expressions open, so this takes Cilium's."""
+    """Return a match's rank; the lower wins. Regular expressions rank as in Cilium, as the specification is silent."""
     compare, value = match.path or ROOT
     length = len(match.prefix if compare is Compare.PREFIX else value.encode())
     kind = (Compare.EXACT, Compare.REGEX, Compare.PREFIX).index(compare)
@@ -140,7 +140,7 @@ Table = Mapping[str, VirtualHost]
 
 
 def build_table(placements: Iterable[Placement], controller: Controller) -> Table:
-    """Of equal matches, the one whose placement comes first wins."""
+    """Build a route table. Among equal matches, the one whose placement comes first wins."""
     grouped: dict[str, dict[object, tuple[Match, list[Source]]]] = collections.defaultdict(dict)
     for placement in placements:
         for key, match, rule in _keyed_matches(placement.route, controller):
@@ -155,7 +155,7 @@ def build_table(placements: Iterable[Placement], controller: Controller) -> Tabl
 
 
 def _keyed_matches(route: Route, controller: Controller) -> Iterator[tuple[object, Match, Rule]]:
-    """Matches with equal keys become one entry. Other logins, or a repeat within one HTTPRoute, keep them apart."""
+    """Yield each match with the key that joins it to others. Other logins, or repeats in an HTTPRoute, stay apart."""
     keyed = []
     rules_by_key = collections.defaultdict(set)
     for rule in route.rules:

@@ -23,17 +23,17 @@ from .tables import Placement
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class RouteVerdict:
-    """This is what a controller says of one parentRef of one route."""
+    """What a controller says of one parentRef of one route."""
 
     route: Route
     index: int
     conditions: Conditions
     gateway: Gateway | None
-    """This is None where the parent is missing, assumed, or neither a Gateway nor a ListenerSet."""
+    """The parent's Gateway, or None if the parent is missing, assumed, or neither a Gateway nor a ListenerSet."""
     is_reported: bool
-    """A controller writes `conditions` into the route's status. Otherwise they are only bordure's account."""
+    """True if a controller writes `conditions` into the route's status, and they are not only bordure's account."""
     is_redundant: bool = False
-    """The parentRef is not accepted, but another one reaches the same listener."""
+    """True if the parentRef is not accepted, but another one reaches the same listener."""
 
     @property
     def parent(self) -> ParentRef:
@@ -66,7 +66,7 @@ class ListenerVerdict:
 
     @property
     def is_reported(self) -> bool:
-        """The controller gets as far as writing this listener's status."""
+        """Tell whether the controller gets as far as writing this listener's status."""
         gateway = self.gateway
         is_own = self.listener.manifest is gateway.manifest
         return not gateway.refusal and (is_own or not gateway.controller.needs_own_listener or bool(gateway.serving))
@@ -86,24 +86,24 @@ class Verdicts:
     listeners: tuple[ListenerVerdict, ...]
     assumptions: tuple[str, ...]
     gateways: Mapping[str, Gateway]
-    """The keys are `namespace/name`."""
+    """The Gateways, by `namespace/name`."""
     owners: Mapping[tuple[str, str], Owner]
-    """This holds the Gateways and ListenerSets, by kind and `namespace/name`."""
+    """The Gateways and ListenerSets, by kind and `namespace/name`."""
     backend_faults: Mapping[Route, Mapping[Reference, Fault]]
-    """Every route that could be read is a key, even if it has no fault."""
+    """The faults of each route's backends. Every route that could be read is a key, even if it has no fault."""
     placements: Mapping[Gateway, Sequence[Placement]]
     inventory: Inventory
     assumed: Controller
-    """A Gateway that is not in the input is taken to have this controller."""
+    """The controller that a Gateway outside the input is taken to have."""
 
     @functools.cached_property
     def proxies(self) -> dict[str, Proxy]:
-        """Each Gateway's `namespace/name` maps to what it does with a connection."""
+        """Return what each Gateway does with a connection, by its `namespace/name`."""
         return {key: build_proxy(gateway, self.placements[gateway]) for key, gateway in self.gateways.items()}
 
     @property
     def lone_routes(self) -> list[Route]:
-        """These routes name a Gateway or a ListenerSet that is not in the input."""
+        """Return the routes that name a Gateway or a ListenerSet that is not in the input."""
         lone = (verdict.route for verdict in self.routes if verdict.parent.owner and not verdict.gateway)
         return list(dict.fromkeys(lone))
 
