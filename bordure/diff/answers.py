@@ -22,16 +22,16 @@ class Answer:
     status: int | None
     location: str | None
     shares: Mapping[str, Fraction]
-    """By backend, without those that get nothing."""
+    """The share of each backend, without those that get nothing."""
     team: str | None
     rewritten: str | None
     treatment: tuple[str, ...]
-    """Filters, timeouts and the like, each in a phrase."""
+    """A phrase for each filter, timeout and the like."""
     answerer: str = "the Gateway"
 
     @property
     def destinations(self) -> dict[str, str]:
-        """Where the request ends, and which part of the time."""
+        """Return each place where the request ends, with its percentage."""
         if self.outcome is Outcome.FORWARD:
             return {backend: _percent(share) for backend, share in self.shares.items()}
         if self.outcome is Outcome.REDIRECT:
@@ -55,7 +55,7 @@ class Answer:
 
 
 def answer(request: Request, explanation: Explanation, teams: Mapping[str, str]) -> Answer:
-    """`teams` gives the team of each namespace."""
+    """Return an explanation as an answer that can be compared. `teams` gives the team of each namespace."""
     total = sum(backend.weight for backend in explanation.backends)
     shares = {
         f"{backend}{f' ({backend.failure})' if backend.failure else ''}": Fraction(backend.weight, total)
@@ -94,7 +94,7 @@ def what_differs(old: Answer, new: Answer) -> list[str]:
 
 
 def treatment(rule: Rule) -> Iterator[str]:
-    """What a rule does besides choosing a destination."""
+    """Yield a phrase for each thing that a rule does besides choosing a destination."""
     for change in rule.header_changes:
         header = f"{'request' if change.on_request else 'response'} header {change.name.lower()}"
         value = "" if change.verb == "remove" else f": {change.value.replace('%%', '%')}"

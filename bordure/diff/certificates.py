@@ -1,4 +1,4 @@
-"""Certificates that are issued, reissued or dropped, and what clients must trust."""
+"""Finds certificates that are issued, reissued or dropped, and changes in what clients must trust."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def compare_certificates(old: Subject, new: Subject) -> Iterator[Change]:
 
 
 def _certificates(side: Subject) -> Facts:
-    """By their Secret: cert-manager keeps one that still fits, whatever its Certificate is called."""
+    """Describe the certificates by Secret, since cert-manager keeps one that fits under any Certificate's name."""
     certificates = {}
     for manifest in side.of_kind(kinds.CERTIFICATE):
         if not isinstance(manifest.spec, dict):
@@ -69,4 +69,4 @@ def _roots(side: Subject) -> Facts:
 
 
 def _issuers(side: Subject) -> dict[str, Json]:
-    return {str(each): each.spec for kind in (kinds.ISSUER, kinds.CLUSTER_ISSUER) for each in side.of_kind(kind)}
+    return {str(issuer): issuer.spec for kind in (kinds.ISSUER, kinds.CLUSTER_ISSUER) for issuer in side.of_kind(kind)}

@@ -10,7 +10,7 @@ from ..kube.objects import Json
 
 
 class Topic(enum.StrEnum):
-    """In the order in which they are shown."""
+    """The topics of changes, in the order in which they are shown."""
 
     ACCESS = "access"
     HOSTS = "hosts"
@@ -42,12 +42,12 @@ class Change:
     action: Action
     subject: str
     effect: str
-    """Continues the subject. Unlike the other texts, it never holds a word from the user's files."""
+    """The rest of a sentence about the subject. Unlike the other texts, it holds no word from the user's files."""
     before: str | None = None
     after: str | None = None
     flows: tuple[Flow, ...] = ()
     details: Json = dataclasses.field(default_factory=dict)
-    """More fields for the JSON."""
+    """Further fields for the change's JSON."""
 
     def as_json(self) -> Json:
         names = ("topic", "action", "subject", "effect", "before", "after")
@@ -58,9 +58,9 @@ class Change:
 class Difference:
     changes: Sequence[Change]
     notes: Sequence[str]
-    """What was assumed, and what was not compared."""
+    """Sentences on what was assumed, and what was not compared."""
     is_partial: bool = False
-    """Whether objects that may change traffic were left out."""
+    """True if objects that may change traffic were left out."""
 
     def by_topic(self) -> dict[Topic, list[Change]]:
         grouped = {topic: [change for change in self.changes if change.topic is topic] for topic in Topic}
@@ -75,7 +75,7 @@ class Difference:
 
 
 class Effects(NamedTuple):
-    """What it means when a fact appears, disappears or gets another value. None says nothing."""
+    """The words for a fact that appears, disappears or gets another value. With None, that is not reported."""
 
     added: str | None
     removed: str | None
@@ -99,5 +99,5 @@ def action_of(was: bool, now: bool) -> Action:
 
 
 def spelled(value: Any) -> str:
-    """Any data on one line, the same whatever the order of its keys."""
+    """Return any data as one line, the same whatever the order of its keys."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)

@@ -1,4 +1,4 @@
-"""Two judged inputs -> every change between them."""
+"""Finds every change between two judged inputs."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,10 @@ from .services import compare_services
 from .traffic import Side, compare_traffic
 
 _COMPARED = {
-    *((k.group, k.kind) for k in (*SETTINGS, kinds.CERTIFICATE, kinds.ISSUER, kinds.CLUSTER_ISSUER, kinds.SERVICE)),
+    *(
+        (kind.group, kind.kind)
+        for kind in (*SETTINGS, kinds.CERTIFICATE, kinds.ISSUER, kinds.CLUSTER_ISSUER, kinds.SERVICE)
+    ),
     *((GATEWAY_GROUP, kind) for kind in (*ROUTE_KINDS, "Gateway", "ListenerSet", "ReferenceGrant")),
 }
 
@@ -58,7 +61,7 @@ def _caveats(old: Subject, new: Subject) -> Iterator[str]:
 
 
 def _uncompared(side: Subject) -> dict[str, Json]:
-    """The user's own objects of other kinds, without their metadata."""
+    """Return the user's own objects of the kinds that are not compared, without their metadata."""
     return {
         str(manifest): {key: value for key, value in manifest.body.items() if key != "metadata"}
         for manifest in side.objects
@@ -67,5 +70,5 @@ def _uncompared(side: Subject) -> dict[str, Json]:
 
 
 def _is_derived(manifest: Manifest) -> bool:
-    """Whether a stack makes it from config, whose changes the other topics show."""
+    """Tell whether a stack makes the object from its config, whose changes the other topics show."""
     return manifest.is_planned or (manifest.kind == "Namespace" and metadata.STACK_LABEL in manifest.labels)

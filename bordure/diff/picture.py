@@ -12,11 +12,11 @@ _LONGEST_LABEL = 70
 _ARROWS = {Action.ADDED: "==>", Action.REMOVED: "-.->", Action.CHANGED: "-->"}
 
 _Arrow = tuple[str, Action, str, str]
-"""From where, of which kind, with which label, to where."""
+"""An arrow's source, action, label and target."""
 
 
 def flowchart(changes: Sequence[Change]) -> str:
-    """A thick arrow is new, and a dotted one is gone. What does not fit is counted in a last node."""
+    """Return the flowchart. A thick arrow is new, a dotted one is gone, and a last node counts what does not fit."""
     drawn = [change for change in changes if change.flows] or changes
     nodes: dict[str, str] = {}
     lines = ["flowchart LR"]
@@ -56,7 +56,7 @@ def _node(label: str, nodes: dict[str, str]) -> str:
 
 
 def _text(label: str) -> str:
-    """Mermaid reads Markdown, HTML, icons and `direction TB` even inside quotes, but not in entity codes."""
+    """Shorten a label and encode it as entities: Mermaid reads Markdown, HTML and `direction TB` even in quotes."""
     visible = "".join(letter if letter.isprintable() else "?" for letter in label)
     short = visible if len(visible) <= _LONGEST_LABEL else f"{visible[: _LONGEST_LABEL - 31]}…{visible[-30:]}"
     return re.sub(r"[^A-Za-z0-9 /]|(?<=direction) ", lambda found: f"#{ord(found[0])};", short)

@@ -1,4 +1,4 @@
-"""What restarts Cilium or cert-manager, and what moves an address."""
+"""Finds changes that restart Cilium or cert-manager, or that move an address."""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +31,7 @@ SETTINGS = {
     ),
     kinds.GATEWAY_CLASS: Effects(None, None, "changes, for all its Gateways"),
 }
-"""Objects whose whole spec matters."""
+"""The kinds whose whole spec matters, each with the words for its changes."""
 
 
 def compare_platform(old: Subject, new: Subject) -> Iterator[Change]:
@@ -47,7 +47,7 @@ def compare_platform(old: Subject, new: Subject) -> Iterator[Change]:
     if old.plan and new.plan:
         yield from _changed_values(old.plan, new.plan)
     for kind, effects in SETTINGS.items():
-        before, after = ({str(each): spelled(each.spec) for each in side.of_kind(kind)} for side in (old, new))
+        before, after = ({str(found): spelled(found.spec) for found in side.of_kind(kind)} for side in (old, new))
         yield from differences(Topic.PLATFORM, before, after, effects)
 
 
@@ -65,7 +65,10 @@ def _gateway_api(side: Subject) -> Facts:
 
 
 def _releases(side: Subject) -> Facts:
-    return {_name(each): f"release {each.namespace}/{each.name}" for each in (side.plan.releases if side.plan else ())}
+    return {
+        _name(release): f"release {release.namespace}/{release.name}"
+        for release in (side.plan.releases if side.plan else ())
+    }
 
 
 def _versions(side: Subject) -> Facts:
@@ -73,7 +76,7 @@ def _versions(side: Subject) -> Facts:
 
 
 def _changed_values(old: Plan, new: Plan) -> Iterator[Change]:
-    """Names the keys and not their values, which may be credentials."""
+    """Yield the changes of Helm values. They name the keys and not the values, which may be credentials."""
     earlier = {release.chart: release for release in old.releases}
     for release in new.releases:
         if release.chart in earlier and (paths := differing_paths(earlier[release.chart].values, release.values)):
@@ -82,7 +85,7 @@ def _changed_values(old: Plan, new: Plan) -> Iterator[Change]:
 
 
 def _effect_of_values(release: Release, paths: Sequence[str]) -> str:
-    """Without the chart's templates, only the values that bordure itself sets have a known effect."""
+    """Describe what changed Helm values restart. That is known only for the values that bordure itself sets."""
     if release.chart == "cilium":
         if any(path.startswith(settings.RESTART_AGENTS) for path in paths):
             return "restarts on every node, for new Helm values"

@@ -1,4 +1,4 @@
-"""Who may do what: teams' namespaces, hosts, deployers and regular expressions; grants; listeners' admission."""
+"""Compares who may do what: teams' namespaces, hosts, deployers and regular expressions; grants; admitted routes."""
 
 import collections
 import contextlib
@@ -22,23 +22,28 @@ def compare_rights(old: Subject, new: Subject) -> Iterator[Change]:
 
 
 def _teams_rights(side: Subject) -> Facts:
-    """From the contracts and the bindings, which the state holds too."""
+    """Return the teams' rights, from the contracts and the bindings, which the state holds too."""
     rights: dict[str, str] = {}
     for terms in side.contracts:
         owner = f"team {terms.team}"
         rights |= {f"the namespace {namespace}": owner for namespace in terms.namespaces}
-        rights |= {f"the host {each.host} on {each.namespace}/{each.gateway}": owner for each in terms.listeners}
-        rights |= {f"the port {e.port}/{e.protocol} on {e.namespace}/{e.gateway}": owner for e in terms.ports}
+        rights |= {
+            f"the host {listener.host} on {listener.namespace}/{listener.gateway}": owner
+            for listener in terms.listeners
+        }
+        rights |= {
+            f"the port {port.port}/{port.protocol} on {port.namespace}/{port.gateway}": owner for port in terms.ports
+        }
         if terms.regex:
             rights[f"the right of {owner} to use regular expressions"] = ""
         if terms.max_routes:
             rights[f"the right of {owner} to no more than {terms.max_routes} routes"] = ""
-    for binding in (each for each in side.of_kind(ROLE_BINDING) if each.is_planned and TEAM_LABEL in each.labels):
+    for binding in (bound for bound in side.of_kind(ROLE_BINDING) if bound.is_planned and TEAM_LABEL in bound.labels):
         with contextlib.suppress(Malformed):
             for entry in mappings(binding.body, "subjects"):
                 kind, name = (
                     str(entry.get("kind")),
-                    "/".join(str(entry[k]) for k in ("namespace", "name") if k in entry),
+                    "/".join(str(entry[key]) for key in ("namespace", "name") if key in entry),
                 )
                 who = f"{kind[:1].lower()}{kind[1:]} {name}"
                 rights[f"the right of {who} to change the routes of team {binding.labels[TEAM_LABEL]}"] = ""
@@ -46,7 +51,7 @@ def _teams_rights(side: Subject) -> Facts:
 
 
 def _grants(side: Subject) -> Facts:
-    """A stack's shares are ReferenceGrants too."""
+    """Return the rights that ReferenceGrants give, which include a stack's shares."""
     kinds = collections.defaultdict(set)
     for grant in side.of_kind(REFERENCE_GRANT):
         with contextlib.suppress(Malformed):
@@ -58,7 +63,7 @@ def _grants(side: Subject) -> Facts:
 
 
 def _admission(side: Subject) -> Facts:
-    """Of Gateways in plain files. Those of a stack admit what its teams' rights say."""
+    """Return what the listeners of plain files admit. Those of a stack admit what its teams' rights say."""
     admitted = {}
     for key, gateway in side.verdicts.gateways.items():
         for listener in gateway.serving:

@@ -1,4 +1,4 @@
-"""Routes that the controller judges otherwise, and rules whose effect no request can show."""
+"""Finds routes that the controller judges otherwise, and changed rules whose effect no request can show."""
 
 import collections
 from collections.abc import Container, Iterator
@@ -15,7 +15,7 @@ _VERDICT_EFFECTS = {
 
 
 def compare_routes(old: Verdicts, new: Verdicts, shown: Container[Rule]) -> Iterator[Change]:
-    """`shown` are the rules whose change a request already shows."""
+    """Yield the changes of routes. `shown` are the rules whose change a request already shows."""
     for condition, effects in _VERDICT_EFFECTS.items():
         yield from _changed_verdicts(_refusals(old, condition), _refusals(new, condition), *effects)
     moved = "attaches elsewhere, on a Gateway that is not in the input"
@@ -35,11 +35,11 @@ def compare_listeners(old: Verdicts, new: Verdicts) -> Iterator[Change]:
 
 
 def _homes(verdicts: Verdicts) -> Facts:
-    """How a parentRef names each listener."""
+    """Return how a parentRef names each listener."""
     return {
-        f"the listener for {each.protocol} {each.hostname}:{each.port} on {key}": f"{each.name} of {each.manifest}"
+        f"the listener for {entry.protocol} {entry.hostname}:{entry.port} on {key}": f"{entry.name} of {entry.manifest}"
         for key, gateway in verdicts.gateways.items()
-        for each in gateway.serving
+        for entry in gateway.serving
     }
 
 
@@ -51,7 +51,7 @@ def _visible(verdicts: Verdicts) -> Iterator[RouteVerdict]:
 
 
 def _refusals(verdicts: Verdicts, condition: str) -> dict[str, str]:
-    """For each route, why the condition is false; empty where it is not."""
+    """Return for each route why the condition is false, or an empty text if it is not."""
     reasons: dict[str, set[str]] = collections.defaultdict(set)
     for verdict in _visible(verdicts):
         found = verdict.conditions[condition]
@@ -89,7 +89,7 @@ def _assumed_parents(verdicts: Verdicts) -> Facts:
 
 
 def _untried_rules(verdicts: Verdicts) -> dict[str, tuple[Route, Rule]]:
-    """By all that a rule says, which leaves out its route's name."""
+    """Return the rules that sample requests cannot judge, keyed by their content and not by their route's name."""
     rules = {}
     for verdict in _visible(verdicts):
         route = verdict.route

@@ -1,4 +1,4 @@
-"""Ports that open beside the Gateway, and Services that come to stand for other pods."""
+"""Finds ports that open beside the Gateway, and Services that come to stand for other pods."""
 
 import contextlib
 from collections.abc import Iterator
@@ -21,10 +21,10 @@ def compare_services(old: Subject, new: Subject) -> Iterator[Change]:
 
 
 def _deleted(old: Subject, new: Subject) -> Iterator[Change]:
-    """Without another Service in its namespace, the prediction takes a missing one to be in the cluster."""
+    """Yield the deleted Services. The prediction may miss one, by assuming that the cluster has it."""
     named = [{to.key for route in side.verdicts.backend_faults for _, to in route.references()} for side in (old, new)]
-    gone = {each.key for each in old.of_kind(kinds.SERVICE) if not each.is_planned}
-    for key in sorted(gone.difference(each.key for each in new.of_kind(kinds.SERVICE))):
+    gone = {service.key for service in old.of_kind(kinds.SERVICE) if not service.is_planned}
+    for key in sorted(gone.difference(service.key for service in new.of_kind(kinds.SERVICE))):
         if key in named[1]:
             yield Change(Topic.REQUESTS, Action.REMOVED, f"Service {key}", "is deleted, and a route still names it")
         elif key not in named[0]:
@@ -33,7 +33,7 @@ def _deleted(old: Subject, new: Subject) -> Iterator[Change]:
 
 
 def _clients(side: Subject) -> Facts:
-    """Who may connect to each load balancer, and how."""
+    """Return who may connect to each load balancer, and how."""
     facts = {}
     for service in side.of_kind(kinds.SERVICE):
         with contextlib.suppress(Malformed):
@@ -48,7 +48,7 @@ def _clients(side: Subject) -> Facts:
 
 
 def _open_ports(side: Subject) -> Facts:
-    """A port that the cluster chooses goes by its Service's name, since another Service gets another."""
+    """Return the ports that are open outside the Gateway. One that the cluster chooses is named for its Service."""
     ports: dict[str, str] = {}
     apps = side.plan.apps.values() if side.plan else ()
     planned = {app.node_port.service.key: app.node_port.lookup.name for app in apps if app.node_port}
@@ -59,7 +59,7 @@ def _open_ports(side: Subject) -> Facts:
                 number = f"{port.get('port')}{'' if protocol == 'TCP' else f'/{protocol}'}"
                 backend = f"{service.namespace}/{planned.get(service.key, service.name)}:{number}"
                 ports |= {
-                    f"port {number} of the address {each}": backend for each in texts(service.spec, "externalIPs")
+                    f"port {number} of the address {address}": backend for address in texts(service.spec, "externalIPs")
                 }
                 if service.spec.get("type") == "LoadBalancer":
                     ports[f"port {number} of the load balancer of {service.key}"] = backend
@@ -70,7 +70,7 @@ def _open_ports(side: Subject) -> Facts:
 
 
 def _targets(side: Subject) -> Facts:
-    """For each port of a declared Service that a route names, what stands behind it."""
+    """Return what stands behind each port of a declared Service that a route names."""
     named: set[tuple[str, int | None]] = set()
     for route in side.verdicts.backend_faults:
         named.update((reference.key, reference.port) for _, reference in route.references())

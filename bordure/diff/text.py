@@ -1,4 +1,4 @@
-"""A difference as lines of text, for `diff` and for a preview."""
+"""Shows a difference as lines of text, for `diff` and for a preview."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,7 +9,7 @@ _SIGNS = {Action.ADDED: ("+", "green"), Action.REMOVED: ("-", "red"), Action.CHA
 
 
 def lines(difference: Difference, style: Callable[..., str]) -> Iterator[str]:
-    """`style` is as `click.style`. The last line is the headline."""
+    """Yield the lines of a difference, with the headline last. `style` works like `click.style`."""
     for topic, changes in difference.by_topic().items():
         yield style(topic.title(), bold=True)
         for change in changes:

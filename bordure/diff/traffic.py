@@ -1,4 +1,4 @@
-"""Hosts that come and go, and requests whose answer changes."""
+"""Finds hosts that come and go, and requests whose answer changes."""
 
 import bisect
 import dataclasses
@@ -36,11 +36,11 @@ _HOST_EFFECTS = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Side:
-    """One side, as a client meets it."""
+    """The old or the new side of a comparison, as a client meets it."""
 
     verdicts: Verdicts
     teams: Mapping[str, str]
-    """By namespace."""
+    """The team of each namespace."""
     _outlines: dict[VirtualHost, str] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class Side:
         return not self.listening.isdisjoint(site.covering())
 
     def outline(self, site: Site) -> object:
-        """All that decides the answers at a site. Where it is the same on both sides, no request needs to be tried."""
+        """Return all that decides the answers at a site. If both sides agree on it, no request needs to be tried."""
         chain, gateway = self.arrival(site.request).chain, self.verdicts.gateways.get(site.gateway)
         if not chain or not gateway or chain.stream:
             return object() if chain else None
@@ -90,7 +90,7 @@ class Side:
         return self._outlines[host]
 
     def matches(self, site: Site) -> list[Match]:
-        """In the order in which they are tried."""
+        """Return a site's matches, in the order in which they are tried."""
         entries = itertools.chain.from_iterable(host.entries for host in self.virtual_hosts(site))
         return [entry.match for entry in entries if not entry.source.rule.is_gate_rule]
 
@@ -122,7 +122,7 @@ def compare_traffic(old: Side, new: Side, *, real_listeners: bool) -> Traffic:
         witnesses, on = trials.witnesses_for(site, found, consulted), f" on {site.gateway}" if several else ""
         presences = [edge.presence(site, witnesses) for edge in (old, new)]
         if not real_listeners:
-            presences = [_Presence.ABSENT if each is _Presence.LISTENING else each for each in presences]
+            presences = [_Presence.ABSENT if state is _Presence.LISTENING else state for state in presences]
         if effect := _HOST_EFFECTS.get((presences[0], presences[1])):
             details = {"host": starred(site.host), "gateway": site.gateway}
             changes.append(Change(Topic.HOSTS, effect[0], f"{_name(site, old, new)}{on}", effect[1], details=details))
@@ -137,13 +137,13 @@ def compare_traffic(old: Side, new: Side, *, real_listeners: bool) -> Traffic:
 
 
 def _reordered(site: Site, old: Side, new: Side, shown: set[Rule], on: str) -> Iterator[Change]:
-    """Between two expressions of one length the order decides, and no sample need match both."""
+    """Report regular expressions of one length that swap places: order decides, and no sample may match both."""
     before = {match: position for position, match in reversed(list(enumerate(old.matches(site))))}
-    entries = [each for host in new.virtual_hosts(site) for each in host.entries if each.match in before]
+    entries = [listed for host in new.virtual_hosts(site) for listed in host.entries if listed.match in before]
     for _, tied in itertools.groupby(entries, lambda entry: rank(entry.match)):
         passed: list[Entry] = []
         for entry in tied:
-            at = bisect.bisect(passed, before[entry.match], key=lambda each: before[each.match])
+            at = bisect.bisect(passed, before[entry.match], key=lambda listed: before[listed.match])
             for other in passed[at:]:
                 pair = {entry.source.rule, other.source.rule}
                 if len(pair) == 2 and not pair <= shown and _may_share_requests(entry.match, other.match):
@@ -163,15 +163,15 @@ def _may_share_requests(first: Match, second: Match) -> bool:
     ours, theirs = ({"/": match.path or ROOT, **dict(match.headers)} for match in (first, second))
     pairs = ((ours[part], theirs[part]) for part in ours.keys() & theirs.keys())
     apart = (
-        not regexes.may_overlap(a.value, b.value) if a.compare is Compare.REGEX else a != b
-        for a, b in pairs
-        if a.compare is b.compare
+        not regexes.may_overlap(left.value, right.value) if left.compare is Compare.REGEX else left != right
+        for left, right in pairs
+        if left.compare is right.compare
     )
     return bool(first.regexes or second.regexes) and not any(apart)
 
 
 def _without_http_twins(changes: Sequence[Change]) -> list[Change]:
-    """An assumed Gateway serves most routes over both schemes, and one line says enough."""
+    """Drop each change over HTTP that repeats one over HTTPS, since an assumed Gateway serves both schemes."""
     shown = {(change.subject, change.effect) for change in changes if "https://" in change.subject}
     twins = ((change, change.subject.replace("http://", "https://", 1)) for change in changes)
     return [change for change, twin in twins if twin == change.subject or (twin, change.effect) not in shown]
@@ -187,7 +187,7 @@ def _requests(site: Site, found: Sequence[Witness], old: Side, new: Side) -> tup
 
 
 def _changed_requests(requests: Iterable[Request], old: Side, new: Side) -> Iterator[tuple[Request, Change]]:
-    """Of the requests that go from one same match to another, only the first that changes."""
+    """Yield the requests whose answer changes, but only the first for each pair of an old and a new match."""
     shown = set()
     for request in requests:
         arrivals = old.arrival(request), new.arrival(request)
@@ -220,14 +220,14 @@ def _rule(arrival: Arrival) -> Rule | None:
 
 
 def _name(site: Site, *edges: Side) -> str:
-    """A TCP listener's site has the scheme http only because a request needs one."""
+    """Return a site's name. A TCP listener's is its port, as it has the scheme http only for the request's sake."""
     chains = (edge.arrival(site.request).chain for edge in edges)
     is_tcp = any(chain and chain.listener and chain.listener.protocol == "TCP" for chain in chains)
     return f"TCP port {site.port}" if is_tcp else str(site)
 
 
 def _as_json(request: Request) -> dict[str, object]:
-    """What `explain` takes."""
+    """Return the request in the terms that `explain` takes."""
     asked = {"url": request.url, "method": request.method, "headers": dict(request.headers), "gateway": request.gateway}
     return {**asked, **({"from": request.client} if request.client else {})}
 

@@ -16,17 +16,17 @@ from ..routing.examples import deeper
 from ..routing.requests import DEFAULT_PORTS
 
 MOST_COMBINATIONS = 2000
-"""For one host, whose rules with conditions can be paired in very many ways."""
+"""The most combined requests for one host, whose rules with conditions can be paired in very many ways."""
 
 _ANY_NAME = hostnames.sample("*")
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT")
 
 
 class Site(NamedTuple):
-    """Where a client connects."""
+    """A host, scheme and port on one Gateway, to which a client connects."""
 
     host: str
-    """As a request carries it: a wildcard's star is a sample label."""
+    """The host as a request carries it, with a sample label in place of a wildcard's star."""
     scheme: str
     port: int
     gateway: str
@@ -40,7 +40,7 @@ class Site(NamedTuple):
         return Request(self.scheme, self.host, self.port, gateway=self.gateway)
 
     def covering(self) -> list["Site"]:
-        """Itself, then the wildcards above it."""
+        """Return this site, and then those of the wildcards above it."""
         return list(dict.fromkeys(self._replace(host=hostnames.sample(name)) for name in hostnames.covering(self.host)))
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class Site(NamedTuple):
 
 
 def starred(text: str) -> str:
-    """With a star for each sample name."""
+    """Return the text with a star in place of each sample name."""
     return text.replace(_ANY_NAME, "*").replace(hostnames.SAMPLE_LABEL, "*")
 
 
@@ -62,9 +62,9 @@ def witnesses_by_site(*sides: Verdicts) -> dict[Site, list[Witness]]:
 
 
 def witnesses_for(site: Site, by_site: Mapping[Site, Sequence[Witness]], consulted: Collection[str]) -> list[Witness]:
-    """Its own, and those of the wildcards above it, whose rules either side `consulted` for it."""
+    """Return the site's witnesses, and those of the wildcards above it whose rules either side `consulted`."""
     found = []
-    for above in (each for each in site.covering() if each == site or each.host in consulted or not consulted):
+    for above in (wider for wider in site.covering() if wider == site or wider.host in consulted or not consulted):
         for witness in sorted(by_site.get(above, ()), key=lambda witness: _simplest_first(witness.request)):
             headers = tuple((name, value.replace(above.host, site.host)) for name, value in witness.request.headers)
             request = dataclasses.replace(witness.request, host=site.host, headers=headers)
@@ -73,7 +73,7 @@ def witnesses_for(site: Site, by_site: Mapping[Site, Sequence[Witness]], consult
 
 
 def neighbours(found: Sequence[Witness]) -> list[Request]:
-    """The witnesses of one site; then each with a longer path, and with a method that no rule names."""
+    """Return one site's witness requests, then each with a longer path, and with a method that no rule names."""
     requests = list(dict.fromkeys(witness.request for witness in found))
     if not any(witness.route.kind in HTTP_KINDS for witness in found):
         return requests
@@ -85,10 +85,12 @@ def neighbours(found: Sequence[Witness]) -> list[Request]:
 
 
 def combinations(found: Sequence[Witness], requests: Sequence[Request]) -> Iterator[Request]:
-    """Requests that meet the conditions of two rules at once, where precedence decides."""
+    """Yield requests that meet the conditions of two rules at once, where precedence decides."""
     methods = _named_methods(found)
     demanding = {
-        w.request for w in found if w.request.headers or "?" in w.request.target or w.request.method in methods
+        witness.request
+        for witness in found
+        if witness.request.headers or "?" in witness.request.target or witness.request.method in methods
     }
     for extra in sorted(demanding, key=_simplest_first):
         for request in requests:
