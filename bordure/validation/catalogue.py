@@ -38,27 +38,27 @@ class Catalogue:
     experimental: bool = False
 
     def findings(self, manifest: Manifest) -> Iterator[Finding]:
-        """Of another project's kind, only the shape of the metadata is known."""
-        yield from (_refused(manifest, p, "Kubernetes") for p in metadata.shape_problems(manifest))
+        """Yield what the API server would refuse. For a kind without a known CRD, only the metadata is judged."""
+        yield from (_refused(manifest, fault, "Kubernetes") for fault in metadata.shape_problems(manifest))
         is_core = manifest.body["apiVersion"] == "v1" and manifest.kind in _CORE_KINDS
         if is_core or manifest.group in (GATEWAY_GROUP, _CILIUM_GROUP, *_CERT_MANAGER_GROUPS):
-            yield from (_refused(manifest, p, "Kubernetes") for p in metadata.problems(manifest))
+            yield from (_refused(manifest, fault, "Kubernetes") for fault in metadata.problems(manifest))
             if not is_core:
                 yield from self._custom_resource(manifest)
             elif manifest.kind == "Service":
-                yield from (_refused(manifest, p, "Kubernetes") for p in _SERVICE.problems(manifest.body))
+                yield from (_refused(manifest, fault, "Kubernetes") for fault in _SERVICE.problems(manifest.body))
         else:
             yield from self._misplaced(manifest)
 
     def typos(self, manifest: Manifest) -> Iterator[Finding]:
-        """Only what keeps an object of the Gateway API from being recognised. A well-typed one loads no CRD."""
+        """Yield only what keeps a Gateway API object from being recognised. A well-typed one loads no CRD."""
         if manifest.group != GATEWAY_GROUP:
             yield from self._misplaced(manifest)
         elif manifest.kind not in _GATEWAY_KINDS:
             yield from self._custom_resource(manifest)
 
     def defaulted(self, route: Manifest) -> Json | None:
-        """The route as admission sees it; None where its CRD is not known."""
+        """Return the route with its defaults, as admission sees it, or None if its CRD is not known."""
         if isinstance(self._gateway_api, Finding):
             return None
         schema = self._gateway_api.schema(route.body["apiVersion"], route.kind)
@@ -66,7 +66,7 @@ class Catalogue:
 
     def _custom_resource(self, manifest: Manifest) -> Iterator[Finding]:
         if manifest.group == _CILIUM_GROUP and manifest.is_planned:
-            return  # It holds nothing that the config's models have not checked, and a mirror's CRDs may be older.
+            return  # The config's models have checked all its content, and a mirror's CRDs may be older.
         if manifest.group == GATEWAY_GROUP:
             known = self._gateway_api
         else:
@@ -75,11 +75,11 @@ class Catalogue:
             yield known
         elif schema := known.schema(manifest.body["apiVersion"], manifest.kind):
             try:
-                for each in schema.problems(manifest.body):
+                for fault in schema.problems(manifest.body):
                     yield (
-                        _refused(manifest, each, known.title)
-                        if known.is_exact or each.is_near_miss or not each.is_unknown_key
-                        else _unsure(manifest, each, self.cilium)
+                        _refused(manifest, fault, known.title)
+                        if known.is_exact or fault.is_near_miss or not fault.is_unknown_key
+                        else _unsure(manifest, fault, self.cilium)
                     )
             except Unsupported as problem:
                 message = f"{manifest.kind}s were not checked: cannot run a rule of {known.title}: {problem}"
@@ -91,7 +91,7 @@ class Catalogue:
             yield _not_served(manifest, known)
 
     def _misplaced(self, manifest: Manifest) -> Iterator[Finding]:
-        """A kind of the Gateway API under a wrong apiVersion would pass for a foreign one."""
+        """Report a kind of the Gateway API under a wrong apiVersion, which would pass for a foreign one."""
         is_near = manifest.body["apiVersion"].lower() in ("v1", GATEWAY_GROUP) or _is_misspelt(manifest.group)
         if is_near and manifest.kind.endswith(("Route", *_GATEWAY_KINDS)):
             known = self._gateway_api
@@ -123,7 +123,7 @@ def _optional(project: str, find: Callable[[str], crds.Crds | None], version: st
 
 @functools.cache
 def _is_misspelt(group: str) -> bool:
-    """The experimental kinds have a group of their own, with an x in it."""
+    """Tell whether a group is a typo of the Gateway API's. The experimental group, with x-k8s in it, is not."""
     return nearest(group, [GATEWAY_GROUP], cutoff=0.8) is not None and "x-k8s" not in group
 
 

@@ -1,4 +1,4 @@
-"""Which keys a chart reads. Helm ignores any other in silence, and Cilium's schema allows them all."""
+"""Finds the keys that a chart reads. Helm ignores any other in silence, and Cilium's schema allows them all."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from ..kube.objects import Json
 Keys = dict[str, "Keys"]
 """A tree of keys. Below a leaf, anything may follow."""
 
-# Their defaults list a few keys, but they are maps of the user's own, or go into a pod as they are.
+# These keys have a few defaults, but they are maps of the user's own, or go into a pod as they are.
 _FREE_FORM = re.compile(
     r"(?i).*(labels|annotations|selector|affinity|resources|strategy|podSecurityContext|seLinuxOptions)"
 )
@@ -19,7 +19,7 @@ _REFERENCE = re.compile(r'\.Values((?:\.\w+)*)\)?(?: +"(\w+)")?')
 
 
 def known(defaults: Json, schema: Json | bool, values_text: str, templates: str) -> Keys:
-    """From the defaults and the schema, with what only comments or templates mention."""
+    """Return a chart's keys, from its defaults and schema, and those that only comments or templates mention."""
     keys = _tree(defaults, schema, _mapping(_mapping(schema).get("$defs")))
     for path in (*_commented(values_text), *_referenced(templates)):
         node = keys
@@ -37,7 +37,7 @@ def paths(keys: Keys) -> Iterator[tuple[str, ...]]:
 
 
 def _mapping(value: Any) -> Json:
-    """A schema may also be `true` or `false`."""
+    """Return the value if it is a mapping, and else an empty one. A schema may also be `true` or `false`."""
     return value if isinstance(value, dict) else {}
 
 
@@ -65,7 +65,7 @@ def _is_free_form(key: str, below: Keys) -> bool:
 
 
 def _commented(values_text: str) -> Iterator[Sequence[str]]:
-    """An optional key is a comment such as `# mode: snat`, indented as it would be if it were set."""
+    """Yield the optional keys, which are comments such as `# mode: snat`, indented as if they were set."""
     parents: list[tuple[int, str]] = []
     for line in _SCHEMA_COMMENT.sub("", values_text).splitlines():
         if match := _KEY_LINE.match(line):
@@ -77,6 +77,6 @@ def _commented(values_text: str) -> Iterator[Sequence[str]]:
 
 
 def _referenced(templates: str) -> Iterator[Sequence[str]]:
-    """`.Values.a.b`, and `hasKey .Values.a "b"`."""
+    """Yield the paths that templates read, as in `.Values.a.b` and `hasKey .Values.a "b"`."""
     for dotted_path, quoted in _REFERENCE.findall(templates):
         yield [key for key in (*dotted_path.split("."), quoted) if key]

@@ -29,10 +29,10 @@ class Chart:
 
 
 def find(name: str, version: str) -> Chart:
-    """Raises CannotTell when no patch of the minor is at hand, and the download fails."""
+    """Return the chart, or another patch of its minor. Raise CannotTell if none is at hand or can be downloaded."""
     folders = [folder for folder in folders_of_series(name, version) if _files_in(folder)]
     # Whoever keeps a mirror may be offline, and should not wait for a download to fail at every run.
-    ready = (f for f in folders if f.name == version or not f.is_relative_to(upstream.cache_folder()))
+    ready = (copy for copy in folders if copy.name == version or not copy.is_relative_to(upstream.cache_folder()))
     if folder := next(ready, None):
         return _load(folder)
     try:
@@ -44,13 +44,13 @@ def find(name: str, version: str) -> Chart:
 
 
 def folders_of_series(name: str, version: str) -> list[Path]:
-    """The folders of this minor in the mirrors and the cache: this version, then the nearest patch."""
+    """Return this minor's folders in the mirrors and the cache: this version first, then the nearest patch."""
     wanted = Version.parse(version)
     found = []
     for root in upstream.folders():
         versioned = (path for path in sorted(root.glob(f"{name}/*")) if re.fullmatch(PATTERN, path.name))
         found += [path for path in versioned if Version.parse(path.name).series == wanted.series]
-    return sorted(found, key=lambda f: (f.name != version, abs(Version.parse(f.name).patch - wanted.patch)))
+    return sorted(found, key=lambda copy: (copy.name != version, abs(Version.parse(copy.name).patch - wanted.patch)))
 
 
 def archive_in(folder: Path) -> Path | None:
@@ -59,7 +59,7 @@ def archive_in(folder: Path) -> Path | None:
 
 
 def members(archive: Path) -> dict[str, str]:
-    """The text of each file, by its path inside the chart."""
+    """Return the text of each file in a chart's archive, by its path inside the chart."""
     try:
         with tarfile.open(archive, "r:gz") as tar:
             streams = ((member.name.partition("/")[2], tar.extractfile(member)) for member in tar)
@@ -82,7 +82,7 @@ def _load(folder: Path) -> Chart:
 
 def _digest(files: list[Path]) -> Json:
     is_packaged = len(files) == 1
-    texts = members(files[0]) if is_packaged else {f.name: yamlfile.read_text(f, str(f)) for f in files}
+    texts = members(files[0]) if is_packaged else {file.name: yamlfile.read_text(file, str(file)) for file in files}
     documents = yamlfile.parse(texts.get(_VALUES, ""), str(files[0]), yamlfile.KUBECTL)
     defaults = documents[0].data if documents else {}
     try:
@@ -93,7 +93,7 @@ def _digest(files: list[Path]) -> Json:
         raise upstream.corrupt(Place(str(files[0])), "its values are not a mapping")
     if not isinstance(schema, dict | bool):
         raise upstream.corrupt(Place(str(files[-1])), "its schema is not a mapping")
-    texts.pop("templates/validate.yaml", None)  # Cilium's names the keys that it no longer reads.
+    texts.pop("templates/validate.yaml", None)  # In Cilium, this file names the keys that are no longer read.
     templates = "\n".join(text for name, text in texts.items() if name.startswith(("templates/", "files/")))
     keys = chart_keys.known(defaults, schema, texts.get(_VALUES, ""), templates)
     return {"defaults": defaults, "schema": schema, "keys": keys}

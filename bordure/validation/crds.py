@@ -42,17 +42,17 @@ _CRD = {
     **_having(spec=_having(group=_TEXT, names=_having(kind=_TEXT), versions=_list_of(_VERSION))),
     "definitions": {"node": {"type": "object", "properties": _KEYWORDS}},
 }
-"""The parts that we walk ourselves. The validator judges the other keywords as it compiles them."""
+"""The schema of those parts of a CRD that bordure walks itself. The validator judges the other keywords."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Crds:
     title: str
-    """What messages call them: `Gateway API v1.6.1`."""
+    """The name that messages use for these CRDs, such as `Gateway API v1.6.1`."""
     _served: Mapping[str, Mapping[str, Json]]
-    """Schemas by kind, then by apiVersion."""
+    """The served schemas, by kind and then by apiVersion."""
     is_exact: bool = True
-    """False for those of an unknown version, which may lack a field that the cluster's have."""
+    """False for CRDs of an unknown version, which may lack a field that the cluster's have."""
     _schemas: dict[tuple[str, str], Schema] = dataclasses.field(default_factory=dict)
 
     @property
@@ -60,7 +60,7 @@ class Crds:
         return sorted(self._served)
 
     def api_versions(self, kind: str) -> list[str]:
-        """Those that are served, the most stable first."""
+        """Return the apiVersions under which a kind is served, the most stable first."""
         return sorted(self._served.get(kind, ()), key=len)
 
     def schema(self, api_version: str, kind: str) -> Schema | None:
@@ -71,7 +71,7 @@ class Crds:
 
 
 def gateway_api(version: str, sha256: Mapping[str, str] | None = None, *, experimental: bool = False) -> Crds:
-    """Raises CannotTell when they can be neither found nor downloaded."""
+    """Return the Gateway API's CRDs. Raise CannotTell if they can be neither found nor downloaded."""
     files = upstream.gateway_api_files(version, sha256, experimental=experimental)
     return _from_files(
         f"Gateway API {version} ({'experimental' if experimental else 'standard'} channel)", tuple(files)
@@ -79,7 +79,7 @@ def gateway_api(version: str, sha256: Mapping[str, str] | None = None, *, experi
 
 
 def cert_manager(version: str) -> Crds | None:
-    """From a `crds` folder or the chart, of this version or another patch of it. Downloads nothing."""
+    """Return cert-manager's CRDs of this minor, from a `crds` folder or the chart. Nothing is downloaded."""
     for folder in charts.folders_of_series("cert-manager", version):
         title = f"cert-manager {folder.name}"
         if files := _crd_files(folder):
@@ -90,7 +90,7 @@ def cert_manager(version: str) -> Crds | None:
 
 
 def cilium(version: str) -> Crds | None:
-    """From a `crds` folder alone, since the operator installs them and the chart has none."""
+    """Return Cilium's CRDs from a `crds` folder, if there is one. The chart has none: the operator installs them."""
     unversioned = (folder / "cilium" for folder in upstream.folders())
     for folder in (*charts.folders_of_series("cilium", version), *unversioned):
         if files := _crd_files(folder):
@@ -109,7 +109,7 @@ def _from_files(title: str, files: Sequence[Path]) -> Crds:
 
 
 def _from_chart(title: str, archive: Path) -> Crds:
-    """The chart's CRDs are templates only in their labels and in an `if` around them."""
+    """Read the CRDs in a chart by dropping template lines, which only label them or put an `if` around them."""
 
     def digest() -> Json:
         files = charts.members(archive)

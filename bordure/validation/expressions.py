@@ -24,7 +24,7 @@ def evaluate(expression: str, data: Mapping[str, Any]) -> Any:
     result = _compiled(expression).eval(data=data)
     try:
         value = result.plain_value()
-    except (RuntimeError, SystemError) as problem:  # The library has no Python form for an optional.
+    except (RuntimeError, SystemError) as problem:  # The library cannot convert a CEL optional to Python.
         raise Unsupported(f"the result of {expression.strip()}") from problem
     if type(value) is not bool and result.type().name() == "ERROR":
         raise EvaluationError(value)
@@ -32,7 +32,7 @@ def evaluate(expression: str, data: Mapping[str, Any]) -> Any:
 
 
 def all_hold(expressions: tuple[str, ...], data: Mapping[str, Any]) -> bool:
-    """In one call, which converts the data once. An expression that fails does not hold."""
+    """Tell whether all expressions hold, in one call that converts the data once. One that fails does not hold."""
     try:
         return evaluate(_conjunction(expressions), data) is True
     except EvaluationError:

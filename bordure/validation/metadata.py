@@ -53,7 +53,7 @@ def problems(manifest: Manifest) -> Iterator[Problem]:
 
 
 def shape_problems(manifest: Manifest) -> Iterator[Problem]:
-    """Of any kind, since a stack adds its own labels and annotations to every object."""
+    """Yield labels or annotations that are no mapping. This holds for any kind, since a stack adds its own to all."""
     for field in _MAPS:
         if not isinstance(entries := manifest.body["metadata"].get(field, {}), dict):
             yield wrong_type(("metadata", field), entries, ["object"])

@@ -1,4 +1,4 @@
-"""A ValidatingAdmissionPolicy, run as the API server runs it when an object is created."""
+"""Runs a ValidatingAdmissionPolicy as the API server does when an object is created."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,13 +17,13 @@ def selects_namespace(policy: Json, namespace: Json) -> bool:
 
 
 def selects(policy: Json, route: Manifest) -> bool:
-    """Of matchConstraints, this and `selects_namespace` read only what bordure's own policies have."""
+    """Tell whether the policy covers the route's kind. This reads only the constraints that bordure's policies use."""
     rules = mappings(section(policy, "matchConstraints"), "resourceRules")
     return any(_resource(route) in texts(rule, "resources") for rule in rules)
 
 
 def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
-    """Where these specs of a policy's bindings look for parameters, for a request in this namespace."""
+    """Return the namespaces in which these bindings' specs look for parameters, for a request in this namespace."""
     name, labels = namespace["metadata"]["name"], namespace["metadata"]["labels"]
     return {
         default(section(binding, "paramRef"), "namespace", name)
@@ -33,7 +33,7 @@ def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
 
 
 def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
-    """False where a matchCondition rules the object out, for every parameter that is not in a cluster yet."""
+    """Return False if a matchCondition rules the object out for every parameter that is not in a cluster yet."""
     data: Json = {"object": defaulted, "oldObject": None, "request": _request(manifest), "params": {"metadata": {}}}
     return all(_outcome(condition, data) for condition in mappings(policy, "matchConditions"))
 
@@ -41,7 +41,7 @@ def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
 def denials(
     policy: Json, manifest: Manifest, defaulted: Json, namespace: Json, params: Json | None = None
 ) -> Iterator[str]:
-    """The message of each validation that fails; the API server shows the first.
+    """Yield the message of each validation that fails. The API server shows only the first.
 
     `policy` is the policy's spec. The request comes from a user with no name and no group.
     Raises `Unsupported` or `Malformed` for a policy that cannot be run.
@@ -74,7 +74,7 @@ def denials(
 
 
 def _outcome(test: Json, data: Mapping[str, Any]) -> bool | str:
-    """Text where the expression fails."""
+    """Return whether the test holds, or the error's text if its expression fails."""
     try:
         return evaluate(required(test, "expression", str), data) is True
     except EvaluationError as problem:
@@ -91,7 +91,7 @@ def _message(validation: Json, data: Mapping[str, Any]) -> str:
 
 
 def _resource(manifest: Manifest) -> str:
-    """Right for every kind of route."""
+    """Return the resource name of a route's kind. Other kinds may form their plural otherwise."""
     return f"{manifest.kind.lower()}s"
 
 

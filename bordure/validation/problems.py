@@ -9,7 +9,7 @@ from typing import Any
 DataPath = tuple[str | int, ...]
 
 GO_PATTERN = "goPattern"
-"""A keyword of our own. The message of its failure is the pattern."""
+"""A schema keyword of bordure's own, for a pattern in Go's syntax. The message of its failure is the pattern."""
 
 _TYPE_NAMES = {
     "array": "a list",
@@ -39,14 +39,14 @@ class Problem:
     fix: str
     is_unknown_key: bool = False
     is_near_miss: bool = False
-    """Whether a key that exists was probably meant."""
+    """True if the user probably meant a key that exists."""
 
     def under(self, key: str | int) -> "Problem":
         return dataclasses.replace(self, path=(key, *self.path))
 
 
 def shown(value: Any) -> str:
-    """A value on one short line."""
+    """Return a value as one short line."""
     if isinstance(value, dict | list):
         return _TYPE_NAMES["object" if isinstance(value, dict) else "array"]
     text = json.dumps(value, ensure_ascii=not str(value).isprintable())  # Shows a no-break space.
@@ -60,7 +60,7 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | Non
 
 
 def from_json_schema(failure: Any) -> Problem:
-    """Rewords a `jsonschema_rs.ValidationError`, whose own text prints whole values."""
+    """Reword a `jsonschema_rs.ValidationError`, whose own text prints whole values."""
     path, value = tuple(failure.instance_path), failure.instance
     keyword, detail = failure.kind.name, failure.kind.as_dict()
     if keyword == "required":
@@ -99,7 +99,7 @@ def wrong_type(path: DataPath, value: Any, types: Collection[str]) -> Problem:
 
 
 def text_fix(text: str) -> str:
-    """The likely cause, for a name that has the wrong form."""
+    """Return the fix for the likeliest reason why a name has the wrong form."""
     if _is_placeholder(text):
         return "This looks like an unrendered template: render or substitute it first, and check the result."
     if "://" in text:

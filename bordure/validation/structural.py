@@ -45,18 +45,18 @@ _FORMATS = {
 
 class Schema:
     def __init__(self, open_api: Json) -> None:
-        """`open_api` is a CRD's openAPIV3Schema."""
+        """Prepare a schema from `open_api`, a CRD's openAPIV3Schema."""
         properties = open_api.get("properties", {}) | {key: {} for key in _ENVELOPE}
         self._open_api = open_api | {"properties": properties}
         self._root = _Node(self._open_api)
 
     def defaulted(self, body: Json) -> Json:
-        """The object as admission sees it. It shares parts with `body` and with the schema."""
+        """Return the object as admission sees it. The result shares parts with `body` and with the schema."""
         completed: Json = self._root.complete(body, (), [])
         return completed
 
     def problems(self, body: Json) -> list[Problem]:
-        """Why the API server would refuse to create it, metadata aside. May raise `Unsupported`."""
+        """Return why the API server would refuse to create the object, metadata aside. May raise `Unsupported`."""
         problems: list[Problem] = []
         completed = self._root.complete(body, (), problems)
         if not self._validator.is_valid(completed):
@@ -135,7 +135,7 @@ class _Node:
         self._list_type = schema.get("x-kubernetes-list-type", "atomic")
         self._list_keys = schema.get("x-kubernetes-list-map-keys", [])
         # A rule that compares with the stored object does not run on creation.
-        self._rules = [r for r in schema.get("x-kubernetes-validations", []) if "oldSelf" not in r["rule"]]
+        self._rules = [rule for rule in schema.get("x-kubernetes-validations", []) if "oldSelf" not in rule["rule"]]
         self._all_rules = tuple(rule["rule"] for rule in self._rules)
         children = [*self._fields.values(), self._others, self._items]
         self._has_rules: bool = bool(self._rules or self._list_type != "atomic") or any(
@@ -144,9 +144,9 @@ class _Node:
         self._verdicts: dict[str, list[Problem]] = {}
 
     def complete(self, value: Any, path: DataPath, unknown: list[Problem]) -> Any:
-        """A copy with defaults, and without the unknown fields, which go to `unknown`."""
+        """Return a copy with defaults and without unknown fields, whose problems are appended to `unknown`."""
         if isinstance(value, list) and self._items:
-            return [self._items.complete(item, (*path, i), unknown) for i, item in enumerate(value)]
+            return [self._items.complete(item, (*path, index), unknown) for index, item in enumerate(value)]
         if not isinstance(value, dict):
             return value
         completed = dict(self._defaults)
@@ -173,7 +173,7 @@ class _Node:
         )
 
     def broken_rules(self, value: Any, spoilt: _Spoilt | None) -> list[Problem]:
-        """The paths of the result start at this node."""
+        """Return the CEL and list rules that the value breaks, with paths that start at this node."""
         if spoilt is not None or not self._rules:
             return list(self._broken_below(value, spoilt))
         # Routes repeat each other's parents, matches and backends.

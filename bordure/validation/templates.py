@@ -1,4 +1,4 @@
-"""Values that a chart's templates refuse. Only Helm can run those."""
+"""Finds values that a chart's templates refuse. Only Helm can run those."""
 
 import json
 import re
@@ -20,19 +20,22 @@ _CILIUM_NEEDS = (
 
 
 def common_problems(chart: str, values: Json) -> Iterator[Problem]:
-    """The few that people meet most, for machines without Helm. `values` include the chart's defaults."""
+    """Yield the commonest refusals, for machines without Helm. `values` must include the chart's defaults."""
     if chart != "cilium":
         return
     for path, others in _CILIUM_NEEDS:
-        if value_at(values, path) and not any(value_at(values, each) for each in others):
+        if value_at(values, path) and not any(value_at(values, other) for other in others):
             yield Problem(tuple(path.split(".")), f"{path} needs {others[0]}", f"Set {others[0]} to true.")
-    if all(value_at(values, each) for each in ("k8sServiceHost", "k8sServiceHostRef.name", "k8sServiceHostRef.key")):
+    if all(value_at(values, key) for key in ("k8sServiceHost", "k8sServiceHostRef.name", "k8sServiceHostRef.key")):
         fix = 'Use cluster.apiServer, or set k8sServiceHost to "" beside it.'
         yield Problem(("k8sServiceHostRef",), "k8sServiceHostRef excludes k8sServiceHost, which bordure sets", fix)
 
 
 def problem(archive: Path | None, values: Json) -> Problem | None:
-    """None without Helm or the packaged chart, since bordure requires neither. Raises Unsupported if Helm fails."""
+    """Return why `helm template` refuses the values, or None. Raise Unsupported if Helm itself fails.
+
+    The result is also None without Helm or the packaged chart, since bordure requires neither.
+    """
     if archive is None or (helm := shutil.which("helm")) is None:
         return None
     # There is no cluster to look anything up in, so it is taken to have what the chart asks of it.

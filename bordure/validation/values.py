@@ -1,4 +1,4 @@
-"""Helm values against a chart."""
+"""Checks Helm values against a chart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from .problems import Problem, from_json_schema, nearest, shown
 
 
 def problems(values: Json, chart: Chart) -> Iterator[Problem]:
-    """Keys that the chart does not read, and values for which Helm would refuse it. May raise `Unsupported`."""
+    """Yield the keys that the chart does not read, and the values that Helm would refuse. May raise `Unsupported`."""
     import jsonschema_rs
 
     try:
@@ -31,11 +31,11 @@ def problems(values: Json, chart: Chart) -> Iterator[Problem]:
 
 
 def _no_download(uri: str) -> Any:
-    return True  # The schema that allows anything.
+    return True  # As a schema, True allows anything.
 
 
 def coalesced(defaults: Json, values: Json) -> Json:
-    """As Helm merges them: maps key by key, and null removes a default."""
+    """Merge values over a chart's defaults as Helm does: maps key by key, and null removes a default."""
     merged = dict(defaults)
     for key, value in values.items():
         if value is None and key in defaults:
