@@ -37,7 +37,7 @@ class Block:
 
 
 def read_blocks(pool: Manifest) -> dict[int, Block]:
-    """Those of a pool that hold any address, by their index. Cilium masks the host bits of a CIDR."""
+    """Return a pool's blocks that hold any address, by index. The host bits of a CIDR are masked, as by Cilium."""
     blocks = {}
     with contextlib.suppress(Malformed):
         for index, block in enumerate(mappings(section(pool.body, "spec"), "blocks")):
@@ -54,7 +54,7 @@ def read_blocks(pool: Manifest) -> dict[int, Block]:
 
 
 def of_node(node: Manifest, *, internal: bool = False) -> list[str]:
-    """IPv4 first, and then the external ones, or the `internal` ones."""
+    """Return a node's addresses: IPv4 before IPv6, and external before internal unless `internal` is set."""
     types = ("ExternalIP", "InternalIP")[:: -1 if internal else 1]
     entries = node.status.get("addresses", ())
     return sorted((entry["address"] for type_ in types for entry in entries if entry["type"] == type_), key=is_ipv6)

@@ -26,20 +26,20 @@ def required(node: Json, key: str, kind: type[T]) -> T:
 
 
 def default(node: Json, key: str, fallback: T) -> T:
-    """The field, or what the API server fills in."""
+    """Return the field, or `fallback` if it is absent, as the API server would fill it in."""
     value = optional(node, key, type(fallback))
     return fallback if value is None else value
 
 
 def section(node: Json, *keys: str) -> Json:
-    """The nested mapping, empty where absent."""
+    """Return the nested mapping at these keys, or an empty one if it is absent."""
     for key in keys:
         node = optional(node, key, dict) or {}
     return node
 
 
 def at(node: Any, *path: str | int) -> Any:
-    """What is at the path, or None. It never raises, for data whose schema nobody checks."""
+    """Return the value at the path, or None. This never raises, so it suits data whose schema nobody checks."""
     for key in path:
         is_item = isinstance(node, list) and isinstance(key, int) and key < len(node)
         node = node[key] if is_item else node.get(key) if isinstance(node, dict) else None
@@ -76,6 +76,6 @@ def _items(node: Json, key: str, kind: type) -> list[Any]:
 
 
 def seniority(manifest: Manifest) -> tuple[bool, str, str, str]:
-    """Sorts the oldest first, then by name. What has no creation time is yet to be created."""
+    """Return a key that sorts the oldest first, then by name. An object that is yet to be created comes last."""
     created = manifest.body["metadata"].get("creationTimestamp")
     return not created, str(created or ""), manifest.namespace, manifest.name

@@ -10,7 +10,7 @@ from .objects import Json
 
 
 def merged(base: Json, over: Json) -> Json:
-    """As Helm merges: mappings key by key, and anything else replaces."""
+    """Merge `over` into a copy of `base` as Helm does: mappings key by key, and anything else replaces."""
     result = dict(base)
     for key, value in over.items():
         both_mappings = isinstance(value, dict) and isinstance(result.get(key), dict)
@@ -19,7 +19,7 @@ def merged(base: Json, over: Json) -> Json:
 
 
 def nested(settings: Iterable[tuple[str, Any]]) -> Json:
-    """`("a.b", 1)` gives `{"a": {"b": 1}}`."""
+    """Turn dotted settings into nested values, so that `("a.b", 1)` gives `{"a": {"b": 1}}`."""
     result: Json = {}
     for path, value in settings:
         *parents, last = path.split(".")
@@ -35,7 +35,7 @@ def value_at(values: Any, path: str) -> Any:
 
 
 def differing_paths(old: Any, new: Any, path: str = "") -> list[str]:
-    """The dotted paths of the values that differ."""
+    """Return the dotted paths of the values that differ."""
     if not all(isinstance(side, dict | None) for side in (old, new)) or not (old or new):
         return [] if old == new else [path]
     old, new, paths = old or {}, new or {}, []
@@ -45,5 +45,5 @@ def differing_paths(old: Any, new: Any, path: str = "") -> list[str]:
 
 
 def as_yaml(settings: Mapping[str, Any]) -> str:
-    """Dotted Helm values, as they go into a values file."""
+    """Return dotted Helm values as the YAML of a values file."""
     return yaml.safe_dump(nested(settings.items()), default_flow_style=False).rstrip()

@@ -23,7 +23,7 @@ def overlap(first: str, second: str) -> bool:
 
 
 def covering(hostname: str) -> Iterator[str]:
-    """Every hostname that covers this one, from itself to ANY."""
+    """Yield every hostname that covers this one, from itself to ANY."""
     if hostname != ANY:
         yield hostname
         rest = hostname.removeprefix("*.")
@@ -33,7 +33,7 @@ def covering(hostname: str) -> Iterator[str]:
 
 
 def governing(hostnames: Container[str], name: str) -> str | None:
-    """Of these hostnames, `name` itself, or else the longest wildcard above it."""
+    """Return `name` if it is among the hostnames, or else their longest wildcard above it, or None."""
     return next((hostname for hostname in covering(name) if hostname in hostnames), None)
 
 
@@ -43,7 +43,7 @@ def most_specific(by_hostname: Mapping[str, T], name: str) -> T | None:
 
 
 def shared(route_hostnames: Sequence[str], listener: str, rivals: Container[str] = ()) -> list[str]:
-    """The hostnames that a route has in common with a listener, less those that a rival listener takes."""
+    """Return the hostnames that a route has in common with a listener, less those that a rival listener takes."""
     if not route_hostnames:
         return [listener]
     common = []
@@ -56,7 +56,7 @@ def shared(route_hostnames: Sequence[str], listener: str, rivals: Container[str]
 
 
 def rival(hostname: str, listener: str, rivals: Container[str]) -> str | None:
-    """The rival that takes `hostname` from `listener`: one of that very name, or a longer wildcard."""
+    """Return the rival that takes `hostname` from `listener`: one of that very name, or a longer wildcard."""
     for candidate in covering(hostname):
         is_closer = candidate == hostname or len(candidate) > len(listener)
         if is_closer and candidate != listener and candidate in rivals:
@@ -65,15 +65,15 @@ def rival(hostname: str, listener: str, rivals: Container[str]) -> str | None:
 
 
 def certifies(subject: str, name: str) -> bool:
-    """Whether a certificate for `subject` is good for `name`. Here a wildcard spans one label."""
+    """Tell whether a certificate for `subject` is good for `name`. Here a wildcard spans one label."""
     return subject == name or subject == "*." + name.partition(".")[2]
 
 
 def as_object_name(host: str) -> str:
-    """The name of a host's listener and Certificate."""
+    """Return the name of a host's listener and Certificate."""
     return host.replace("*", "wildcard")
 
 
 def sample(host: str) -> str:
-    """A name that a request can carry."""
+    """Return a name that a request can carry for the host, with a sample label in place of a wildcard."""
     return f"{SAMPLE_LABEL}.invalid" if host == ANY else host.replace("*", SAMPLE_LABEL)

@@ -49,4 +49,4 @@ NETWORK_POLICIES = (
     *(Kind("cilium.io/v2", name) for name in ("CiliumNetworkPolicy", "CiliumClusterwideNetworkPolicy")),
 )
 SERVICE_LABEL = "kubernetes.io/service-name"
-"""On the EndpointSlices of a Service."""
+"""The label by which an EndpointSlice names its Service."""

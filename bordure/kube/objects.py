@@ -15,9 +15,9 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 TEAM_LABEL = "bordure/team"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
-"""On what a controller makes for a Gateway, its Service above all."""
+"""The label that names the Gateway on what its controller makes for it, above all its Service."""
 DNS_TARGET_KEYS = ("external-dns.alpha.kubernetes.io/target", "external-dns.kubernetes.io/target")
-"""ExternalDNS changed its prefix in v0.22."""
+"""The annotations that set ExternalDNS's target. There are two, since it changed its prefix in v0.22."""
 CLUSTER_SCOPED = frozenset(
     """APIService CSIDriver CSINode CertificateSigningRequest CiliumBGPAdvertisement CiliumBGPClusterConfig
     CiliumBGPNodeConfig CiliumBGPPeerConfig CiliumCIDRGroup
@@ -30,7 +30,7 @@ CLUSTER_SCOPED = frozenset(
 )
 
 Origin = Callable[[KeyPath], Place]
-"""Gives the place of a field. Called only for findings, so it may be slow."""
+"""A function that finds the place of a field. It is called only for findings, so it may be slow."""
 
 
 class Kind(NamedTuple):
@@ -43,13 +43,13 @@ class Kind(NamedTuple):
 
 
 def no_file(path: KeyPath) -> Place:
-    """The origin of what was read from the cluster."""
+    """Return a place with no file. This is the origin of objects that were read from the cluster."""
     return Place(path=dotted(path) or None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Manifest:
-    """`body` has apiVersion, kind, metadata.name and, if its kind has one, a namespace. Nobody changes it."""
+    """An object, never modified. `body` has apiVersion, kind, metadata.name and, if its kind has one, a namespace."""
 
     body: Json
     origin: Origin = no_file
@@ -72,12 +72,12 @@ class Manifest:
 
     @property
     def namespace(self) -> str:
-        """Empty for a cluster-scoped object."""
+        """Return the namespace, which is empty for a cluster-scoped object."""
         return str(self.body["metadata"].get("namespace", ""))
 
     @property
     def key(self) -> str:
-        """`namespace/name`, or the name alone."""
+        """Return `namespace/name`, or the name alone for a cluster-scoped object."""
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
@@ -107,17 +107,17 @@ class Manifest:
 
     @property
     def uid(self) -> str:
-        """Empty for an object that was not read from the cluster."""
+        """Return the UID, which is empty for an object that was not read from the cluster."""
         return str(self.body["metadata"].get("uid", ""))
 
     @property
     def controller(self) -> Json:
-        """The reference to the object that made it; empty if none did."""
+        """Return the ownerReference of the object's controller, or an empty dict if it has none."""
         return next((owner for owner in self.metadata.get("ownerReferences") or () if owner.get("controller")), {})
 
     @property
     def last_written(self) -> str:
-        """When anything but its status last changed, in RFC 3339."""
+        """Return when anything but the object's status last changed, in RFC 3339."""
         writes = (entry for entry in self.metadata.get("managedFields") or () if not entry.get("subresource"))
         return str(max([self.metadata["creationTimestamp"], *(entry.get("time", "") for entry in writes)]))
 
@@ -127,19 +127,19 @@ class Manifest:
 
     @property
     def is_planned(self) -> bool:
-        """Whether a stack made it, in this run or for a team's file."""
+        """Tell whether a stack made the object, in this run or for a team's file."""
         return MANAGED_BY.items() <= self.labels.items()
 
     def is_current(self, written: Json) -> bool:
-        """Whether a controller wrote this condition about the present spec."""
+        """Tell whether a controller wrote this condition or status about the present spec."""
         return bool(written.get("observedGeneration") == self.body["metadata"]["generation"])
 
     def holds(self, type_: str) -> bool:
-        """Whether this condition of its status is true."""
+        """Tell whether the condition of this type in the object's status is true."""
         return condition(self.status, type_).get("status") == "True"
 
     def kubectl(self, *verb: str) -> str:
-        """A command on this object. It is quoted, since a Role's name may hold anything."""
+        """Return a kubectl command on this object. It is quoted, since a Role's name may hold anything."""
         resource = ".".join(filter(None, (self.kind.lower(), self.group)))
         return shlex.join(["kubectl", *verb, resource, self.name, *(["-n", self.namespace] * bool(self.namespace))])
 
@@ -151,12 +151,12 @@ class Manifest:
 
 
 def condition(holder: Json | None, type_: str) -> Json:
-    """One of the conditions of a status, or of a part of one; empty if it is not there."""
+    """Return the condition of this type in a status or a part of one, or an empty dict if it is not there."""
     return next((entry for entry in (holder or {}).get("conditions") or () if entry.get("type") == type_), {})
 
 
 def make(kind: Kind, key: str, origin: Origin = no_file, **content: Any) -> Manifest:
-    """`key` is `namespace/name`, or the name of a cluster-scoped object. `content` may hold more `metadata`."""
+    """Build an object. `key` is `namespace/name` or a cluster-scoped name, and `content` may add `metadata`."""
     namespace, _, name = key.rpartition("/")
     metadata = {"name": name, **({"namespace": namespace} if namespace else {}), **content.pop("metadata", {})}
     return Manifest({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **content}, origin)

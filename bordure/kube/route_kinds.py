@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 class RouteKind(NamedTuple):
     protocols: tuple[str, ...]
-    """Those of the listeners that can carry it."""
+    """The protocols of the listeners that can carry this kind."""
     has_hostnames: bool
     manner: str | None
-    """How `diff` says that a request takes such a route."""
+    """The words by which `diff` says that a request takes such a route."""
 
 
 ROUTE_KINDS = {
@@ -20,11 +20,11 @@ ROUTE_KINDS = {
 }
 KINDS_BY_PROTOCOL = {
     protocol: tuple(name for name, kind in ROUTE_KINDS.items() if protocol in kind.protocols)
-    for each in ROUTE_KINDS.values()
-    for protocol in each.protocols
+    for carried in ROUTE_KINDS.values()
+    for protocol in carried.protocols
 }
 HTTP_KINDS = KINDS_BY_PROTOCOL["HTTP"]
 HOSTNAME_KINDS = tuple(name for name, kind in ROUTE_KINDS.items() if kind.has_hostnames)
-"""A stack's Gateways take only these, since ownership goes by hostname."""
+"""The kinds that have hostnames. A stack's hosts take only these, since their ownership goes by hostname."""
 TRANSPORTS = tuple(kind.protocols[0] for kind in ROUTE_KINDS.values() if not kind.has_hostnames)
 ROUTE_RESOURCES = tuple(f"{name.lower()}s" for name in ROUTE_KINDS)

@@ -7,7 +7,7 @@ from .fields import default, mappings, required, section, texts
 from .objects import NAMESPACE_LABEL, Json, Manifest
 
 IMPLIED = ("io.kubernetes.service.namespace", "io.kubernetes.service.name")
-"""Labels that Cilium reads into every Service."""
+"""The labels that Cilium's selectors find on every Service, although nobody has set them."""
 
 
 class Requirement(NamedTuple):
@@ -26,7 +26,7 @@ class Requirement(NamedTuple):
 
 class Namespaces(NamedTuple):
     mode: str
-    """All, Same, Selector or None."""
+    """The value of `from`: All, Same, Selector or None."""
     home: str
     requirements: tuple[Requirement, ...] = ()
 
@@ -55,13 +55,13 @@ def read_namespaces(body: Json, home: str, fallback: str) -> Namespaces:
 
 
 def selects(selector: Json | None, labels: Mapping[str, object]) -> bool:
-    """Whether a label selector takes these labels. An empty one, or none, takes all."""
+    """Tell whether a label selector takes these labels. An empty one, or none, takes all."""
     requirements = read_namespaces({"selector": selector or {}}, "", "Selector").requirements
     return all(need.holds(labels) for need in requirements)
 
 
 def selects_service(selector: Json | None, service: Manifest) -> bool:
-    """As Cilium's pools and announcements do."""
+    """Tell whether a selector of Cilium's pools or announcements takes the Service, with its implied labels."""
     return selects(selector, service.labels | dict(zip(IMPLIED, (service.namespace, service.name), strict=True)))
 
 

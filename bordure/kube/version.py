@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 PATTERN = r"v?[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}(-[0-9a-z.]+)?"
-"""What `Version.parse` reads."""
+"""The pattern of the texts that `Version.parse` reads."""
 
 
 class Version(NamedTuple):
@@ -13,7 +13,7 @@ class Version(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Version":
-        """Reads `1.20.5` or `v1.6.1`; a pre-release suffix is dropped."""
+        """Read `1.20.5` or `v1.6.1`. A pre-release suffix is dropped."""
         return cls(*(int(part) for part in text.removeprefix("v").partition("-")[0].split(".")))
 
     @property

@@ -1,4 +1,4 @@
-"""YAML and JSON text into plain data, typed as the Go tools type it, with the line of every key.
+"""Parses YAML and JSON into plain data, typed as the Go tools type it, with the line of every key.
 
 Data is built from the C parser's events. PyYAML's own composer recurses in C without a limit,
 and its constructor follows YAML 1.1, which neither kubectl nor Pulumi does exactly.
@@ -20,9 +20,9 @@ from ..findings import CannotTell, Code, Finding, KeyPath, Place, dotted, error,
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 4_000_000
-"""Keys and values written in one file."""
+"""The most keys and values that one file may hold."""
 MAX_ALIASED_VALUES = 500_000
-"""Keys and values that one file's aliases stand for. Long text counts once for each 64 characters."""
+"""The most keys and values that one file's aliases may stand for. Long text counts once for each 64 characters."""
 
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
 _MAX_DUPLICATES = 20
@@ -52,15 +52,15 @@ def _spellings(words: str, value: bool | None) -> dict[str, bool | None]:
 @dataclasses.dataclass(frozen=True)
 class Dialect:
     words: Mapping[str, bool | None]
-    """The unquoted words that are not text."""
+    """The unquoted words that are not text, each with its value."""
     merge_overrides: bool
-    """Whether `<<` replaces the keys written above it."""
+    """True if `<<` replaces the keys written above it."""
 
 
 _WORDS = {"": None, **_spellings("~ null", None), **_spellings("true", True), **_spellings("false", False)}
 PULUMI = Dialect(_WORDS, merge_overrides=False)
 KUBECTL = Dialect(_WORDS | _spellings("y yes on", True) | _spellings("n no off", False), merge_overrides=True)
-"""Helm reads values in the same way."""
+"""The dialect of kubectl, in which Helm reads values too."""
 
 
 class _Mark(NamedTuple):
@@ -75,7 +75,7 @@ class _Mark(NamedTuple):
 
 
 _Marks = dict[int, dict[str | int, _Mark]]
-"""By the id of a mapping or a list, then by key."""
+"""The marks of a document's values, by the id of their mapping or list, and then by key."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,12 +88,12 @@ class Document:
     _reread: Callable[[], tuple[Any, _Marks]] = lambda: (None, {})
 
     def line(self, path: KeyPath) -> int:
-        """The line of the deepest key of `path` that exists."""
+        """Return the line of the deepest key of `path` that exists."""
         marks = list(self._marks_along(path))
         return marks[-1].line if marks else self.first_line
 
     def place(self, path: KeyPath) -> Place:
-        """The path may go on into YAML that is held in a text, such as a patch or Helm values."""
+        """Return the place of a path, which may go on into YAML held in a text, such as a patch or Helm values."""
         marks = list(self._marks_along(path))
         line = self.line(path)
         if marks and len(marks) < len(path) and "\n" in (text := marks[-1].spelling or ""):
@@ -102,17 +102,17 @@ class Document:
         return Place(self.file, line, dotted(path) or None)
 
     def spelling(self, path: KeyPath) -> str | None:
-        """The scalar at `path` as it was typed, without quotes."""
+        """Return the scalar at `path` as it was typed, without quotes."""
         marks = list(self._marks_along(path))
         return marks[-1].spelling if marks and len(marks) == len(path) else None
 
     def is_bare(self, path: KeyPath) -> bool:
-        """Whether the value at `path` is a scalar without quotes."""
+        """Tell whether the value at `path` is a scalar without quotes."""
         return self.spelling(path) is not None and list(self._marks_along(path))[-1].is_bare
 
     @functools.cached_property
     def _marked(self) -> tuple[Any, _Marks]:
-        """Most documents get no finding, so lines come from a second reading."""
+        """Read the document again, with lines. The first reading skips them, as most documents get no finding."""
         return self._reread()
 
     def _marks_along(self, path: KeyPath) -> Iterator[_Mark]:
@@ -125,7 +125,7 @@ class Document:
 
 
 def read_text(source: Path | BinaryIO, file: str) -> str:
-    """`file` is what messages call the source."""
+    """Read UTF-8 text, or raise CannotTell. `file` is what messages call the source."""
     try:
         with source.open("rb") if isinstance(source, Path) else source as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -146,7 +146,7 @@ def read_text(source: Path | BinaryIO, file: str) -> str:
 
 
 def parse(text: str, file: str, dialect: Dialect) -> list[Document]:
-    """The documents that are not empty. Raises CannotTell for bad syntax and past a limit."""
+    """Return the documents that are not empty. Raise CannotTell for bad syntax and past a limit."""
     builder = _Builder(file, dialect)
     documents: list[Document] = []
     for part, lines_before in _parts(text):
@@ -157,7 +157,7 @@ def parse(text: str, file: str, dialect: Dialect) -> list[Document]:
             fix = "Quote the value that starts with !."
             raise CannotTell(error(Code.BAD_SYNTAX, message, fix, Place(file))) from problem
         except yaml.YAMLError as problem:
-            if "nesting depth" in str(problem):  # libyaml's own limit, which it meets in looking ahead.
+            if "nesting depth" in str(problem):  # libyaml meets its own limit as it looks ahead.
                 raise _too_large(_TOO_DEEP, Place(file)) from problem
             raise CannotTell(_syntax_error(problem, part, file, lines_before)) from problem
     return [document for document in documents if document.data is not None]
@@ -168,7 +168,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.Node:
-        """With quotes where the Go tools would read something else than PyYAML does."""
+        """Represent a text, with quotes where the Go tools would read it otherwise than PyYAML does."""
         is_other = text in KUBECTL.words or (text[0] in "0123456789+-." and _number(text) != text)
         return self.represent_scalar(f"{_CORE_TAG}str", text, "'" if is_other else None)
 
@@ -177,12 +177,15 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def dump(documents: Iterable[Any], **options: Any) -> str:
-    """Keys keep their order."""
+    """Return the documents as YAML, with their keys in the given order."""
     return str(yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, **options))
 
 
 def _parts(text: str) -> list[tuple[str, int]]:
-    """JSON is YAML, but for two things: values that follow each other, and surrogate pairs."""
+    """Split JSON into parts that are YAML, each with the number of lines before it. Other text is one part.
+
+    JSON differs from YAML in two things: values may follow each other, and it has surrogate pairs.
+    """
     if not _JSON_START.match(text):
         return [(text, 0)]
     decoder = json.JSONDecoder(object_pairs_hook=lambda _: None)
@@ -219,7 +222,7 @@ def _read_with_marks(text: str, span: slice, lines_before: int, dialect: Dialect
 
 
 class _Builder:
-    """Holds what one file has used of its limits."""
+    """Builds documents from the parser's events, and counts what one file has used of its limits."""
 
     def __init__(self, file: str, dialect: Dialect, marks: _Marks | None = None) -> None:
         self._file = file
@@ -387,7 +390,7 @@ def _syntax_error(problem: yaml.YAMLError, text: str, file: str, lines_before: i
 
 
 def _is_near(problem: yaml.YAMLError, template_line: int, text: str) -> bool:
-    """Braces elsewhere are often text, such as an alert's message, and not the cause."""
+    """Tell whether template braces lie at the error. Elsewhere they are often text, such as an alert's message."""
     mark = getattr(problem, "problem_mark", None)
     if mark is None or mark.line < template_line:
         return False
