@@ -27,7 +27,7 @@ class Place:
     path: str | None = None
 
     def lies_in(self, others: "Iterable[Place]") -> bool:
-        """Whether its path is one of theirs, or beneath one."""
+        """Tell whether this place's path is that of one of the others, or beneath it."""
         return any(f"{self.path}.".startswith((f"{other.path}.", f"{other.path}[")) for other in others)
 
     def __str__(self) -> str:
@@ -53,11 +53,11 @@ class Finding:
     fix: str
     place: Place = NOWHERE
     subject: Keyed | str | None = dataclasses.field(default=None, compare=False)
-    """What it is about. Code that sorts findings asks this, never the message."""
+    """What the finding is about. Code that sorts findings reads this, never the message."""
 
     @property
     def object(self) -> str | None:
-        """What `ignore` matches: `namespace/name`, or the bare name of something without a namespace."""
+        """Return the name that `ignore` matches: `namespace/name`, or the bare name if there is no namespace."""
         return self.subject if isinstance(self.subject, str | None) else self.subject.key
 
     def __str__(self) -> str:
@@ -94,24 +94,24 @@ def has_errors(findings: Iterable[Finding]) -> bool:
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """Each finding once, as a reader meets them in the files."""
-    return sorted(dict.fromkeys(findings), key=lambda f: (f.place.file or "", f.place.line or 0))
+    """Return each finding once, in the order of files and lines."""
+    return sorted(dict.fromkeys(findings), key=lambda found: (found.place.file or "", found.place.line or 0))
 
 
 def plain(text: str) -> str:
-    """Text from a file or a cluster on one line, unable to move a terminal's cursor or start a workflow command."""
+    """Escape foreign text into one line that cannot move a terminal's cursor or start a workflow command."""
     unsafe = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     escaped = re.sub(unsafe, lambda found: repr(found[0])[1:-1], text)
     return re.sub(r"^(\s*):(?=:)|#(?=#\[)", lambda found: found[0] + "\\", escaped)
 
 
 def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
-    """The first of them, and how many more there are."""
+    """Join the first `most` names, and say how many more there are."""
     return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def dotted(path: KeyPath) -> str:
-    """`("teams", "shop", "hosts", 0)` reads `teams.shop.hosts[0]`."""
+    """Return a path as text, so that `("teams", "shop", "hosts", 0)` reads `teams.shop.hosts[0]`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
 
 
@@ -132,14 +132,14 @@ class CannotTell(FindingsError):
 
     @property
     def first_problem(self) -> str:
-        """The first finding, to end another's message."""
+        """Return the first finding's place and message, to end the message of another."""
         first = self.findings[0]
         return ": ".join(filter(None, (str(first.place), first.message)))
 
 
 @contextlib.contextmanager
 def using_file(file: object, code: Code, action: str, fix: str) -> Iterator[None]:
-    """Raises CannotTell in place of an OSError."""
+    """Turn an OSError within the block into CannotTell."""
     try:
         yield
     except OSError as problem:

@@ -1,4 +1,4 @@
-"""Findings for a person to read: causes before what follows from them, and each repeated one once."""
+"""Orders findings for a person to read: causes before what follows from them, and each repeated one once."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -8,23 +8,25 @@ from . import Code, Finding, Severity, some_of
 
 _REPEATS = 4
 _KEEPS_OUT = (Code.ADMISSION_DENIED, Code.NAMESPACE_NOT_OWNED, Code.VERSION_NOT_SERVED)
-"""The object never gets into the cluster, so all else that is wrong with it comes second."""
+"""The codes that keep an object out of the cluster, so that all else that is wrong with it comes second."""
 
 
 def by_cause(findings: Iterable[Finding]) -> list[Finding]:
     alike: dict[object, list[Finding]] = {}
-    for each in findings:
-        wording = each.message.replace(each.object, "") if each.object and "/" in each.object else each.message
-        alike.setdefault((each.code, each.severity, each.fix, wording), []).append(each)
-    shown = [(each, len(group) >= _REPEATS) for group in alike.values() for each in _once(group)]
-    return [each for each, _ in sorted(shown, key=lambda pair: _rank(*pair))]
+    for finding in findings:
+        wording = (
+            finding.message.replace(finding.object, "") if finding.object and "/" in finding.object else finding.message
+        )
+        alike.setdefault((finding.code, finding.severity, finding.fix, wording), []).append(finding)
+    shown = [(finding, len(group) >= _REPEATS) for group in alike.values() for finding in _once(group)]
+    return [finding for finding, _ in sorted(shown, key=lambda pair: _rank(*pair))]
 
 
 def _once(group: Sequence[Finding]) -> Sequence[Finding]:
     if len(group) < _REPEATS:
         return group
     first, *rest = group
-    places = some_of([str(each.place) or str(each.object) for each in rest], 5, "; ")
+    places = some_of([str(other.place) or str(other.object) for other in rest], 5, "; ")
     return [dataclasses.replace(first, message=f"{first.message}\nThe same holds {len(rest)} more times: {places}")]
 
 

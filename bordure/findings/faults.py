@@ -1,4 +1,4 @@
-"""A bug of bordure's own, as a finding. Only what ends a command, a step or the program may catch one."""
+"""Reports a bug of bordure's own as a finding. Only what ends a command, a step or the program may catch one."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 @contextlib.contextmanager
 def as_finding(*expected: type[BaseException]) -> Iterator[None]:
-    """Raises CannotTell in place of whatever is neither findings, nor an exit, nor `expected`."""
+    """Turn any exception within the block into CannotTell, except findings, an exit, and those `expected`."""
     passing: tuple[type[BaseException], ...] = (FindingsError, SystemExit, KeyboardInterrupt, *expected)
     try:
         yield
@@ -30,7 +30,7 @@ def as_finding(*expected: type[BaseException]) -> Iterator[None]:
 
 
 def _where(fault: BaseException) -> str:
-    """The last line of ours that ran."""
+    """Return the last line of bordure's own that ran, as the end of a message."""
     for frame, line in reversed(list(traceback.walk_tb(fault.__traceback__))):
         file = Path(frame.f_code.co_filename)
         if file.is_relative_to(_PACKAGE) and file != Path(__file__):
