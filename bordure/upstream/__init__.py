@@ -23,7 +23,7 @@ _CRD_URL = "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{versi
 _CHART_URLS = {"cilium": "https://helm.cilium.io/{file}", "cert-manager": "https://charts.jetstack.io/charts/{file}"}
 
 Verifier = Callable[[bytes], str | None]
-"""Says what is wrong with a file's content, if anything."""
+"""A function that returns what is wrong with a file's content, or None."""
 
 
 _may_download = contextvars.ContextVar("may_download", default=True)
@@ -47,7 +47,7 @@ def cache_folder() -> Path:
 
 
 def folders() -> list[Path]:
-    """Where files are looked for, in order: the folders of BORDURE_MIRROR, then the cache."""
+    """Return the folders in which files are looked for, in order: those of BORDURE_MIRROR, then the cache."""
     mirrors = os.environ.get("BORDURE_MIRROR", "").split(os.pathsep)
     named = [*(Path(mirror).absolute() for mirror in mirrors if mirror), cache_folder()]
     return [folder for folder in named if os.access(folder, os.X_OK)]
@@ -68,7 +68,7 @@ def corrupt(place: Place, reason: str) -> CannotTell:
 def gateway_api_files(
     version: str, sha256: Mapping[str, str] | None = None, *, experimental: bool = False
 ) -> list[Path]:
-    """One channel's files, each verified against `sha256` or else against our own pins."""
+    """Return one channel's CRD files, each verified against `sha256` or else against bordure's own pins."""
     checksums = sha256 or versions.checksums(version, experimental=experimental)
     if not checksums:
         message = f"bordure has no checksums for the CRDs of {version}"
@@ -84,7 +84,7 @@ def gateway_api_files(
 
 
 def chart(name: str, version: str) -> Path:
-    """The packaged chart of `cilium` or `cert-manager`."""
+    """Return the path of the packaged chart of `cilium` or `cert-manager`."""
     file = f"{name}-{version}.tgz"
     return _find(Path(name, version, file), _CHART_URLS[name].format(file=file), _is_whole_archive)
 

@@ -1,4 +1,4 @@
-"""Upstream's large files, boiled down once and kept as JSON."""
+"""Boils upstream's large files down once, and keeps the result as JSON."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,7 @@ from .files import write_whole
 
 
 def digested(recipe: str, files: Sequence[Path], digest: Callable[[], Any]) -> Any:
-    """`digest()`, cached by the content of `files`. Change `recipe` whenever `digest` changes."""
+    """Return `digest()`, cached by the content of `files`. Change `recipe` whenever `digest` changes."""
     key = hashlib.sha256(b"".join(map(upstream.read, files)))
     path = upstream.cache_folder() / "digests" / f"{recipe}-{key.hexdigest()}.json"
     with contextlib.suppress(OSError, ValueError):
@@ -25,7 +25,7 @@ def digested(recipe: str, files: Sequence[Path], digest: Callable[[], Any]) -> A
 
 
 def without_descriptions(schema: Any) -> Any:
-    """They are nine tenths of a schema. A property that is called description is a mapping, and stays."""
+    """Return a schema without descriptions, which are nine tenths of it. A property of that name stays."""
     if isinstance(schema, list):
         return [without_descriptions(item) for item in schema]
     if not isinstance(schema, dict):
