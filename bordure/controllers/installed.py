@@ -15,7 +15,7 @@ class Installed(NamedTuple):
 
     @property
     def default(self) -> Controller:
-        """A Gateway of which nothing is known is taken to have this controller."""
+        """Return the controller that a Gateway is taken to have when nothing is known of it."""
         return traits.cilium(self.cilium, self.host_network)
 
     def named(self, controller_name: object) -> Controller:

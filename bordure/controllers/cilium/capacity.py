@@ -1,4 +1,4 @@
-"""How large a Gateway's CiliumEnvoyConfig gets. It is one object, and etcd has a limit for those."""
+"""Estimates how large a Gateway's CiliumEnvoyConfig gets. It is one object, and etcd has a limit for those."""
 
 import collections
 import itertools
@@ -9,9 +9,9 @@ from ...routing.routes import Route
 from ...routing.tables import Entry, Source
 
 ETCD_LIMIT = 1_572_864
-"""This is the default of etcd's `--max-request-bytes`."""
+"""The largest object in bytes, which is the default of etcd's `--max-request-bytes`."""
 
-# The bytes of JSON that each part adds, besides the names and values in it.
+# These are the bytes of JSON that each part adds, besides the names and values in it.
 _BASE = 2400
 _SOCKET = 760
 _CERTIFICATE = 1550
@@ -50,7 +50,7 @@ def envoy_config_size(proxy: Proxy) -> int:
             size += _PASSTHROUGH + 2 * sum(map(len, stream.placement.hostnames))
             clusters.update(map(str, passed))
     logins = {str(entry.source.rule.settings("ExternalAuth")) for entry in entries if entry.source.rule.has_auth}
-    # Each adds a filter for every certificate, which every other rule must turn off.
+    # Each login adds a filter for every certificate, which every other rule must turn off.
     size += sum((_AUTH_IN_CHAIN + 2 * len(login)) * (len(secrets) + 1) + _AUTH_OFF * len(entries) for login in logins)
     size += route_sizes(proxy).total()
     return size + chain * len(secrets) + sum(_CLUSTER + 3 * len(name) for name in clusters)
@@ -67,7 +67,7 @@ def route_sizes(proxy: Proxy) -> collections.Counter[Route]:
 
 
 def _source_size(entry: Entry, source: Source, backends: list[str]) -> int:
-    """The first source has the match. Each adds its backends, and with each of those the changes of its headers."""
+    """Estimate a source's bytes: its backends and their header changes, and the match too if it is the first."""
     match, rule, is_split = entry.match, source.rule, len(entry.acting) > 1 or len(backends) > 1
     size = sum(map(len, backends)) + _WEIGHTED_BACKEND * len(backends) * is_split
     changes = [change for change in rule.header_changes if change.on_backend or source is entry.source]
@@ -88,5 +88,5 @@ def _source_size(entry: Entry, source: Source, backends: list[str]) -> int:
 
 
 def _json_size(text: str) -> int:
-    """Go writes each of <, > and & as six bytes."""
+    """Return a text's bytes in Go's JSON, which writes each of <, > and & as six."""
     return len(json.dumps(text, ensure_ascii=False).encode(errors="replace")) - 2 + 5 * sum(map(text.count, "<>&"))

@@ -12,11 +12,11 @@ class Distribution(NamedTuple):
     name: str
     is_node: Callable[[Manifest], bool]
     without_plugin: str
-    """This tells the user how to stop the distribution's own network plugin."""
+    """The advice on how to stop the distribution's own network plugin."""
     values: Mapping[str, Any] = {}
-    """These Helm values of Cilium's, by path, suit the distribution."""
+    """The Helm values of Cilium's that suit the distribution, by path."""
     api_server: str | None = None
-    """If every node has a proxy to the API server, this is its address."""
+    """The address of the proxy to the API server, if every node has one."""
 
 
 def _info(node: Manifest, key: str) -> str:

@@ -17,7 +17,7 @@ from .traits import is_cilium
 _LEASE_RENEW_SECONDS = 5
 _DEFAULT_QPS = 10
 _CHARTS_NAMESPACE = "kube-system"
-"""The chart has the agents look for a BGP password in this namespace, wherever it is installed."""
+"""The namespace in which the chart has the agents look for a BGP password, wherever it is installed."""
 
 
 def requirements(config: EdgeConfig) -> settings.Needs:

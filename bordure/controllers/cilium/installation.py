@@ -29,7 +29,7 @@ class CiliumSetup:
     config: Mapping[str, str]
     agent: Manifest
     envoy: Manifest | None
-    """This is Envoy's DaemonSet, or None where Envoy runs inside the agent."""
+    """Envoy's DaemonSet, or None where Envoy runs inside the agent."""
 
     @property
     def version(self) -> Version | None:
@@ -47,23 +47,23 @@ class CiliumSetup:
 
     @property
     def node_selector(self) -> dict[str, str]:
-        """The nodes with these labels serve Gateways. Behind a load balancer, any node does."""
+        """Return the labels of the nodes that serve Gateways, or none behind a load balancer, where all do."""
         pairs = self.value(settings.NODE_SELECTOR).split(",") if self.host_network else ()
         return {name: value for name, _, value in (pair.partition("=") for pair in pairs if pair)}
 
     @property
     def hiding_clients(self) -> list[settings.Setting]:
-        """With these settings a client can choose or hide its address, so that no allow-list holds."""
+        """Return the settings by which a client can choose or hide its address here, so that no allow-list holds."""
         return [setting for setting, safe in settings.TO_SEE_CLIENTS.items() if self.value(setting) not in ("", safe)]
 
     @property
     def pod_ranges(self) -> list[ipaddress.IPv4Network]:
-        """Cilium gives pods their addresses from these ranges. There are none where it takes them from elsewhere."""
+        """Return the ranges from which Cilium gives pods addresses, or none if it takes them from elsewhere."""
         given = self.config.get(settings.POD_RANGES_KEY)
         return settings.pod_ranges(helm_values.nested([(settings.POD_RANGES, given)])) if given else []
 
     def with_operator(self, container: Json) -> "CiliumSetup":
-        """The operator writes Envoy's configuration, and its own variables and flags win over the ConfigMap."""
+        """Return the setup as the operator has it, whose own variables and flags win over the ConfigMap."""
         variables = {str(at(variable, "name")): at(variable, "value") for variable in items_at(container, "env")}
         flags = " ".join(map(str, items_at(container, "args")))
         config = dict(self.config)
@@ -144,7 +144,7 @@ class GatewayApiSetup:
 
     @property
     def version(self) -> Version | None:
-        """Where the CRDs differ, the newest version counts."""
+        """Return the CRDs' version, or the newest one where they differ."""
         found = map(str, self.versions.values())
         return max((Version.parse(text) for text in found if re.fullmatch(PATTERN, text)), default=None)
 

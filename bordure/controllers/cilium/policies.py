@@ -27,7 +27,7 @@ _SOURCES = ("", "k8s:", "any:")
 class Closure(NamedTuple):
     policy: Manifest
     effect: str
-    """This says what the policy does, as the rest of a sentence about it."""
+    """What the policy does, as the rest of a sentence about it."""
 
 
 def parts(policies: Iterable[Manifest]) -> Iterator[Manifest]:
@@ -65,7 +65,7 @@ def admits_envoy(policy: Manifest) -> bool:
 def _closing(
     applying: Sequence[Manifest], direction: str, entities: set[str], admits: Callable[[Manifest], bool]
 ) -> Manifest | None:
-    """A denial wins. Otherwise one policy that admits the traffic is enough."""
+    """Return the policy that closes this direction, if any. A denial wins; otherwise one that admits is enough."""
     for policy in applying:
         denials = _rules(policy, f"{direction}Deny")
         if any(_names(rule, entities) and "toPorts" not in rule for rule in denials):
@@ -76,7 +76,7 @@ def _closing(
 
 
 def _admits_clients(policy: Manifest) -> bool:
-    """A list of ranges is meant to keep the other clients out."""
+    """Tell whether the policy admits outside clients. A list of ranges counts, as it shuts others out on purpose."""
     rules = _rules(policy, "ingress")
     return any(_names(rule, _WITH_CLIENTS) or rule.get("fromCIDR") or rule.get("fromCIDRSet") for rule in rules)
 
@@ -94,7 +94,7 @@ def _reaching(labels: Mapping[str, str]) -> Callable[[Manifest], bool]:
 
 
 def _names(rule: Json, entities: set[str]) -> bool:
-    """A rule with ports and no peer is about everyone."""
+    """Tell whether the rule names one of the entities. A rule with ports and no peer is about everyone."""
     named = (*texts(rule, "fromEntities"), *texts(rule, "toEntities"))
     return rule.keys() == {"toPorts"} or not entities.isdisjoint(named)
 
@@ -104,7 +104,7 @@ def _rules(policy: Manifest, key: str) -> list[Json]:
 
 
 def _sourced(labels: Mapping[str, str]) -> dict[str, str]:
-    """Cilium lets a selector name each label with or without its source."""
+    """Return each label both with and without a source prefix, since Cilium's selectors take either."""
     sourced: dict[str, str] = {}
     for source in _SOURCES:
         sourced |= {f"{source}{name}": value for name, value in labels.items()}

@@ -15,7 +15,7 @@ class Setting(NamedTuple):
     path: str
     config_key: str
     otherwise: str = ""
-    """This says what happens if the edge needs the setting and it is off."""
+    """What happens if the edge needs the setting and it is off, as part of a sentence."""
 
 
 _NO_CONTROLLER = "the Gateway controller never starts"
@@ -53,10 +53,10 @@ POLICY_MODE = Setting("policyEnforcementMode", "enable-policy")
 ALL = tuple(value for value in dict(vars()).values() if isinstance(value, Setting))
 
 Needs = dict[Setting, Any]
-"""Each setting maps to the value that it must have."""
+"""Maps each setting to the value that it must have."""
 FOR_ANY_GATEWAY: Needs = dict.fromkeys((KUBE_PROXY_REPLACEMENT, L7_PROXY, GATEWAY_API), True)
 TO_SEE_CLIENTS = {TRUSTED_HOPS: "0", USE_REMOTE_ADDRESS: "true", PROXY_PROTOCOL: "false"}
-"""These are the defaults. With other values, Envoy believes what a connection's other end says of the client."""
+"""The defaults by which Envoy sees a client's own address. With others, it believes the connection's other end."""
 
 STANDALONE_ENVOY = "envoy.enabled"
 CREATE_CLASS = "gatewayAPI.gatewayClass.create"
@@ -84,7 +84,7 @@ ROLL_OUT_PATHS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPod
 DRAIN_FLAG = "--drain-time-s"
 _DEFAULT_DRAIN_SECONDS = 600
 NODE_PORTS = (4240, 4244, 9234, 9879, 9963, 9964)
-"""Cilium itself listens on these ports of each node."""
+"""The ports of each node on which Cilium itself listens."""
 
 RESTART_AGENTS = (
     *(need.path for need in (*FOR_ANY_GATEWAY, ALPN, HOST_NETWORK, NODE_SELECTOR, KEEP_BIND_CAPABILITY, LB_IPAM)),

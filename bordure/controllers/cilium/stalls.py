@@ -41,7 +41,7 @@ PLAIN_COMMANDS = frozenset(
         """,
     )
 )
-"""These format commands of Envoy's are of use in a header. It has more, which are refused with the mistakes."""
+"""Envoy's format commands that are of use in a header. It has more, which are refused with the mistakes."""
 COMMANDS_WITH_ARGUMENT = frozenset(["REQ", "RESP", "START_TIME", "DYNAMIC_METADATA", "FILTER_STATE"])
 
 
@@ -49,7 +49,7 @@ class Stall(NamedTuple):
     route: Route
     rule: Rule
     at: Path
-    """The path starts at the rule."""
+    """The path of the field that causes the stall, from the rule."""
     cause: str
     fix: str
 
@@ -86,7 +86,7 @@ def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
 
 
 def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
-    """Cilium makes two Envoy clusters of one name for such a port, and its agent then skips the whole configuration."""
+    """Report a Service port that gets both passthrough and HTTP. Cilium's agent would skip the whole configuration."""
     passed: dict[tuple[str, int | None], Source] = {}
     for stream in proxy.streams:
         if stream.route.kind == "TLSRoute":
@@ -103,7 +103,7 @@ def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
 
 
 def _empty_port(proxy: Proxy) -> Iterator[Stall]:
-    """Of several passthrough ports Cilium leaves out an empty one. A lone one goes to Envoy all the same."""
+    """Report a lone passthrough port with nothing to serve. Cilium leaves out an empty one only among several."""
     passing = [stream for stream in proxy.streams if stream.route.kind == "TLSRoute"]
     ports = {stream.placement.listener.port: proxy.ports[stream.placement.listener.port] for stream in passing}
     if len(ports) == 1 and not any(port.plain or port.tls for port in ports.values()):

@@ -6,17 +6,17 @@ from typing import NamedTuple
 from ...kube.version import PATTERN, Version
 
 CILIUM = "1.20.5"
-"""Plain files are judged against this version when no stack names one."""
+"""The version of Cilium against which plain files are judged when no stack names one."""
 NEVER = Version(999, 0, 0)
 
 
 class Minor(NamedTuple):
     gateway_api: str
-    """This is the oldest Gateway API on which the release runs, and the one that a stack installs."""
+    """The oldest Gateway API on which the release runs, and the one that a stack installs."""
     crds: tuple[str, ...]
-    """Without the CRDs of these plurals, the operator starts no Gateway controller."""
+    """The plurals of the CRDs without which the operator starts no Gateway controller."""
     exits_on: Version = NEVER
-    """Its operator exits when it finds the standard CRDs of this Gateway API, or of a later one."""
+    """The first Gateway API whose standard CRDs make the release's operator exit."""
 
 
 _CRDS = ("gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants")
@@ -65,7 +65,7 @@ GATEWAY_API_SHA256 = {
         "vap_safeupgrades": "afb0ea1b3cc2e9344d93b0926fbe741aeb48ab4439f9f7b4b77b9ac94faf6c2e",
     },
 }
-"""These are the checksums of the standard channel's files, by the end of each file's name."""
+"""The checksums of the standard channel's files, by the end of each file's name."""
 EXPERIMENTAL_SHA256 = {
     "v1.4.1": {
         "backendtlspolicies": "8c910e7f16f508fa367bd333d985fe68949069f40792d8cea6e38dcc899fcc6a",
@@ -92,7 +92,7 @@ EXPERIMENTAL_SHA256 = {
         "vap_safeupgrades": "0d286059670490d68d11196604258979e0925d74d66de417b4a1a625d7cdeb00",
     },
 }
-"""These leave out the group gateway.networking.x-k8s.io, of which Cilium reads nothing."""
+"""The checksums of the experimental channel's files, without gateway.networking.x-k8s.io, which Cilium ignores."""
 
 
 def checksums(gateway_api: str, *, experimental: bool) -> dict[str, str]:
@@ -101,12 +101,12 @@ def checksums(gateway_api: str, *, experimental: bool) -> dict[str, str]:
 
 
 def minor(version: Version) -> Minor:
-    """A release that is not in the table is taken to behave as the nearest one that is."""
+    """Return what a release needs. One that is not in the table is taken to behave as the nearest that is."""
     return MINORS[min(max(version.series, min(MINORS)), max(MINORS))]
 
 
 def oldest_kubernetes(gateway_api: Version) -> Version:
-    """1.30 has the admission policies that teams need. From v1.5 on, the CRDs' rules use CEL's isIP."""
+    """Return the oldest usable Kubernetes: 1.30 for admission policies, and 1.31 for the isIP in v1.5's CRDs."""
     return Version(1, 31, 0) if gateway_api >= Version(1, 5, 0) else Version(1, 30, 0)
 
 

@@ -1,1 +1,1 @@
-"""Why a cluster cannot take Cilium, and why a running Cilium does not serve a Gateway."""
+"""Explains why a cluster cannot take Cilium, and why a running Cilium does not serve a Gateway."""

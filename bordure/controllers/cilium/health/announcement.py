@@ -1,4 +1,4 @@
-"""Why an address from one of Cilium's pools does not answer."""
+"""Explains why an address from one of Cilium's pools does not answer."""
 
 import datetime
 import itertools
@@ -18,11 +18,11 @@ from ..installation import CiliumSetup, service_of
 from . import bgp
 
 _LEASE_NAMES = ("cilium-l2announce-{}.{}", "cilium-l2announce-{}-{}")
-"""A Service's namespace and name fill these in. Cilium 1.20.5 has the first form, and older releases the second."""
+"""The forms of a Service's lease name. Cilium 1.20.5 has the first, and older releases the second."""
 
 
 def unannounced(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
-    """Ask this only once a connection has failed, since a router may bring the address with no help from Cilium."""
+    """Report why no node answers ARP. Ask only after a failed connection, as a router may bring the address."""
     if edge.cilium is None or edge.cilium.is_on(settings.BGP):
         return
     for service, address in _pooled(edge, gateway):
@@ -39,7 +39,7 @@ def without_lease(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
 
 
 def policy_without_lease(snapshot: Snapshot, cilium_namespace: str, name: str, frontend: Frontend) -> Finding | None:
-    """Ask the same of one policy, for a gate. The policy outlives the gate in a run that turns announcements off."""
+    """Report a missing lease under one policy, unless announcements are off: the policy outlives that run's gate."""
     policy = snapshot.get(kinds.L2_POLICY, name)
     service = snapshot.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
     if not (policy and service and _announces(policy, service)):

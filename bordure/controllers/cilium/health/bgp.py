@@ -1,4 +1,4 @@
-"""Whether the nodes that should announce addresses have their BGP sessions, and the password for them."""
+"""Checks that the nodes that should announce addresses have their BGP sessions, and the password for them."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _FIX = "Check that the router lists this node as a peer, with both AS numbers, a
 
 
 def password_left_behind(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """Cilium would go on with an empty password, and the routers would drop every session."""
+    """Report a BGP password that is only in Cilium's old namespace. Without it, routers would drop every session."""
     pool, release = plan.config.exposition.pool, plan.cilium.release
     if not (release and pool and pool.bgp and (name := pool.bgp.password_secret)):
         return

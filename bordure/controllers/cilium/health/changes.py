@@ -1,4 +1,4 @@
-"""Changes to what runs that would cut traffic, or that Cilium cannot make."""
+"""Finds changes to what runs that would cut traffic, or that Cilium cannot make."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -53,7 +53,7 @@ def _skips(old: Version, new: Version) -> bool:
 
 
 def _addresses(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
-    """A Service loses its address the moment that no block holds it."""
+    """Report the addresses that the planned pool takes from live Services, which lose them at once."""
     live = cluster.get(kinds.POOL, pool.NAME)
     if live is None or not _is_ours(plan, live):
         return

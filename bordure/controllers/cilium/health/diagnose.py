@@ -83,7 +83,7 @@ def operator(edge: LiveEdge, gateway: Gateway | None) -> Iterator[Finding]:
 
 
 def pool(edge: LiveEdge, gateway: Gateway | None) -> Iterator[Finding]:
-    """Cilium asks for no address while a Gateway has no valid listener, so that is left to later links."""
+    """Check the Gateway's address. Cilium asks for none without a valid listener, which later links report."""
     if gateway is None or not gateway.serving:
         return
     try:

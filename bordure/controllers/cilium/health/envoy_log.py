@@ -1,4 +1,4 @@
-"""What Envoy and Cilium's agent say of a Gateway's present configuration."""
+"""Reads what Envoy and Cilium's agent log about a Gateway's present configuration."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ from ....routing.gateways import Gateway
 from ..installation import service_of
 
 _SKIPPED = "Skipping CiliumEnvoyConfig"
-"""An agent that logs this gives Envoy nothing of the configuration, so Envoy's own log stays silent."""
+"""The log line of an agent that gives Envoy nothing of a configuration, so that Envoy's own log stays silent."""
 _COMPLAINT = re.compile(rf"cannot bind|config for \S+ rejected|NACK received|Error adding/updating listener|{_SKIPPED}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)")
 _GATEWAYS_RESOURCE = re.compile(r"([a-z0-9-]+/cilium-gateway-[a-z0-9.-]+)/")

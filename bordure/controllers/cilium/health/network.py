@@ -1,4 +1,4 @@
-"""Whether a first install of Cilium would work, and leave the cluster's network whole."""
+"""Checks that a first install of Cilium would work, and leave the cluster's network whole."""
 
 import ipaddress
 import itertools
@@ -19,7 +19,7 @@ _PLUGINS = (
     *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "kindnet", "kube-flannel", "kube-ovn-cni"),
     *("kube-router", "ovnkube-node", "rke2-canal", "weave-net"),
 )
-"""The DaemonSets of other network plugins have names that start with these."""
+"""The prefixes of the names of other network plugins' DaemonSets."""
 _CANDIDATE_RANGES = ("10.244.0.0/16", "172.20.0.0/16", "100.80.0.0/16", "10.245.0.0/16", "172.21.0.0/16")
 
 
@@ -86,14 +86,14 @@ def _cluster_info(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[
 
 
 def _other_plugin(snapshot: Snapshot, plan: Plan, release: Release) -> Iterator[Finding]:
-    """A node is ready only once it has a plugin's config, whether or not bordure knows that plugin."""
+    """Report another network plugin. A ready node shows even an unknown one, since it needs a plugin's config."""
     if settings.is_chained(release.values):
         return
     nodes, place = snapshot.all(kinds.NODE), plan.stack.place("cilium", "replaceCni")
     known = [plugin for plugin in snapshot.all(kinds.DAEMON_SET) if plugin.name.startswith(_PLUGINS)]
     running = [plugin for plugin in known if plugin.status.get("desiredNumberScheduled") != 0]
     ready = [node.name for node in nodes if node.holds("Ready")]
-    # The config of one that was switched off stays on the nodes, and so does that of an earlier Cilium.
+    # The config of a plugin that was switched off stays on the nodes, and so does that of an earlier Cilium.
     is_explained = known or snapshot.cluster.serves(kinds.CILIUM_NODE)
     if not plan.config.cilium.replace_cni and (running or (ready and not is_explained)):
         sign = f"the {running[0]} runs" if running else f"the node {ready[0]} is ready"

@@ -58,7 +58,7 @@ def _protocols(snapshot: Snapshot, plan: Plan, setup: CiliumSetup) -> Iterator[F
 
 
 def _external_dns(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """ExternalDNS publishes a Gateway that has no target at the addresses of its status, which may not listen."""
+    """Report an ExternalDNS that would publish the addresses in a Gateway's status, some of which do not listen."""
     exposition = plan.config.exposition
     if not (exposition.host_network and exposition.node_selector) or plan.cilium_version >= Since.STATUS_OF_SELECTED:
         return

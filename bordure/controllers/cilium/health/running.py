@@ -41,7 +41,7 @@ def started_before(cluster: ApiClient, operator: Manifest, moment: str) -> list[
 
 
 def early_start(cluster: ApiClient, operator: Manifest, found: GatewayApiSetup, cilium: Version) -> Finding | None:
-    """Times only raise the suspicion, and the operator's log decides."""
+    """Report an operator that started before the CRDs were there. Times raise the suspicion, and its log decides."""
     last = max(
         (found.crds[name].last_written for name in versions.minor(cilium).crds if name in found.crds), default=""
     )
@@ -58,7 +58,7 @@ def restart(namespace: str) -> str:
 
 
 def still_loading(cluster: ApiClient, agents: Manifest) -> Iterator[Finding]:
-    """A restarted agent is ready before it has replaced its eBPF programs, so a gate would prove the old ones.
+    """Report restarted agents that are ready but still load eBPF programs, so a gate would prove the old ones.
 
     Only its log tells. A rollout goes node by node, so the agents that started last are those to ask.
     """

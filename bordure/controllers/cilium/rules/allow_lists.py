@@ -1,4 +1,4 @@
-"""Allow-lists that let in more than they seem to: every pod, or whoever claims a listed address."""
+"""Finds allow-lists that let in more than they seem to: every pod, or whoever claims a listed address."""
 
 import ipaddress
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,7 @@ def _clients(route: Route) -> list[ipaddress.IPv4Network]:
 def _admitting_pods(
     route: Route, clients: Sequence[ipaddress.IPv4Network], setup: CiliumSetup | None
 ) -> Iterator[Finding]:
-    """Where the input does not tell the pods' range, only a list that holds all of the default one is named."""
+    """Warn of a list that admits pods. If their range is unknown, the list must hold all of the default one."""
     for pods in setup.pod_ranges if setup else [settings.DEFAULT_POD_RANGE]:
         shared = [str(listed) for listed in clients if listed.overlaps(pods)]
         if any(map(pods.subnet_of, clients)):

@@ -1,4 +1,4 @@
-"""What keeps every later change to a Gateway from going live, whichever team makes it."""
+"""Finds what keeps every later change to a Gateway from going live, whichever team makes it."""
 
 from collections.abc import Iterator
 

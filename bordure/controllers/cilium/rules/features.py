@@ -1,4 +1,4 @@
-"""Parts of the Gateway API that this Cilium ignores, or gets wrong, without a word."""
+"""Finds parts of the Gateway API that this Cilium ignores, or gets wrong, without a word."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from ..traits import is_cilium
 from ..versions import NEVER, Since, short
 
 _Gap = tuple[Manifest | Route, KeyPath, str, str]
-"""A gap names the object, the field below its spec, the feature, and the fix."""
+"""A use of a missing feature: the object, the field below its spec, the feature, and the fix."""
 
 
 def check(subject: Subject) -> Iterator[Finding]:

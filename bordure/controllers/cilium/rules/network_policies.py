@@ -1,4 +1,4 @@
-"""Policies that shut Cilium's Envoy off, or that try to let it in by a namespace, which it is not in."""
+"""Finds policies that shut Cilium's Envoy off, or that try to let it in by a namespace, which it is not in."""
 
 import collections
 import contextlib
@@ -28,7 +28,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
-    """These are only warnings, since a policy outside the input may open the hop."""
+    """Warn of policies that close a hop. These are no errors, since a policy outside the input may open it."""
     if not (subject.verdicts.routes_of(is_cilium) or subject.verdicts.gateways_of(is_cilium)):
         return
     declared, backends = subject.verdicts.inventory.declared(*SERVICE), {}

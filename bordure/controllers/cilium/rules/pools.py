@@ -1,4 +1,4 @@
-"""Address pools, and the addresses that Gateways pin in them."""
+"""Checks address pools, and the addresses that Gateways pin in them."""
 
 import contextlib
 import ipaddress
@@ -39,7 +39,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 
 def selects_gateway(pool: Manifest, gateway: Manifest, more: Mapping[str, str] | None = None) -> bool:
-    """A selector sees the Service, which gets the labels under `infrastructure`, and not the Gateway's own."""
+    """Tell whether the pool selects the Gateway's Service, which gets only the labels under `infrastructure`."""
     labels = mapping_at(gateway.spec, "infrastructure", "labels") | dict.fromkeys(_OWNER_LABELS, gateway.name)
     key = f"{gateway.namespace}/{service_of(gateway.name)}"
     service = make(kinds.SERVICE, key, metadata={"labels": {**(more or {}), **labels}})
@@ -147,7 +147,7 @@ def _pinned_twice(subject: Subject, pins: Mapping[Manifest, list[str]]) -> Itera
 
 
 def _shares_address(gateway: Manifest) -> bool:
-    """Cilium gives one address to Services that have the same sharing key, on different ports."""
+    """Tell whether the Gateway has a sharing key, by which Services on different ports get one address."""
     return "sharing-key" in _annotations(gateway)
 
 

@@ -1,4 +1,4 @@
-"""A version or a setup of Cilium that the Gateways cannot work with."""
+"""Finds a version or a setup of Cilium that the Gateways cannot work with."""
 
 import dataclasses
 import itertools

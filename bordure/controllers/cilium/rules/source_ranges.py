@@ -1,4 +1,4 @@
-"""Ways past a Gateway's source ranges. By default Cilium applies them only to the load balancer's address."""
+"""Finds ways past a Gateway's source ranges. By default Cilium applies them only to the load balancer's address."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Keys and Helm values in a stack's config that Cilium would ignore, or that would undo the edge."""
+"""Finds keys and Helm values in a stack's config that Cilium would ignore, or that would undo the edge."""
 
 import ipaddress
 import json
@@ -76,7 +76,7 @@ def _risky(release: Release) -> Iterator[Finding]:
 
 
 def _pod_range(plan: Plan, release: Release) -> Iterator[Finding]:
-    """A clash with the default range is only a warning: a stack may have run on it for long. The preflight knows."""
+    """Report addresses in the pods' range. For the default range this only warns, as a stack may run on it already."""
     given, place = plan.config.cilium.pod_cidr, plan.stack.place("cilium", "podCidr")
     ranges, pool = settings.pod_ranges(release.values), plan.config.exposition.pool
     if given and given not in map(str, ranges):
