@@ -79,7 +79,7 @@ def assemble(plan: "Plan | None", files: Sequence[Manifest] | ClusterInput, cili
 
 
 def _contract_version(files: Sequence[Manifest]) -> Version | None:
-    """A team's file from `render --team` says which Cilium its routes meet."""
+    """Return the version of Cilium that the contract in a team's file from `render --team` names."""
     for manifest in files:
         if (manifest.kind, manifest.namespace) == ("ConfigMap", "bordure"):
             from .plan import contract  # It brings pydantic, which a check of plain files should not wait for.
