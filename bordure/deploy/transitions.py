@@ -189,7 +189,7 @@ def _proxied_ports(bodies: list[Json], gateway: str) -> set[int]:
 
 
 def back_to_staging(plan: Plan, find_issuer: Callable[[str], Manifest | None]) -> Iterator[Finding]:
-    """Report issuers that go from production to staging. `find_issuer` looks in the state or in the cluster."""
+    """Report issuers that go back to staging. The state hides one with a secret, so the preflight also looks live."""
     used = {name for gateway in plan.gateways.values() if gateway.reissue for name in gateway.reissue.servers}
     for name in sorted(used):
         last = find_issuer(name) if plan.client.trust[name].staging else None

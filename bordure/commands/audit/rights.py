@@ -133,7 +133,7 @@ def _administrators(cluster_wide: list[Manifest], deployers: dict[str, set[RbacS
 
 
 def _is_controller(subject: RbacSubject, role: Manifest) -> bool:
-    """Tell whether this is a controller of Kubernetes itself. A `system:` role alone is no proof of that."""
+    """Tell whether this is Kubernetes' own controller. Anyone may name a role so, but not run in kube-system."""
     is_system = subject.kind == "ServiceAccount" and subject.name.startswith("kube-system/")
     is_manager = subject == RbacSubject("User", "system:kube-controller-manager")
     return role.name.startswith("system:") and (is_system or is_manager)
