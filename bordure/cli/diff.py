@@ -17,7 +17,7 @@ from ..findings import CannotTell, Code, Finding, FindingsError, faults, has_err
 from ..review import assemble, review_all
 from ..rules.subject import Subject
 from ..sources.git import CommitFiles
-from ..sources.repository import unreadable
+from ..sources.repository import require_readable
 from ..sources.tree import Tree
 from . import markdown
 from .inputs import Inputs, input_options
@@ -90,8 +90,7 @@ def _compared(inputs: Inputs, ref: str) -> tuple[str, Difference, Sequence[Findi
 
 def _subjects(inputs: Inputs, tree: Tree | None = None) -> tuple[list[Subject], list[Finding]]:
     subjects, findings = inputs.subjects(tree) if inputs.stack or inputs.paths else ([assemble(None, (), None)], [])
-    if unreadable(findings):
-        raise CannotTell(*unreadable(findings))
+    require_readable(findings)
     return subjects, findings
 
 

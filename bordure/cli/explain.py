@@ -20,7 +20,7 @@ from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route, Rule
 from ..rules import schemas
 from ..rules.subject import Subject
-from ..sources.repository import unreadable
+from ..sources.repository import require_readable
 from .inputs import Inputs, input_options
 from .output import Command, format_option, print_findings, print_json
 
@@ -96,8 +96,7 @@ def command(
     except ValueError as problem:
         raise click.BadParameter(str(problem), param_hint="URL") from None
     subjects, findings = inputs.subjects()
-    if unreadable(findings):
-        raise CannotTell(*unreadable(findings))
+    require_readable(findings)
     subject, explanation, assumptions = _in_best_cluster(subjects, request, transport)
     # These are the errors that make the prediction itself unsound.
     findings += [*(subject.plan.findings if subject.plan else ()), *schemas.typos(subject)]

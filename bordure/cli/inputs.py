@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..controllers.cilium import versions
-from ..findings import CannotTell, Finding, FindingsError, has_errors, plain
+from ..findings import Finding, FindingsError, has_errors, plain
 from ..kube.version import PATTERN, Version
 from ..sources.inputs import ClusterInput
-from ..sources.repository import read_repository, unreadable
+from ..sources.repository import read_repository, require_readable
 from ..sources.tree import Tree
 from .output import Command
 
@@ -45,8 +45,7 @@ class FileOptions:
     def read_one(self) -> tuple[ClusterInput, list[Finding]]:
         """For a command that needs all of one cluster's input."""
         clusters, findings = self.read()
-        if unreadable(findings):
-            raise CannotTell(*unreadable(findings))
+        require_readable(findings)
         if len(clusters) > 1:
             raise click.UsageError(f"The input has {_names(clusters)}. Choose one with --cluster.")
         return clusters[0], findings

@@ -16,7 +16,6 @@ from ..kube.objects import Json
 NAMESPACE = "bordure"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ]\d\d?:\d\d?:\d\d?\S*)?")
-_STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -176,7 +175,7 @@ def _stray_keys(stack: yamlfile.Document) -> Iterator[Finding]:
             message = "this stack imports Pulumi ESC environments, whose values only Pulumi can read"
             fix = f"Keep every {NAMESPACE}: key in this file."
             yield warning(Code.ENVIRONMENT_NOT_READ, message, fix, place)
-        elif key not in _STACK_KEYS and _resembles(key, "config"):
+        elif key != "config" and _resembles(key, "config"):
             yield error(Code.MISPLACED_CONFIG, message, "Write config: in its place.", place)
         elif _resembles(key.partition(":")[0], NAMESPACE):
             yield error(Code.MISPLACED_CONFIG, message, "Indent it under config:.", place)

@@ -58,6 +58,11 @@ def unreadable(findings: Iterable[Finding]) -> list[Finding]:
     return [each for each in findings if each.code in UNREADABLE and each.severity is Severity.ERROR]
 
 
+def require_readable(findings: Iterable[Finding]) -> None:
+    if problems := unreadable(findings):
+        raise CannotTell(*problems)
+
+
 def _roots(reader: Roots, tree: Tree, paths: Sequence[str]) -> Iterator[Root]:
     problems: list[Finding] = []
     named = (

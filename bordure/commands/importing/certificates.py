@@ -9,18 +9,19 @@ from .draft import Draft, as_name
 
 
 def carry(
-    draft: Draft, objects: Sequence[Manifest], host: str, secret: str | None, issuer: str | None, namespace: str
+    draft: Draft, objects: Sequence[Manifest], host: str, secret: str | None, issuer: str | None, gateway: str
 ) -> str | None:
-    """`secret` is the old one, `issuer` the ClusterIssuer of an annotation, and `namespace` the Gateway's.
+    """Give a host its certificate in the stack.
 
-    Gives the host's own issuer, or None where a shared certificate serves it.
+    `secret` is its old TLS Secret, and `issuer` the ClusterIssuer that an annotation names. Return the name of the
+    host's own issuer, or None if a shared certificate serves it.
     """
     certificates = (each for each in objects if each.api_kind == kinds.CERTIFICATE)
     made = next((each for each in certificates if f"{each.namespace}/{at(each.spec, 'secretName')}" == secret), None)
     if made and at(made.spec, "issuerRef", "kind") == "ClusterIssuer":
         issuer = text_at(made.spec, "issuerRef", "name")
     if secret and not issuer:
-        draft.use_secret(secret, host, namespace)
+        draft.use_secret(secret, host, draft.gateway_namespace(gateway))
         return None
     known = next((each for each in objects if each.api_kind == kinds.CLUSTER_ISSUER and each.name == issuer), None)
     is_own_ca = bool(known and known.is_planned and at(known.spec, "ca"))

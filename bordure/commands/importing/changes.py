@@ -7,7 +7,7 @@ from ...diff import Change, traffic
 from ...diff.answers import Answer, answer, what_differs
 from ...diff.changes import action_of
 from ...ingress.trials import Trial
-from ...routing import Explanation, Outcome, Request
+from ...routing import Explanation, Outcome, Request, Verdicts, route_request
 from ...routing.headers import ALLOW_ORIGIN, FORGEABLE, HSTS
 from ...routing.requests import plain_url
 
@@ -21,6 +21,11 @@ def comparable(request: Request, explained: Explanation, *, has_login: bool, twi
     bare = dataclasses.replace(explained, backends=backends, location=location, route=None, rule=None)
     phrases = [*["after a login"] * has_login, *_headers(request, explained)] if bare.outcome is Outcome.FORWARD else []
     return dataclasses.replace(answer(request, bare, {}), treatment=tuple(phrases), answerer="the proxy")
+
+
+def gateway_answer(verdicts: Verdicts, request: Request, twins: Mapping[str, str]) -> Answer:
+    explanation = route_request(verdicts, request, losers=False)
+    return comparable(request, explanation, has_login=bool(explanation.access.auth), twins=twins)
 
 
 def _headers(request: Request, explained: Explanation) -> Iterator[str]:

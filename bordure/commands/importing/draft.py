@@ -94,9 +94,12 @@ class Draft:
         ]
         return namespace.startswith("kube-") or namespace in (*own, contract.NAMESPACE, "cilium-secrets")
 
+    def gateway_namespace(self, gateway: str) -> str:
+        return str(self.config["gateways"][gateway].get("namespace", "gateway"))
+
     def home(self, namespace: str) -> str:
         """Where the routes to a namespace's Services go."""
-        gateways = [each.get("namespace", "gateway") for each in self.config["gateways"].values()]
+        gateways = map(self.gateway_namespace, self.config["gateways"])
         return f"{namespace[:58]}-edge" if self.is_reserved(namespace) or namespace in gateways else namespace
 
     def form_teams(self, claims: Iterable[tuple[object, str]], names: Mapping[str, str]) -> None:

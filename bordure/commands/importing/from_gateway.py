@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...controllers.cilium.versions import Since
 from ...diff import trials as gateway_trials
-from ...diff.answers import Answer
 from ...ingress.trials import Trial
 from ...kube import hostnames
 from ...kube.fields import at, mapping_at, text_at
@@ -17,7 +16,7 @@ from ...kube.objects import DNS_TARGET_KEYS, GATEWAY_GROUP, NAMESPACE_LABEL, Jso
 from ...kube.route_kinds import HOSTNAME_KINDS, TRANSPORTS
 from ...plan.contract import Contract
 from ...plan.metadata import without_empty
-from ...routing import Request, Verdicts, protection, route_request
+from ...routing import Verdicts, protection
 from ...routing.gateways import Gateway
 from ...routing.inventory import Fault
 from ...routing.listeners import Listener
@@ -26,7 +25,7 @@ from ...routing.tables import Placement
 from ...rules.subject import Subject
 from . import certificates, changes, charts, platform
 from .draft import Draft, Imported, as_name
-from .gateway_logins import HostLogin, host_login, without_access
+from .gateway_logins import HostLogin, host_login, without_access, without_repeats
 from .gateway_obstacles import GatewayObstacles, allowed_ranges, gateway_pools
 from .obstacles import Obstacle
 
@@ -88,14 +87,16 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
         fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
     draft.ask("the stack's Gateways, routes and pool replace those of the input, and `up` takes over no object", fix)
     new = draft.judged(given.objects, given.files.unrendered).verdicts
-    keys = {key: f"{draft.config['gateways'][name].get('namespace', 'gateway')}/{name}" for key, name in names.items()}
+    keys = {key: f"{draft.gateway_namespace(name)}/{name}" for key, name in names.items()}
     # The hosts that were left out stay on their old Gateway.
     stays = {entry.host: entry.name not in admitted for entry in every if entry.host != hostnames.ANY}
     asked = [trial for trial in _trials(old, new, keys) if not hostnames.most_specific(stays, trial.request.host)]
     changed = changes.changed(
         asked,
-        lambda request: _answer(old, request),
-        lambda e: _answer(new, dataclasses.replace(e, gateway=keys[e.gateway or ""])),
+        lambda request: changes.gateway_answer(old, request, {}),
+        lambda request: changes.gateway_answer(
+            new, dataclasses.replace(request, gateway=keys[request.gateway or ""]), {}
+        ),
     )
     hosts = sorted({each.host for each in served if each.host != hostnames.ANY})
     return Imported(
@@ -105,11 +106,6 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
         {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}},
         ["The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."],
     )
-
-
-def _answer(verdicts: Verdicts, request: Request) -> Answer:
-    explanation = route_request(verdicts, request, losers=False)
-    return changes.comparable(request, explanation, has_login=bool(explanation.access.auth), twins={})
 
 
 def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[Trial]:
@@ -275,10 +271,8 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: 
         first, issuer = own[0], None
         if protocol == "HTTPS" and first.listener.certificates:
             named = first.listener.manifest.annotations.get("cert-manager.io/cluster-issuer")
-            namespace = gateways[first.gateway].get("namespace", "gateway")
-            issuer = certificates.carry(
-                draft, given.objects, host, first.listener.certificates[0].key, named, namespace
-            )
+            secret = first.listener.certificates[0].key
+            issuer = certificates.carry(draft, given.objects, host, secret, named, first.gateway)
         if login := text_at(access.get(host), "auth", "to"):
             draft.use_experimental_channel()
             draft.backend(login.partition(":")[0], first.namespace)
@@ -356,6 +350,5 @@ def _moved(draft: Draft, given: Subject, route: Route, served: Sequence[_Served]
     metadata = without_empty(
         name=own.name, labels=_without_tools(own.labels), annotations=_without_tools(own.annotations)
     )
-    unique = [each for index, each in enumerate(parents) if each not in parents[:index]]
-    spec = without_empty(parentRefs=unique, hostnames=hosts, rules=list(rules.values()))
+    spec = without_empty(parentRefs=without_repeats(parents), hostnames=hosts, rules=list(rules.values()))
     return {"apiVersion": own.body["apiVersion"], "kind": own.kind, "metadata": metadata, "spec": spec}

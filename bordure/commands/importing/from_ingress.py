@@ -22,7 +22,7 @@ from ...kube import hostnames
 from ...kube.objects import Json, Manifest
 from ...plan.clients import is_behind_proxy
 from ...plan.metadata import without_empty
-from ...routing import Request, route_request
+from ...routing import Request
 from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
 from . import certificates, changes, nginx_controller
@@ -90,8 +90,7 @@ def from_ingresses(draft: Draft, controller: NginxController, read_secret: Secre
         return changes.comparable(request, explanation, has_login=has_login, twins={})
 
     def new(request: Request) -> Answer:
-        explanation = route_request(verdicts, request, losers=False)
-        return changes.comparable(request, explanation, has_login=bool(explanation.access.auth), twins=backends.twins)
+        return changes.gateway_answer(verdicts, request, backends.twins)
 
     # The hosts that were left out keep their DNS, so their requests stay with nginx.
     moved = {*kept, None, nginx.servers.get(CATCH_ALL)}
@@ -210,11 +209,8 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps:
     draft.dropped.update((location.ingress, passthrough) for location in server.ingresses)
     has_tls, serves_http = rules.has_tls, rules.has_both_schemes
     if has_tls:
-        gateway_namespace = draft.config["gateways"][_GATEWAY].get("namespace", "gateway")
         named = server.with_tls.annotations.get("cert-manager.io/cluster-issuer") if server.with_tls else None
-        issuer = certificates.carry(
-            draft, nginx.controller.files.objects, host, server.secret, named, gateway_namespace
-        )
+        issuer = certificates.carry(draft, nginx.controller.files.objects, host, server.secret, named, _GATEWAY)
         draft.add_host(namespace, host, issuer=issuer, http="serve" if serves_http else None)
     else:
         draft.add_host(namespace, host, tls="none")

@@ -60,10 +60,10 @@ def without_access(rules: Iterable[Json], *, has_list: bool) -> list[Json]:
     bare = []
     for rule in rules:
         filters = [entry for entry in items_at(rule, "filters") if at(entry, "type") != _FILTER]
-        matches = _once(map(_unlisted, items_at(rule, "matches"))) if has_list else items_at(rule, "matches")
+        matches = without_repeats(map(_unlisted, items_at(rule, "matches"))) if has_list else items_at(rule, "matches")
         others = {key: value for key, value in rule.items() if key not in ("matches", "filters")}
         bare.append(without_empty(matches=matches, filters=filters) | others)
-    return _once(bare) if has_list else bare
+    return without_repeats(bare) if has_list else bare
 
 
 def _has_same_login(opening: Opening, first: Opening) -> bool:
@@ -91,7 +91,7 @@ def _unlisted(match: Json) -> Json:
     return without_empty(**match | {"headers": headers})
 
 
-def _once(items: Iterable[T]) -> list[T]:
+def without_repeats(items: Iterable[T]) -> list[T]:
     """A long allow-list is spread over copies of a match or a rule."""
     listed = list(items)
     return [item for index, item in enumerate(listed) if item not in listed[:index]]

@@ -1,12 +1,11 @@
 """The sections of an imported stack that describe the cluster, Cilium and the addresses."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from ...controllers.cilium import install, settings, versions
 from ...controllers.cilium.installation import CiliumSetup
-from ...kube import helm_values, kinds
+from ...kube import kinds
 from ...kube.addresses import read_blocks
 from ...kube.fields import at, items_at, mapping_at
 from ...kube.objects import Json, Manifest
@@ -34,7 +33,7 @@ def of_files(stack: str, given: Subject) -> Json:
 
 
 def carry_values(draft: Draft, values: Json) -> None:
-    """Without those that bordure sets itself. `up` then asks whether to adopt the release."""
+    """Write Cilium's Helm values into the stack, apart from secrets and those that bordure sets itself."""
     section = draft.config["cilium"]
     section.pop("install", None)
     if settings.layout(values) == "embedded":
@@ -43,32 +42,26 @@ def carry_values(draft: Draft, values: Json) -> None:
         draft.config["cluster"]["apiServer"] = f"{values['k8sServiceHost']}:{values.get('k8sServicePort') or 6443}"
     with draft.planned() as plan:
         ours = plan.cilium.release.values if plan.cilium.release else {}
-        fixed = [each.path for each in install.requirements(plan.config)]
+        fixed = [requirement.path for requirement in install.requirements(plan.config)]
     fixed += (settings.CREATE_CLASS, "k8sServiceHost", "k8sServicePort", *settings.ROLL_OUT_PATHS)
-    kept: Json = {}
-    for path, value in _leaves(values, ()):
-        name = ".".join(path)
-        if isinstance(value, str) and value and (_SECRET.fullmatch(path[-1]) or "${" in value):
-            draft.lose(
-                f"Cilium's value {name} is a secret or a variable, and was not written", "Add it to cilium.values."
-            )
-        elif name not in fixed and path[-1] != metadata.STACK_LABEL and at(ours, *path) != value:
-            kept = helm_values.merged(kept, _nested(path, value))
-    section |= without_empty(values=kept)
+
+    def carried(mapping: Json, *path: str) -> Json:
+        kept: Json = {}
+        for key, value in mapping.items():
+            name = ".".join((*path, key))
+            if isinstance(value, dict) and value:
+                if inner := carried(value, *path, key):
+                    kept[key] = inner
+            elif isinstance(value, str) and value and (_SECRET.fullmatch(key) or "${" in value):
+                message = f"Cilium's value {name} is a secret or a variable, and was not written"
+                draft.lose(message, "Add it to cilium.values.")
+            elif name not in fixed and key != metadata.STACK_LABEL and at(ours, *path, key) != value:
+                kept[key] = value
+        return kept
+
+    section |= without_empty(values=carried(values))
     message = "Cilium is installed already, and `up` stops until the stack says who owns it"
     draft.ask(message, "Set cilium.adopt to true to take its Helm release over, or cilium.install to false.")
-
-
-def _leaves(values: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(values, dict) and (values or not path):
-        for key, value in values.items():
-            yield from _leaves(value, (*path, key))
-    else:
-        yield path, values
-
-
-def _nested(path: Sequence[str], value: Any) -> Json:
-    return {path[0]: _nested(path[1:], value) if path[1:] else value}
 
 
 def exposition(given: Subject, setup: CiliumSetup | None, pools: Sequence[Manifest]) -> Json:
