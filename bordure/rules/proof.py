@@ -1,4 +1,4 @@
-"""An error needs proof, which a placeholder or an object that was not built as the cluster gets it cannot give."""
+"""Drops the findings that rest on a placeholder, and softens those about objects that were not built exactly."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -12,24 +12,26 @@ _OF_ADDRESSES = (Code.ADDRESS_OUTSIDE_POOL, Code.ADDRESS_NOT_PINNED, Code.POOL_T
 
 
 def provable(subject: Subject, findings: Iterable[Finding]) -> Iterator[Finding]:
-    unknowns, inexact = subject.files.unknowns, {each.key for each in subject.files.inexact}
+    unknowns, inexact = subject.files.unknowns, {manifest.key for manifest in subject.files.inexact}
     if not (unknowns.places or inexact):
         yield from findings
         return
-    for finding in (each for each in findings if not _rests_on_placeholder(subject, each)):
-        severity = Severity.WARNING if finding.object in inexact else finding.severity
-        message, fix = unknowns.shown(finding.message), unknowns.shown(finding.fix)
-        yield dataclasses.replace(finding, severity=severity, message=message, fix=fix)
+    for finding in findings:
+        if not _rests_on_placeholder(subject, finding):
+            severity = Severity.WARNING if finding.object in inexact else finding.severity
+            message, fix = unknowns.shown(finding.message), unknowns.shown(finding.fix)
+            yield dataclasses.replace(finding, severity=severity, message=message, fix=fix)
 
 
 def _rests_on_placeholder(subject: Subject, finding: Finding) -> bool:
     unknowns = subject.files.unknowns
     if finding.code in _OF_HOSTNAMES and isinstance(route := finding.subject, Route):
         # Names under one unknown domain can be compared, whatever it is.
-        owners = (subject.verdicts.owners.get(each.owner) for each in route.parents if each.owner)
-        served = [listener.hostname for owner in filter(None, owners) for listener in owner.listeners]
-        names = [*route.hostnames, *(each for each in served if each != "*")]
-        return len({frozenset(unknowns.named_in(each)) for each in names}) > 1
+        owners = (subject.verdicts.owners.get(parent.owner) for parent in route.parents if parent.owner)
+        names = list(route.hostnames)
+        for owner in filter(None, owners):
+            names += (listener.hostname for listener in owner.listeners if listener.hostname != "*")
+        return len({frozenset(unknowns.named_in(name)) for name in names}) > 1
     if finding.code is Code.VARIABLE_UNKNOWN:
         return False
     if finding.code in _OF_ADDRESSES and unknowns.hide_addresses:
@@ -37,14 +39,14 @@ def _rests_on_placeholder(subject: Subject, finding: Finding) -> bool:
     is_about_name = finding.code in (Code.ROUTE_NO_SUCH_PARENT, Code.ROUTE_NOT_ADMITTED, Code.BACKEND_PORT_MISSING)
     if is_about_name and _is_named_by_placeholder(subject, finding):
         return True
-    return any(_is_at(finding.place, each) for each in unknowns.fields)
+    return any(_is_at(finding.place, field) for field in unknowns.fields)
 
 
 def _is_named_by_placeholder(subject: Subject, finding: Finding) -> bool:
-    """Either end of a reference may hold it: the route, or the Gateway or Service that it looks for."""
+    """Return whether a placeholder may be what breaks a reference, in the route or in its Gateway or Service."""
     unknowns = subject.files.unknowns
     wanted = "spec.ports[" if finding.code is Code.BACKEND_PORT_MISSING else "spec.listeners["
-    at_target = (each.path or "" for each in unknowns.fields)
+    at_target = (field.path or "" for field in unknowns.fields)
     is_listed = any(
         path.startswith(wanted) and path.endswith((".port", "].name")) and ".tls." not in path for path in at_target
     )
@@ -53,7 +55,7 @@ def _is_named_by_placeholder(subject: Subject, finding: Finding) -> bool:
 
 
 def _is_at(place: Place, field: Place) -> bool:
-    """At the field, or at the entry that holds it."""
+    """Return whether the place is that of the field, or of the entry that holds the field."""
     is_same = (place.file, place.line, place.path) == (field.file, field.line, field.path)
     return is_same or (
         place.file == field.file

@@ -41,17 +41,17 @@ class CommitFiles:
             pointed = Path(os.path.normpath(self._top / link.parent.relative_to(self._scratch) / os.fsdecode(target)))
             link.symlink_to(self._copy_of(pointed) or pointed)
         self.folder = self._copy_of(folder.resolve()) or self._scratch
-        """Stands for the folder that was given."""
+        """The copy of the folder that was given."""
         self._folder_now = folder.resolve()
 
     def bring_named(self, prefix: str) -> None:
-        """Copies every file whose name starts so, wherever it is."""
+        """Copy every file whose name has this prefix, wherever it is."""
         self._write(path for path in self._files if path.name.startswith(prefix))
         for link in [link for link in self._links if link.name.startswith(prefix)]:
             self._bring(link)
 
     def bring(self, path: str) -> Path | None:
-        """Copies a file or a folder, named as from the given folder. None if the commit does not hold it."""
+        """Copy a file or a folder whose path starts at the given folder. Return the copy, or None if there is none."""
         named = Path(os.path.normpath(self._folder_now / path))
         # An absolute path may reach the repository through a link outside it.
         copy = self._copy_of(named) or self._copy_of(real(named))
@@ -66,7 +66,7 @@ class CommitFiles:
         return copy if os.path.exists(copy) else None  # noqa: PTH110 (Path.exists can raise)
 
     def bring_copy(self, copy: Path) -> None:
-        """Copies what belongs at this path of the scratch folder, if the commit holds it."""
+        """Copy what belongs at this path of the scratch folder, if the commit holds it."""
         if copy.is_relative_to(self._scratch) and self._brought.isdisjoint((copy, *copy.parents)):
             self._brought.add(copy)
             self._bring(copy)
@@ -91,7 +91,7 @@ class CommitFiles:
             path.write_bytes(content)
 
     def _contents(self, blobs: dict[Path, bytes]) -> Iterator[tuple[Path, bytes]]:
-        """Each with its folder made."""
+        """Yield each path with its blob's content, after making the folder that it belongs in."""
         if not blobs:
             return
         stream = io.BytesIO(_git(self._top, "cat-file", "--batch", stdin=b"\n".join(blobs.values())))
@@ -110,7 +110,7 @@ def _commit(folder: Path, ref: str) -> str:
     if ref.startswith(("-", "^")):
         raise unknown
     try:
-        # In two steps, since a suffix would become part of a ref such as `:/text`.
+        # This takes two steps, since a suffix would become part of a ref such as `:/text`.
         named = _git(folder, "rev-parse", "--verify", ref).decode().strip()
         return _git(folder, "rev-parse", "--verify", f"{named}^{{commit}}").decode().strip()
     except CannotTell:

@@ -23,28 +23,28 @@ _SETTINGS = ("namespace", "namePrefix", "nameSuffix", "patches", "components")
 
 @dataclasses.dataclass(frozen=True)
 class Sync:
-    """One folder that is deployed."""
+    """One folder that a GitOps object deploys."""
 
     owner: Manifest
     folder: Path
     settings: Json
-    """Those of a kustomization that is laid over it."""
+    """The fields of a kustomization that the owner lays over the folder."""
     origin: Origin
-    """Of `settings`."""
+    """Tells where `settings` were written."""
     namespace: str
-    """For objects that have none."""
+    """The namespace of the objects that name none."""
     cluster: str
-    """Empty for the one that holds the owner."""
+    """The cluster that gets it. This is empty for the cluster that holds the owner."""
     directory: Json | None = None
-    """How Argo CD reads a folder that has no kustomization. None for Flux."""
+    """How Argo CD reads a folder that has no kustomization. For Flux it is None."""
     among: Path | None = None
     """The folder from which an ApplicationSet chose it."""
 
     def takes(self, file: Path) -> bool:
         name = str(file.relative_to(self.folder)) if file.is_relative_to(self.folder) else file.name
         include, exclude = (text_at(self.directory, key).strip("{}").split(",") for key in ("include", "exclude"))
-        is_included = include == [""] or any(fnmatch.fnmatchcase(name, each.strip()) for each in include)
-        return is_included and not any(fnmatch.fnmatchcase(name, each.strip()) for each in exclude)
+        is_included = include == [""] or any(fnmatch.fnmatchcase(name, glob.strip()) for glob in include)
+        return is_included and not any(fnmatch.fnmatchcase(name, glob.strip()) for glob in exclude)
 
 
 def is_sync(data: Any) -> bool:
@@ -52,11 +52,11 @@ def is_sync(data: Any) -> bool:
 
 
 class Elsewhere(NamedTuple):
-    """What comes from another repository, and makes objects in this namespace."""
+    """A source in another repository, which cannot be read and makes objects in this namespace."""
 
     namespace: str
     url: str
-    """With its revision and path, where they are known."""
+    """The repository's URL, with the revision and the path where they are known."""
 
 
 def deployed_by(tree: Tree, owner: Manifest) -> Iterator[Sync | DeclaredRelease | Elsewhere]:
@@ -66,13 +66,18 @@ def deployed_by(tree: Tree, owner: Manifest) -> Iterator[Sync | DeclaredRelease 
         yield from _application(tree, owner)
     elif (owner.group, owner.kind) == _SET:
         for application, searched in _applications(tree, owner):
-            for each in _application(tree, application):
-                is_chosen = isinstance(each, Sync) and searched in each.folder.parents
-                yield dataclasses.replace(each, among=searched) if isinstance(each, Sync) and is_chosen else each
+            for deployed in _application(tree, application):
+                if isinstance(deployed, Sync) and searched in deployed.folder.parents:
+                    yield dataclasses.replace(deployed, among=searched)
+                else:
+                    yield deployed
 
 
 def _tops(tree: Tree, owner: Manifest) -> list[Path]:
-    """A source may hold a part of the repository, as an OCI artifact does."""
+    """Return the folders at which the owner's paths may start.
+
+    A source, such as an OCI artifact, may hold only a part of the repository.
+    """
     return tree.above(real(tree.root / (owner.place().file or "")))
 
 
@@ -81,7 +86,10 @@ def _find(tree: Tree, owner: Manifest, path: str) -> Path | None:
 
 
 def _folder(tree: Tree, owner: Manifest, path: str, *, is_own: bool) -> Path | None:
-    """A source is taken for this repository if the path is here. Every repository has a top, so that proves nothing."""
+    """Return the source's folder, or record the source as remote if its path is not in this repository.
+
+    Every repository has a top, so a path to the top counts only with `is_own`.
+    """
     found = _find(tree, owner, path) if is_own or path.strip("./") else None
     if found is None or not found.is_dir():
         tree.leave_out("remote source", str(owner), owner.place())
@@ -132,10 +140,8 @@ def _applications(tree: Tree, owner: Manifest) -> Iterator[tuple[Manifest, Path 
     for generator in items_at(owner.body, "spec", "generators"):
         if not (at(generator, "list", "elements") or at(generator, "git")):
             tree.leave_out("ApplicationSet generator", str(owner), owner.place("spec", "generators"))
-        for parameters, searched in (
-            *((mapping_at(each), None) for each in items_at(generator, "list", "elements")),
-            *_folders(tree, owner, generator),
-        ):
+        listed = [(mapping_at(element), None) for element in items_at(generator, "list", "elements")]
+        for parameters, searched in (*listed, *_folders(tree, owner, generator)):
             spec = _filled(mapping_at(template, "spec"), parameters)
             if "{{" in str([at(spec, "destination"), at(spec, "source", "path")]):
                 tree.leave_out("ApplicationSet template", str(owner), owner.place("spec", "template"))
@@ -145,35 +151,48 @@ def _applications(tree: Tree, owner: Manifest) -> Iterator[tuple[Manifest, Path 
 
 
 def _folders(tree: Tree, owner: Manifest, generator: Any) -> Iterator[tuple[Json, Path | None]]:
-    """For each folder or file that a git generator finds: its parameters, and the subfolder that was searched."""
-    found: dict[bool, dict[str, tuple[Path, Path | None]]] = {False: {}, True: {}}
-    for key, entry in ((k, each) for k in ("directories", "files") for each in items_at(generator, "git", k)):
-        pattern = text_at(entry, "path").strip("/").removeprefix("./")
-        fixed = re.sub(r"[^/]*[*?\[].*", "", pattern, flags=re.DOTALL)
-        for top in [top for top in _tops(tree, owner) if tree.find(top, fixed)][:1]:
-            below = (
-                each
-                for each in tree.walk(real(top / fixed))
-                if each.is_relative_to(top) and each.is_dir() == (key == "directories")
-            )
-            named = {str(each.relative_to(top)): each for each in below}
-            searched = real(top / fixed) if fixed else None
+    """Yield the parameters of each folder or file that a git generator finds, and the subfolder that was searched."""
+    included: dict[str, tuple[Path, Path | None]] = {}
+    excluded: set[str] = set()
+    for key in ("directories", "files"):
+        for entry in items_at(generator, "git", key):
+            for name, path, searched in _matching(tree, owner, text_at(entry, "path"), wants_files=key == "files"):
+                if at(entry, "exclude") is True:
+                    excluded.add(name)
+                else:
+                    included[name] = path, searched
+    for name, (path, searched) in included.items():
+        if name not in excluded:
+            yield _parameters(tree, name, path), searched
+
+
+def _matching(tree: Tree, owner: Manifest, glob: str, *, wants_files: bool) -> Iterator[tuple[str, Path, Path | None]]:
+    """Yield the name and path of each match, and the subfolder that was searched."""
+    pattern = glob.strip("/").removeprefix("./")
+    fixed = re.sub(r"[^/]*[*?\[].*", "", pattern, flags=re.DOTALL)
+    top = next((top for top in _tops(tree, owner) if tree.find(top, fixed)), None)
+    if top is None:
+        return
+    for path in tree.walk(start := real(top / fixed)):
+        if path.is_relative_to(top) and path.is_dir() != wants_files:
+            name = str(path.relative_to(top))
             # For files, a * also spans folders.
-            depths = range(99) if key == "files" else [pattern.count("/")]
-            matching = (name for name in named if fnmatch.fnmatchcase(name, pattern) and name.count("/") in depths)
-            found[at(entry, "exclude") is True] |= {name: (named[name], searched) for name in matching}
-    for name, (path, searched) in (each for each in found[False].items() if each[0] not in found[True]):
-        parts = name.split("/")[: -1 if path.is_file() else None]
-        content = mapping_at([each.data for each in tree.documents(path)], 0) if path.is_file() else {}
-        numbered = {
-            form.format(n): part for n, part in enumerate(parts) for form in ("path[{}]", "indexpath.segments{}")
-        }
-        base = dict.fromkeys(("path.basename", "path.basenameNormalized"), "".join(parts[-1:]))
-        yield content | dict.fromkeys(("path", "path.path"), "/".join(parts)) | base | numbered, searched
+            if fnmatch.fnmatchcase(name, pattern) and (wants_files or name.count("/") == pattern.count("/")):
+                yield name, path, start if fixed else None
+
+
+def _parameters(tree: Tree, name: str, path: Path) -> Json:
+    parts = name.split("/")[: -1 if path.is_file() else None]
+    content = mapping_at([document.data for document in tree.documents(path)], 0) if path.is_file() else {}
+    parameters = content | dict.fromkeys(("path", "path.path"), "/".join(parts))
+    parameters |= dict.fromkeys(("path.basename", "path.basenameNormalized"), "".join(parts[-1:]))
+    for index, part in enumerate(parts):
+        parameters[f"path[{index}]"] = parameters[f"indexpath.segments{index}"] = part
+    return parameters
 
 
 def _filled(value: Any, parameters: Json) -> Any:
-    """Plain references alone, in either of Argo CD's two syntaxes."""
+    """Fill in a template's plain references to parameters, in either of Argo CD's two syntaxes, and leave the rest."""
     if isinstance(value, dict):
         return {key: _filled(item, parameters) for key, item in value.items()}
     if isinstance(value, list):

@@ -21,7 +21,7 @@ _STEPS = re.compile(
     r"[Ee]rror: |accumulating (resources|components)( from)?:?|accumulation err=|merging resources from"
     r"|recursed (accumulation of|merging from) path|must (build at directory|resolve to a file)|file is not directory"
 )
-# Should a URL get past the staging, git takes no protocol, and Go's client no proxy of this form.
+# If a URL gets past the staging, nothing is fetched: git may use no protocol, and Go's client cannot reach this proxy.
 _OFFLINE = {"GIT_ALLOW_PROTOCOL": "none", "KUBECONFIG": os.devnull, "NO_PROXY": "", "no_proxy": ""} | dict.fromkeys(
     ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), "http://offline.invalid:0"
 )
@@ -34,7 +34,7 @@ def command() -> list[str] | None:
 
 
 def build(tree: Tree, stage: StagedBuild, program: list[str]) -> list[Written]:
-    """Empty where it fails, which the stage then records."""
+    """Return the objects that kustomize builds. If it fails, return none and record the failure in the stage."""
     if stage.failure:
         return []
     argv = [*program, "--load-restrictor", "LoadRestrictionsNone", str(stage.copy)]
@@ -54,13 +54,13 @@ def build(tree: Tree, stage: StagedBuild, program: list[str]) -> list[Written]:
         )
         return []
     documents = yamlfile.parse(done.stdout.decode(errors="replace"), stage.place.file or "", yamlfile.KUBECTL)
-    return [_traced(tree, stage, each.data) for each in documents]
+    return [_traced(tree, stage, document.data) for document in documents]
 
 
 def _reason(stderr: str) -> str:
-    """kustomize wraps its cause in each step that led to it, and those name the copies."""
+    """Pick the cause out of kustomize's error, which wraps it in each step that led to it and names the copies."""
     said = " ".join(line.strip() for line in stderr.splitlines() if not line.startswith("#"))
-    parts = (_STEPS.sub("", each).strip(" :'\"") for each in re.split(r"\S*staged-\d+\S*", said))
+    parts = (_STEPS.sub("", part).strip(" :'\"") for part in re.split(r"\S*staged-\d+\S*", said))
     return max(parts, key=len)[:300] or "kustomize failed, and did not say why"
 
 
@@ -75,11 +75,17 @@ def _traced(tree: Tree, stage: StagedBuild, data: Any) -> Written:
 
 
 def _by_name(stage: StagedBuild, data: Any) -> Written | None:
-    """A patch may replace all annotations, and the mark with them."""
-    alike = (each for each in stage.objects.values() if at(each.data, "kind") == at(data, "kind"))
-    named = [each for each in alike if text_at(each.data, "metadata", "name") in text_at(data, "metadata", "name")]
+    """Find the source of an object that lost its mark, as happens when a patch replaces all annotations."""
+    alike = (written for written in stage.objects.values() if at(written.data, "kind") == at(data, "kind"))
+    named = [
+        written for written in alike if text_at(written.data, "metadata", "name") in text_at(data, "metadata", "name")
+    ]
     is_generated = at(data, "kind") in ("ConfigMap", "Secret")
-    return None if is_generated else max(named, key=lambda e: len(text_at(e.data, "metadata", "name")), default=None)
+    return (
+        None
+        if is_generated
+        else max(named, key=lambda written: len(text_at(written.data, "metadata", "name")), default=None)
+    )
 
 
 def _place(tree: Tree, stage: StagedBuild, data: Any, source: Written | None, path: KeyPath) -> Place:
@@ -98,8 +104,11 @@ def _place(tree: Tree, stage: StagedBuild, data: Any, source: Written | None, pa
 def _is_for(patch: Patch, *forms: Any) -> bool:
     kind, name = text_at(patch.target, "kind") or ".*", text_at(patch.target, "name") or ".*"
     try:
-        names = (text_at(each, "metadata", "name") for each in forms)
-        return bool(re2.fullmatch(kind, text_at(forms[0], "kind")) and any(re2.fullmatch(name, each) for each in names))
+        names = (text_at(form, "metadata", "name") for form in forms)
+        return bool(
+            re2.fullmatch(kind, text_at(forms[0], "kind"))
+            and any(re2.fullmatch(name, written_name) for written_name in names)
+        )
     except re2.error:
         return False
 
@@ -108,7 +117,7 @@ def _in_patch(patch: Written, path: KeyPath, value: Any) -> Place | None:
     if at(patch.data, *path) is not None and isinstance(patch.data, dict):
         return patch.origin(path) if at(patch.data, *path) == value or isinstance(value, dict) else None
     for index, operation in reversed(list(enumerate(items_at(patch.data)))):
-        steps = [each.replace("~1", "/").replace("~0", "~") for each in text_at(operation, "path").split("/")[1:]]
+        steps = [step.replace("~1", "/").replace("~0", "~") for step in text_at(operation, "path").split("/")[1:]]
         if all(step in (str(key), "-") for step, key in zip(steps, path, strict=False)):
             rest = path[len(steps) :]
             if len(steps) > len(path) or at(operation, "value", *rest) == value:

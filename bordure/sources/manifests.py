@@ -23,18 +23,18 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Written(NamedTuple):
-    """What stands for one object in a file. It may not be one."""
+    """The data that a file holds in the place of one object. It may turn out not to be a valid object."""
 
     data: Any
     origin: Origin
     source: object
-    """The same for all that is built from it."""
+    """Identifies where it was written. Everything that is built from it has the same source."""
 
 
 def read_manifests(
     paths: Sequence[str], *, namespace: str = "default", root: Path | None = None
 ) -> tuple[list[Manifest], list[Finding]]:
-    """The files as they are, as `kubectl apply -f` reads them; `-` is standard input.
+    """Read the files as `kubectl apply -f` does, without building anything; `-` is standard input.
 
     Paths are relative to `root`, and are reported as given. Raises CannotTell with every file that
     cannot be read, or when there is no object at all.
@@ -50,7 +50,7 @@ def read_manifests(
 
 
 def each_once(items: Iterable[Manifest | Finding]) -> tuple[list[Manifest], list[Finding]]:
-    """In the order of the input. Of two with one name the later counts."""
+    """Separate objects from findings, and keep their order. Of two objects with one name, the later counts."""
     objects: dict[tuple[str, str, str], Manifest] = {}
     findings: list[Finding] = []
     for item in items:
@@ -84,7 +84,7 @@ def _read_path(path: str, root: Path, namespace: str, unreadable: list[Finding])
         for document in documents:
             if not in_folder or is_meant_as_object(document.data):
                 yield from document.duplicates
-                yield from (as_object(each, namespace) for each in written_in(document))
+                yield from (as_object(written, namespace) for written in written_in(document))
 
 
 def read_documents(file: str, root: Path) -> list[yamlfile.Document]:
@@ -98,7 +98,7 @@ def read_documents(file: str, root: Path) -> list[yamlfile.Document]:
 
 
 def _walk(root: Path, folder: str, seen: set[Path]) -> Iterator[str | Finding]:
-    """Sorted, and without hidden entries or a Helm chart's own."""
+    """Yield a folder's YAML files in order, without hidden entries or a Helm chart's own files."""
     if (real := (root / folder).resolve()) in seen:
         return
     seen.add(real)
@@ -122,20 +122,23 @@ def _walk(root: Path, folder: str, seen: set[Path]) -> Iterator[str | Finding]:
 
 
 def is_yaml_file(entry: os.DirEntry[str]) -> bool:
-    """Reading a pipe or a device might never end. A broken link counts, so that it is reported."""
+    """Return whether an entry should be read as YAML.
+
+    A pipe or a device should not, as reading it might never end. A broken link should, so that it is reported.
+    """
     is_special = os.path.exists(entry) and not os.path.isfile(entry)  # noqa: PTH110, PTH113 (those of Path can raise)
     return entry.name.lower().endswith(SUFFIXES) and not is_special
 
 
 def is_meant_as_object(data: Any) -> bool:
-    """Folders also hold Helm values, Pulumi's files and the like."""
+    """Tell Kubernetes objects from the other YAML in a folder, such as Helm values and Pulumi's files."""
     if isinstance(data, list):
         return any(is_meant_as_object(item) for item in data)
     return isinstance(data, dict) and len({"apiversion", "kind", "metadata"} & {k.lower() for k in data}) >= 2
 
 
 def written_in(document: yamlfile.Document) -> Iterator[Written]:
-    """The document itself, or the items of its list."""
+    """Yield the document itself, or its items if it is a List."""
     return _items(Written(document.data, document.place, (document.file, document.first_line)))
 
 
@@ -153,7 +156,7 @@ def _items(whole: Written) -> Iterator[Written]:
 
 
 def beneath(origin: Origin, *at: str | int) -> Origin:
-    """The origin of a part, whose places have paths that start at it."""
+    """Return the origin of the part at this path. The paths of its places start at that part."""
 
     def place(path: KeyPath) -> Place:
         return dataclasses.replace(origin((*at, *path)), path=dotted(path) or None)
@@ -196,7 +199,7 @@ def _identity_problem(data: Json, origin: Origin) -> Finding | None:
 
 
 def applicable(data: Json, namespace: str) -> Json:
-    """Without what an export adds, and with the namespace that it will get."""
+    """Return the object without the fields that an export adds, and with the namespace that it will get."""
     exported = "uid" in data["metadata"]
     dropped = (*_SET_BY_SERVER, "ownerReferences") if exported else _SET_BY_SERVER
     metadata = {k: v for k, v in data["metadata"].items() if k not in dropped and v is not None}

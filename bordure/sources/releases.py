@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ Lookup = Mapping[tuple[str, str], Manifest]
 """Objects by kind and key."""
 
 
+def by_kind_and_key(objects: Iterable[Manifest]) -> Lookup:
+    return {(manifest.kind, manifest.key): manifest for manifest in objects}
+
+
 class Values(NamedTuple):
     data: Json
     origin: Origin
@@ -28,12 +32,12 @@ class Values(NamedTuple):
 class DeclaredRelease:
     chart: str
     version: str
-    """As written, so perhaps a range."""
+    """The version as it is written, which may be a range."""
     namespace: str
-    """Empty where it is not known."""
+    """The namespace that it is installed in, or "" if that is not known."""
     place: Place
     layers: Sequence[Values | None] = ()
-    """The last one wins. None stands for values that could not be read."""
+    """Its sets of values, of which the last wins. None stands for a set that could not be read."""
 
     @property
     def values(self) -> Json:
@@ -52,7 +56,7 @@ class DeclaredRelease:
         return None not in self.layers
 
     def origin(self, path: KeyPath) -> Place:
-        """In the layer that has the most of the path."""
+        """Return the place of a value, in the layer that has the longest part of its path."""
         for length in range(len(path), 0, -1):
             for layer in filter(None, reversed(self.layers)):
                 if at(layer.data, *path[:length]) is not None:
@@ -61,11 +65,11 @@ class DeclaredRelease:
 
 
 def values_at(holder: Any, origin: Origin, *path: str | int) -> Values | None:
-    """A mapping, or the text of one."""
+    """Return the values at this path, written as a mapping or as YAML text, or None if they cannot be read."""
     data = at(holder, *path)
     with contextlib.suppress(CannotTell):
         if isinstance(data, str):
-            data = next((each.data for each in yamlfile.parse(data, "", yamlfile.KUBECTL)), None)
+            data = next((document.data for document in yamlfile.parse(data, "", yamlfile.KUBECTL)), None)
         if isinstance(data, dict | None):
             return Values(data or {}, beneath(origin, *path))
     return None
@@ -81,11 +85,13 @@ def values_in(tree: Tree, file: Path | None) -> Values | None:
 
 
 def of_object(manifest: Manifest, objects: Lookup) -> Iterator[DeclaredRelease]:
-    """Flux's HelmRelease, and the HelmChart of k3s."""
+    """Yield the release that the object declares, if it is a HelmRelease of Flux or a HelmChart of k3s."""
     spec = mapping_at(manifest.body, "spec")
     namespace = text_at(spec, "targetNamespace") or manifest.namespace
     if (manifest.group, manifest.kind) == ("helm.cattle.io", "HelmChart"):
-        layers = [values_at(manifest.body, manifest.origin, "spec", "valuesContent"), *[None] * ("set" in spec)]
+        layers = [values_at(manifest.body, manifest.origin, "spec", "valuesContent")]
+        if "set" in spec:
+            layers.append(None)
         chart = text_at(spec, "chart").rpartition("/")[2]
         yield DeclaredRelease(chart, text_at(spec, "version"), namespace, manifest.place(), layers)
     elif (manifest.group, manifest.kind) == ("helm.toolkit.fluxcd.io", "HelmRelease"):
@@ -93,7 +99,7 @@ def of_object(manifest: Manifest, objects: Lookup) -> Iterator[DeclaredRelease]:
         key = f"{text_at(spec, 'chartRef', 'namespace') or manifest.namespace}/{text_at(spec, 'chartRef', 'name')}"
         if source := objects.get(("OCIRepository", key)):
             chart, version = text_at(source.body, "spec", "url"), text_at(source.body, "spec", "ref", "tag")
-        layers = [_values_from(each, manifest.namespace, objects) for each in items_at(spec, "valuesFrom")]
+        layers = [_values_from(reference, manifest.namespace, objects) for reference in items_at(spec, "valuesFrom")]
         layers.append(values_at(manifest.body, manifest.origin, "spec", "values"))
         name = chart.rstrip("/").rpartition("/")[2] or manifest.name
         yield DeclaredRelease(name, version, namespace, manifest.place(), layers)
@@ -109,7 +115,10 @@ def _values_from(reference: Any, namespace: str, objects: Lookup) -> Values | No
 def of_argo(
     tree: Tree, application: Manifest, path: KeyPath, folder: Path | None, find: Callable[[str], Path | None]
 ) -> Iterator[DeclaredRelease]:
-    """The source at `path`, which is a chart. `folder` holds it if it is local, and `find` looks from the top."""
+    """Yield the releases of the Application's source at `path`, which is a chart.
+
+    `folder` holds the chart if it is local, and `find` looks for a file from the top of the repository.
+    """
     source, namespace = at(application.body, *path), text_at(application.body, "spec", "destination", "namespace")
     layers: list[Values | None] = []
     for name in map(str, items_at(source, "helm", "valueFiles")):
@@ -118,7 +127,8 @@ def of_argo(
         )
     inline = "valuesObject" if at(source, "helm", "valuesObject") else "values"
     layers.append(values_at(application.body, application.origin, *path, "helm", inline))
-    layers += [None] * bool(items_at(source, "helm", "parameters"))
+    if items_at(source, "helm", "parameters"):
+        layers.append(None)
     if folder:
         yield from of_chart(tree, folder, namespace, layers)
     else:
@@ -127,22 +137,22 @@ def of_argo(
 
 
 def of_chart(tree: Tree, folder: Path, namespace: str, more: Sequence[Values | None]) -> Iterator[DeclaredRelease]:
-    """A chart in the repository, and those that it wraps, whose values are under their names."""
+    """Yield a release for a local chart, and one for each dependency, whose values stand under its name."""
     layers = [values_in(tree, tree.find(folder, "values.yaml")), *more]
     yield DeclaredRelease(tree.name(folder), "", namespace, Place(tree.name(folder / CHART)))
     for document in tree.documents(folder / CHART):
-        for index, each in enumerate(items_at(document.data, "dependencies")):
-            key = text_at(each, "alias") or text_at(each, "name")
+        for index, dependency in enumerate(items_at(document.data, "dependencies")):
+            key = text_at(dependency, "alias") or text_at(dependency, "name")
             own = [layer and values_at(layer.data, layer.origin, key) for layer in layers]
             place = document.place(("dependencies", index))
-            yield DeclaredRelease(text_at(each, "name"), text_at(each, "version"), namespace, place, own)
+            yield DeclaredRelease(text_at(dependency, "name"), text_at(dependency, "version"), namespace, place, own)
 
 
 def of_kustomization(tree: Tree, folder: Path, data: Json, origin: Origin) -> Iterator[DeclaredRelease]:
-    for index, each in enumerate(items_at(data, "helmCharts")):
-        files = [*filter(None, [text_at(each, "valuesFile")]), *map(str, items_at(each, "additionalValuesFiles"))]
+    for index, chart in enumerate(items_at(data, "helmCharts")):
+        files = [*filter(None, [text_at(chart, "valuesFile")]), *map(str, items_at(chart, "additionalValuesFiles"))]
         layers = [values_in(tree, tree.find(folder, name)) for name in files]
-        layers.insert(bool(at(each, "valuesFile")), values_at(data, origin, "helmCharts", index, "valuesInline"))
-        namespace = text_at(each, "namespace") or text_at(data, "namespace")
+        layers.insert(bool(at(chart, "valuesFile")), values_at(data, origin, "helmCharts", index, "valuesInline"))
+        namespace = text_at(chart, "namespace") or text_at(data, "namespace")
         place = origin(("helmCharts", index))
-        yield DeclaredRelease(text_at(each, "name"), text_at(each, "version"), namespace, place, layers)
+        yield DeclaredRelease(text_at(chart, "name"), text_at(chart, "version"), namespace, place, layers)

@@ -49,19 +49,19 @@ class StagedBuild:
     copy: Path
     reached: set[Path] = dataclasses.field(default_factory=set)
     objects: dict[int, Written] = dataclasses.field(default_factory=dict)
-    """By their mark."""
+    """The objects as they were written, by the number in their mark."""
     size: int = 0
     """How many objects it makes. A base may be included many times."""
     patches: dict[Patch, None] = dataclasses.field(default_factory=dict)
     generated: dict[tuple[str, str], Path] = dataclasses.field(default_factory=dict)
-    """The file of each generated ConfigMap's key, by its name and that key."""
+    """The file behind each key of a generated ConfigMap, by the ConfigMap's name and that key."""
     releases: dict[DeclaredRelease, None] = dataclasses.field(default_factory=dict)
     left_out: dict[tuple[str, str], Place] = dataclasses.field(default_factory=dict)
-    """By what it is, and its name."""
+    """The place of each remote base or plugin that was left out, by its sort and its name."""
     failure: Finding | None = None
     changes_objects: bool = False
     is_exact: bool = True
-    """False where something was left out that would have changed its objects."""
+    """Whether the build gives the objects as they are deployed. It does not if a change to them was left out."""
 
     def include(self, other: "StagedBuild") -> None:
         self.reached |= other.reached
@@ -89,7 +89,7 @@ class Staging:
         self._count = 0
 
     def of_folder(self, folder: Path) -> StagedBuild:
-        """The folder must have a kustomization."""
+        """Stage the kustomization of a folder, which must have one."""
         if folder not in self._stages:
             file = self.tree.kustomization(folder)
             assert file
@@ -114,7 +114,7 @@ class Staging:
         return stage
 
     def include(self, stage: StagedBuild, path: Path, place: Place) -> Path | None:
-        """The copy of a resource."""
+        """Add a file or a folder to the stage. Return the path of its copy, or None if it is left out."""
         stage.reached.add(path)
         if self.tree.is_excluded(path):
             return None
@@ -135,9 +135,10 @@ class Staging:
 
     def _include_file(self, stage: StagedBuild, file: Path) -> Path:
         if file not in self._files:
-            marked = {self._number(): each for each in self.tree.written(file)}
+            marked = {self._number(): written for written in self.tree.written(file)}
             copy = self._new_path()
-            copy.write_text("\n---\n".join(_as_yaml(_marked(w.data, n)) for n, w in marked.items()), encoding="utf-8")
+            texts = (_as_yaml(_marked(written.data, mark)) for mark, written in marked.items())
+            copy.write_text("\n---\n".join(texts), encoding="utf-8")
             self._files[file] = copy, marked
         copy, marked = self._files[file]
         stage.objects |= marked
@@ -168,8 +169,8 @@ class _Copier:
 
     def kustomization(self) -> Json:
         data, stage = self.data, self.stage
-        for key in (each for each in data if each in _KEYS and each not in _DROPPED):
-            if not isinstance(data[key], list | None):
+        for key in data:
+            if key in _KEYS and key not in _DROPPED and not isinstance(data[key], list | None):
                 stage.fail(f"{key} is not a list", "Start each entry with a dash.", self.origin((key,)))
         stage.releases |= dict.fromkeys(releases.of_kustomization(self.staging.tree, self.folder, data, self.origin))
         stage.changes_objects = bool(data.keys() - {"apiVersion", "kind", "metadata", "resources", *_GENERATORS})
@@ -180,12 +181,13 @@ class _Copier:
             **dict.fromkeys(_PLUGINS, self._plugin),
             **dict.fromkeys(_GENERATORS, self._generator),
             **dict.fromkeys(_PATCHES, self._patch),
-            "configurations": self._configuration,
+            "configurations": self._file,
             "replacements": self._replacement,
         }
         for key, copy in parts.items():
-            entries = [each for index, item in enumerate(items_at(data, key)) for each in copy(item, (key, index))]
-            copied.setdefault("patches" if key == "patchesStrategicMerge" else key, []).extend(entries)
+            entries = copied.setdefault("patches" if key == "patchesStrategicMerge" else key, [])
+            for index, item in enumerate(items_at(data, key)):
+                entries.extend(copy(item, (key, index)))
         if namespace := text_at(data, "namespace"):
             stage.patches[Patch(Written({"metadata": {"namespace": namespace}}, self._namespace, None), {})] = None
         return copied
@@ -216,49 +218,50 @@ class _Copier:
         if found and (copy := self.staging.include(self.stage, found, self.origin(path))):
             yield f"../{copy.name}"
 
-    def _configuration(self, name: Any, path: KeyPath) -> Iterator[str]:
-        return self._file(name, path)
-
     def _replacement(self, entry: Any, path: KeyPath) -> Iterator[Any]:
         entry = _respelt(entry)
-        yield from ({"path": each} for each in self._file(entry["path"], path)) if at(entry, "path") else [entry]
+        yield from ({"path": copy} for copy in self._file(entry["path"], path)) if at(entry, "path") else [entry]
 
     def _generator(self, entry: Any, path: KeyPath) -> Iterator[Json]:
-        """A Secret's files are often kept out of git, and no route depends on them."""
+        """Copy a generator's files.
+
+        A Secret's may be missing: they are often kept out of git, and no route needs them.
+        """
         entry, is_needed = mapping_at(_respelt(entry)), path[0] == "configMapGenerator"
         files: list[str] = []
         for text in map(str, items_at(entry, "files")):
             key, _, name = text.rpartition("=")
-            files += (f"{key or Path(name).name}={each}" for each in self._file(name, path, is_needed=is_needed))
+            files += (f"{key or Path(name).name}={copy}" for copy in self._file(name, path, is_needed=is_needed))
             if found := self._find(name, path, is_needed=False):
                 self.stage.generated[text_at(entry, "name"), key or Path(name).name] = found
-        named = [*items_at(entry, "envs"), *filter(None, [at(entry, "env")])]
-        envs = [each for name in named for each in self._file(name, path, is_needed=is_needed)]
+        envs: list[str] = []
+        for name in (*items_at(entry, "envs"), *filter(None, [at(entry, "env")])):
+            envs += self._file(name, path, is_needed=is_needed)
         yield {key: value for key, value in entry.items() if key not in _FILE_KEYS} | {"files": files, "envs": envs}
 
     def _documents(self, text: str, path: KeyPath) -> list[Written]:
-        """Of YAML that stands in the kustomization, or in the file that it names."""
+        """Return the documents of an entry, which is either YAML itself or the name of a file."""
         if "\n" not in text and not text.lstrip().startswith(("{", "[", "- ")):
             found = self._find(text, path)
             documents = self.staging.tree.documents(found) if found else []
             if found and not documents and (problems := self.staging.tree.findings.get(found)):
                 self.stage.fail(problems[0].message, problems[0].fix, problems[0].place)
-            return [Written(each.data, each.place, None) for each in documents]
+            return [Written(document.data, document.place, None) for document in documents]
         try:
             documents = yamlfile.parse(text, "", yamlfile.KUBECTL)
         except CannotTell as problem:
             self.stage.fail(problem.findings[0].message, problem.findings[0].fix, self.origin(path))
             return []
-        return [Written(each.data, beneath(self.origin, *path), None) for each in documents]
+        return [Written(document.data, beneath(self.origin, *path), None) for document in documents]
 
     def _plugin(self, entry: Any, path: KeyPath) -> Iterator[str]:
-        """Only kustomize's own, and only where they name no further file."""
+        """Keep a plugin only if it is built into kustomize and names no further file. Record any other as left out."""
         found = self.staging.tree.find(self.folder, str(entry))
         is_folder = found is not None and found.is_dir()
-        for data in [None] if is_folder else (_respelt(each.data) for each in self._documents(str(entry), path)):
+        for data in [None] if is_folder else (_respelt(written.data) for written in self._documents(str(entry), path)):
             holders = [data, *map(_respelt, items_at(data, "replacements"))]
             is_own = at(data, "apiVersion") == "builtin" and not text_at(data, "kind").startswith("Helm")
-            if is_own and not any(at(holder, key) for holder in holders for key in _FILE_KEYS):
+            if is_own and not any(map(_names_file, holders)):
                 yield _as_yaml(data) + "\n"
             else:
                 self.stage.left_out["plugin", text_at(data, "kind") or str(entry)] = self.origin(path)
@@ -272,16 +275,20 @@ class _Copier:
         else:
             text, entry = str(entry), {}
         settings = {key: value for key, value in entry.items() if key != "path"}
-        for each in self._documents(text, path):
-            own = {"kind": text_at(each.data, "kind"), "name": re.escape(text_at(each.data, "metadata", "name"))}
-            self.stage.patches[Patch(each, mapping_at(entry, "target") or own)] = None
+        for written in self._documents(text, path):
+            own = {"kind": text_at(written.data, "kind"), "name": re.escape(text_at(written.data, "metadata", "name"))}
+            self.stage.patches[Patch(written, mapping_at(entry, "target") or own)] = None
             # With a target, kustomize lets a patch pass whose object was left out.
             lenient = {"target": own} if self.stage.left_out or self.stage.releases else {}
-            yield lenient | settings | {"patch": _as_yaml(each.data)}
+            yield lenient | settings | {"patch": _as_yaml(written.data)}
+
+
+def _names_file(data: Any) -> bool:
+    return any(at(data, key) for key in _FILE_KEYS)
 
 
 def _respelt(data: Any) -> Any:
-    """kustomize reads its keys in any case."""
+    """Return a mapping with its known keys in their usual spelling, since kustomize reads them in any case."""
     return {_SPELLINGS.get(k.casefold(), k): value for k, value in data.items()} if isinstance(data, dict) else data
 
 
@@ -293,6 +300,6 @@ def _marked(data: Any, number: int) -> Any:
 
 
 def _as_yaml(data: Any) -> str:
-    """JSON, but for the characters that YAML does not take as they are."""
+    """Return the data as JSON, with escapes for the characters that YAML does not accept as they are."""
     text = json.dumps(data, ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]", lambda c: f"\\u{ord(c[0]):04x}", text)

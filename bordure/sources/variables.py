@@ -21,7 +21,7 @@ _SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
 _NUMBERS = ("port", "targetPort", "nodePort", "number", "weight", "statusCode")
 
 Known = Mapping[str, str | None]
-"""None for a variable that has a value which cannot be read."""
+"""The value of each variable, or None if it has one that cannot be read."""
 
 
 @dataclasses.dataclass
@@ -29,9 +29,9 @@ class Unknowns:
     """The variables that have no value. A placeholder stands for each, so that the rest can be judged."""
 
     places: dict[str, Place] = dataclasses.field(default_factory=dict)
-    """Where each is first used."""
+    """The place where each variable is first used."""
     fields: list[Place] = dataclasses.field(default_factory=list)
-    """Every field that holds one."""
+    """The place of every field that holds such a variable."""
     hide_addresses: bool = False
 
     def named_in(self, text: str) -> set[str]:
@@ -44,7 +44,7 @@ class Unknowns:
 
 
 def placeholder(name: str) -> str:
-    """Fits in a hostname and in an object's name."""
+    """Return the text that stands for a variable. It is valid in a hostname and in an object's name."""
     return f"var-{name.lower().replace('_', '-')}-x"
 
 
@@ -54,28 +54,31 @@ def holds_placeholder(text: str) -> bool:
 
 def of_flux(sync: Manifest, objects: Lookup) -> Known:
     known: dict[str, str | None] = {}
-    for each in items_at(sync.body, "spec", "postBuild", "substituteFrom"):
-        holder = objects.get((text_at(each, "kind"), f"{sync.namespace}/{text_at(each, 'name')}"))
+    for reference in items_at(sync.body, "spec", "postBuild", "substituteFrom"):
+        holder = objects.get((text_at(reference, "kind"), f"{sync.namespace}/{text_at(reference, 'name')}"))
         known |= _held_by(holder) if holder else {}
     return known | {
-        name: _as_text(each) for name, each in mapping_at(sync.body, "spec", "postBuild", "substitute").items()
+        name: _as_text(value) for name, value in mapping_at(sync.body, "spec", "postBuild", "substitute").items()
     }
 
 
 def agreed(objects: Iterable[Manifest]) -> Known:
-    """For files that no Flux object leads to: the keys on whose value all ConfigMaps agree."""
+    """Return the variables for files that no Flux object deploys.
+
+    A key of the ConfigMaps has a value only if all that hold it agree.
+    """
     known: dict[str, str | None] = {}
-    for holder in (each for each in objects if each.kind == "ConfigMap"):
+    for holder in (manifest for manifest in objects if manifest.kind == "ConfigMap"):
         for name, value in _held_by(holder).items():
             known[name] = value if known.get(name, value) == value else None
     return known
 
 
 def _held_by(holder: Manifest) -> dict[str, str | None]:
-    data = {name: _as_text(each) for name, each in mapping_at(holder.body, "data").items()}
+    data = {name: _as_text(value) for name, value in mapping_at(holder.body, "data").items()}
     if holder.kind == "Secret":
         data = {name: text and _decoded(text) for name, text in data.items()}
-    return data | {name: _as_text(each) for name, each in mapping_at(holder.body, "stringData").items()}
+    return data | {name: _as_text(value) for name, value in mapping_at(holder.body, "stringData").items()}
 
 
 def _decoded(text: str) -> str | None:
@@ -91,7 +94,10 @@ def _as_text(value: Any) -> str | None:
 
 
 def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Written:
-    """`unknowns` gets those that have no value. Without it they are left as they stand."""
+    """Fill in an object's variables.
+
+    One with no value gets a placeholder and is recorded in `unknowns`, or is left as it stands if that is None.
+    """
     if "disabled" in (at(written.data, "metadata", part, _SWITCH) for part in ("labels", "annotations")):
         return written
 
@@ -131,7 +137,10 @@ def _stand_in(text: str, path: KeyPath) -> str | int:
 
 
 def _typed(text: str, path: KeyPath) -> Any:
-    """Flux fills in text that has lost its quotes. A ConfigMap's data and a header's value can only be text."""
+    """Read filled-in text as YAML, since Flux fills in text that has lost its quotes.
+
+    A ConfigMap's data, metadata and a header's value can only be text, and stay so.
+    """
     with contextlib.suppress(CannotTell, IndexError):
         if path[0] not in ("data", "metadata") and path[-1] != "value":
             return yamlfile.parse(text, "", yamlfile.KUBECTL)[0].data
@@ -154,7 +163,7 @@ def _expanded(name: str, operation: str, known: Known) -> str | None:
 
 
 def _trimmed(value: str, sign: str, pattern: str) -> str:
-    """Without the shortest match at its start (#) or end (%), or with the sign doubled, the longest."""
+    """Remove the shortest match from the value's start (#) or end (%), or the longest if the sign is doubled."""
     for length in sorted(range(len(value) + 1), reverse=len(sign) == 2):
         cut = length if sign[0] == "#" else len(value) - length
         gone, kept = (value[:cut], value[cut:]) if sign[0] == "#" else (value[cut:], value[:cut])
