@@ -16,9 +16,9 @@ class Fate(enum.StrEnum):
     CARRIED = "carried"
     HARMLESS = "harmless"
     LOST = "lost"
-    """Understood: something changes, and nobody gets further than before."""
+    """It is lost and something changes, but that is known to let nobody further in."""
     PROTECTION = "protection"
-    """Lost, and not known to keep nobody out."""
+    """It is lost, and it may have kept someone out."""
 
 
 class Judgement(NamedTuple):
@@ -27,7 +27,7 @@ class Judgement(NamedTuple):
 
 
 Table = Sequence[tuple[str, Judgement]]
-"""Each row has an expression for whole names. The first that matches counts."""
+"""Each row has a regular expression for whole names, and the first row that matches counts."""
 
 CARRIED = Judgement(Fate.CARRIED)
 UNKNOWN = Judgement(Fate.PROTECTION, "it may keep someone out")
@@ -157,14 +157,14 @@ def look_up(table: Table, name: str) -> Judgement:
 
 
 def of_annotation(key: str, value: str, prefix: str) -> Judgement:
-    """`prefix` is that of the annotations which the controller reads."""
+    """Judge an annotation of an Ingress. `prefix` is the prefix of the annotations that the controller reads."""
     if not key.startswith(prefix):
         return look_up(_OF_OTHERS, key)
     return _by_value(name := key.removeprefix(prefix), value) or look_up(_ANNOTATIONS, name)
 
 
 def of_setting(name: str, value: str) -> Judgement:
-    """For a key of the controller's ConfigMap."""
+    """Judge a key of the controller's ConfigMap."""
     return _by_value(name, value) or look_up(_SETTINGS, name)
 
 

@@ -1,7 +1,6 @@
 """What ingress-nginx answers to a request."""
 
 import dataclasses
-import ipaddress
 import re
 import urllib.parse
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from ..routing import Explanation, Outcome, Request
 from ..routing.headers import ALLOW_ORIGIN, HSTS, Changes
 from ..routing.tables import Backend
 from .controller import NginxController
-from .locations import Location, Upstream, pattern
+from .locations import Location, Upstream, is_listed, pattern
 from .servers import Nginx, Server
 
 _NO_REDIRECT = "/.well-known/acme-challenge"
@@ -23,7 +22,7 @@ class NginxAnswer(NamedTuple):
 
 
 def answer(nginx: Nginx, request: Request) -> NginxAnswer:
-    """In the order of nginx's phases."""
+    """Predict nginx's answer to a request. The checks come in the order of nginx's own phases."""
     server, path = nginx.server(request.bare_authority.lower()), normalised(request.path)
     here = f"{request.scheme}://{request.authority}"
     if server and server.is_passthrough and request.scheme == "https":
@@ -45,7 +44,7 @@ def answer(nginx: Nginx, request: Request) -> NginxAnswer:
 
 
 def normalised(path: str) -> str | None:
-    """Decoded, with slashes merged and dots resolved. None where nginx refuses it."""
+    """Decode a path, merge its slashes and resolve its dots. Return None if nginx refuses the path."""
     if re.search("%(?![0-9a-fA-F]{2})|%00", path):
         return None
     kept: list[str] = []
@@ -57,33 +56,39 @@ def normalised(path: str) -> str | None:
             kept.pop()
         elif segment not in ("", "."):
             kept.append(segment)
-    return "/" + "/".join(kept) + "/" * bool(kept and segments[-1] in ("", ".", ".."))
+    last_slash = "/" if kept and segments[-1] in ("", ".", "..") else ""
+    return "/" + "/".join(kept) + last_slash
 
 
 def find(server: Server, path: str) -> Location | None:
-    """None where nginx redirects to the same path with a slash after it."""
+    """Return the location that takes this path, or None if nginx redirects to the path with a slash after it."""
     blocks = list(_blocks(server))
     if server.is_regex:
-        matching = (each for text, _, each in blocks if (found := pattern(f"(?i)^{text}")) and found.search(path))
+        matching = (
+            location for text, _, location in blocks if (found := pattern(f"(?i)^{text}")) and found.search(path)
+        )
         return next(matching, server.root)
-    if same := [(is_exact, each) for text, is_exact, each in blocks if text == path]:
+    if same := [(is_exact, location) for text, is_exact, location in blocks if text == path]:
         return max(same, key=lambda pair: pair[0])[1]
     if any(text == f"{path}/" for text, _, _ in blocks):
         return None
-    above = ((text, each) for text, is_exact, each in blocks if not is_exact and path.startswith(text))
+    above = ((text, location) for text, is_exact, location in blocks if not is_exact and path.startswith(text))
     return max(above, key=lambda pair: len(pair[0]))[1]
 
 
 def _blocks(server: Server) -> Iterator[tuple[str, bool, Location]]:
-    """nginx's own locations. A Prefix is two of them, so that it matches whole segments."""
-    exact = {each.path for each in server.locations if each.is_exact}
-    for each in server.locations:
-        if each.path == "/" or each.is_exact or each.asks_regex:
-            yield each.path, each.is_exact, each
+    """Yield the path, exactness and location of each `location` block in nginx's config.
+
+    A Prefix path makes two blocks, so that it matches whole segments.
+    """
+    exact = {location.path for location in server.locations if location.is_exact}
+    for location in server.locations:
+        if location.path == "/" or location.is_exact or location.asks_regex:
+            yield location.path, location.is_exact, location
             continue
-        yield each.path.removesuffix("/") + "/", False, each
-        if each.path not in exact:
-            yield each.path, True, each
+        yield location.path.removesuffix("/") + "/", False, location
+        if location.path not in exact:
+            yield location.path, True, location
 
 
 def redirect_status(controller: NginxController) -> int:
@@ -93,8 +98,8 @@ def redirect_status(controller: NginxController) -> int:
 
 def hsts(controller: NginxController) -> str | None:
     age = controller.settings.get("hsts-max-age") or "31536000"
-    flags = "; includeSubDomains" * controller.is_on("hsts-include-subdomains", default=True)
-    flags += "; preload" * controller.is_on("hsts-preload")
+    flags = "; includeSubDomains" if controller.is_on("hsts-include-subdomains", default=True) else ""
+    flags += "; preload" if controller.is_on("hsts-preload") else ""
     return f"max-age={age}{flags}" if controller.is_on("hsts", default=True) else None
 
 
@@ -107,7 +112,8 @@ def _early(server: Server, location: Location, request: Request, path: str) -> E
         return Explanation(Outcome.RESPOND, 204, "it answers preflights itself", response_headers=granted)
     if location.redirect:
         url = _expanded(location.redirect[1], request, path)
-        return _redirect(location.redirect[0], f"{request.scheme}://{request.authority}" * url.startswith("/") + url)
+        origin = f"{request.scheme}://{request.authority}" if url.startswith("/") else ""
+        return _redirect(location.redirect[0], origin + url)
     if (
         request.scheme == "http"
         and server.redirects_plain_http(location)
@@ -125,7 +131,7 @@ def _proxied(nginx: Nginx, location: Location, request: Request, path: str) -> E
     if not target.partition("?")[0]:
         return Explanation(Outcome.RESPOND, 500, "its rewritten path is empty")
     client, listed = request.client, location.clients
-    if client and listed is not None and not any(ipaddress.ip_address(client) in each for each in listed):
+    if client and listed is not None and not is_listed(client, listed):
         return Explanation(Outcome.RESPOND, 403, "its client is not on the allow-list")
     if location.upstream is None:
         return Explanation(Outcome.RESPOND, 404, "no path of an Ingress matches it")
@@ -140,20 +146,23 @@ def _proxied(nginx: Nginx, location: Location, request: Request, path: str) -> E
 
 
 def _rewritten(location: Location, request: Request, path: str) -> str:
-    """The target replaces the whole path, and its captures are those of the decoded one."""
+    """Return the path and query after `rewrite-target`, which replaces the whole path.
+
+    Its captures come from the decoded path.
+    """
     compiled = pattern(f"(?i){location.path}") if location.rewrite else None
     if not location.rewrite or not (found := compiled and compiled.search(path)):
         return request.target
     new_path, _, query = location.rewrite.partition("?")
     kept = "" if location.rewrite.endswith("?") else request.target.partition("?")[2]
     query = "&".join(filter(None, (_expanded(query.removesuffix("?"), request, path, found), kept)))
-    return _escaped(_expanded(new_path, request, path, found)) + f"?{query}" * bool(query)
+    return _escaped(_expanded(new_path, request, path, found)) + (f"?{query}" if query else "")
 
 
 def _expanded(text: str, request: Request, path: str, found: Any = None) -> str:
     query = request.target.partition("?")[2]
-    values = {str(number): each or "" for number, each in enumerate(found.groups() if found else (), 1)}
-    values |= {"request_uri": request.target, "uri": path, "args": query, "is_args": "?" * bool(query)}
+    values = {str(number): group or "" for number, group in enumerate(found.groups() if found else (), 1)}
+    values |= {"request_uri": request.target, "uri": path, "args": query, "is_args": "?" if query else ""}
     values |= {"host": request.bare_authority, "http_host": request.authority, "scheme": request.scheme}
     return re.sub(r"\$\{?(\d|[a-z_]+)\}?", lambda name: values.get(name[1], "" if name[1].isdigit() else name[0]), text)
 
@@ -163,15 +172,18 @@ def _escaped(path: str) -> str:
 
 
 def canary_weights(main: Upstream, canary: Location) -> dict[Upstream | None, int]:
-    weight, total = (
-        int(text) if (text := canary.get(f"canary-{key}")).isdecimal() else 0 for key in ("weight", "weight-total")
-    )
+    written = canary.get("canary-weight"), canary.get("canary-weight-total")
+    weight, total = (int(text) if text.isdecimal() else 0 for text in written)
     total = max(total, 100)
-    return {each: share for each, share in ((main, total - weight), (canary.upstream, min(weight, total))) if share > 0}
+    shares = (main, total - weight), (canary.upstream, min(weight, total))
+    return {upstream: share for upstream, share in shares if share > 0}
 
 
 def _with_canary(main: Upstream, canary: Location | None, request: Request) -> Mapping[Upstream | None, int]:
-    """The header decides first, then the cookie, then the weight."""
+    """Return the weight of each backend for this request.
+
+    The header decides first, then the cookie, then the weight.
+    """
     if canary is None:
         return {main: 1}
     word = next(iter(request.received_headers.get(canary.get("canary-by-header").lower(), ())), None)
@@ -179,25 +191,25 @@ def _with_canary(main: Upstream, canary: Location | None, request: Request) -> M
         word = "always" if word == value else None
     elif word is not None and (text := canary.get("canary-by-header-pattern")):
         word = "always" if (compiled := pattern(text)) and compiled.search(word) else None
-    cookies = (
-        each.strip().partition("=") for line in request.received_headers.get("cookie", ()) for each in line.split(";")
-    )
+    pairs = ";".join(request.received_headers.get("cookie", ())).split(";")
+    cookies = (pair.strip().partition("=") for pair in pairs)
     cookie = next((value for name, _, value in cookies if name and name == canary.get("canary-by-cookie")), None)
-    decided = next((each for each in (word, cookie) if each in ("always", "never")), None)
+    decided = next((choice for choice in (word, cookie) if choice in ("always", "never")), None)
     return {canary.upstream if decided == "always" else main: 1} if decided else canary_weights(main, canary)
 
 
 def _shares(weights: Mapping[Upstream | None, int]) -> tuple[Backend, ...]:
-    known = ((each, weight) for each, weight in weights.items() if each)
     return tuple(
-        Backend(each.service, each.port if isinstance(each.port, int) else None, weight) for each, weight in known
+        Backend(upstream.service, upstream.port if isinstance(upstream.port, int) else None, weight)
+        for upstream, weight in weights.items()
+        if upstream
     )
 
 
 def _cors(location: Location, request: Request) -> Changes:
     origins, origin = location.cors_origins, next(iter(request.received_headers.get("origin", ())), "")
-    forms = (re.escape(each).replace(r"\*", r"[A-Za-z0-9\-]+") for each in origins)
-    if origins != ["*"] and not any(re.search(f"{each}$", origin, re.IGNORECASE) for each in forms):
+    forms = (re.escape(allowed).replace(r"\*", r"[A-Za-z0-9\-]+") for allowed in origins)
+    if origins != ["*"] and not any(re.search(f"{form}$", origin, re.IGNORECASE) for form in forms):
         return {}
     credentials = (
         {"access-control-allow-credentials": "true"} if location.is_on("cors-allow-credentials", default=True) else {}

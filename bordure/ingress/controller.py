@@ -8,6 +8,7 @@ from ..kube import kinds
 from ..kube.fields import items_at, mapping_at, text_at
 from ..kube.objects import Json, Manifest, make
 from ..sources.inputs import ClusterInput
+from ..sources.releases import Lookup, by_kind_and_key
 from .installations import CONTROLLER, Installation, as_text, declared_classes, installations
 
 PREFIX = "nginx.ingress.kubernetes.io/"
@@ -20,11 +21,10 @@ _USUAL_NAMES = {
 
 
 def every_ingress(objects: Sequence[Manifest]) -> list[Manifest]:
-    """Without those that cert-manager makes for a moment."""
-    ingresses = (
-        each for each in objects if each.kind == "Ingress" and each.group in (kinds.INGRESS.group, "extensions")
-    )
-    return [each for each in ingresses if "acme.cert-manager.io/http01-solver" not in each.labels]
+    """Return the Ingresses, apart from the short-lived ones with which cert-manager answers a challenge."""
+    groups = (kinds.INGRESS.group, "extensions")
+    ingresses = (manifest for manifest in objects if manifest.kind == "Ingress" and manifest.group in groups)
+    return [ingress for ingress in ingresses if "acme.cert-manager.io/http01-solver" not in ingress.labels]
 
 
 def class_of(ingress: Manifest) -> str:
@@ -36,13 +36,16 @@ def hosts_of(ingress: Manifest) -> list[str]:
 
 
 def nginx_classes(objects: Sequence[Manifest]) -> list[str]:
-    """Where no IngressClass tells, a class is taken for nginx's by its name or its Ingresses' annotations."""
+    """Return the classes that an ingress-nginx serves.
+
+    A class with no IngressClass counts if its name or the annotations of its Ingresses are nginx's.
+    """
     declared = declared_classes(objects, ())
     found = set()
-    for each in (each for each in every_ingress(objects) if class_of(each)):
-        is_alike = "nginx" in class_of(each) or any(key.startswith(PREFIX) for key in each.annotations)
-        if "ingress-nginx" in declared.get(class_of(each), CONTROLLER if is_alike else ""):
-            found.add(class_of(each))
+    for ingress in filter(class_of, every_ingress(objects)):
+        is_alike = "nginx" in class_of(ingress) or any(key.startswith(PREFIX) for key in ingress.annotations)
+        if "ingress-nginx" in declared.get(class_of(ingress), CONTROLLER if is_alike else ""):
+            found.add(class_of(ingress))
     return sorted(found)
 
 
@@ -52,12 +55,12 @@ class NginxController:
     ingress_class: str = ""
 
     @functools.cached_property
-    def objects(self) -> dict[tuple[str, str], Manifest]:
-        return {(each.kind, each.key): each for each in self.files.objects}
+    def objects(self) -> Lookup:
+        return by_kind_and_key(self.files.objects)
 
     @functools.cached_property
     def default_class(self) -> str | None:
-        """What the API server gives to a new Ingress with no class."""
+        """The class that the API server gives to a new Ingress that names none."""
         mark = "ingressclass.kubernetes.io/is-default-class"
         for manifest in self.files.objects:
             if manifest.kind == "IngressClass" and as_text(manifest.annotations.get(mark)) == "true":
@@ -67,18 +70,21 @@ class NginxController:
 
     @functools.cached_property
     def ingresses(self) -> list[Manifest]:
-        """Those with no class are taken for its own, unless another class is the default."""
+        """The Ingresses of its class, and those with no class unless another class is the default."""
         own = {self.ingress_class, ""} if self.default_class in (None, self.ingress_class) else {self.ingress_class}
         return [ingress for ingress in every_ingress(self.files.objects) if class_of(ingress) in own]
 
     @functools.cached_property
     def installed(self) -> list[Installation]:
-        """Those of any class."""
+        """Every ingress-nginx of the input, whatever its class."""
         return installations(self.files)
 
     @functools.cached_property
     def serving(self) -> list[Installation]:
-        """Those that serve its class, the likeliest first. The first workload and the first release count as it."""
+        """The installations that serve its class, the likeliest first.
+
+        The first workload and the first release among them are taken to be this controller.
+        """
         name = self.ingress_class or "nginx"
         controller = declared_classes(self.files.objects, self.installed).get(name)
         found = [installation for installation in self.installed if installation.serves(name, controller)]
@@ -98,7 +104,7 @@ class NginxController:
 
     @functools.cached_property
     def prefix(self) -> str:
-        """Of the annotations that it reads."""
+        """The prefix of the annotations that it reads."""
         return f"{own}/" if (own := self.flags.get("annotations-prefix")) else PREFIX
 
     @functools.cached_property
@@ -107,7 +113,7 @@ class NginxController:
 
     @functools.cached_property
     def config_map(self) -> Manifest | None:
-        """None where the input does not show its settings."""
+        """The ConfigMap with its settings, merged with its Helm values, or None if the input shows neither."""
         written = next(iter(self.config_maps("configmap")), None)
         if not (self.chart and (release := self.chart.release)):
             return written
@@ -124,21 +130,21 @@ class NginxController:
         return switch(self.settings.get(name), default)
 
     def headers(self, setting: str, value: str) -> Mapping[str, str]:
-        """Those of the ConfigMap that a setting names, or of the Helm value that makes it."""
+        """Return the headers in this Helm value, or else those in the ConfigMap that this setting names."""
         given = mapping_at(self.values, "controller", value)
-        return {k: as_text(v) for k, v in given.items()} or self.data_of(self.settings.get(setting, ""))
+        return {name: as_text(text) for name, text in given.items()} or self.data_of(self.settings.get(setting, ""))
 
     def data_of(self, key: str) -> dict[str, str]:
         return _data(self.objects.get(("ConfigMap", key)))
 
     def streams(self, protocol: str) -> dict[str, str]:
-        """`NAMESPACE/SERVICE:PORT` by port."""
+        """Return the `NAMESPACE/SERVICE:PORT` to which it forwards each TCP or UDP port."""
         given = mapping_at(self.values, protocol.lower())
         written = next(iter(self.config_maps(f"{protocol.lower()}-services-configmap")), None)
         return {port: as_text(target) for port, target in given.items()} or _data(written)
 
     def config_maps(self, flag: str) -> list[Manifest]:
-        """The one that a flag names. Where the flags are not known, all that have a usual name."""
+        """Return the ConfigMap that this flag names, or all with a usual name if the flags are not known."""
         if flag in self.flags or self.running:
             return list(filter(None, [self.objects.get(("ConfigMap", self.flags.get(flag, "")))]))
         home = self.chart.namespace if self.chart else ""
@@ -147,14 +153,14 @@ class NginxController:
 
 
 def _is_usual(config_map: Manifest, flag: str) -> bool:
-    """The chart may give another name, and keeps its label."""
+    """Return whether a ConfigMap has a usual name for this flag. The chart's label counts too, as names vary."""
     maker = config_map.labels.get("app.kubernetes.io/name")
     names = config_map.name, f"{maker}-{config_map.name.rpartition('-')[2]}"
     return any(name.endswith(_USUAL_NAMES[flag]) for name in names)
 
 
 def switch(text: str | None, default: bool = False) -> bool:
-    """As Go reads one."""
+    """Read a boolean as Go does, and return the default for any other text."""
     return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}.get(
         (text or "").lower(), default
     )

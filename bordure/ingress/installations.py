@@ -22,7 +22,7 @@ def as_text(value: Any) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Installation:
-    """It has either a workload or a release."""
+    """One ingress-nginx, known either from its workload or from its Helm release."""
 
     name: str
     namespace: str
@@ -44,7 +44,11 @@ class Installation:
         return ingress_class in (self.classes or [self.flags.get("ingress-class", ingress_class)])
 
     def serves(self, ingress_class: str, controller: str | None) -> bool:
-        """`controller` is that of the IngressClass, where the input has it. Unread values may name any class."""
+        """Return whether it may serve the class.
+
+        `controller` is that of the IngressClass, if the input has one. A release with unread values may serve any
+        class.
+        """
         if self.release and not self.release.is_whole:
             return True
         if controller is None or self.flags.get("ingress-class-by-name") == "true":
@@ -73,7 +77,7 @@ def chart_name(release: DeclaredRelease) -> str:
 
 
 def declared_classes(objects: Sequence[Manifest], installed: Sequence[Installation]) -> dict[str, str]:
-    """The controller of each IngressClass."""
+    """Return the controller of each IngressClass, by the class's name."""
     declared: dict[str, str] = {}
     for installation in installed:
         declared |= installation.classes
@@ -89,7 +93,7 @@ def nginx_container(workload: Manifest) -> Json | None:
 
 
 def _words(container: Any) -> list[str]:
-    """Its command line, also where a shell gets that as one argument."""
+    """Return the words of a container's command line, even if a shell gets them as one argument."""
     return " ".join(map(str, (*items_at(container, "command"), *items_at(container, "args")))).split()
 
 
@@ -113,14 +117,17 @@ def _chart_flags(values: Json) -> dict[str, str]:
 
 
 def _is_nginx(release: DeclaredRelease) -> bool:
-    """A release whose source is not in the input goes by its own name, which may be any."""
+    """Return whether a release is of ingress-nginx.
+
+    Its values count too, since a release whose source is not in the input is known only by its own name.
+    """
     controller = mapping_at(release.values, "controller")
     is_alike = at(controller, "ingressClassResource") or (controller and "nginx" in release.chart)
     return bool(NGINX_NAME.search(release.chart) or is_alike)
 
 
 def _bundled_releases(objects: Sequence[Manifest]) -> Iterator[DeclaredRelease]:
-    """RKE2 and k3s take the values of a chart that they bring from a HelmChartConfig."""
+    """Yield the releases that RKE2 and k3s bring along, whose values are in a HelmChartConfig."""
     for manifest in objects:
         if (manifest.group, manifest.kind) == ("helm.cattle.io", "HelmChartConfig"):
             layers = [values_at(manifest.body, manifest.origin, "spec", "valuesContent")]

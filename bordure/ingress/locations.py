@@ -23,9 +23,9 @@ _GLOBAL_AUTH = ("auth-url", "auth-signin", "auth-response-headers")
 
 class Upstream(NamedTuple):
     service: str
-    """NAMESPACE/NAME."""
+    """The Service's NAMESPACE/NAME."""
     port: int | str
-    """A name only where the Service is not at hand."""
+    """The port's number, or its name if the input does not have the Service."""
 
     def __str__(self) -> str:
         return f"{self.service}:{self.port}"
@@ -37,9 +37,13 @@ def read_upstream(controller: NginxController, namespace: str, backend: Any) -> 
     return numbered(controller, f"{namespace}/{name}", port or text_at(backend, "servicePort")) if name else None
 
 
+def is_listed(address: str, networks: list[Network]) -> bool:
+    return any(ipaddress.ip_address(address) in network for network in networks)
+
+
 def numbered(controller: NginxController, key: str, port: str) -> Upstream:
     service = controller.objects.get(("Service", key))
-    named = (each for each in items_at(service and service.body, "spec", "ports") if at(each, "name") == port)
+    named = (entry for entry in items_at(service and service.body, "spec", "ports") if at(entry, "name") == port)
     port = text_at(next(named, None), "port") or port
     return Upstream(key, int(port) if port.isdecimal() else port)
 
@@ -52,7 +56,7 @@ class Location:
     path: str
     is_exact: bool
     upstream: Upstream | None
-    """None for the controller's own 404."""
+    """The backend, or None if the controller answers with its own 404."""
     server_snippet: str = ""
 
     @property
@@ -60,7 +64,7 @@ class Location:
         return self.ingress.place(*self.at)
 
     def get(self, name: str) -> str:
-        """An annotation, or else the setting that stands in for it."""
+        """Return the value of an annotation, or else of the controller's setting that stands in for it."""
         own = as_text(self.ingress.annotations.get(self.controller.prefix + name)).strip()
         if own or name == "enable-global-auth":
             return own
@@ -69,7 +73,7 @@ class Location:
         return self.controller.settings.get(name, "") if name in _ALSO_GLOBAL else ""
 
     def source(self, name: str) -> str:
-        """The annotation or the setting from which `get` has its value."""
+        """Return the name of the annotation or setting from which `get` takes its value."""
         if (key := self.controller.prefix + name) in self.ingress.annotations:
             return key
         return f"global-{name}" if name in _GLOBAL_AUTH else name
@@ -78,7 +82,7 @@ class Location:
         return switch(self.get(name), default)
 
     def listed(self, name: str, default: str = "") -> list[str]:
-        return [each.strip() for each in (self.get(name) or default).split(",") if each.strip()]
+        return [item.strip() for item in (self.get(name) or default).split(",") if item.strip()]
 
     @property
     def rewrite(self) -> str | None:
@@ -95,7 +99,7 @@ class Location:
 
     @property
     def redirect(self) -> tuple[int, str] | None:
-        """Its status and URL, in which nginx's variables may stand."""
+        """The status and URL of its redirect. The URL may hold nginx's variables."""
         for name, usual in (("temporal-redirect", 302), ("permanent-redirect", 301)):
             if (url := self.get(name)) and not self.snippet.redirect:
                 code = self.get(f"{name}-code")
@@ -104,10 +108,10 @@ class Location:
 
     @property
     def clients(self) -> list[Network] | None:
-        """None where any may connect. A list that cannot be read lets nobody in."""
+        """The networks on its allow-list, or None if any client may connect. A list that cannot be read is empty."""
         written = self.listed("allowlist-source-range") or self.listed("whitelist-source-range")
         with contextlib.suppress(ValueError):
-            return sorted({ipaddress.ip_network(each, strict=False) for each in written}, key=str) or None
+            return sorted({ipaddress.ip_network(cidr, strict=False) for cidr in written}, key=str) or None
         return []
 
     @property
@@ -130,14 +134,17 @@ class Location:
             **self.controller.headers("add-headers", "addHeaders"),
             **self.controller.data_of(self.get("custom-headers")),
         }
-        hidden = (each.strip().lower() for each in self.controller.settings.get("hide-headers", "").split(","))
+        hidden = (name.strip().lower() for name in self.controller.settings.get("hide-headers", "").split(","))
         added = {name.lower(): value for name, value in given.items() if value and "$" not in value}
         return {**dict.fromkeys(filter(None, hidden)), **added, **self.snippet.response_headers}
 
 
 @functools.cache
 def pattern(text: str) -> Any:
-    """Compiled, or None. nginx has PCRE, for which Python stands in where RE2 has no such syntax."""
+    """Compile a regular expression, or return None if it is invalid.
+
+    nginx uses PCRE, so Python's engine stands in for syntax that RE2 lacks.
+    """
     if not regexes.syntax_error(text):
         return regexes.compiled(text)
     with contextlib.suppress(re.error, RecursionError, OverflowError):

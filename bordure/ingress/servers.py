@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -18,49 +19,57 @@ CATCH_ALL = "_"
 class Server:
     host: str
     locations: list[Location]
-    """In the order in which regular expressions are tried."""
+    """Its locations, in the order in which nginx tries regular expressions."""
     ingresses: list[Location] = dataclasses.field(default_factory=list)
     """One location for each Ingress that names the host, oldest first. Some annotations hold for the whole host."""
     hidden: list[Location] = dataclasses.field(default_factory=list)
-    """Those whose path an older Ingress has too."""
+    """The locations that nginx ignores, because an older Ingress has the same path."""
     redirects_to: str | None = None
-    """For the other half of `from-to-www-redirect`."""
+    """The host to which this one redirects, if `from-to-www-redirect` made it."""
 
     @property
     def is_regex(self) -> bool:
-        """One such path makes a regular expression of every path of the host."""
-        return any(each.asks_regex for each in self.locations)
+        """Whether nginx reads all the host's paths as regular expressions, which it does if one path asks for it."""
+        return any(location.asks_regex for location in self.locations)
 
     @property
     def is_passthrough(self) -> bool:
-        """It is off by default, and assumed to be on where the input does not show the controller."""
+        """Whether nginx passes the host's TLS through.
+
+        The controller's flag for that is off by default, but is assumed to be on if the input does not show the
+        controller.
+        """
         controller = self.locations[0].controller
         is_enabled = switch(controller.flags.get("enable-ssl-passthrough"), default=not controller.serving)
         return (
             is_enabled
-            and any(each.is_on("ssl-passthrough") for each in self.ingresses)
+            and any(location.is_on("ssl-passthrough") for location in self.ingresses)
             and self.root.upstream is not None
         )
 
     @property
     def root(self) -> Location:
-        return next(each for each in self.locations if each.path == "/" and not each.is_exact)
+        return next(location for location in self.locations if location.path == "/" and not location.is_exact)
 
     @property
     def app_root(self) -> str | None:
-        return next((root for each in self.locations if (root := each.get("app-root")).startswith("/")), None)
+        return next((root for location in self.locations if (root := location.get("app-root")).startswith("/")), None)
 
     @property
     def with_tls(self) -> Manifest | None:
-        """The Ingress that gives it a certificate, if only the controller's default one."""
-        return next((each.ingress for each in self.ingresses if items_at(each.ingress.body, "spec", "tls")), None)
+        """The oldest Ingress with a `tls` section. With one, the host has at least the default certificate."""
+        return next(
+            (location.ingress for location in self.ingresses if items_at(location.ingress.body, "spec", "tls")), None
+        )
 
     @property
     def secret(self) -> str | None:
-        """NAMESPACE/NAME of its certificate."""
+        """The NAMESPACE/NAME of the Secret with its certificate."""
         for entry in items_at(self.with_tls and self.with_tls.body, "spec", "tls"):
-            names = [str(each).lower() for each in items_at(entry, "hosts")]
-            if text_at(entry, "secretName") and (not names or any(hostnames.certifies(n, self.host) for n in names)):
+            names = [str(name).lower() for name in items_at(entry, "hosts")]
+            if text_at(entry, "secretName") and (
+                not names or any(hostnames.certifies(name, self.host) for name in names)
+            ):
                 return f"{self.with_tls and self.with_tls.namespace}/{entry['secretName']}"
         return self.locations[0].controller.flags.get("default-ssl-certificate")
 
@@ -76,9 +85,9 @@ class Nginx:
 
     @functools.cached_property
     def _by_age(self) -> list[Manifest]:
-        """Of two of one age, the one whose name comes last wins."""
-        by_name = sorted(self.controller.ingresses, key=lambda each: each.key, reverse=True)
-        return sorted(by_name, key=lambda each: text_at(each.body, "metadata", "creationTimestamp") or "later")
+        """The Ingresses, oldest first. Of two of the same age, the one whose name sorts last comes first."""
+        by_name = sorted(self.controller.ingresses, key=lambda ingress: ingress.key, reverse=True)
+        return sorted(by_name, key=lambda ingress: text_at(ingress.body, "metadata", "creationTimestamp") or "later")
 
     @functools.cached_property
     def servers(self) -> dict[str, Server]:
@@ -88,22 +97,22 @@ class Nginx:
                 if not default.is_on("canary"):
                     server = servers.setdefault(host, Server(host, [default]))
                     server.ingresses.append(default)
-                    for each in paths:
-                        _add(server, each)
+                    for location in paths:
+                        _add(server, location)
         for server in list(servers.values()):
-            snippet = next(filter(None, (each.get("server-snippet") for each in server.ingresses)), "")
-            ordered = sorted(server.locations, key=lambda each: (len(each.path), each.path), reverse=True)
-            server.locations = [dataclasses.replace(each, server_snippet=snippet) for each in ordered]
+            snippet = next(filter(None, (location.get("server-snippet") for location in server.ingresses)), "")
+            ordered = sorted(server.locations, key=lambda location: (len(location.path), location.path), reverse=True)
+            server.locations = [dataclasses.replace(location, server_snippet=snippet) for location in ordered]
             for other in _further_names(server):
                 servers.setdefault(other.host, other)
         return servers
 
     @functools.cached_property
     def canaries(self) -> dict[Upstream | None, Location]:
-        """A canary belongs to the main backend, and so to every path that leads to it."""
+        """The canary of each main backend. It applies to every path that leads to that backend."""
         found: dict[Upstream | None, Location] = {}
-        for host, _, paths in (rule for ingress in self._by_age for rule in self._rules(ingress)):
-            for canary in (each for each in paths if each.is_on("canary") and host in self.servers):
+        for host, _, paths in itertools.chain.from_iterable(map(self._rules, self._by_age)):
+            for canary in (path for path in paths if path.is_on("canary") and host in self.servers):
                 for main in self.servers[host].locations:
                     is_twin = (main.path, main.is_exact) == (canary.path, canary.is_exact)
                     if is_twin and main.upstream not in (None, canary.upstream):
@@ -111,16 +120,16 @@ class Nginx:
         return found
 
     def server(self, host: str) -> Server | None:
-        """A wildcard covers one label."""
+        """Return the server that answers for this host. In nginx, a wildcard covers only one label."""
         names = (host, re.sub(r"^[\w-]+\.", "*.", host), CATCH_ALL)
-        return next((self.servers[each] for each in names if each in self.servers), None)
+        return next((self.servers[name] for name in names if name in self.servers), None)
 
     def _rules(self, ingress: Manifest) -> Iterator[tuple[str, Location, list[Location]]]:
-        """Each host, with the location of its unmatched paths, and its own."""
+        """Yield each rule's host, the location for requests that match none of its paths, and its paths."""
         key = "defaultBackend" if at(ingress.body, "spec", "defaultBackend") else "backend"
         fallback = read_upstream(self.controller, ingress.namespace, at(ingress.body, "spec", key))
         rules = items_at(ingress.body, "spec", "rules")
-        for number, rule in enumerate(rules or [{}] * bool(fallback)):
+        for number, rule in enumerate([{}] if fallback and not rules else rules):
             paths = []
             for index, entry in enumerate(items_at(rule, "http", "paths")):
                 # The controller reads ImplementationSpecific as Prefix.
@@ -133,10 +142,10 @@ class Nginx:
 
 
 def _add(server: Server, location: Location) -> None:
-    """The oldest Ingress keeps a path."""
-    for index, each in enumerate(server.locations):
-        if (each.path, each.is_exact) == (location.path, location.is_exact):
-            if each is server.ingresses[0]:
+    """Add a location to the server, unless an older Ingress has its path."""
+    for index, existing in enumerate(server.locations):
+        if (existing.path, existing.is_exact) == (location.path, location.is_exact):
+            if existing is server.ingresses[0]:
                 server.locations[index] = location
             else:
                 server.hidden.append(location)
@@ -145,8 +154,8 @@ def _add(server: Server, location: Location) -> None:
 
 
 def _further_names(server: Server) -> Iterator[Server]:
-    aliases = next(filter(None, (each.listed("server-alias") for each in server.ingresses)), [])
-    yield from (dataclasses.replace(server, host=each.lower()) for each in aliases)
-    if any(each.is_on("from-to-www-redirect") for each in server.locations):
+    aliases = next(filter(None, (location.listed("server-alias") for location in server.ingresses)), [])
+    yield from (dataclasses.replace(server, host=alias.lower()) for alias in aliases)
+    if any(location.is_on("from-to-www-redirect") for location in server.locations):
         other = server.host.removeprefix("www.") if server.host.startswith("www.") else f"www.{server.host}"
         yield dataclasses.replace(server, host=other, redirects_to=server.host)

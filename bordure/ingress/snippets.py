@@ -23,7 +23,7 @@ class Snippet:
     unread: list[str] = dataclasses.field(default_factory=list)
     """The directives whose effect is not known."""
     lost: list[str] = dataclasses.field(default_factory=list)
-    """The directives that a route cannot say, and without which nobody gets further than before."""
+    """The directives that a route cannot express, and whose loss lets nobody further in."""
 
 
 def read_snippet(text: str) -> Snippet:
@@ -48,7 +48,7 @@ def read_snippet(text: str) -> Snippet:
 
 
 def _take(snippet: Snippet, directive: str, *arguments: str) -> bool:
-    """False for a directive that is not understood."""
+    """Record a directive in the snippet, and return whether it was understood."""
     if directive == "return" and len(arguments) == 2 and re.fullmatch("30[12378]", arguments[0]):
         snippet.redirect = snippet.redirect or (int(arguments[0]), arguments[1])
         return True
@@ -63,7 +63,9 @@ def _take(snippet: Snippet, directive: str, *arguments: str) -> bool:
     changes: Changes
     match directive, arguments:
         case "more_set_headers" | "more_set_input_headers", _:
-            changes = {name: value.strip() or None for name, _, value in (each.partition(":") for each in arguments)}
+            changes = {
+                name: value.strip() or None for name, _, value in (argument.partition(":") for argument in arguments)
+            }
         case "more_clear_headers" | "more_clear_input_headers" | "proxy_hide_header", _:
             changes = dict.fromkeys(arguments)
         case ("add_header", (name, value) | (name, value, "always")) | ("proxy_set_header", (name, value)):

@@ -1,8 +1,8 @@
-"""Requests drawn from Ingresses: one for each path, and those beside it on which nginx and a Gateway may part."""
+"""Draws requests from Ingresses: one for each path, and variants that nginx and a Gateway may answer differently."""
 
 import dataclasses
 import enum
-import ipaddress
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ..kube import hostnames
 from ..routing import Request
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.samples import samples
-from .locations import Location
+from .locations import Location, is_listed
 from .servers import CATCH_ALL, Nginx, Server
 
 _STRANGERS = ("203.0.113.9", "198.51.100.9")
@@ -39,24 +39,30 @@ class Trial(NamedTuple):
 
 
 def trials(nginx: Nginx) -> Iterator[Trial]:
-    """The same request may come twice. Its first variant is the plainest."""
+    """Yield the requests for every host. If a request comes twice, its first variant is the plainer one."""
     for server in nginx.servers.values():
         host = hostnames.sample(hostnames.ANY if server.host == CATCH_ALL else server.host)
-        scheme, other = ("https", "http") if server.with_tls or server.is_passthrough else ("http", "https")
+        scheme = "https" if server.with_tls or server.is_passthrough else "http"
         front = Request(scheme, host, DEFAULT_PORTS[scheme])
-        paths = {path: each for each in server.locations for path in sample_paths(server, each)}
-        for path in ["/"] if server.is_passthrough else paths:
-            yield Trial(dataclasses.replace(front, target=path))
-        for path, location in () if server.is_passthrough else paths.items():
-            request = dataclasses.replace(front, target=path)
-            yield from (
-                Trial(dataclasses.replace(request, target=each), kind) for each, kind in _beside(location, path)
-            )
-            yield from _with_conditions(nginx, location, request)
-            if other == "http" or path == "/":
-                yield Trial(dataclasses.replace(request, scheme=other, port=DEFAULT_PORTS[other]), Variant.SCHEME)
+        yield from [Trial(front)] if server.is_passthrough else _for_paths(nginx, server, front)
         if hostnames.is_wildcard(server.host):
             yield Trial(dataclasses.replace(front, host=f"deep.{host}"), Variant.DEEPER_NAME)
+
+
+def _for_paths(nginx: Nginx, server: Server, front: Request) -> Iterator[Trial]:
+    other = "http" if front.scheme == "https" else "https"
+    paths: dict[str, Location] = {}
+    for location in server.locations:
+        paths |= dict.fromkeys(sample_paths(server, location), location)
+    for path in paths:
+        yield Trial(dataclasses.replace(front, target=path))
+    for path, location in paths.items():
+        request = dataclasses.replace(front, target=path)
+        for target, variant in _beside(location, path):
+            yield Trial(dataclasses.replace(request, target=target), variant)
+        yield from _with_conditions(nginx, location, request)
+        if other == "http" or path == "/":
+            yield Trial(dataclasses.replace(request, scheme=other, port=DEFAULT_PORTS[other]), Variant.SCHEME)
 
 
 def sample_paths(server: Server, location: Location) -> list[str]:
@@ -65,42 +71,36 @@ def sample_paths(server: Server, location: Location) -> list[str]:
         found = samples(location.path) or [re.split(r"[^-\w/.~]", location.path)[0]]
     if server.is_regex or not location.is_exact:
         found.append(f"{found[0].removesuffix('/')}/{hostnames.SAMPLE_LABEL}")
-    return [each for each in dict.fromkeys(found) if re.fullmatch(r"/[!$-;=@-Z_a-z~]*", each)]
+    return [path for path in dict.fromkeys(found) if re.fullmatch(r"/[!$-;=@-Z_a-z~]*", path)]
 
 
 def _beside(location: Location, path: str) -> Iterator[tuple[str, Variant]]:
     yield f"{path}?q=1", Variant.QUERY
     if path.endswith(hostnames.SAMPLE_LABEL):
-        yield from [(f"{path}%2Fb", Variant.UNCLEAN)] * bool(location.rewrite)
+        if location.rewrite:
+            yield f"{path}%2Fb", Variant.UNCLEAN
     elif path != "/":
         yield path.removesuffix("/") if path.endswith("/") else f"{path}/", Variant.SLASH
         yield f"{path.removesuffix('/')}x", Variant.SUFFIX
         yield path.swapcase(), Variant.CASE
-        for each in (f"/{path}", f"/x/..{path}", f"{path.removesuffix('/')}/../x", f"/%{ord(path[1]):02x}{path[2:]}"):
-            yield each, Variant.UNCLEAN
+        for odd in (f"/{path}", f"/x/..{path}", f"{path.removesuffix('/')}/../x", f"/%{ord(path[1]):02x}{path[2:]}"):
+            yield odd, Variant.UNCLEAN
 
 
 def _with_conditions(nginx: Nginx, location: Location, request: Request) -> Iterator[Trial]:
     if canary := nginx.canaries.get(location.upstream):
-        values = [
-            canary.get("canary-by-header-value"),
-            *samples(canary.get("canary-by-header-pattern")),
-            "always",
-            "never",
-        ]
-        headers = [(name, each) for each in values if each and (name := canary.get("canary-by-header"))]
-        cookies = [
-            ("cookie", f"a=b; {name}={each}") for each in values[-2:] if (name := canary.get("canary-by-cookie"))
-        ]
-        for each in [*((one,) for one in (*headers, *cookies)), *((a, b) for a in headers for b in cookies)]:
-            yield Trial(dataclasses.replace(request, headers=each), Variant.CANARY)
+        header, cookie, words = canary.get("canary-by-header"), canary.get("canary-by-cookie"), ("always", "never")
+        values = [canary.get("canary-by-header-value"), *samples(canary.get("canary-by-header-pattern")), *words]
+        headers = [(header, value) for value in values if header and value]
+        cookies = [("cookie", f"a=b; {cookie}={word}") for word in words if cookie]
+        alone = [(single,) for single in (*headers, *cookies)]
+        for sent in (*alone, *itertools.product(headers, cookies)):
+            yield Trial(dataclasses.replace(request, headers=sent), Variant.CANARY)
     for written in location.cors_origins:
         origin = ("origin", "https://other.invalid" if written == "*" else hostnames.sample(written))
         yield Trial(dataclasses.replace(request, headers=(origin,)), Variant.CORS)
         asked = (origin, ("access-control-request-method", "PUT"))
         yield Trial(dataclasses.replace(request, method="OPTIONS", headers=asked), Variant.CORS)
     if (listed := location.clients) is not None:
-        strangers = (
-            each for each in _STRANGERS if not any(ipaddress.ip_address(each) in network for network in listed)
-        )
+        strangers = (address for address in _STRANGERS if not is_listed(address, listed))
         yield Trial(dataclasses.replace(request, client=next(strangers, None)), Variant.CLIENT)

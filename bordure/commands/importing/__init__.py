@@ -1,1 +1,1 @@
-"""`bordure import`: Ingresses or Gateway API objects -> a stack, and the requests whose answer would change."""
+"""`bordure import` turns Ingresses or Gateways into a stack, and lists the requests whose answer would change."""

@@ -15,11 +15,19 @@ Predictor = Callable[[Request], Answer]
 
 
 def comparable(request: Request, explained: Explanation, *, has_login: bool, twins: Mapping[str, str]) -> Answer:
-    """In a form that nginx and the Gateway share. `twins` gives the Service that each added one stands for."""
-    backends = tuple(each._replace(service=twins.get(each.service, each.service)) for each in explained.backends)
+    """Reduce an answer to what nginx and the Gateway can both tell.
+
+    `twins` gives the original of each Service that the stack adds.
+    """
+    backends = tuple(
+        backend._replace(service=twins.get(backend.service, backend.service)) for backend in explained.backends
+    )
     location = explained.location and plain_url(explained.location)
     bare = dataclasses.replace(explained, backends=backends, location=location, route=None, rule=None)
-    phrases = [*["after a login"] * has_login, *_headers(request, explained)] if bare.outcome is Outcome.FORWARD else []
+    phrases = []
+    if bare.outcome is Outcome.FORWARD:
+        phrases = ["after a login"] if has_login else []
+        phrases += _headers(request, explained)
     return dataclasses.replace(answer(request, bare, {}), treatment=tuple(phrases), answerer="the proxy")
 
 
@@ -31,16 +39,17 @@ def gateway_answer(verdicts: Verdicts, request: Request, twins: Mapping[str, str
 def _headers(request: Request, explained: Explanation) -> Iterator[str]:
     response = dict(explained.response_headers)
     if request.scheme == "http":
-        response.pop(HSTS, None)  # Browsers pass over it.
+        response.pop(HSTS, None)  # Browsers ignore it over plain HTTP.
     if "origin" not in request.received_headers or response.get(ALLOW_ORIGIN) == "*":
-        response.pop("access-control-allow-credentials", None)  # Browsers refuse them beside a *.
+        response.pop("access-control-allow-credentials", None)  # Browsers refuse credentials if the origin is *.
     if response.pop(ALLOW_ORIGIN, None) and "origin" in request.received_headers:
         yield "open to that origin"
-    # A stack removes these from every request, which changes only one that brings them.
+    # A stack removes these from every request, which matters only if the request has them.
     absent = {name for name in FORGEABLE if name not in request.received_headers}
     sent = {name: value for name, value in explained.request_headers.items() if value is not None or name not in absent}
     for side, changes in (("request", sent), ("response", response)):
-        yield from (f"{side} without {k}" if v is None else f"{side} with {k}: {v}" for k, v in sorted(changes.items()))
+        for name, value in sorted(changes.items()):
+            yield f"{side} without {name}" if value is None else f"{side} with {name}: {value}"
 
 
 def changed(trials: Iterable[Trial], old: Predictor, new: Predictor) -> Iterator[Change]:
@@ -50,7 +59,7 @@ def changed(trials: Iterable[Trial], old: Predictor, new: Predictor) -> Iterator
             seen.add(request)
             before, after = old(request), new(request)
             if aspects := what_differs(before, after):
-                was, now = (each.outcome in (Outcome.FORWARD, Outcome.REDIRECT) for each in (before, after))
+                was, now = (side.outcome in (Outcome.FORWARD, Outcome.REDIRECT) for side in (before, after))
                 change = traffic.of_request(
                     request, action_of(was, now), aspects, _apart(before, after), _apart(after, before)
                 )
@@ -58,5 +67,7 @@ def changed(trials: Iterable[Trial], old: Predictor, new: Predictor) -> Iterator
 
 
 def _apart(own: Answer, other: Answer) -> Answer:
-    """Without the headers that both have."""
-    return dataclasses.replace(own, treatment=tuple(each for each in own.treatment if each not in other.treatment))
+    """Return the answer without the treatment, such as a header, that the other answer has too."""
+    return dataclasses.replace(
+        own, treatment=tuple(phrase for phrase in own.treatment if phrase not in other.treatment)
+    )

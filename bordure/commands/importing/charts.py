@@ -1,4 +1,4 @@
-"""What the values of a chart that was not rendered tell of the Ingresses, routes and policies that it makes."""
+"""Guesses from an unrendered chart's values which Ingresses, routes and policies it makes."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _POLICY = Kind("chart.invalid/v1", "chart")
 
 
 def hosts(files: ClusterInput) -> Iterator[tuple[str, Obstacle]]:
-    """Each host that a chart's values give to an Ingress or a route."""
+    """Yield each host that a chart's values give to an Ingress or a route, with the obstacle that this makes."""
     for release in files.releases:
         for path, value in _switched_on(release.values, ()):
             if isinstance(value, str) and _HOST_PATH.fullmatch(".".join(map(str, path))) and _HOST.fullmatch(value):
@@ -28,7 +28,7 @@ def hosts(files: ClusterInput) -> Iterator[tuple[str, Obstacle]]:
 
 
 def policies(files: ClusterInput) -> Iterator[Manifest]:
-    """One for each part of a chart's values that names a policy's targets."""
+    """Yield a stand-in policy for each part of a chart's values that names a policy's targets."""
     for release in files.releases:
         for path, value in _switched_on(release.values, ()):
             if isinstance(value, dict) and any(value.get(key) for key in TARGET_KEYS):

@@ -36,14 +36,14 @@ _PRIVATE_CA = "bordure-ca"
 @dataclasses.dataclass(frozen=True)
 class Imported:
     files: Mapping[str, str]
-    """The stack's file, and those that it names."""
+    """The text of the stack's file and of the files that it names, by path."""
     changes: Sequence[Change]
     findings: Sequence[Finding]
     report: Json = dataclasses.field(default_factory=dict)
-    """More fields for the JSON."""
+    """These fields are added to the JSON output."""
     notes: Sequence[str] = ()
     assumption: str | None = None
-    """What the comparison rests on, and the input does not show."""
+    """What the comparison had to assume, because the input does not show it."""
 
 
 def as_name(text: str) -> str:
@@ -61,7 +61,7 @@ class Draft:
         self.config: Json = collections.defaultdict(dict, sections)
         self.findings: list[Finding] = []
         self.dropped: set[tuple[Manifest | None, str]] = set()
-        """Annotations that can be carried over as a rule, and on these Ingresses were not."""
+        """The annotations that can usually be carried over, but were not on these Ingresses."""
         self._files: dict[str, str] = {}
         self._teams: dict[str, str] = {}
         self._copies: dict[str, str] = {}
@@ -77,7 +77,7 @@ class Draft:
         self.findings.append(warning(Code.STEP_NEEDED, message, fix, place))
 
     def tell_of_charts(self, files: ClusterInput, hosts: Collection[str]) -> list[str]:
-        """Reports and gives the hosts that only a chart has. `hosts` are those that the input's objects have."""
+        """Report and return the hosts that only an unrendered chart has. `hosts` are those of the input's objects."""
         missed = {host: obstacle for host, obstacle in charts.hosts(files) if host not in hosts}
         for host, obstacle in missed.items():
             self.lose(f"{host} is not imported: {obstacle.reason}", obstacle.fix, obstacle.place, host)
@@ -87,7 +87,7 @@ class Draft:
         self.config["gatewayApi"]["channel"] = "experimental"
 
     def is_reserved(self, namespace: str) -> bool:
-        """Whether it cannot be a team's."""
+        """Return whether the namespace belongs to the system, so that no team can own it."""
         own = [
             value_at(self.config, "cilium.namespace"),
             value_at(self.config, "tls.certManager.namespace") or "cert-manager",
@@ -98,21 +98,29 @@ class Draft:
         return str(self.config["gateways"][gateway].get("namespace", "gateway"))
 
     def home(self, namespace: str) -> str:
-        """Where the routes to a namespace's Services go."""
+        """Return the namespace that holds the routes to this namespace's Services."""
         gateways = map(self.gateway_namespace, self.config["gateways"])
         return f"{namespace[:58]}-edge" if self.is_reserved(namespace) or namespace in gateways else namespace
 
     def form_teams(self, claims: Iterable[tuple[object, str]], names: Mapping[str, str]) -> None:
-        """`claims` pair a host with a namespace. A host has one team, so namespaces that share one are joined."""
+        """Group the namespaces into teams. A host has one team, so namespaces that share a host are joined.
+
+        Each claim pairs a host or a port with a namespace. `names` gives the teams that namespaces have now.
+        """
         groups: dict[object, set[str]] = {}
         for claim, namespace in claims:
-            keys = [claim, ("namespace", namespace), *([("team", names[namespace])] if namespace in names else [])]
+            keys = [claim, ("namespace", namespace)]
+            if namespace in names:
+                keys.append(("team", names[namespace]))
             joined = [groups[key] for key in keys if key in groups]
             group = {self.home(namespace)}.union(*joined)
-            groups |= {key: group for key, old in groups.items() if any(old is each for each in joined)}
+            for key, old in groups.items():
+                if any(old is part for part in joined):
+                    groups[key] = group
             groups |= dict.fromkeys(keys, group)
-        for namespaces in sorted({tuple(sorted(each)) for each in groups.values()}):
-            name = self._free(next((names[each] for each in namespaces if each in names), namespaces[0]), "teams")
+        for namespaces in sorted({tuple(sorted(group)) for group in groups.values()}):
+            wanted = next((names[namespace] for namespace in namespaces if namespace in names), namespaces[0])
+            name = self._free(wanted, "teams")
             self._teams |= dict.fromkeys(namespaces, name)
             self.config["teams"][name] = {} if namespaces == (name,) else {"namespaces": list(namespaces)}
 
@@ -128,7 +136,7 @@ class Draft:
         self.team(namespace).setdefault("hosts", []).append({"name": name, **given} if given else name)
 
     def add_app(self, name: str, namespace: str, app: Json) -> str:
-        """Gives the name that it got."""
+        """Add an app and return its name, which ends in a number if `name` is taken."""
         name, team = self._free(as_name(name), "apps"), self.team_of(namespace)
         first = self.team(namespace).get("namespaces", [team])[0]
         self.config["apps"][name] = (
@@ -140,24 +148,24 @@ class Draft:
         self.config["apps"][app]["manifests"] = [self.add_file(f"{app}.yaml", _as_yaml(*bodies))]
 
     def add_file(self, name: str, text: str) -> str:
-        """Gives its path in the project."""
+        """Add a file beside the stack's routes, and return its path in the project."""
         self._files[path := f"routes/{self.stack}/{name}"] = text
         return path
 
     def backend(self, service: str, namespace: str) -> str:
-        """How a route for this namespace names the Service, which is shared with its team if need be."""
+        """Return how a route of this namespace names the Service, and share the Service with its team if need be."""
         where, _, name = service.partition("/")
         if where == self.home(namespace):
             return name
         owner = self.config["teams"][self._teams[where]] if where in self._teams else self.config
         shares = owner["shares"] = owner.get("shares") or []
-        if not (share := next((each for each in shares if each["service"] == service), None)):
+        if not (share := next((entry for entry in shares if entry["service"] == service), None)):
             shares.append(share := {"service": service, "with": []})
         share["with"] = sorted({*share["with"], self.team_of(namespace)})
         return service
 
     def use_issuer(self, name: str | None, settings: Json | None = None) -> str:
-        """A ClusterIssuer of the cluster, or with no name a private CA. Gives its name in the stack."""
+        """Add the cluster's ClusterIssuer of this name, or a private CA for None. Return its name in the stack."""
         tls, own = self.config["tls"], as_name(name) if name else _PRIVATE_CA
         tls.setdefault("issuers", {})[own] = settings or ({"existing": {"name": name}} if name else {"privateCa": {}})
         if name and not settings:
@@ -167,42 +175,46 @@ class Draft:
         return own
 
     def use_secret(self, key: str, host: str, gateway_namespace: str) -> None:
-        """A TLS Secret, which must be copied unless it is beside the Gateway."""
+        """Serve the host with a TLS Secret. The user is asked to copy one that is not in the Gateway's namespace."""
         namespace, _, name = key.rpartition("/")
         copy = name if namespace == gateway_namespace else f"{namespace}.{name}"
         if namespace != gateway_namespace:
             self._copies[key] = f"{gateway_namespace}/{copy}"
         certificates = self.config["tls"].setdefault("certificates", {})
-        known = next((each for each in certificates.values() if each.get("secret") == copy), None)
+        known = next((entry for entry in certificates.values() if entry.get("secret") == copy), None)
         if known is None:
             known = certificates[self._free(as_name(copy), "tls", "certificates")] = {"names": [], "secret": copy}
         known["names"] = sorted({*known["names"], host})
 
     def _free(self, name: str, *section: str) -> str:
+        """Return the name, with a number after it if the config's section has it already."""
         taken = value_at(self.config, ".".join(section)) or {}
-        return next(
-            each for number in range(1, len(taken) + 2) if (each := name + f"-{number}" * (number > 1)) not in taken
-        )
+        free, number = name, 1
+        while free in taken:
+            number += 1
+            free = f"{name}-{number}"
+        return free
 
     def settle_hosts(self) -> None:
-        """Once all are added. Past the Gateway's limit, each team's listeners get a ListenerSet."""
+        """Tidy the hosts once all are added, and give each team a ListenerSet if the Gateway has too little room."""
         self._leave_out_default_issuer()
-        hosts = [
-            each for team in self.config["teams"].values() for each in (*team.get("hosts", ()), *team.get("ports", ()))
-        ]
-        count = 1 + sum(1 + (isinstance(each, dict) and "http" in each) for each in hosts)
-        for team in (
-            self.config["teams"].values() if count > LISTENERS_PER_OBJECT and self.cilium >= Since.LISTENER_SETS else ()
-        ):
-            team["listenerSet"] = True
+        listeners = 1  # The Gateway has one of its own, for plain HTTP.
+        for team in self.config["teams"].values():
+            for entry in (*team.get("hosts", ()), *team.get("ports", ())):
+                listeners += 2 if isinstance(entry, dict) and "http" in entry else 1
+        if listeners > LISTENERS_PER_OBJECT and self.cilium >= Since.LISTENER_SETS:
+            for team in self.config["teams"].values():
+                team["listenerSet"] = True
 
     def _leave_out_default_issuer(self) -> None:
         tls = self.config["tls"]
-        shared = [name for each in tls.get("certificates", {}).values() for name in each["names"]]
+        shared: list[str] = []
+        for certificate in tls.get("certificates", {}).values():
+            shared += certificate["names"]
         for hosts in (team.get("hosts", []) for team in self.config["teams"].values()):
             for index, host in enumerate(hosts):
                 is_default = isinstance(host, dict) and host.get("issuer") == next(iter(tls.get("issuers", [""])))
-                if is_default and not any(hostnames.certifies(each, host["name"]) for each in shared):
+                if is_default and not any(hostnames.certifies(name, host["name"]) for name in shared):
                     del host["issuer"]
                     hosts[index] = host if len(host) > 1 else host["name"]
         if tls.get("issuers") == {_PRIVATE_CA: {"privateCa": {}}}:
@@ -218,7 +230,7 @@ class Draft:
 
     @contextlib.contextmanager
     def planned(self) -> Iterator[Plan]:
-        """From its files, as `check` would read them."""
+        """Plan the stack from its files, as `check` would read them."""
         with tempfile.TemporaryDirectory(prefix="bordure-") as scratch, contextlib.chdir(scratch):
             for name, text in self.files.items():
                 Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -226,18 +238,22 @@ class Draft:
             yield make_plan(load_stack(self.stack, Path(), read_stack(Path(), self.stack)))
 
     def judged(self, objects: Sequence[Manifest], unrendered: frozenset[str]) -> Subject:
-        """Beside the Services that the input has or may make. The errors that `check` would find join the findings."""
+        """Judge the stack together with the input's Services, and add the errors that `check` would find."""
         if self._copies:
             pairs = some_of([f"{old} to {new}" for old, new in self._copies.items()], 20)
             self.ask(
                 f"the Gateway needs a copy of these TLS Secrets: {pairs}", "Copy them, or give their hosts an issuer."
             )
         with self.planned() as plan:
-            own = {each.identity for each in plan.objects}
-            services = [each for each in objects if each.api_kind == kinds.SERVICE and each.identity not in own]
+            own = {manifest.identity for manifest in plan.objects}
+            services = [
+                manifest for manifest in objects if manifest.api_kind == kinds.SERVICE and manifest.identity not in own
+            ]
             subject = assemble(plan, ClusterInput(objects=services, unrendered=unrendered), plan.cilium_version)
             found = (
-                each for each in review(subject) if each.severity == "error" and each.place.file in (*self.files, None)
+                finding
+                for finding in review(subject)
+                if finding.severity == "error" and finding.place.file in (*self.files, None)
             )
             self.findings += found
         return subject

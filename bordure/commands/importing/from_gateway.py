@@ -1,4 +1,4 @@
-"""Gateways and their routes -> the stack for that edge."""
+"""Turns Gateways and their routes into the stack for that edge."""
 
 import collections
 import copy
@@ -48,12 +48,12 @@ class _Served:
 
     @property
     def name(self) -> str:
-        """What is imported or left out as a whole: the host, or a port that has none."""
+        """The name under which it is imported or left out: its host, or its port if it has no host."""
         return f"{self.listener.protocol} port {self.listener.port}" if self.host == hostnames.ANY else self.host
 
 
 def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported:
-    """`values` are Cilium's, where they are known."""
+    """Import the input's Gateways and routes. `values` are Cilium's Helm values, if they are known."""
     old = given.verdicts
     names = _gateway_names(old)
     found: dict[Gateway, list[_Served]] = {}
@@ -74,9 +74,11 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
     in_charts = draft.tell_of_charts(given.files, {entry.host for entry in every})
     draft.config["exposition"] = platform.exposition(given, given.setup, gateway_pools(given))
     draft.form_teams(
-        ((each.listener if each.host == hostnames.ANY else each.host, each.namespace) for each in served), given.teams
+        ((entry.listener if entry.host == hostnames.ANY else entry.host, entry.namespace) for entry in served),
+        given.teams,
     )
-    _add_hosts(draft, given, served, access)
+    _add_hosts(draft, given, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
+    _add_ports(draft, served)
     if values is not None:
         platform.carry_values(draft, values)
     draft.settle_hosts()
@@ -98,7 +100,7 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
             new, dataclasses.replace(request, gateway=keys[request.gateway or ""]), {}
         ),
     )
-    hosts = sorted({each.host for each in served if each.host != hostnames.ANY})
+    hosts = sorted({entry.host for entry in served if entry.host != hostnames.ANY})
     return Imported(
         draft.files,
         list(changed),
@@ -109,32 +111,30 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
 
 
 def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[Trial]:
-    """Each names its Gateway by the old key."""
+    """Yield requests for both the old and the new Gateways. Each request names its Gateway by the old key."""
     back = {new_key: key for key, new_key in keys.items()}
     for verdicts, known in ((old, {key: key for key in keys}), (new, back)):
         for site, found in gateway_trials.witnesses_by_site(verdicts).items():
             if site.gateway not in known:
                 continue
+            if verdicts is not old and site.host == hostnames.sample(hostnames.ANY):
+                continue
             plain = dataclasses.replace(site.request, scheme="http", port=80)
-            for request in (
-                (*gateway_trials.neighbours(found), plain)
-                if site.host != hostnames.sample(hostnames.ANY) or verdicts is old
-                else ()
-            ):
+            for request in (*gateway_trials.neighbours(found), plain):
                 yield Trial(dataclasses.replace(request, gateway=known[site.gateway]))
 
 
 def _gateway_names(old: Verdicts) -> dict[str, str]:
-    counts = collections.Counter(each.manifest.name for each in old.gateways.values())
+    counts = collections.Counter(gateway.manifest.name for gateway in old.gateways.values())
     return {
-        key: as_name(each.manifest.name if counts[each.manifest.name] == 1 else key)
-        for key, each in old.gateways.items()
+        key: as_name(gateway.manifest.name if counts[gateway.manifest.name] == 1 else key)
+        for key, gateway in old.gateways.items()
     }
 
 
 def _https_redirect(route: Route) -> int | None:
-    """Its status, if all that the route does is what the platform's own redirect does."""
-    rules = [each for each in route.rules if not each.is_gate_rule]
+    """Return the status of the route's redirect if it only sends requests to HTTPS, as the platform does."""
+    rules = [rule for rule in route.rules if not rule.is_gate_rule]
     redirect = rules[0].redirect if len(rules) == 1 and rules[0].matches == (Match(ROOT),) else None
     return (
         redirect.status
@@ -144,7 +144,7 @@ def _https_redirect(route: Route) -> int | None:
 
 
 def _is_own(placement: Placement) -> bool:
-    """False for what the platform, a gate or cert-manager makes."""
+    """Return whether a user wrote the route, and not the platform, a gate or cert-manager."""
     route, labels = placement.route, placement.route.manifest.labels
     is_passing = "bordure/helper" in labels or "acme.cert-manager.io/http01-solver" in labels
     return not (is_passing or _is_derived(route))
@@ -159,18 +159,18 @@ def _served(draft: Draft, old: Verdicts, key: str, name: str) -> Iterator[_Serve
             draft.lose(message, "Give it hostnames.", route.manifest.place("spec"), route.key)
         else:
             yield from (_Served(name, listener, host, route.namespace, route) for host in hosts)
-    used = {each.listener for each in placements}
-    for listener in (each for each in gateway.serving if each not in used and each.hostname != hostnames.ANY):
-        named = [
-            each for need in listener.namespaces.requirements if need.label == NAMESPACE_LABEL for each in need.values
-        ]
-        yield from (
-            _Served(name, listener, listener.hostname, each) for each in named if each != gateway.manifest.namespace
-        )
+    used = {placement.listener for placement in placements}
+    for listener in gateway.serving:
+        if listener in used or listener.hostname == hostnames.ANY:
+            continue
+        for need in listener.namespaces.requirements:
+            if need.label == NAMESPACE_LABEL:
+                admitted = (namespace for namespace in need.values if namespace != gateway.manifest.namespace)
+                yield from (_Served(name, listener, listener.hostname, namespace) for namespace in admitted)
 
 
 def _obstacles(draft: Draft, given: Subject, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
-    """For each host and port."""
+    """Return the obstacles of each host and port, by its name."""
     judge, in_charts = GatewayObstacles(draft, given), list(charts.hosts(given.files))
     obstacles: dict[str, list[Obstacle]] = collections.defaultdict(list)
     for gateway, served in found.items():
@@ -209,23 +209,24 @@ def _logins(old: Verdicts) -> dict[str, HostLogin]:
 
 
 def _must_move(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> bool:
-    """A namespace with routes is a team's, so a Gateway moves out of it."""
+    """Return whether the Gateway shares its namespace with routes, which makes that namespace a team's."""
     home = gateway.manifest.namespace
     return any(entry.namespace == home for entry in served) and not draft.is_reserved(home)
 
 
 def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_Served]) -> Json:
     manifest, inventory = gateway.manifest, given.verdicts.inventory
-    plain, secure = ([e.port for e in gateway.serving if e.protocol in own] for own in (["HTTP"], ["HTTPS", "TLS"]))
+    plain = [listener.port for listener in gateway.serving if listener.protocol == "HTTP"]
+    secure = [listener.port for listener in gateway.serving if listener.protocol in ("HTTPS", "TLS")]
     ports = {
         key: found[0]
         for key, found, usual in (("http", plain, 80), ("https", secure, 443))
         if found and usual not in found
     }
-    statuses = (_https_redirect(each.route) for each in given.verdicts.placements[gateway])
+    statuses = (_https_redirect(placement.route) for placement in given.verdicts.placements[gateway])
     status = next(filter(None, statuses), 301)
     service, infrastructure = inventory.service_settings(manifest), mapping_at(manifest.spec, "infrastructure")
-    moved = "bordure-gateway" if any(each.namespace == "gateway" for each in served) else "gateway"
+    moved = "bordure-gateway" if any(entry.namespace == "gateway" for entry in served) else "gateway"
     settings = without_empty(
         namespace=moved if _must_move(draft, gateway, served) else manifest.namespace,
         className=None if gateway.controller.follows_exposition else manifest.spec["gatewayClassName"],
@@ -235,9 +236,9 @@ def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_S
         redirectStatus=status if status in (302, 307, 308) else None,
         labels=_without_tools(manifest.labels),
         annotations={
-            k: v
-            for k, v in _without_tools(manifest.annotations).items()
-            if k not in DNS_TARGET_KEYS or not manifest.is_planned
+            key: value
+            for key, value in _without_tools(manifest.annotations).items()
+            if key not in DNS_TARGET_KEYS or not manifest.is_planned
         },
         service=without_empty(
             type=service.get("type") if service.get("type") != "LoadBalancer" else None,
@@ -256,17 +257,16 @@ def _without_tools(metadata: Mapping[str, str]) -> dict[str, str]:
 
 def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     gateways, entries = draft.config["gateways"], collections.defaultdict(list)
-    secure = {(each.gateway, each.host) for each in served if each.listener.protocol == "HTTPS"}
+    secure = {(entry.gateway, entry.host) for entry in served if entry.listener.protocol == "HTTPS"}
     plain = set()
-    for each in (each for each in served if each.listener.protocol not in TRANSPORTS):
-        protocol, port = each.listener.protocol, each.listener.port
-        usual = ({"http": 80, "https": 443} | gateways[each.gateway].get("ports", {}))[
-            "http" if protocol == "HTTP" else "https"
-        ]
-        if protocol == "HTTP" and port == usual and (each.gateway, each.host) in secure:
-            plain.add(each.host)
+    for entry in served:
+        protocol, port = entry.listener.protocol, entry.listener.port
+        ports = {"http": 80, "https": 443} | gateways[entry.gateway].get("ports", {})
+        usual = ports["http" if protocol == "HTTP" else "https"]
+        if protocol == "HTTP" and port == usual and (entry.gateway, entry.host) in secure:
+            plain.add(entry.host)
         else:
-            entries[each.host, protocol, None if port == usual else port].append(each)
+            entries[entry.host, protocol, None if port == usual else port].append(entry)
     for (host, protocol, further_port), own in entries.items():
         first, issuer = own[0], None
         if protocol == "HTTPS" and first.listener.certificates:
@@ -279,22 +279,22 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: 
         draft.add_host(
             first.namespace,
             host,
-            gateways=sorted({each.gateway for each in own}) if len(gateways) > 1 else None,
+            gateways=sorted({entry.gateway for entry in own}) if len(gateways) > 1 else None,
             tls={"HTTP": "none", "TLS": "passthrough"}.get(protocol),
             port=further_port,
             issuer=issuer,
             http="serve" if protocol == "HTTPS" and host in plain else None,
             access=access.get(host),
         )
-    for each in {each.listener: each for each in served if each.listener.protocol in TRANSPORTS}.values():
-        entry: Json = {
-            "name": as_name(each.listener.name),
-            "port": each.listener.port,
-            "protocol": each.listener.protocol,
-        }
-        draft.team(each.namespace).setdefault("ports", []).append(
-            entry | ({"gateways": [each.gateway]} if len(gateways) > 1 else {})
-        )
+
+
+def _add_ports(draft: Draft, served: Sequence[_Served]) -> None:
+    by_listener = {entry.listener: entry for entry in served if entry.listener.protocol in TRANSPORTS}
+    for listener, entry in by_listener.items():
+        port: Json = {"name": as_name(listener.name), "port": listener.port, "protocol": listener.protocol}
+        if len(draft.config["gateways"]) > 1:
+            port["gateways"] = [entry.gateway]
+        draft.team(entry.namespace).setdefault("ports", []).append(port)
 
 
 def _tell_of_idle_routes(draft: Draft, given: Subject) -> None:
@@ -307,10 +307,10 @@ def _tell_of_idle_routes(draft: Draft, given: Subject) -> None:
 
 def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     by_route = collections.defaultdict(list)
-    for each in served:
-        by_route[each.route].append(each)
+    for entry in served:
+        by_route[entry.route].append(entry)
     with draft.planned() as plan:
-        contracts = {name: each.contract for name, each in plan.teams.items()}
+        contracts = {name: team.contract for name, team in plan.teams.items()}
     for route, own in by_route.items():
         if route and (contract := contracts.get(draft.team_of(route.namespace))):
             is_early = route.kind == "TLSRoute" and draft.cilium < Since.LISTENER_SETS
@@ -328,24 +328,23 @@ def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served], access:
 
 def _is_derived(route: Route) -> bool:
     is_reserved = route.manifest.is_planned and route.revision == "reserved"
-    return is_reserved or bool(_https_redirect(route)) or all(each.is_gate_rule for each in route.rules)
+    return is_reserved or bool(_https_redirect(route)) or all(rule.is_gate_rule for rule in route.rules)
 
 
 def _moved(draft: Draft, given: Subject, route: Route, served: Sequence[_Served], contract: Contract) -> Json:
-    """Pointed at the stack's listeners. A reference that lacked its grant gets none."""
-    parents = [
-        listener.parent_ref()
-        for each in served
-        for listener in (*contract.listeners_for(each.host), *contract.ports)
-        if (listener.gateway, listener.protocol, listener.port)
-        == (each.gateway, each.listener.protocol, each.listener.port)
-    ]
+    """Return the route, attached to the stack's listeners. A reference that lacked its grant gets no share."""
+    parents = []
+    for entry in served:
+        wanted = (entry.gateway, entry.listener.protocol, entry.listener.port)
+        for listener in (*contract.listeners_for(entry.host), *contract.ports):
+            if (listener.gateway, listener.protocol, listener.port) == wanted:
+                parents.append(listener.parent_ref())
     rules = {rule: copy.deepcopy(rule.body) for rule in route.rules if not rule.is_gate_rule}
     for rule, reference in route.references():
         is_granted = given.verdicts.backend_faults[route].get(reference) is not Fault.NO_GRANT
         if rule in rules and is_granted and "/" in draft.backend(reference.key, route.namespace):
             at(rules[rule], *reference.at)["namespace"] = reference.namespace
-    hosts = [host for host in dict.fromkeys(each.host for each in served) if host != hostnames.ANY]
+    hosts = without_repeats(entry.host for entry in served if entry.host != hostnames.ANY)
     own = route.manifest
     metadata = without_empty(
         name=own.name, labels=_without_tools(own.labels), annotations=_without_tools(own.annotations)

@@ -1,8 +1,8 @@
-"""The Ingresses of one ingress-nginx -> a stack."""
+"""Turns the Ingresses of one ingress-nginx into a stack."""
 
 import collections
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import pydantic
@@ -43,8 +43,23 @@ _DEFAULT_LIMITS = (
     "The Gateway does neither."
 )
 _NOT_KEPT = (Fate.LOST, Fate.PROTECTION)
-Stream = tuple[str, int, str, int]
-"""Protocol, port, Service, and the Service's port."""
+
+
+class _Stream(NamedTuple):
+    """A TCP or UDP port that nginx forwards to a Service."""
+
+    protocol: str
+    port: int
+    service: str
+    service_port: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.protocol} port {self.port}"
+
+    @property
+    def namespace(self) -> str:
+        return self.service.partition("/")[0]
 
 
 class _Host(NamedTuple):
@@ -53,7 +68,7 @@ class _Host(NamedTuple):
 
 
 def from_ingresses(draft: Draft, controller: NginxController, read_secret: SecretReader, *, is_live: bool) -> Imported:
-    """`is_live` says that the input is a whole cluster."""
+    """Import the controller's Ingresses and ports. `is_live` says that the input is a whole cluster."""
     nginx, backends, policies = Nginx(controller), NginxBackends(draft, read_secret), Policies(draft, controller.files)
     streams = list(_streams(draft, controller))
     if streams and "lbIpam" not in draft.config["exposition"]:
@@ -66,22 +81,20 @@ def from_ingresses(draft: Draft, controller: NginxController, read_secret: Secre
     found = {
         server.host: [*own.of(server), *_obstacles(server, host, backends), *shared] for server, host in hosts.items()
     }
-    admitted = draft.screening.admit(found | {f"{protocol} port {port}": shared for protocol, port, *_ in streams})
+    admitted = draft.screening.admit(found | {stream.name: shared for stream in streams})
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
-    streams = [stream for stream in streams if f"{stream[0]} port {stream[1]}" in admitted]
+    streams = [stream for stream in streams if stream.name in admitted]
     draft.tell_of_charts(controller.files, nginx.servers)
-    draft.form_teams([*_claims(kept), *((stream, stream[2].partition("/")[0]) for stream in streams)], {})
+    draft.form_teams([*_claims(kept), *((stream, stream.namespace) for stream in streams)], {})
     apps = NginxApps(draft, backends, forwarded_headers=not is_proxied)
     for server, host in kept.items():
         _add_host(draft, nginx, server, host, apps)
-    for protocol, port, service, target in streams:
-        namespace, name = service.partition("/")[0], f"{protocol.lower()}-{port}"
-        draft.team(namespace).setdefault("ports", []).append({"name": name, "port": port, "protocol": protocol})
-        draft.add_app(name, namespace, {"port": name, "to": f"{draft.backend(service, namespace)}:{target}"})
+    for stream in streams:
+        _add_stream(draft, stream)
     draft.settle_hosts()
     apps.write()
     ledger = list(_ledger(draft, nginx, kept))
-    # The model of nginx takes every Service to exist, so the Gateway's must too.
+    # The model of nginx takes every Service to exist, so the model of the Gateway must do the same.
     verdicts = draft.judged(controller.files.objects, frozenset([ANYWHERE])).verdicts
 
     def old(request: Request) -> Answer:
@@ -110,7 +123,7 @@ def from_ingresses(draft: Draft, controller: NginxController, read_secret: Secre
 
 
 def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
-    status, used = answers.redirect_status(controller), {each.namespace for each in controller.ingresses}
+    status, used = answers.redirect_status(controller), {ingress.namespace for ingress in controller.ingresses}
     draft.config["gateways"][_GATEWAY] = without_empty(
         namespace="bordure-gateway" if "gateway" in used else None,
         redirectStatus=status if status != 301 and (status == 302 or draft.cilium >= Since.REDIRECT_CODES) else None,
@@ -120,34 +133,44 @@ def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
         draft.config["exposition"] = way_in.exposition
     if hsts := answers.hsts(controller):
         age = hsts.removeprefix("max-age=").partition(";")[0]
-        flags = {"includeSubdomains": "includeSub" in hsts, "preload": "preload" in hsts}
-        draft.config["tls"]["hsts"] = {"maxAge": "365d" if age == "31536000" else age} | {
-            k: v for k, v in flags.items() if v
-        }
+        flags = without_empty(includeSubdomains="includeSub" in hsts or None, preload="preload" in hsts or None)
+        draft.config["tls"]["hsts"] = {"maxAge": "365d" if age == "31536000" else age} | flags
     if not (controller.config_map or controller.serving):
         message = "the controller's ConfigMap is not in the input, so its defaults were assumed"
         draft.ask(message, "If it has an allow-list or a login for all hosts, add it and import again.")
-    if others := [each for each in every_ingress(controller.files.objects) if each not in controller.ingresses]:
-        names = some_of([f"{each.key} ({class_of(each) or 'no class'})" for each in others], 5)
+    if others := [
+        ingress for ingress in every_ingress(controller.files.objects) if ingress not in controller.ingresses
+    ]:
+        names = some_of([f"{ingress.key} ({class_of(ingress) or 'no class'})" for ingress in others], 5)
         draft.lose(
             f"Ingresses of other controllers were passed over: {names}", "For another nginx, give --ingress-class."
         )
 
 
-def _streams(draft: Draft, controller: NginxController) -> Iterator[Stream]:
+def _streams(draft: Draft, controller: NginxController) -> Iterator[_Stream]:
     for protocol in ("TCP", "UDP"):
         for port, text in controller.streams(protocol).items():
             found = re.fullmatch(r"([^/:]+/[^/:]+):([^:]+)", text)
             upstream = numbered(controller, found[1], found[2]) if found else None
             if upstream and isinstance(upstream.port, int) and port.isdecimal() and draft.cilium >= Since.TCP_AND_UDP:
-                yield protocol, int(port), upstream.service, upstream.port
+                yield _Stream(protocol, int(port), upstream.service, upstream.port)
             else:
                 fix = "A port needs Cilium 1.20, the number of its Service's port, and no PROXY protocol."
                 draft.lose(f"{protocol} port {port}, to {text}, is left out", fix)
 
 
+def _add_stream(draft: Draft, stream: _Stream) -> None:
+    name, namespace = f"{stream.protocol.lower()}-{stream.port}", stream.namespace
+    draft.team(namespace).setdefault("ports", []).append(
+        {"name": name, "port": stream.port, "protocol": stream.protocol}
+    )
+    draft.add_app(
+        name, namespace, {"port": name, "to": f"{draft.backend(stream.service, namespace)}:{stream.service_port}"}
+    )
+
+
 def _hosts(draft: Draft, nginx: Nginx, *, is_proxied: bool) -> dict[Server, _Host]:
-    """As each would be written, if it is admitted."""
+    """Work out each host's protection and rules, whether or not it is admitted later."""
     with draft.planned() as plan:
         sees_clients = not is_proxied and _GATEWAY in plan.config.gateways and not is_behind_proxy(plan.stack, _GATEWAY)
     hosts = {}
@@ -169,13 +192,16 @@ def _obstacles(server: Server, host: _Host, backends: NginxBackends) -> Iterator
 
 
 def _claims(kept: Mapping[Server, _Host]) -> Iterator[tuple[str, str]]:
-    """Each host, with each namespace that has a rule for it."""
+    """Pair each host with each namespace that has a rule for it."""
     for server in kept:
         yield from ((server.host, location.ingress.namespace) for location in (server.root, *reachable(server)))
 
 
 def _login_pages(kept: Mapping[Server, _Host]) -> Iterator[Trial]:
-    """The stack sends this prefix to the Service of a login that has no path, whether or not nginx did."""
+    """Yield a request beneath /oauth2 for each login that has no path.
+
+    The stack sends that prefix to the login's Service, whether or not nginx did.
+    """
     for server, host in kept.items():
         if (login := host.guard.guard.login) and not login.path:
             scheme, path = "https" if host.rules.has_tls else "http", f"/oauth2/{hostnames.SAMPLE_LABEL}"
@@ -224,10 +250,13 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps:
         draft.ask(message, "Set the Service up for Envoy's external authorization, and see that it refuses a stranger.")
 
 
+def _ingresses(servers: Iterable[Server]) -> set[Manifest]:
+    return {location.ingress for server in servers for location in server.ingresses}
+
+
 def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Json]:
-    """Every annotation and setting. The lost ones become findings, one for each name."""
-    left_out = {each.ingress for server in nginx.servers.values() if server not in kept for each in server.ingresses}
-    left_out -= {each.ingress for server in kept for each in server.ingresses}
+    """Yield the fate of every annotation and setting, and report the lost ones, with one finding for each name."""
+    left_out = _ingresses(nginx.servers.values()) - _ingresses(kept)
     written: list[tuple[Manifest | None, str, annotations.Judgement]] = [
         (None, name, annotations.of_setting(name, value)) for name, value in nginx.controller.settings.items()
     ]
@@ -247,7 +276,7 @@ def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Js
             lost[name, reason].append(ingress)
         yield {"ingress": ingress and ingress.key, "name": name, "fate": fate.value, "reason": reason or None}
     for (name, reason), holders in lost.items():
-        first, where = holders[0], some_of([each.key if each else "the controller" for each in holders], 3)
+        first, where = holders[0], some_of([holder.key if holder else "the controller" for holder in holders], 3)
         place = first.place("metadata", "annotations", name) if first else NOWHERE
         draft.lose(
             f"{name} is lost, on {where}: {reason}", "Do without it, or keep these hosts on ingress-nginx.", place

@@ -1,4 +1,4 @@
-"""The ExternalAuth filters of a host's routes -> that host's `access`, since a stack has one login for a whole host."""
+"""Turns the ExternalAuth filters of a host's routes into its `access`, since a stack has one login for a whole host."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -18,12 +18,12 @@ _ALIKE = "Give every rule the same protection, or each its own host."
 
 class HostLogin(NamedTuple):
     access: Json
-    """Empty where the host has no login, or one that is gone if its obstacle is waived."""
+    """The host's `access`. It is empty if the host has no login, or loses it once the obstacle is waived."""
     obstacles: Sequence[Obstacle] = ()
 
 
 def host_login(openings: Sequence[Opening], *, is_supported: bool) -> HostLogin:
-    """`openings` are all the rules by which the host's requests reach a backend."""
+    """Return a host's login. `openings` are all the rules by which the host's requests reach a backend."""
     first = next((opening for opening in openings if opening.rule.auth), None)
     if first is None or (service := first.rule.auth) is None:
         return HostLogin({})
@@ -56,8 +56,9 @@ def host_login(openings: Sequence[Opening], *, is_supported: bool) -> HostLogin:
 
 
 def without_access(rules: Iterable[Json], *, has_list: bool) -> list[Json]:
-    """Without what the stack writes into each rule from its hosts' `access`. `has_list` says that they have `from`."""
+    """Return the rules without what the stack adds from `access`. `has_list` says that it has an allow-list."""
     bare = []
+    # A long allow-list is spread over copies of a match or a rule, which are equal once it is taken out.
     for rule in rules:
         filters = [entry for entry in items_at(rule, "filters") if at(entry, "type") != _FILTER]
         matches = without_repeats(map(_unlisted, items_at(rule, "matches"))) if has_list else items_at(rule, "matches")
@@ -67,18 +68,18 @@ def without_access(rules: Iterable[Json], *, has_list: bool) -> list[Json]:
 
 
 def _has_same_login(opening: Opening, first: Opening) -> bool:
-    settings = (found.rule.settings(_FILTER) | {"backendRef": found.protection.auth} for found in (opening, first))
-    return next(settings) == next(settings)
+    ours, theirs = (found.rule.settings(_FILTER) | {"backendRef": found.protection.auth} for found in (opening, first))
+    return ours == theirs
 
 
 def _pages(openings: Sequence[Opening], service: str) -> str | None:
-    """The one prefix beneath which the auth Service is open."""
+    """Return the prefix beneath which the auth Service is open, or None unless there is exactly one."""
     found = set().union(*(_prefixes(opening, service) for opening in openings))
     return found.pop() if len(found) == 1 and found.isdisjoint({"/", ""}) else None
 
 
 def _prefixes(opening: Opening, service: str | None) -> set[str]:
-    """Those of an open rule that leads only to the auth Service. Empty text stands for any other match."""
+    """Return the path prefixes of an open rule that leads only to the auth Service, with "" for any other match."""
     rule = opening.rule
     if rule.auth or rule.rewrite or {f"{to.key}:{to.port}" for to in rule.shares} != {service}:
         return set()
@@ -92,6 +93,6 @@ def _unlisted(match: Json) -> Json:
 
 
 def without_repeats(items: Iterable[T]) -> list[T]:
-    """A long allow-list is spread over copies of a match or a rule."""
+    """Return the first of each group of equal items, which need not be hashable."""
     listed = list(items)
     return [item for index, item in enumerate(listed) if item not in listed[:index]]

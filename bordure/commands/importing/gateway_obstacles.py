@@ -1,4 +1,4 @@
-"""What bears on the hosts of a Gateway, and would not come along into the stack."""
+"""Finds what affects the hosts of a Gateway, and would not be carried into the stack."""
 
 import functools
 import re
@@ -37,7 +37,10 @@ _PINS = ("lbipam.cilium.io/ips", "io.cilium/lb-ipam-ips")
 
 
 def allowed_ranges(service: Json) -> list[str]:
-    """Of a CiliumGatewayClassConfig's Service. Under another policy, its ranges are the clients to keep out."""
+    """Return the source ranges that a CiliumGatewayClassConfig's Service admits.
+
+    Under any policy but Allow, its ranges are the clients to keep out, so none are returned.
+    """
     is_allow_list = service.get("loadBalancerSourceRangesPolicy") in (None, "Allow")
     return items_at(service, "loadBalancerSourceRanges") if is_allow_list else []
 
@@ -49,7 +52,7 @@ class GatewayObstacles:
         self._policies = Policies(draft, given.files)
 
     def of_gateway(self, gateway: Gateway, *, moves: bool) -> Iterator[Obstacle]:
-        """`moves` says that the stack puts it in another namespace."""
+        """Yield the obstacles that hold for all its hosts. `moves` says that the stack puts it in another namespace."""
         manifest = gateway.manifest
         yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
         yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
@@ -60,7 +63,7 @@ class GatewayObstacles:
             yield from self._of_class(manifest)
             yield from self._of_pools(manifest)
             return
-        # Another controller's Gateway keeps its class, and so what that class names.
+        # Another controller's Gateway keeps its class, so the parameters of that class still hold.
         labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
         yield from self._policies.around(PodSet(manifest.namespace, labels))
         yield from _annotations(manifest) if moves else ()
@@ -88,7 +91,7 @@ class GatewayObstacles:
                     yield Obstacle(name, reason, route.place(rule, *used.at))
 
     def _of_class(self, gateway: Manifest) -> Iterator[Obstacle]:
-        """The stack makes a class of its own in place of one of Cilium's."""
+        """Yield an obstacle for each parameter of a Cilium class that the stack's own class would lack."""
         inventory = self._given.verdicts.inventory
         declared = inventory.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
         if not declared or not (reference := mapping_at(declared.body, "spec", "parametersRef")):
@@ -114,7 +117,10 @@ class GatewayObstacles:
                 yield _lost(config, path[-1], *path)
 
     def _of_pools(self, gateway: Manifest) -> Iterator[Obstacle]:
-        """A stack has one pool, from which a private Gateway could draw another's public address."""
+        """Yield an obstacle for each pool that the Gateway does not draw from now.
+
+        A stack has only one pool, so a private Gateway could get another's public address.
+        """
         annotations = mapping_at(gateway.spec, "infrastructure", "annotations")
         if at(gateway.spec, "addresses") or any(key in annotations for key in _PINS):
             return
@@ -125,7 +131,7 @@ class GatewayObstacles:
 
 
 def gateway_pools(given: Subject) -> list[Manifest]:
-    """Those from which some Gateway of Cilium's draws."""
+    """Return the pools from which at least one of Cilium's Gateways draws its address."""
     exposed = given.verdicts.gateways_of(lambda controller: controller.follows_exposition)
     gateways = [gateway.manifest for gateway in exposed]
     return [pool for pool in given.of_kind(kinds.POOL) if any(map(functools.partial(selects_gateway, pool), gateways))]
@@ -142,7 +148,10 @@ def _unknown_fields(holder: Manifest, known: Sequence[str], *path: str | int) ->
 
 
 def _annotations(holder: Manifest) -> Iterator[Obstacle]:
-    """Of an object that is replaced, or that leaves the namespace in which they may name something."""
+    """Yield an obstacle for each unknown annotation of an object that the stack replaces or moves.
+
+    Such an annotation may name something in the object's old namespace.
+    """
     for key in holder.annotations:
         if not _HARMLESS_ANNOTATIONS.fullmatch(key):
             reason = f"{key} of {holder} may no longer hold, and it may keep someone out"

@@ -18,7 +18,10 @@ _KINDS = (
 
 
 def read_objects(cluster: ApiClient) -> tuple[list[Manifest], list[Obstacle]]:
-    """With every kind that may be a policy. What cannot be listed may hold a protection, and so is an obstacle."""
+    """Read the edge's objects and every kind that may be a policy.
+
+    A kind that cannot be listed may hold a protection, so it becomes an obstacle.
+    """
     wanted = {(kind.group, kind.kind): kind for kind in (*_KINDS, *Snapshot(cluster).route_kinds())}
     objects: list[Manifest] = []
     obstacles = []
@@ -37,7 +40,7 @@ def read_objects(cluster: ApiClient) -> tuple[list[Manifest], list[Obstacle]]:
 
 
 def _unlisted(name: str, problem: Refused | Unreachable) -> Obstacle:
-    """Raises the problem if the API server itself is gone."""
+    """Return the obstacle for a kind that could not be listed. Raise the problem if the API server itself is gone."""
     said = problem.reason if isinstance(problem, Refused) else problem.said
     if said is None:
         raise problem
@@ -51,6 +54,9 @@ def read_secret(cluster: ApiClient, key: str) -> Manifest | None:
 
 
 def cilium_values(cluster: ApiClient, namespace: str) -> Json | None:
-    """None also where Helm's Secrets may not be read. The stack then leaves Cilium to its owner."""
+    """Return the values of Cilium's Helm release, or None if there is none or it may not be read.
+
+    With None, the stack leaves Cilium to its owner.
+    """
     release = if_allowed(lambda: helm.latest(cluster, namespace, "cilium"))
     return release.values if release else None

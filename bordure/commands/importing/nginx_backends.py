@@ -24,11 +24,11 @@ class NginxBackends:
 
     @property
     def twins(self) -> dict[str, str]:
-        """The Service that each added one stands for."""
-        return {twin: each.service for each, twin in self._added.items()}
+        """The original Service of each twin that the stack adds for gRPC, by the twin's key."""
+        return {twin: upstream.service for upstream, twin in self._added.items()}
 
     def obstacle(self, location: Location) -> Obstacle | None:
-        """Why the Gateway could not reach its backend, which no waiver mends."""
+        """Return an obstacle that cannot be waived if the Gateway could not reach the location's backend."""
         if not (protocol := _secure_protocol(location)):
             return None
         if protocol not in ("HTTPS", "GRPCS") or self._draft.cilium < Since.BACKEND_TLS:
@@ -38,7 +38,7 @@ class NginxBackends:
         return None if self._roots(location) else Obstacle(None, reason, location.place, fix)
 
     def _roots(self, location: Location) -> str:
-        """What verifies its backend. Empty where that is not known."""
+        """Return the CA certificates that verify the location's backend, or "" if they are not known."""
         secret = self._read_secret(key) if (key := location.get("proxy-ssl-secret")) else None
         with contextlib.suppress(ValueError):
             body = secret.body if secret else None
@@ -46,7 +46,7 @@ class NginxBackends:
         return ""
 
     def written(self, location: Location, upstream: Upstream, weight: int | None) -> str | Json:
-        """As an entry of `to`."""
+        """Return the backend as an entry of an app's `to`."""
         namespace, _, name = upstream.service.partition("/")
         is_grpc, tls = location.get("backend-protocol").upper().startswith("GRPC"), None
         service = self._draft.backend(
@@ -59,11 +59,14 @@ class NginxBackends:
         return {"service": service, "port": upstream.port, **more} if more else f"{service}:{upstream.port}"
 
     def _with_http2(self, location: Location, upstream: Upstream) -> str:
-        """Cilium takes the protocol from the Service. That is another's to change, so the stack adds its twin."""
+        """Return the key of a Service through which Cilium speaks HTTP/2 to this backend.
+
+        Cilium takes the protocol from the Service's port. The stack does not own that Service, so it adds a twin where
+        it can.
+        """
         service = location.controller.objects.get(("Service", upstream.service))
-        port = next(
-            (e for e in items_at(service and service.body, "spec", "ports") if at(e, "port") == upstream.port), None
-        )
+        ports = items_at(service and service.body, "spec", "ports")
+        port = next((port for port in ports if at(port, "port") == upstream.port), None)
         if at(port, "appProtocol") == H2C:
             return upstream.service
         namespace, draft = location.ingress.namespace, self._draft
@@ -83,6 +86,6 @@ class NginxBackends:
 
 
 def _secure_protocol(location: Location) -> str | None:
-    """What nginx speaks to its backend, unless that is plain HTTP or gRPC."""
+    """Return the protocol that nginx speaks to the backend, or None for plain HTTP and plain gRPC."""
     protocol = location.get("backend-protocol").upper()
     return None if protocol in ("", "HTTP", "GRPC") or location.redirect or not location.upstream else protocol

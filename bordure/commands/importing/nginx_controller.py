@@ -1,4 +1,4 @@
-"""What bears on every host of one ingress-nginx: its class, settings, flags, Helm values and pods."""
+"""Finds the obstacles that hold for every host of an ingress-nginx: in its class, settings, flags, values and pods."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,10 @@ _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/sec
 
 
 def obstacles(controller: NginxController, policies: Policies, *, is_live: bool) -> Iterator[Obstacle]:
-    """`is_live` says that the input is a whole cluster, so that what it lacks does not exist."""
+    """Yield the controller's obstacles.
+
+    With `is_live` the input is a whole cluster, so what it lacks does not exist.
+    """
     yield from _of_identity(controller, is_live=is_live)
     yield from _of_settings(controller, is_live=is_live)
     running, chart = controller.running, controller.chart
@@ -57,7 +60,7 @@ def obstacles(controller: NginxController, policies: Policies, *, is_live: bool)
 
 
 def _of_identity(controller: NginxController, *, is_live: bool) -> Iterator[Obstacle]:
-    """Unless it is known which controller serves the class, the settings that were read may be another's."""
+    """Yield obstacles unless it is clear which controller serves the class, since its settings may be misread."""
     name = controller.ingress_class
     declared = controller.objects.get(("IngressClass", name))
     program = text_at(declared and declared.body, "spec", "controller")
@@ -94,7 +97,11 @@ def _of_settings(controller: NginxController, *, is_live: bool) -> Iterator[Obst
 
 
 def of_headers(controller: NginxController, name: str, key: str, value: str = "") -> Iterator[Obstacle]:
-    """`name` is the setting or annotation that names the ConfigMap `key`, and `value` the Helm value that makes one."""
+    """Yield an obstacle if headers are missing from the input or use nginx's variables.
+
+    `name` is the setting or annotation that names their ConfigMap `key`, and `value` is the Helm value that makes such
+    a ConfigMap.
+    """
     given = mapping_at(controller.values, "controller", value)
     if key and not given and ("ConfigMap", key) not in controller.objects:
         yield unread(f"ConfigMap/{key}", f"the headers of {name} are in the ConfigMap {key}, which is not in the input")
@@ -119,7 +126,7 @@ def _of_values(controller: NginxController, chart: Installation, release: Declar
 
 
 def _is_set(value: Any) -> bool:
-    """A copy of the chart's defaults has every key, most of them empty."""
+    """Return whether a Helm value holds anything. A copy of the chart's defaults has every key, mostly empty."""
     return any(map(_is_set, value.values())) if isinstance(value, dict) else bool(value)
 
 

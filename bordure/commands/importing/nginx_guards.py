@@ -1,4 +1,4 @@
-"""Whether a stack can keep an nginx host as closed as it is, and with which `access`."""
+"""Decides whether a stack can keep an nginx host as closed as it is now, and with which `access`."""
 
 import re
 from collections.abc import Sequence
@@ -25,21 +25,24 @@ class NginxLogin(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """It holds for every path of a host, since on Envoy //a goes past a rule for /a."""
+    """A host's allow-list and login. They must cover every path, since on Envoy //a goes past a rule for /a."""
 
     clients: tuple[str, ...] = ()
     login: NginxLogin | None = None
 
 
 class HostGuard:
-    """A protection that has an obstacle is not in `guard`: the host is then left out, or the user did without it."""
+    """Reads a host's protections into `guard`, and reports those that a stack cannot keep as obstacles.
+
+    The host is then left out, unless the user waives the obstacle and does without that protection.
+    """
 
     def __init__(self, nginx: Nginx, server: Server, cilium: Version, *, sees_clients: bool) -> None:
         self._nginx = nginx
         self._server = server
         self.obstacles: list[Obstacle] = []
         self.pages: list[Location] = []
-        """The login's own, which the stack routes by itself."""
+        """The locations of the login's own pages, which the stack routes by itself."""
         self.dropped: list[tuple[Location, str]] = []
         """The annotations and settings that `guard` does not hold."""
         paths = [location for location in server.locations if location.upstream]
@@ -58,7 +61,10 @@ class HostGuard:
         self.dropped += ((path, name) for path in self._paths)
 
     def _pass_through(self) -> None:
-        """nginx applies neither protection to what it passes through, and both where passthrough is off."""
+        """Account for the protections of a passthrough host.
+
+        nginx ignores its login and allow-list while passthrough is enabled, and applies both otherwise.
+        """
         for location in self._paths:
             for name in filter(None, (_login_source(location), _list_source(location))):
                 if self._nginx.controller.serving:
@@ -102,7 +108,7 @@ class HostGuard:
         return None
 
     def _login_service(self, url: re.Match[str]) -> Upstream | None:
-        """By its name in the cluster, or through the Ingress that serves its URL."""
+        """Find the Service behind a login's URL, by its name in the cluster or through the Ingress that serves it."""
         nginx = self._nginx
         host = self._server.host if url[2] in ("$host", "$http_host") else url[2].lower()
         if host in nginx.servers:
@@ -115,7 +121,7 @@ class HostGuard:
         return Upstream(f"{named[2]}/{named[1]}", int(url[3] or 80)) if is_known else None
 
     def _clients(self, *, sees_clients: bool) -> tuple[str, ...]:
-        """The login's pages may have been open to more clients, and get the host's list."""
+        """Return the host's allow-list. It also covers the login's pages, which may have been open to more clients."""
         lists = {path: _ipv4_ranges(path) for path in self._paths if path not in self.pages or _list_source(path)}
         first = next((location for location, ranges in lists.items() if ranges is not None), None)
         if first is None:
@@ -134,7 +140,7 @@ class HostGuard:
 
 
 def _login_source(location: Location) -> str:
-    """The annotation or setting that gives it a login. Empty where it has none."""
+    """Return the annotation or setting that gives the location a login, or "" if it has none."""
     return location.source("auth-url") if location.get("auth-url") else ""
 
 
@@ -144,7 +150,7 @@ def _list_source(location: Location) -> str:
 
 
 def _ipv4_ranges(location: Location) -> tuple[str, ...] | None:
-    """None where any client may connect."""
+    """Return the IPv4 ranges of the location's allow-list, or None if any client may connect."""
     ranges = tuple(str(network) for network in location.clients or () if network.version == 4)
     return None if not _list_source(location) or "0.0.0.0/0" in ranges else ranges
 
@@ -154,7 +160,7 @@ def _is_plain(location: Location) -> bool:
 
 
 def _own_pages(login: NginxLogin, locations: Sequence[Location]) -> list[Location]:
-    """The open paths that lead to the login's Service, if they lie beneath one prefix that is not the whole host."""
+    """Return the open paths that lead to the login's Service, if they alone fill one prefix other than /."""
     pages = [found for found in locations if found.upstream == login.service and not _login_source(found)]
     if not all(_PAGES.fullmatch(found.path) and _is_plain(found) for found in pages):
         return []

@@ -1,4 +1,4 @@
-"""What bears on single hosts of ingress-nginx: their Ingresses, and the rules for them that are passed over."""
+"""Finds the obstacles of single nginx hosts, in their Ingresses and in rules for them that are not imported."""
 
 import collections
 import functools
@@ -30,7 +30,7 @@ class HostObstacles:
                 self._by_host[host].append(ingress)
 
     def of(self, server: Server) -> Iterator[Obstacle]:
-        """A canary is among the Ingresses that name the host, and an alias has those of its main name."""
+        """Yield a host's obstacles, including those of its canaries and, for an alias, those of its main name."""
         own = (location.ingress for location in server.ingresses)
         for ingress in dict.fromkeys([*own, *self._by_host[server.host]]):
             yield from self._of_ingress(ingress)
@@ -56,7 +56,11 @@ class HostObstacles:
 
     @functools.cached_property
     def _takes_classless(self) -> bool:
-        """The default class is given only to a new Ingress. With no controller in sight, there is no other to ask."""
+        """Whether this controller is known to serve the Ingresses that have no class.
+
+        The API server gives the default class only to a new Ingress. If the input shows no controller and no other
+        class, nothing else could serve them.
+        """
         controller = self._controller
         if switch(controller.flags.get("watch-ingress-without-class")):
             return True
@@ -68,7 +72,10 @@ class HostObstacles:
 
     @functools.cached_property
     def _passed_over(self) -> list[tuple[str, Obstacle]]:
-        """Without its rule, a path that it protects would fall to one that is open."""
+        """The hosts that also have rules outside this controller's Ingresses, each with its obstacle.
+
+        Without such a rule, a path that it protects would fall to one that is open.
+        """
         files, own = self._controller.files, set(self._controller.ingresses)
         named = {ingress: hosts_of(ingress) for ingress in every_ingress(files.objects) if ingress not in own}
         for route in files.objects:

@@ -1,4 +1,4 @@
-"""The paths of one nginx host -> the rules of an app."""
+"""Turns the paths of one nginx host into the rules of an app."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,14 +26,14 @@ _CORS_HEADERS = (
 
 
 class ImportedRule(NamedTuple):
-    """As the short form writes it, and beside that what only a route's own YAML can say."""
+    """A rule in the short form, together with the parts that only a route's own YAML can express."""
 
     short: Json
     upstreams: tuple[tuple[Upstream, int | None], ...] = ()
     path_regex: str | None = None
     header_regex: tuple[str, str] | None = None
     whole_path: str | None = None
-    """Replaces the path, in its redirect or rewrite."""
+    """The path that replaces the request's whole path, in the rule's redirect or rewrite."""
 
     @property
     def is_short(self) -> bool:
@@ -51,16 +51,20 @@ class _Strip(NamedTuple):
     prefix: str
     new_prefix: str
     origin: str
-    """Where the target is a URL, to which nginx redirects."""
+    """The target's scheme and host if it is a URL, to which nginx then redirects. Otherwise it is empty."""
 
 
 def reachable(server: Server) -> list[Location]:
-    """Those that answer, and that no earlier regular expression hides."""
+    """Return the locations that forward or redirect, and that no earlier regular expression hides."""
     found = []
-    for each in (each for each in server.locations if each.upstream or each.redirect):
-        paths = trials.sample_paths(server, each) if server.is_regex else ()
-        if not paths or any(answers.find(server, path) is each for path in (*paths, f"{paths[0]}x", f"{paths[0]}-")):
-            found.append(each)
+    for location in server.locations:
+        if not (location.upstream or location.redirect):
+            continue
+        paths = trials.sample_paths(server, location) if server.is_regex else ()
+        if not paths or any(
+            answers.find(server, path) is location for path in (*paths, f"{paths[0]}x", f"{paths[0]}-")
+        ):
+            found.append(location)
     return found
 
 
@@ -73,7 +77,9 @@ class HostRules:
         redirects = any(map(server.redirects_plain_http, self._locations or [server.root]))
         self.has_tls = bool(server.with_tls or server.secret or redirects)
         self.has_both_schemes = self.has_tls and not redirects
-        self._strips = {each: strip for each in self._locations if server.is_regex and (strip := _strip(each))}
+        self._strips = {
+            location: strip for location in self._locations if server.is_regex and (strip := _strip(location))
+        }
         self._lengths = _lengths(self._locations) if server.is_regex else {}
         self.losses: list[Loss] = []
         self.by_location: dict[Location, list[ImportedRule]] = {}
@@ -81,7 +87,7 @@ class HostRules:
             self.by_location.setdefault(location, []).extend(rules)
 
     def obstacles(self) -> Iterator[Obstacle]:
-        """A path that is left out may have kept its requests from the backend to which they would now fall."""
+        """Yield an obstacle for each dropped path whose requests could fall to the backend of another path."""
         forwarding = [location for location, rules in self.by_location.items() if _forwards(rules)]
         for location, message, fix, _ in self.losses:
             above = (other for other in forwarding if self._server.is_regex or location.path.startswith(other.path))
@@ -97,7 +103,7 @@ class HostRules:
             return
         if server.app_root and _PATH.fullmatch(server.app_root):
             yield server.root, [ImportedRule({"exactPath": "/", "redirect": {"path": server.app_root}})]
-        taken = [{"exactPath": "/"}] * bool(server.app_root)
+        taken = [{"exactPath": "/"}] if server.app_root else []
         for location in self._locations:
             if (rule := self._matching(location)) and (rule.path_regex or rule.short not in taken):
                 taken.append(rule.short)
@@ -118,7 +124,10 @@ class HostRules:
         return ImportedRule({} if (key, path) == ("path", "/") else {key: path})
 
     def _as_prefix(self, location: Location) -> str | None:
-        """Cilium tries expressions first, and strips only prefixes. So what lies above a stripped one is a prefix."""
+        """Return the prefix that stands for this regular expression, or None if it must stay one.
+
+        Cilium tries expressions first and strips only prefixes, so a path above a stripped prefix must be a prefix too.
+        """
         if location in self._strips:
             return self._strips[location].prefix
         found = _PREFIXED.fullmatch(location.path)
@@ -126,12 +135,12 @@ class HostRules:
             return None
         prefix = (found["prefix"] or "/") if found else location.path
         is_above = any(
-            each.prefix.lower().startswith(prefix.lower().removesuffix("/")) for each in self._strips.values()
+            strip.prefix.lower().startswith(prefix.lower().removesuffix("/")) for strip in self._strips.values()
         )
         return prefix if is_above or prefix == "/" else None
 
     def _by_regex(self, location: Location) -> ImportedRule | None:
-        """Each gets the same frame, so that Cilium's order, by length, is nginx's."""
+        """Match the path by a regular expression, padded so that Cilium's order, which goes by length, is nginx's."""
         expression = f"(?i){'^' * (self._lengths[location] - len(location.path))}(?:{location.path}).*"
         if regexes.syntax_error(expression) or regexes.program_size(expression) > regexes.MAX_PROGRAM_SIZE:
             self._lose(
@@ -155,9 +164,9 @@ class HostRules:
         elif (strip := self._strips.get(location)) and strip.origin:
             # In a redirect, Cilium takes the prefix / for no more than that one character.
             path = f"{strip.new_prefix}/" if strip.prefix == "/" else strip.new_prefix
-            for each in self._redirecting(location, rule, 302, f"{strip.origin}$request_uri"):
-                each.short["redirect"] |= {"path": path} if strip.new_prefix != strip.prefix else {}
-                yield each
+            for redirecting in self._redirecting(location, rule, 302, f"{strip.origin}$request_uri"):
+                redirecting.short["redirect"] |= {"path": path} if strip.new_prefix != strip.prefix else {}
+                yield redirecting
         elif location.rewrite and location.rewrite.startswith(("http://", "https://")):
             yield from self._redirecting(location, rule, 302, location.rewrite)
         elif location.upstream:
@@ -191,7 +200,7 @@ class HostRules:
         yield _with_path(rule, "redirect", redirect, (found[4] or "/") if base == url else None)
 
     def _status(self, status: int) -> int:
-        """The nearest that this Cilium has."""
+        """Return the nearest redirect status that this Cilium supports."""
         known = (301, 302, 303, 307, 308) if self._cilium >= Since.REDIRECT_CODES else (301, 302)
         return status if status in known else 301 if status == 308 else 302
 
@@ -216,7 +225,7 @@ class HostRules:
         return _with_path(rule, "rewrite", rewrite, whole) if rewrite or whole else rule
 
     def _cors(self, location: Location) -> Json:
-        if not (origins := [each.lower().removesuffix("/") for each in location.cors_origins]):
+        if not (origins := [origin.lower().removesuffix("/") for origin in location.cors_origins]):
             return {}
         if self._cilium < Since.CORS:
             self._lose(
@@ -229,7 +238,7 @@ class HostRules:
         age = location.get("cors-max-age")
         return without_empty(
             origins=["*"] if "*" in origins else origins,
-            methods=[each.upper() for each in location.listed("cors-allow-methods", _CORS_METHODS)],
+            methods=[method.upper() for method in location.listed("cors-allow-methods", _CORS_METHODS)],
             headers=location.listed("cors-allow-headers", _CORS_HEADERS),
             exposeHeaders=location.listed("cors-expose-headers"),
             # Browsers refuse credentials beside nginx's *, so they never worked.
@@ -239,52 +248,55 @@ class HostRules:
 
     def _forwarding(self, location: Location, main: Upstream, rule: ImportedRule) -> Iterator[ImportedRule]:
         canary = self._nginx.canaries.get(main)
-        for each in (main, *filter(None, [canary.upstream if canary else None])):
-            if isinstance(each.port, str):
+        for upstream in (main, canary.upstream if canary else None):
+            if upstream and isinstance(upstream.port, str):
                 fix = "Add the Service to the input, or write the port's number."
-                self._lose(location, f"is left out, since the number of the port {each} is not known", fix)
+                self._lose(location, f"is left out, since the number of the port {upstream} is not known", fix)
                 return
         if canary is None or canary.upstream is None:
             yield rule._replace(upstreams=((main, None),))
             return
         weights = answers.canary_weights(main, canary)
-        for condition, is_canary in _canary_conditions(canary):
-            exact, regex = (condition[:2], None) if condition[2] else (None, condition[:2])
-            short = rule.short | ({"headers": dict([exact])} if exact else {})
-            yield rule._replace(
-                short=short, header_regex=regex, upstreams=((canary.upstream if is_canary else main, None),)
-            )
-        yield rule._replace(
-            upstreams=tuple((e, share if len(weights) > 1 else None) for e, share in weights.items() if e)
-        )
+        for matching, is_canary in _canary_matches(canary, rule):
+            yield matching._replace(upstreams=((canary.upstream if is_canary else main, None),))
+        shares = ((upstream, share if len(weights) > 1 else None) for upstream, share in weights.items() if upstream)
+        yield rule._replace(upstreams=tuple(shares))
 
 
 def _forwards(rules: Sequence[ImportedRule]) -> bool:
     return any(rule.upstreams for rule in rules)
 
 
-def _canary_conditions(canary: Location) -> Iterator[tuple[tuple[str, str, bool], bool]]:
-    """A header, its value and whether that is exact; and whether it chooses the canary. Of two, the first wins."""
+def _canary_matches(canary: Location, rule: ImportedRule) -> Iterator[tuple[ImportedRule, bool]]:
+    """Yield the rule narrowed to each header or cookie that the canary reads, and whether that chooses the canary.
+
+    Where a request matches two of them, the first wins.
+    """
     words = (("always", True), ("never", False))
     if header := canary.get("canary-by-header"):
         if value := canary.get("canary-by-header-value"):
-            yield (header, value, True), True
+            yield rule._replace(short=rule.short | {"headers": {header: value}}), True
         elif expression := canary.get("canary-by-header-pattern"):
-            yield (header, f".*(?:{expression}).*", False), True
+            yield rule._replace(header_regex=(header, f".*(?:{expression}).*")), True
         else:
-            yield from (((header, word, True), choice) for word, choice in words)
+            for word, is_canary in words:
+                yield rule._replace(short=rule.short | {"headers": {header: word}}), is_canary
     if cookie := re.escape(canary.get("canary-by-cookie")):
-        yield from ((("cookie", f"(.*; ?)?{cookie}={word}(;.*)?", False), choice) for word, choice in words)
+        for word, is_canary in words:
+            yield rule._replace(header_regex=("cookie", f"(.*; ?)?{cookie}={word}(;.*)?")), is_canary
 
 
 def _lengths(locations: Sequence[Location]) -> dict[Location, int]:
-    """Each is longer than those after it that may overlap it, since Cilium would break a tie by the routes' ages."""
-    starts = {each: _fixed_start(each.path) for each in locations}
+    """Return the length to which each location's expression is padded.
+
+    It is longer than each later one that may overlap it, since Cilium would break a tie by the routes' ages.
+    """
+    starts = {location: _fixed_start(location.path) for location in locations}
     lengths: dict[Location, int] = {}
-    for each in reversed(locations):
-        own = starts[each]
+    for location in reversed(locations):
+        own = starts[location]
         rivals = (n for other, n in lengths.items() if own.startswith(starts[other]) or starts[other].startswith(own))
-        lengths[each] = max(len(each.path), 1 + max(rivals, default=0))
+        lengths[location] = max(len(location.path), 1 + max(rivals, default=0))
     return lengths
 
 
@@ -294,7 +306,7 @@ def _fixed_start(expression: str) -> str:
 
 
 def _strip(location: Location) -> _Strip | None:
-    """Where the target is a fixed prefix, and then all that follows the path's own."""
+    """Describe the location's rewrite if it only swaps one fixed prefix for another. Otherwise return None."""
     found, target = _PREFIXED.fullmatch(location.path), location.rewrite or ""
     if found and ".*)" in found["tail"].replace("+", "*") and not location.redirect:
         new = re.fullmatch(rf"(https?://[^/$]+)?({_LITERAL})?\${found['tail'].count('(')}", target)
@@ -306,7 +318,7 @@ def _strip(location: Location) -> _Strip | None:
 
 
 def _with_path(rule: ImportedRule, key: str, settings: Json, whole: str | None) -> ImportedRule:
-    """The short form replaces the whole path only where it matches one."""
+    """Give the rule a redirect or a rewrite. The short form can replace a whole path only after `exactPath`."""
     if whole and "exactPath" in rule.short and _PATH.fullmatch(whole):
         settings, whole = settings | {"path": whole}, None
     placeholder = {"path": "/"} if whole else {}

@@ -17,14 +17,14 @@ from .policies import Policies
 
 _RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _RANGES_POLICY = "service.cilium.io/src-ranges-policy"
-"""With it, the ranges may be the clients to keep out."""
+"""With this annotation, the source ranges may be the clients to keep out."""
 _CARRIED = re.compile(
     r"service\.beta\.kubernetes\.io/(aws-load-balancer-(internal|scheme|type|nlb-target-type|subnets|backend-protocol"
     r"|cross-zone-load-balancing-enabled)|azure-load-balancer-internal(-subnet)?|openstack-internal-load-balancer"
     r"|oci-load-balancer-internal)|(networking\.gke\.io|cloud\.google\.com)/load-balancer-type"
     r"|metallb\.(io|universe\.tf)/address-pool"
 )
-"""They mean the same on the Gateway's Service, as long as the same load balancer serves it."""
+"""These annotations mean the same on the Gateway's Service, as long as the same load balancer serves it."""
 _HARMLESS = re.compile(
     r"external-dns\.(alpha\.)?kubernetes\.io/.*|metallb\.(io|universe\.tf)/ip-allocated-from-pool|cloud\.google\.com/neg"
     rf"|service\.beta\.kubernetes\.io/azure-load-balancer-health-probe-request-path|{OF_TOOLS.pattern}"
@@ -40,16 +40,17 @@ _FIX = "Give the stack's Gateway an address that is as private, in gateways.shar
 
 class Front(NamedTuple):
     exposition: Json
-    """What the stack needs to be reached in the same way. Empty where any will do."""
+    """The `exposition` with which the stack is reached in the same way. It is empty if any will do."""
     service: Json
-    """For the Gateway's Service."""
+    """The `service` section of the stack's Gateway."""
     obstacles: list[Obstacle]
 
 
 def front(controller: NginxController, policies: Policies, exposition: Json, *, is_live: bool) -> Front:
-    """Of several Services, the plainest: the new edge is then no more open than the old one.
+    """Work out how clients should reach the new Gateway.
 
-    `exposition` is what the stack has so far.
+    `exposition` is what the stack has so far. Of several Services, the least restricted counts, so the new edge is no
+    more open than the old one.
     """
     has_pool = "lbIpam" in exposition
     services = list(_services(controller))
@@ -93,7 +94,7 @@ def _services(controller: NginxController) -> Iterator[Manifest]:
 
 
 def _of_chart(controller: NginxController) -> Iterator[Manifest]:
-    """The Services that the chart would make."""
+    """Yield the Services that the chart would make."""
     release = controller.chart and controller.chart.release
     values = mapping_at(controller.values, "controller", "service")
     if not release or values.get("enabled") is False:
@@ -117,7 +118,7 @@ def _of_chart(controller: NginxController) -> Iterator[Manifest]:
 
 
 def _nodes(controller: NginxController) -> Json | None:
-    """The labels of the nodes on whose own addresses it listens. None where it does not."""
+    """Return the labels of the nodes on whose own addresses nginx listens, or None if it does not listen there."""
     if workload := controller.running and controller.running.workload:
         pod = mapping_at(workload.body, "spec", "template", "spec")
         ports = items_at(nginx_container(workload), "ports")

@@ -16,15 +16,15 @@ _PASSED_OVER = (Code.BAD_SYNTAX, Code.UNREADABLE_FILE, Code.UNNAMED_OBJECT, Code
 
 @dataclasses.dataclass(frozen=True)
 class Obstacle:
-    """Something that bears on a host, and that is unread, not understood, or beyond what a stack can say."""
+    """Something that affects a host, and that was not read, is not understood, or cannot be written in a stack."""
 
     name: str | None
-    """What `--accept` takes. None where the host could not be served even then."""
+    """The name that `--accept` takes, or None if the host could not be served even with a waiver."""
     reason: str
     place: Place = NOWHERE
     fix: str = _STAY
     code: Code | None = Code.NOT_CARRIED_OVER
-    """Waives all of its kind."""
+    """`--accept` also takes this code, which waives every obstacle that has it."""
 
 
 def unread(name: str, reason: str, place: Place = NOWHERE, fix: str = "Add it to the input.") -> Obstacle:
@@ -32,7 +32,7 @@ def unread(name: str, reason: str, place: Place = NOWHERE, fix: str = "Add it to
 
 
 def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obstacle]:
-    """What was passed over in the files may hold a rule, a setting or a policy for any host."""
+    """Yield an obstacle for each part of the files that was not read, since it may protect any host."""
     for finding in findings:
         if finding.code in _PASSED_OVER:
             reason = f"what was passed over in {finding.place.file} may hold a protection"
@@ -46,7 +46,7 @@ class Screening:
     """Decides which hosts are imported."""
 
     def __init__(self, waivers: Sequence[str], everywhere: Sequence[Obstacle] = ()) -> None:
-        """`everywhere` bear on every host."""
+        """`waivers` are the values of `--accept`. The obstacles in `everywhere` hold for every host."""
         self.left_out: dict[str, list[Obstacle]] = {}
         self._waivers = waivers
         self._everywhere = everywhere
@@ -54,7 +54,10 @@ class Screening:
         self._accepted: dict[Obstacle, list[str]] = collections.defaultdict(list)
 
     def admit(self, hosts: Mapping[str, Iterable[Obstacle]]) -> set[str]:
-        """A wildcard comes after the names beneath it, since the requests for one that is left out would fall to it."""
+        """Return the hosts whose obstacles are all waived, and record the others in `left_out`.
+
+        A wildcard is judged after the names beneath it, since it would get the requests for one that is left out.
+        """
         for host in sorted(hosts, key=lambda name: (hostnames.is_wildcard(name), -len(name))):
             obstacles = list(dict.fromkeys([*hosts[host], *self._everywhere]))
             if not self._standing(host, obstacles):
@@ -105,13 +108,16 @@ def _beneath(host: str) -> Obstacle:
 
 
 def _waives(waiver: str, obstacle: Obstacle, host: str) -> bool:
-    """A name may come without its prefix, and with @HOST after it."""
+    """Return whether the waiver names this obstacle. It may leave out the name's prefix, and may end in @HOST."""
     name = waiver.removesuffix(f"@{host}")
     return obstacle.name is not None and (name == obstacle.code or f"/{obstacle.name}".endswith(f"/{name}"))
 
 
 def _advice(host: str, obstacles: Sequence[Obstacle], ambiguous: set[str | None]) -> Iterator[str]:
-    """A name that stands for several things gets the host, so that following the advice opens no other."""
+    """Yield the options that would import the host.
+
+    A name that stands for several obstacles gets @HOST, so that following the advice opens no other host.
+    """
     if all(obstacle.name for obstacle in obstacles):
         names = (f"{found.name}@{host}" if found.name in ambiguous else str(found.name) for found in obstacles)
         yield "To import it all the same, add:"

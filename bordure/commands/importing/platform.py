@@ -18,7 +18,7 @@ _SECRET = re.compile(r"key|password|secret|token", re.IGNORECASE)
 
 
 def of_files(stack: str, given: Subject) -> Json:
-    """What a survey of the cluster would say, as far as files tell."""
+    """Return the sections that a survey of the cluster would give, as far as the files tell."""
     version = versions.CILIUM if given.is_cilium_assumed else str(given.cilium)
     is_installed = given.setup is not None or given.files.release("cilium") is not None
     sections: Json = {
@@ -65,18 +65,20 @@ def carry_values(draft: Draft, values: Json) -> None:
 
 
 def exposition(given: Subject, setup: CiliumSetup | None, pools: Sequence[Manifest]) -> Json:
-    """`pools` are those that the Gateways draw from."""
+    """Return the stack's `exposition`. `pools` are the address pools that the Gateways draw from."""
     if setup and setup.host_network:
         return without_empty(nodeSelector=setup.node_selector)
     if not pools:
         return {"via": "loadBalancer"}
-    pool: Json = {"blocks": [str(block) for each in pools for block in read_blocks(each).values()]}
+    pool: Json = {"blocks": []}
+    for old_pool in pools:
+        pool["blocks"] += map(str, read_blocks(old_pool).values())
     if not pools[0].is_planned:  # Other Services draw from it too.
         pool["services"] = mapping_at(pools[0].spec, "serviceSelector") if len(pools) == 1 else {}
     announcers = [*given.of_kind(kinds.L2_POLICY), *given.of_kind(kinds.BGP_CLUSTER)]
     spec = mapping_at(announcers[0].body, "spec") if announcers else {}
     if peers := items_at(spec, "bgpInstances", 0, "peers"):
-        listed = [{"address": at(each, "peerAddress"), "asn": at(each, "peerASN")} for each in peers]
+        listed = [{"address": at(peer, "peerAddress"), "asn": at(peer, "peerASN")} for peer in peers]
         pool |= {"announce": "bgp", "bgp": {"asn": at(spec, "bgpInstances", 0, "localASN"), "peers": listed}}
     else:
         pool |= without_empty(interfaces=items_at(spec, "interfaces")) if announcers else {"announce": "none"}

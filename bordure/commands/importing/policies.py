@@ -22,7 +22,7 @@ WITHOUT_POLICIES = re.compile(
     r"|bitnami\.com|fluxcd\.io|argoproj\.io|monitoring\.coreos\.com|victoriametrics\.com|kyverno\.io|wgpolicyk8s\.io"
     r"|keda\.sh|velero\.io|longhorn\.io|cnpg\.io|aquasecurity\.github\.io|helm\.cattle\.io)"
 )
-"""The API groups that have no say in who reaches a host, apart from their network policies."""
+"""These API groups have no say in who reaches a host, apart from their network policies."""
 
 _NETWORK_POLICIES = {(kind.group, kind.kind) for kind in kinds.NETWORK_POLICIES}
 _ENVOY_GATEWAY: Table = (
@@ -38,11 +38,11 @@ _WEB_PORTS = ("80", "443", "http", "https")
 
 @dataclasses.dataclass(frozen=True)
 class PodSet:
-    """Those of the old proxy."""
+    """The pods of the old proxy."""
 
     namespace: str
     labels: Mapping[str, Any] | None
-    """None where they are not known."""
+    """The pods' labels, or None if they are not known."""
 
 
 class Policies:
@@ -54,7 +54,10 @@ class Policies:
         self._untargeted = [found for found in foreign if not _targets(found)]
 
     def on(self, holder: Manifest) -> Iterator[Obstacle]:
-        """Those that name or select this object. What keeps nobody out is only reported as lost."""
+        """Yield an obstacle for each policy that targets this object.
+
+        One that keeps nobody out is only reported as lost.
+        """
         for policy in self._targeted:
             if not any(_is_target(policy, target, holder) for target in _targets(policy)):
                 continue
@@ -68,7 +71,7 @@ class Policies:
                 self._draft.lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
 
     def around(self, pods: PodSet) -> Iterator[Obstacle]:
-        """Those that choose pods, or hold for a whole namespace."""
+        """Yield an obstacle for each policy that may select these pods, or that holds for their whole namespace."""
         for policy in self._untargeted:
             is_global = policy.kind.endswith("NetworkPolicy") and re.match("Cluster|Global|Admin|Base", policy.kind)
             has_selector = any("selector" in str(key).lower() for key in mapping_at(policy.body, "spec"))
@@ -96,7 +99,7 @@ def _targets(policy: Manifest) -> list[Json]:
 
 
 def _is_target(policy: Manifest, target: Json, holder: Manifest) -> bool:
-    """What cannot be read is taken to match."""
+    """Return whether the policy's target may be this object. A target that cannot be read counts as a match."""
     kind, name = text_at(target, "kind"), text_at(target, "name")
     if kind == "Namespace":
         return name in ("", holder.namespace)
@@ -126,7 +129,7 @@ def _judged(policy: Manifest, setting: str) -> Judgement:
 
 
 def _rules_for(policy: Manifest, pods: PodSet) -> list[Json]:
-    """The parts of a network policy that filter what reaches these pods."""
+    """Return the parts of a network policy that filter what reaches these pods."""
     if policy.namespace not in ("", pods.namespace):
         return []
     labels = pods.labels and _as_cilium_sees(pods.namespace, pods.labels)
@@ -147,7 +150,7 @@ def _as_cilium_sees(namespace: str, labels: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _admits_all(spec: Json) -> bool:
-    """Whether one of its rules lets anyone reach the ports of the web."""
+    """Return whether one of the policy's rules lets anyone reach the HTTP or HTTPS port."""
     for rule in map(mapping_at, items_at(spec, "ingress")):
         if "endpointSelector" in spec:
             is_anyone = any(entity in ("world", "all") for entity in items_at(rule, "fromEntities"))
