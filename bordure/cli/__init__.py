@@ -1,4 +1,4 @@
-"""Arguments in, text or JSON out."""
+"""The `bordure` command, which parses arguments and prints results as text or JSON."""
 
 import gc
 import importlib
@@ -32,7 +32,7 @@ _COMMANDS = (
 
 
 class _LazyGroup(click.Group):
-    """Imports only the command that runs: each is `command` in the module of its name."""
+    """Imports only the command that runs. Each command is the `command` of the module that has its name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -42,9 +42,8 @@ class _LazyGroup(click.Group):
             return None
         gc.set_threshold(100_000)  # By default a quarter of a run goes to scanning data that stays alive.
         logging.getLogger("urllib3").setLevel(logging.ERROR)  # It warns of each retry.
-        command: click.Command = importlib.import_module(
-            f".{cmd_name}{'_' * keyword.iskeyword(cmd_name)}", __name__
-        ).command
+        module = f".{cmd_name}_" if keyword.iskeyword(cmd_name) else f".{cmd_name}"
+        command: click.Command = importlib.import_module(module, __name__).command
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -42,7 +42,7 @@ def command(
         node_ports = access.team_node_ports(snapshot, edge.team, known)
     else:
         assert plan
-        contracts, default_name = [each.contract for each in plan.teams.values()], plan.stack.name
+        contracts, default_name = [planned.contract for planned in plan.teams.values()], plan.stack.name
         known, findings = access.stack_client_settings(snapshot, plan)
         node_ports, absent = access.stack_node_ports(snapshot, plan)
         findings += absent
@@ -70,7 +70,7 @@ def command(
 
 
 def _write(file: Path, roots: str) -> str:
-    """Gives a path that works from any folder."""
+    """Write the CA's certificate, and return an absolute path to it."""
     with using_file(file, Code.BAD_VALUE, "write the CA's certificate", "Name another place with --ca-file."):
         file.parent.mkdir(exist_ok=True)
         file.write_text(roots)
@@ -79,7 +79,7 @@ def _write(file: Path, roots: str) -> str:
 
 def _lines(guide: access.Guide, ca_file: str | None, node_ports: Mapping[str, Sequence[str]]) -> Iterator[str]:
     requests: list[str] = []
-    for host in guide.hosts:  # On a line of its own, since zsh does not take a comment after a pasted command.
+    for host in guide.hosts:  # A note gets its own line, since zsh takes no comment after a pasted command.
         requests += [f"# {host.note}", host.curl] if host.note else [host.curl]
     sections = {
         "With curl": requests,

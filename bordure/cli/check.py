@@ -33,9 +33,9 @@ def command(inputs: Inputs, output: str) -> None:
     """
     subjects, earlier = inputs.subjects()
     findings = review_all(subjects, earlier)
-    for each in subjects if output != "json" else ():
-        for assumption in each.verdicts.assumptions:
-            click.echo(plain(f"assumed{f' for {each.files.name}' if len(subjects) > 1 else ''}: {assumption}"))
+    for subject in subjects if output != "json" else ():
+        for assumption in subject.verdicts.assumptions:
+            click.echo(plain(f"assumed{f' for {subject.files.name}' if len(subjects) > 1 else ''}: {assumption}"))
     judged = sum(map(judged_kinds, subjects), collections.Counter[str]())
     if not (judged or inputs.stack or has_errors(findings)):
         fix = "To move Ingresses, see `bordure import`. For charts, pipe in `helm template`."
@@ -54,12 +54,15 @@ def command(inputs: Inputs, output: str) -> None:
 
 
 def _as_json(subjects: Sequence[Subject], judged: Mapping[str, int]) -> Json:
-    parts = [(each.files.name, each.verdicts.as_json()) for each in subjects]
-    joined: Json = {key: [] for key in parts[0][1]}
-    for name, part in parts:
-        for key, entries in part.items():
-            joined[key] += (each | {"cluster": name} if name and isinstance(each, dict) else each for each in entries)
-    return joined | {"judged": dict(judged), "clusters": [name for name, _ in parts if name]}
+    joined: Json = {}
+    for subject in subjects:
+        cluster = {"cluster": subject.files.name} if subject.files.name else {}
+        for key, entries in subject.verdicts.as_json().items():
+            joined.setdefault(key, []).extend(
+                entry | cluster if isinstance(entry, dict) else entry for entry in entries
+            )
+    clusters = [subject.files.name for subject in subjects if subject.files.name]
+    return joined | {"judged": dict(judged), "clusters": clusters}
 
 
 def _summary(subjects: Sequence[Subject], judged: Mapping[str, int]) -> str:
@@ -67,8 +70,8 @@ def _summary(subjects: Sequence[Subject], judged: Mapping[str, int]) -> str:
     parts = [counted(number, kind) for kind, number in named.items()]
     if others := sum(judged.values()) - sum(named.values()):
         parts.append(counted(others, "other object"))
-    where = f", in the clusters {some_of([each.files.name for each in subjects], 5)}" if len(subjects) > 1 else ""
-    versions = ", ".join(dict.fromkeys(str(each.cilium) for each in subjects))
+    where = f", in the clusters {some_of([subject.files.name for subject in subjects], 5)}" if len(subjects) > 1 else ""
+    versions = ", ".join(dict.fromkeys(str(subject.cilium) for subject in subjects))
     if not named:
         return f"no Gateway or route was judged{f', only {parts[0]}' if parts else ''}"
     return f"judged {', '.join(parts)}{where}, for Cilium {versions}"

@@ -16,19 +16,19 @@ from .output import Command
 
 
 def context_option(command: Command) -> Command:
-    """Adds `context`."""
+    """Add `--context`, passed as `context`."""
     text = "The kubeconfig context. Default: the stack's, else the current one."
     return click.option("--context", metavar="NAME", help=text)(command)
 
 
 def team_option(command: Command) -> Command:
-    """Adds `team`."""
+    """Add `--team`, passed as `team`."""
     text = "Take hosts, addresses and CA from this team's contract. A team's own credentials are enough."
     return click.option("--team", metavar="NAME", help=text)(command)
 
 
 def connect(plan: Plan | None, context: str | None, team: str | None, namespaces: Iterable[str] = ()) -> LiveEdge:
-    """`namespaces` are further ones to try where the credentials may not list across the cluster."""
+    """Connect to the running edge. `namespaces` are further ones to try if the credentials cannot list them all."""
     cluster = ApiClient(context or (plan.config.cluster.context if plan else None))
     if team:
         terms, client = read_contract(cluster, team)

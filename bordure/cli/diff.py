@@ -81,7 +81,7 @@ def _compared(inputs: Inputs, ref: str) -> tuple[str, Difference, Sequence[Findi
     absent = [f"The stack {inputs.stack}"] if inputs.stack and not stack else []
     absent += (path for path in inputs.paths if path not in copies)
     notes = [*(f"{name} does not exist at {ref}, so it is all new." for name in absent), *difference.notes]
-    if any(each.code is Code.KUSTOMIZATION_FAILED for each in earlier):
+    if any(finding.code is Code.KUSTOMIZATION_FAILED for finding in earlier):
         notes.append(f"A kustomization cannot be built at {ref}, so its objects count as new.")
     for path in filter(os.path.isabs, _named_files(old[0].plan.config) if old[0].plan else ()):
         notes.append(f"The stack names {path} by an absolute path, so both sides read today's file.")
@@ -97,15 +97,18 @@ def _subjects(inputs: Inputs, tree: Tree | None = None) -> tuple[list[Subject], 
 def _by_cluster(old: Sequence[Subject], new: Sequence[Subject]) -> Difference:
     if len(old) == len(new) == 1:
         return compare(old[0], new[0])
-    before, after = ({each.files.name: each for each in side} for side in (old, new))
+    before = {subject.files.name: subject for subject in old}
+    after = {subject.files.name: subject for subject in new}
     changes: list[Change] = []
     notes: dict[str, None] = {}
     for name in filter(None, before | after):
-        # What was for the one cluster is compared with each of those that it became.
+        # If one side has a single, unnamed cluster, that is compared with each cluster of the other side.
         part = compare(*(side.get(name) or side.get("") or assemble(None, (), None) for side in (before, after)))
         changes += (
-            dataclasses.replace(each, subject=f"{each.subject} in {name}", details=each.details | {"cluster": name})
-            for each in part.changes
+            dataclasses.replace(
+                change, subject=f"{change.subject} in {name}", details=change.details | {"cluster": name}
+            )
+            for change in part.changes
         )
         notes |= dict.fromkeys(part.notes)
     return Difference(changes, list(notes))
@@ -115,18 +118,15 @@ def _holds_nothing(path: Path) -> bool:
     if not os.path.lexists(path):
         return True
     tree = Tree(path.parent)
-    for each in tree.walk(start := tree.given(path.name)):
-        if (
-            tree.kustomization(each)
-            if tree.is_folder(each)
-            else (tree.documents if each == start else tree.written)(each)
-        ):
+    for found in tree.walk(start := tree.given(path.name)):
+        read = tree.documents if found == start else tree.written
+        if tree.kustomization(found) if tree.is_folder(found) else read(found):
             return False
     return tree.is_whole and not tree.findings
 
 
 def _bring_stack(snapshot: CommitFiles, name: str) -> bool:
-    """Copies the stack's file and all that it names. False if the commit has no such stack."""
+    """Copy the stack's file and all the files that it names. Return False if the commit has no such stack."""
     snapshot.bring_named("Pulumi.")
     try:
         file = read_stack(snapshot.folder, name)
@@ -140,7 +140,9 @@ def _bring_stack(snapshot: CommitFiles, name: str) -> bool:
 
 
 def _named_files(config: EdgeConfig) -> list[str]:
-    paths: list[str | None] = [path for app in config.apps.values() for path in app.manifests]
+    paths: list[str | None] = []
+    for app in config.apps.values():
+        paths += app.manifests
     paths += (certificate.ca_bundle for certificate in config.tls.certificates.values())
     for issuer in config.tls.issuers.values():
         paths += (issuer.ca_bundle, issuer.acme.server_ca_bundle if issuer.acme else None)

@@ -1,5 +1,6 @@
 """`bordure doctor`."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import click
@@ -41,9 +42,9 @@ def command(
     if output == "text":
         for line in _links(diagnoses[0]) if request else _hosts(diagnoses):
             click.echo(plain(line))
-    findings = [finding for each in diagnoses for finding in each.findings]
-    has_sent = any(each.exchanges for each in diagnoses)
-    finish(edge, findings, output, has_sent=has_sent, paths=[each.as_json() for each in diagnoses])
+    findings = list(itertools.chain.from_iterable(diagnosis.findings for diagnosis in diagnoses))
+    has_sent = any(diagnosis.exchanges for diagnosis in diagnoses)
+    finish(edge, findings, output, has_sent=has_sent, paths=[diagnosis.as_json() for diagnosis in diagnoses])
 
 
 def _links(diagnosis: Diagnosis) -> Iterator[str]:
@@ -54,14 +55,16 @@ def _links(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _hosts(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
-    for each in diagnoses:
-        unchecked = sum(state is LinkState.NOT_CHECKED for state in each.links.values())
-        if each.broken_link:
-            yield f"{_title(each)}: BROKEN at {each.broken_link}"
-        elif not each.exchanges:
-            yield f"{_title(each)}: not checked"
+    for diagnosis in diagnoses:
+        unchecked = sum(state is LinkState.NOT_CHECKED for state in diagnosis.links.values())
+        if diagnosis.broken_link:
+            yield f"{_title(diagnosis)}: BROKEN at {diagnosis.broken_link}"
+        elif not diagnosis.exchanges:
+            yield f"{_title(diagnosis)}: not checked"
         else:
-            yield f"{_title(each)}: answers" + (f"; {unchecked} of its links were not checked" if unchecked else "")
+            yield f"{_title(diagnosis)}: answers" + (
+                f"; {unchecked} of its links were not checked" if unchecked else ""
+            )
 
 
 def _title(diagnosis: Diagnosis) -> str:

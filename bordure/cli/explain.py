@@ -46,7 +46,7 @@ def _headers(context: click.Context, option: click.Parameter, lines: Sequence[st
 
 
 def request_options(command: Command) -> Command:
-    """Adds `headers` and `gateway`."""
+    """Add `--header` and `--gateway`, passed as `headers` and `gateway`."""
     header = click.option(
         "--header",
         "-H",
@@ -104,7 +104,7 @@ def command(
     if left_out and not (subject.verdicts.gateways or subject.verdicts.routes):
         raise CannotTell(*left_out)
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
-    assumptions += (each.message for each in findings if each.code in _CAVEATS and each not in errors)
+    assumptions += (finding.message for finding in findings if finding.code in _CAVEATS and finding not in errors)
     if output == "json":
         caveats = {"assumptions": assumptions, "findings": [finding.as_json() for finding in errors]}
         print_json({**explanation.as_json(), **caveats})
@@ -134,14 +134,18 @@ def _why_left_out(subject: Subject) -> list[Finding]:
 def _in_best_cluster(
     subjects: Sequence[Subject], request: Request, transport: str | None
 ) -> tuple[Subject, Explanation, list[str]]:
-    """The first that has a route for the request."""
-    asked = [each for each in subjects if request.gateway in each.verdicts.gateways] or subjects
-    answers = [(each, *_explain(each, request, transport)) for each in asked]
+    """Explain the request in the first cluster that has a route for it, with notes on the other clusters."""
+    asked = [candidate for candidate in subjects if request.gateway in candidate.verdicts.gateways] or subjects
+    answers = [(candidate, *_explain(candidate, request, transport)) for candidate in asked]
     subject, explanation, assumptions = min(
-        answers, key=lambda each: (not each[1].route, not each[1].listener, each[1].status == 404)
+        answers, key=lambda answer: (not answer[1].route, not answer[1].listener, answer[1].status == 404)
     )
     notes = [f"This is in the cluster {subject.files.name}."] if len(subjects) > 1 else []
-    notes += (f"In {each.files.name}, it {other}." for each, other, _ in answers if each is not subject and other.route)
+    notes += (
+        f"In {cluster.files.name}, it {other}."
+        for cluster, other, _ in answers
+        if cluster is not subject and other.route
+    )
     if subject.cilium < Since.LISTENER_ISOLATION and not subject.is_cilium_assumed:
         notes.append(f"This allows for the known faults of Cilium {subject.cilium}, which `check` names.")
     return subject, dataclasses.replace(explanation, notes=(*explanation.notes, *notes)), list(assumptions)
@@ -164,12 +168,12 @@ def _explain(subject: Subject, request: Request, transport: str | None) -> tuple
 
 
 def _by_nginx(subject: Subject, request: Request) -> tuple[Explanation, Sequence[str]]:
-    """Of several controllers, one that has the host."""
-    controllers = [Nginx(NginxController(subject.files, each)) for each in nginx_classes(subject.objects) or [""]]
-    nginx = max(controllers, key=lambda each: each.server(request.bare_authority.lower()) is not None)
+    """Explain the request as ingress-nginx answers it. Of several controllers, one that has the host is asked."""
+    controllers = [Nginx(NginxController(subject.files, name)) for name in nginx_classes(subject.objects) or [""]]
+    nginx = max(controllers, key=lambda candidate: candidate.server(request.bare_authority.lower()) is not None)
     explanation, location = answers.answer(nginx, request)
     notes = [f"The path {location.path} of {location.ingress} takes it ({location.place})."] if location else []
-    if location and (guards := [each for each in _GUARDS if location.get(each)]):
+    if location and (guards := [guard for guard in _GUARDS if location.get(guard)]):
         notes.append(f"The client must first pass its {' and '.join(guards)}.")
     defaults = "" if nginx.controller.config_map else ", with its default settings"
     assumption = f"The input has only Ingresses, so this is what ingress-nginx answers{defaults}."
@@ -187,7 +191,8 @@ def _lines(asked: str, request: Request, explanation: Explanation) -> Iterator[s
     if explanation.access:
         yield f"  only for  {explanation.access}"
     for side, changes in (("request", explanation.request_headers), ("response", explanation.response_headers)):
-        yield from (f"  {side:<10}{f'without {k}' if v is None else f'with {k}: {v}'}" for k, v in changes.items())
+        for name, value in changes.items():
+            yield f"  {side:<10}without {name}" if value is None else f"  {side:<10}with {name}: {value}"
     for note in explanation.notes:
         yield f"  note      {note}"
     if explanation.lost:

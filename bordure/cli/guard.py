@@ -16,7 +16,10 @@ from .output import has_printed_json, print_findings
 
 @contextlib.contextmanager
 def guarded(arguments: Sequence[str]) -> Iterator[None]:
-    """A fault may come before the options are parsed, so the format is taken from the bare `arguments`."""
+    """Report a fault as a finding, and exit with 2.
+
+    A fault may come before the options are parsed, so the format is taken from the bare `arguments`.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

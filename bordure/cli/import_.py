@@ -31,20 +31,20 @@ from .inputs import FileOptions, bundled, files_options
 from .output import counted, format_option, print_findings, tally
 
 _SHOWN = 5
-"""Of the requests that differ from a plain one in the same way."""
+"""The text output shows this many changed requests of each variant other than the plain one."""
 
 
 @dataclasses.dataclass(frozen=True)
 class _OldEdge:
     given: Subject
     sections: Json
-    """Of the platform."""
+    """The stack's sections that describe the platform."""
     read_secret: SecretReader
     values: Json | None
-    """Cilium's."""
+    """Cilium's Helm values, if they are known."""
     findings: Sequence[Finding] = ()
     unread: Sequence[Obstacle] = ()
-    """What the files or the cluster did not show."""
+    """The obstacles for what the files or the cluster did not show."""
     is_live: bool = False
 
 
@@ -112,12 +112,12 @@ def command(
     project.write_all({files.folder / name: content for name, content in written.items()})
     findings = list(dict.fromkeys([*screening.findings(), *imported.findings, *old.findings]))
     if output == "json":
-        changes = [each.as_json() for each in imported.changes]
+        changes = [change.as_json() for change in imported.changes]
         print_findings(findings, output, files=list(written), changes=changes, notes=notes, **imported.report)
     else:
         click.echo("\n".join([*_changes(imported), _verdict(imported, findings)]))
         print_findings(by_cause(_joined(findings)), output)
-        lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {each}" for each in notes)]
+        lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {note}" for note in notes)]
         lines += [
             *_summary(imported.report),
             f"{tally(findings)}. Next: bordure check --stack {stack} -C {shlex.quote(str(files.folder))}",
@@ -128,17 +128,21 @@ def command(
 
 
 def _of_files(stack: str, files: FileOptions) -> _OldEdge:
-    """-f is looked for from the project's folder, as in other commands, and else from here."""
-    is_there = all(lexists(files.folder / each) for each in files.paths)
+    """Read the old edge from files. `-f` starts at the project's folder, as in other commands, or else here."""
+    is_there = all(lexists(files.folder / path) for path in files.paths)
     found, findings = dataclasses.replace(files, folder=files.folder if is_there else Path()).read_one()
     if has_errors(findings):
-        raise CannotTell(*(each for each in findings if each.severity is Severity.ERROR))
-    edge = (each for each in found.objects if each.is_route or each.kind in ("Ingress", "Gateway", "ListenerSet"))
-    if any(holds_placeholder(str(each.body)) for each in edge) and found.unknowns.places:
-        unknown = (each for each in findings if each.code is Code.VARIABLE_UNKNOWN)
-        raise CannotTell(*(dataclasses.replace(each, severity=Severity.ERROR) for each in unknown))
+        raise CannotTell(*(finding for finding in findings if finding.severity is Severity.ERROR))
+    edge = (
+        manifest
+        for manifest in found.objects
+        if manifest.is_route or manifest.kind in ("Ingress", "Gateway", "ListenerSet")
+    )
+    if any(holds_placeholder(str(manifest.body)) for manifest in edge) and found.unknowns.places:
+        unknown = (finding for finding in findings if finding.code is Code.VARIABLE_UNKNOWN)
+        raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in unknown))
     given, release = assemble(None, found, None), found.release("cilium")
-    secrets = {each.key: each for each in found.objects if each.kind == "Secret"}
+    secrets = {manifest.key: manifest for manifest in found.objects if manifest.kind == "Secret"}
     values = release.values if release and release.is_whole else None
     return _OldEdge(
         given, platform.of_files(stack, given), secrets.get, values, findings, list(of_reading(found, findings))
@@ -186,9 +190,9 @@ def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str 
 
 def _changes(imported: Imported) -> Iterator[str]:
     by_variant = collections.defaultdict(list)
-    for each in imported.changes:
-        by_variant[each.details["variant"]].append(each)
-    for variant, own in sorted(by_variant.items(), key=lambda each: each[0] != Variant.PLAIN):
+    for change in imported.changes:
+        by_variant[change.details["variant"]].append(change)
+    for variant, own in sorted(by_variant.items(), key=lambda group: group[0] != Variant.PLAIN):
         shown = own if variant == Variant.PLAIN else own[:_SHOWN]
         yield click.style(f"Requests {variant}", bold=True)
         yield from list(text.lines(Difference(shown, ()), click.style))[1:-2]
@@ -198,7 +202,7 @@ def _changes(imported: Imported) -> Iterator[str]:
 
 
 def _verdict(imported: Imported, findings: Sequence[Finding]) -> str:
-    """The comparison knows only what was understood, so beside anything else it proves no sameness."""
+    """Return the line that sums up the comparison. It names what was not compared, of which nothing is proven."""
     codes = collections.Counter(finding.code for finding in findings)
     left_out, accepted = len(imported.report["hosts"]["leftOut"]), codes[Code.LOSS_ACCEPTED]
     reservations = {
@@ -219,7 +223,7 @@ def _verdict(imported: Imported, findings: Sequence[Finding]) -> str:
 
 
 def _joined(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """The hosts that are left out for the same reasons share one error."""
+    """Yield the findings, with one error for all the hosts that are left out for the same reasons."""
     alike = collections.defaultdict(list)
     for finding in findings:
         if finding.code is Code.HOST_LEFT_OUT:
@@ -233,11 +237,11 @@ def _joined(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 def _summary(report: Mapping[str, Any]) -> Iterator[str]:
     fates = collections.defaultdict(list)
-    for each in report.get("annotations", ()):
-        fates["lost" if each["fate"] == "protection" else each["fate"]].append(each["name"].removeprefix(PREFIX))
+    for entry in report.get("annotations", ()):
+        fates["lost" if entry["fate"] == "protection" else entry["fate"]].append(entry["name"].removeprefix(PREFIX))
     if harmless := sorted(set(fates["harmless"])):
         yield f"harmless to drop: {', '.join(harmless)}"
     if report.get("annotations"):
-        carried, dropped, lost = (len(fates[each]) for each in ("carried", "harmless", "lost"))
+        carried, dropped, lost = (len(fates[fate]) for fate in ("carried", "harmless", "lost"))
         yield f"Annotations and settings: {carried} carried over, {dropped} harmless, {lost} lost."
     yield f"Hosts: {len(report['hosts']['imported'])} imported, {len(report['hosts']['leftOut'])} left out."

@@ -77,7 +77,7 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
 
 
 def _for_cluster(context: str, stack: str, host: str) -> tuple[str, list[Finding]]:
-    """The stack's text, and what `up` would say of it."""
+    """Return the text of a stack that suits this cluster, and the findings that `up` would report for it."""
     from ..cluster.api import ApiClient  # Slow to import, and needed only here.
     from ..commands.survey import survey
     from ..deploy.preflight import preflight

@@ -43,7 +43,7 @@ class FileOptions:
         return clusters, findings
 
     def read_one(self) -> tuple[ClusterInput, list[Finding]]:
-        """For a command that needs all of one cluster's input."""
+        """Read the files for a command that needs the input of exactly one cluster, with nothing unreadable."""
         clusters, findings = self.read()
         require_readable(findings)
         if len(clusters) > 1:
@@ -52,7 +52,7 @@ class FileOptions:
 
 
 def _names(clusters: Sequence[ClusterInput]) -> str:
-    return f"the clusters {plain(', '.join(each.name for each in clusters))}"
+    return f"the clusters {plain(', '.join(cluster.name for cluster in clusters))}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Inputs(FileOptions):
     channel: str | None = None
 
     def subjects(self, tree: Tree | None = None) -> "tuple[list[Subject], list[Finding]]":
-        """For each cluster, everything that was given, judged together; and what reading the files found."""
+        """Return the stack and the files as one subject for each cluster, and the findings from reading the files."""
         from ..review import assemble
 
         if not self.stack and not self.paths:
@@ -75,7 +75,7 @@ class Inputs(FileOptions):
         version = Version.parse(self.cilium) if self.cilium else plan.cilium_version if plan else None
         told: dict[str, Any] = {"gateway_api": f"v{self.gateway_api.removeprefix('v')}"} if self.gateway_api else {}
         told |= {"experimental": self.channel == "experimental"} if self.channel else {}
-        return [assemble(plan, dataclasses.replace(each, **told), version) for each in clusters], findings
+        return [assemble(plan, dataclasses.replace(cluster, **told), version) for cluster in clusters], findings
 
 
 def read_plan(stack: str, folder: Path) -> "Plan":
@@ -88,7 +88,10 @@ def read_plan(stack: str, folder: Path) -> "Plan":
 
 
 def whole_plan(stack: str, folder: Path, refusal: type[FindingsError] = FindingsError) -> "Plan":
-    """For a command that would misjudge the cluster if a faulty part were left out of the plan."""
+    """Return the stack's plan, or raise `refusal` if it has errors.
+
+    This is for a command that would misjudge the cluster if a faulty part were left out of the plan.
+    """
     if has_errors((plan := read_plan(stack, folder)).findings):
         raise refusal(*plan.findings)
     return plan
@@ -114,7 +117,7 @@ def _checked_version(context: click.Context, parameter: click.Parameter, version
 
 
 def stack_options(*, required: bool) -> Callable[[Command], Command]:
-    """Adds `stack` and `folder`."""
+    """Add `--stack` and `-C`, passed as `stack` and `folder`."""
     stack = click.option("--stack", "-s", metavar="NAME", required=required, help="Read Pulumi.NAME.yaml.")
     folder = click.option(
         "-C",
@@ -128,7 +131,7 @@ def stack_options(*, required: bool) -> Callable[[Command], Command]:
 
 
 def files_options(text: str) -> tuple[Callable[[Command], Command], ...]:
-    """Add `paths`, `values`, `excludes` and `cluster`."""
+    """Return the options for `paths`, `values`, `excludes` and `cluster`. `text` is the help of `-f`."""
     return (
         click.option("--file", "--filename", "-f", "paths", metavar="PATH", multiple=True, help=text),
         click.option("--set", "values", metavar="NAME=VALUE", multiple=True, callback=_values, help="For ${NAME}."),
@@ -138,7 +141,7 @@ def files_options(text: str) -> tuple[Callable[[Command], Command], ...]:
 
 
 def bundled(name: str, bundle: type, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Adds the options, and passes them on as `name`: one dataclass with a field for each."""
+    """Add the options, and pass them as the one argument `name`, a `bundle` with a field for each option."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

@@ -7,11 +7,11 @@ from ..diff import Change, Difference, picture
 from ..findings import Finding, Severity, plain
 
 MOST_BYTES = 60_000
-"""A pull request's comment holds 65,536 characters, and a job's summary more."""
+"""The output stays below this size, since a pull request's comment holds at most 65,536 characters."""
 
 _LONGEST_TEXT = 300
 _FRAME = 3000
-"""Room for the title, the headings and the counts of what was left out."""
+"""This many bytes are kept for the title, the headings and the counts of what was left out."""
 
 
 def summary(title: str, commit: str, difference: Difference, findings: Sequence[Finding]) -> str:
@@ -34,7 +34,10 @@ def failure(title: str, findings: Sequence[Finding]) -> str:
 
 
 def _sections(sections: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each gets an equal part of the room, so that many requests cannot crowd out one right."""
+    """Return the sections as blocks.
+
+    Each gets equal room, so that many requests cannot crowd out a change of rights.
+    """
     filled = {heading: items for heading, items in sections.items() if items}
     blocks = []
     for heading, items in filled.items():
@@ -62,7 +65,10 @@ def _finding(finding: Finding) -> str:
 
 
 def _code(text: str) -> str:
-    """A code span holds no link, mention, image or HTML, and ends only at a fence as long as its first."""
+    """Return the text as a code span, in which no link, mention, image or HTML takes effect.
+
+    Its fence is longer than any run of backticks in the text, so the text cannot end it.
+    """
     line = plain(text)
     short = line if len(line) <= _LONGEST_TEXT else f"{line[:_LONGEST_TEXT]}…"
     fence = "`" * (1 + max(map(len, re.findall("`+", short)), default=0))

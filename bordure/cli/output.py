@@ -17,7 +17,7 @@ Command = Callable[..., None]
 
 
 def format_option(*extra: str) -> Callable[[Command], Command]:
-    """Adds `output`, and reports in that format whatever stops the command."""
+    """Add `--format`, passed as `output`, and report whatever stops the command in that format."""
 
     def decorate(command: Command) -> Command:
         @click.option("--format", "output", type=click.Choice(["text", "json", *extra]), default="text")
@@ -44,7 +44,7 @@ def has_printed_json() -> bool:
 
 
 def print_findings(findings: Sequence[Finding], output: str, *, to_stderr: bool = False, **more: Any) -> None:
-    """`more` joins the JSON object. Only text goes to stderr."""
+    """Print the findings. In JSON, `more` gives further fields. `to_stderr` applies only to text."""
     if output == "json":
         print_json({"findings": [finding.as_json() for finding in findings], **more})
         return
@@ -79,7 +79,7 @@ def _coloured(finding: Finding) -> str:
 
 
 def _annotation(finding: Finding) -> str:
-    """A workflow command of GitHub Actions, escaped as its toolkit does."""
+    """Return the finding as a workflow command of GitHub Actions, escaped as GitHub's toolkit does it."""
 
     def data(text: str) -> str:
         return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

@@ -53,7 +53,7 @@ source_option = click.option(
 
 
 def around(stack_files: Mapping[str, str], folder: Path, source: str | None) -> tuple[dict[str, str], list[str]]:
-    """All of a project's files, and notes on them."""
+    """Return all the files of a project that has these stack files, and notes on them for the user."""
     requirement = _requirement(source) if source else _installed_from()
     notes = list(_notes(folder, requirement))
     files = {
@@ -84,12 +84,15 @@ def _requirement(source: str) -> str:
 
 
 def _named(url: str) -> str:
-    """The pip that comes with Python 3.11 refuses a name before a repository's URL that has no host."""
+    """Return the requirement for a URL.
+
+    A local repository's URL gets no name before it, since the pip that comes with Python 3.11 refuses that.
+    """
     return url if "+file://" in url else f"bordure @ {url}"
 
 
 def _installed_from() -> str:
-    """From the record that installers keep of a direct URL (PEP 610)."""
+    """Return the requirement for this installation, from the record that installers keep of its URL (PEP 610)."""
     # A checkout's egg-info, which has no such record, may come first.
     records = (found.read_text("direct_url.json") for found in metadata.distributions(name="bordure"))
     text = next(filter(None, records), None)
@@ -114,7 +117,7 @@ def _notes(folder: Path, requirement: str) -> Iterator[str]:
 
 
 def write_all(files: Mapping[Path, str]) -> None:
-    """All or none."""
+    """Write all the files, or none if one exists or cannot be written."""
     if taken := [path for path in files if lexists(path)]:
         fix = "Name another folder, or move it away. Nothing was written."
         raise CannotTell(*(error(Code.FILE_EXISTS, "it is already there", fix, Place(str(path))) for path in taken))

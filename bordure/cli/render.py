@@ -37,7 +37,7 @@ def command(stack: str, folder: Path, team: str | None, output: str) -> None:
         print_json({"objects": objects, "helm": helm, "findings": [found.as_json() for found in findings]})
         return
     print_findings(findings, output, to_stderr=True)
-    if helm:  # As a comment, so that the output stays a file for `kubectl` and `check -f`.
+    if helm:  # The values are a comment, so that the output stays a file for `kubectl` and `check -f`.
         click.echo(textwrap.indent(yamlfile.dump([{"helm": helm}]), "# ", lambda _: True), nl=False)
     click.echo(yamlfile.dump(objects, explicit_start=True), nl=False)
 

@@ -76,7 +76,7 @@ running_options = bundled(
 
 
 def finish(edge: LiveEdge, findings: Sequence[Finding], output: str, *, has_sent: bool, **more: Any) -> None:
-    """Says what was not checked. With no error and no request sent, nothing is known, and it exits with 2."""
+    """Print the findings and what was not checked, and exit. With no error and no request sent, the status is 2."""
     kept, gaps = list(dict.fromkeys(apply_ignores(edge.plan, findings))), edge.snapshot.not_checked
     is_known = has_sent or has_errors(kept)
     if not is_known:

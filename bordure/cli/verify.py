@@ -69,23 +69,23 @@ def command(
         result.findings,
         output,
         has_sent=bool(result.checked or result.node_ports),
-        requests=[each.as_json() for each in result.checked],
+        requests=[checked.as_json() for checked in result.checked],
         splits=[split.as_json() for split in result.splits],
         nodePorts=list(result.node_ports),
     )
 
 
 def _lines(result: Result) -> Iterator[str]:
-    for each in result.checked:
-        exchange = each.exchange
-        if has_errors(each.findings) or not exchange.call.is_gate_rule:
-            source = f" from {' or '.join(each.backends)}" if each.backends else ""
-            is_tunnel = exchange.reply.shook_hands and not exchange.is_answered and not each.findings
+    for checked in result.checked:
+        exchange = checked.exchange
+        if has_errors(checked.findings) or not exchange.call.is_gate_rule:
+            source = f" from {' or '.join(checked.backends)}" if checked.backends else ""
+            is_tunnel = exchange.reply.shook_hands and not exchange.is_answered and not checked.findings
             answer = "TLS passes through" if is_tunnel else answers.summary(exchange.reply)
-            yield f"{'FAIL' if has_errors(each.findings) else 'ok  '} {exchange}: {answer}{source}"
+            yield f"{'FAIL' if has_errors(checked.findings) else 'ok  '} {exchange}: {answer}{source}"
     for split in result.splits:
         if split.counts:
             yield f"{'FAIL' if split.finding else 'ok  '} {split.first}: {split}"
     yield from (f"ok   GET {url}: it answers" for url in result.node_ports)
-    if dated := sum(each.exchange.call.is_gate_rule and not each.findings for each in result.checked):
+    if dated := sum(checked.exchange.call.is_gate_rule and not checked.findings for checked in result.checked):
         yield f"ok   the proxy serves the route's current revision, in {counted(dated, 'check')}"

@@ -1,1 +1,1 @@
-"""Stack config -> frozen models."""
+"""Reads a stack's config into frozen models."""

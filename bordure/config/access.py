@@ -48,7 +48,7 @@ class AccessConfig(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """A key with nothing after it is a mistake here, and not an open door."""
+        """Make an empty `from` or `auth` a mistake. Taken as absent, it would leave the host open."""
         if isinstance(value, dict) and value.get("from", ()) is None:
             value = value | {"from": []}
         return fields.empty_as_mapping(value, "auth")

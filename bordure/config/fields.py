@@ -19,7 +19,7 @@ _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _SUBDOMAIN = rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*"
 _LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LONGEST_HOST = 230
-"""Object names made from a host add up to 23 characters, and must stay within 253."""
+"""An object's name adds up to 23 characters to a host, and must stay within 253."""
 
 
 class Mistake(ValueError):
@@ -58,7 +58,7 @@ class Section(pydantic.BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     def given(self, *names: str) -> list[str]:
-        """Which of these fields the user wrote, as they are spelt in the config."""
+        """Return those of these fields that the user wrote, as they are spelt in the config."""
         return [to_camel(name) for name in names if name in self.model_fields_set]
 
     def require_one_of(self, *names: str) -> None:
@@ -94,14 +94,14 @@ def matching(pattern: str, what: str, fix: str) -> AfterValidator:
 
 
 def empty_as_mapping(value: Any, *keys: str) -> Any:
-    """For keys that still say something with nothing after them, such as `privateCa:`."""
+    """Turn these keys into empty mappings if they have no value, as in `privateCa:`, so that they count as given."""
     if not isinstance(value, dict):
         return value
     return {key: {} if item is None and key in keys else item for key, item in value.items()}
 
 
 def switch(value: Any) -> Any:
-    """`true` for a section with its defaults, and `false` for none."""
+    """Read `true` as a section with its defaults, and `false` as no section."""
     return None if value is False else {} if value is True else value
 
 
@@ -112,7 +112,7 @@ def _not_a_switch(value: Any) -> Any:
 
 
 def _hostname(typed: str) -> str:
-    """Capitals, a trailing dot and accents give the name that DNS and TLS use."""
+    """Return the name as DNS and TLS use it: in lower case, in punycode and with no trailing dot."""
     if "://" in typed or "/" in typed or re.search(r":\d+$", typed):
         bare = re.sub(r"^.*://|(:\d+)?(/.*)?$", "", typed.strip())
         raise Mistake(f"{typed!r} is a URL or has a port; a host is the name alone", f"Write {bare}.", Code.BAD_HOST)

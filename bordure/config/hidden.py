@@ -17,7 +17,7 @@ from .parse import position
 _NAME, _NUMBER, _IP = "bordure-unknown-{n}", 0, "198.18.255.{n}"
 _MAPPING = {_NAME: _NAME}
 _PLACEHOLDER = re.compile(r"bordure-unknown-|198\\*\.18\\*\.255\\*\.|\b65[34]\d\d")
-"""In an allow-list's expression, the dots of an address are escaped."""
+"""Matches any placeholder, also in an allow-list's regular expression, where an address has escaped dots."""
 _NEW_URL = {"path": f"/{_NAME}", "host": _NAME}
 _MARKS = {"labels": _MAPPING, "annotations": _MAPPING}
 
@@ -49,7 +49,7 @@ FORMS: dict[type[Section] | None, dict[str, Any]] = {
     tls.CertManagerConfig: {"values": _MAPPING},
     tls.ExistingIssuerConfig: {"name": _NAME},
 }
-"""The keys whose values may be hidden. The others name resources, or decide which ones there are."""
+"""The placeholder for each key whose value may be hidden. Other keys name resources, or decide which exist."""
 
 
 def refusal(model: type[Section], path: KeyPath, place: Place) -> Finding | None:
@@ -64,10 +64,10 @@ def must_be_plain(place: Place) -> Finding:
 
 
 def placeholder(model: type[Section], path: KeyPath, seed: str) -> Any:
-    """Different seeds give different ones, as far as the form has room."""
+    """Return a value of the right form for this path. Different seeds give different values, where there is room."""
     owner, key, _ = position(model, path)
     form, number = FORMS[owner][key], zlib.crc32(seed.encode())
-    if path[-1] != key:  # One entry of a list, or one value in a mapping.
+    if path[-1] != key:  # The path leads to one entry of a list, or to one value in a mapping.
         form = form[0] if isinstance(form, list) else _NAME
     if form == _NUMBER:
         return 65300 + number % 199
@@ -75,12 +75,15 @@ def placeholder(model: type[Section], path: KeyPath, seed: str) -> Any:
 
 
 def is_in(value: Any) -> bool:
-    """Whether plain data may hold a placeholder. Ask only where some were put in."""
+    """Return whether plain data may hold a placeholder.
+
+    A real value can look like one, so ask only if some were put in.
+    """
     return _PLACEHOLDER.search(json.dumps(value, default=str)) is not None
 
 
 def provable(findings: Iterable[Finding], places: Sequence[Place]) -> Iterator[Finding]:
-    """Leaves out what may only be true of the placeholders at these places."""
+    """Yield the findings, apart from those that may be true only of the placeholders at these places."""
     for finding in findings:
         is_doubtful = places and (finding.place.lies_in(places) or is_in(str(finding)))
         if finding.code is Code.SECRET_NOT_CHECKED or not is_doubtful:
@@ -88,7 +91,7 @@ def provable(findings: Iterable[Finding], places: Sequence[Place]) -> Iterator[F
 
 
 def put(values: Any, path: KeyPath, value: Any) -> Any:
-    """A copy of nested data, with this value at this path."""
+    """Return a copy of nested data that has this value at this path."""
     if not path:
         return value
     copy = values.copy()

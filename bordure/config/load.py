@@ -18,27 +18,30 @@ _FALLBACKS = {"cluster": {"context": "unknown"}, "cilium": {"version": versions.
 class Stack:
     name: str
     folder: Path
-    """Files that the config names are relative to it."""
+    """The folder to which the config's file names are relative."""
     config: EdgeConfig
-    """Without the parts that `findings` refuse."""
+    """The config, without the parts that `findings` report as wrong."""
     findings: tuple[Finding, ...]
     dropped: tuple[tuple[str | int, ...], ...]
     locate: Callable[[KeyPath], Place]
     placeholders: tuple[Place, ...] = ()
-    """Where values could not be read: see `hidden`."""
+    """The places of the values that could not be read, for which `hidden` has put in placeholders."""
 
     def place(self, *path: str | int) -> Place:
         return self.locate(path)
 
     def hides(self, value: object) -> bool:
-        """Whether plain data that was made from the config holds a placeholder."""
+        """Return whether plain data that was made from the config holds a placeholder."""
         return bool(self.placeholders) and hidden.is_in(value)
 
     def provable(self, findings: Iterable[Finding]) -> Iterator[Finding]:
         return hidden.provable(findings, self.placeholders)
 
     def is_whole(self, *path: str | int) -> bool:
-        """Whether all at, above and beneath `path` could be read. If not, what it lacks proves nothing."""
+        """Return whether nothing at, above or beneath `path` was dropped.
+
+        If something was, a gap there proves nothing.
+        """
         return not any(gone[: len(path)] == path[: len(gone)] for gone in self.dropped)
 
 
@@ -58,7 +61,10 @@ def load_stack(name: str, folder: Path, file: StackFile) -> Stack:
 def from_values(
     name: str, folder: Path, values: Json, source: parse.Locator, earlier: Sequence[Finding], unread: Sequence[Place]
 ) -> Stack:
-    """`earlier` is what reading the values found, and `unread` where they hold placeholders."""
+    """Make a stack from plain values, and raise FindingsError if no valid config is left.
+
+    `earlier` holds the findings from reading the values, and `unread` the places of their placeholders.
+    """
     parsed = parse.parse(EdgeConfig, values, source, _FALLBACKS)
     refused = [finding.place for finding in earlier if finding.severity is Severity.ERROR]
     findings = (*earlier, *(finding for finding in parsed.findings if not finding.place.lies_in(refused)))

@@ -1,4 +1,8 @@
-"""Values -> models. Reading goes on past a mistake, so that one run reports them all."""
+"""Validates config values against the models, and reports every mistake in one run.
+
+A wrong part is reported and taken out, and the rest is validated again. That is needed because pydantic skips a
+section's own checks while one of its keys is wrong, and because the rules need a model of what is right.
+"""
 
 import copy
 import dataclasses
@@ -34,7 +38,7 @@ _EXPECTED = {
 
 @dataclasses.dataclass(frozen=True)
 class Locator:
-    """Where the values were written."""
+    """Tells where the value at a path was written, and how it was spelt."""
 
     place: Callable[[KeyPath], Place]
     spelling: Callable[[KeyPath], str | None] = lambda _: None
@@ -43,15 +47,15 @@ class Locator:
 @dataclasses.dataclass(frozen=True)
 class Parsed(Generic[SectionT]):
     value: SectionT | None
-    """The model without the parts that were wrong; None if nothing could be saved."""
+    """The model without the parts that were wrong, or None if no valid model was left."""
     findings: tuple[Finding, ...]
     dropped: tuple[_Path, ...]
     locate: Callable[[KeyPath], Place]
-    """The place of a path in `value`, whose lists may have lost entries."""
+    """Gives the place of a path in `value`, allowing for the entries that its lists have lost."""
 
 
 def parse(model: type[SectionT], values: Json, source: Locator, fallbacks: Mapping[str, Any]) -> Parsed[SectionT]:
-    """`fallbacks` stand in for required top-level sections that cannot be read."""
+    """Build the model from all that is valid. `fallbacks` stand in for required sections that cannot be read."""
     draft = _Draft(values)
     findings: list[Finding] = []
     while True:
@@ -66,7 +70,9 @@ def parse(model: type[SectionT], values: Json, source: Locator, fallbacks: Mappi
             findings.append(_fix_key(model, problem["loc"], draft, source))
         if unknown:
             continue
-        findings += (_finding(p, draft.written(p["loc"]), source) for p in problems if not draft.is_echo(p))
+        for problem in problems:
+            if not draft.is_echo(problem):
+                findings.append(_finding(problem, draft.written(problem["loc"]), source))
         doomed = {draft.existing(problem["loc"]) for problem in problems}
         absent = {key: copy.deepcopy(item) for key, item in fallbacks.items() if draft.values.get(key) is None}
         if () in doomed and not absent:
@@ -79,7 +85,7 @@ def parse(model: type[SectionT], values: Json, source: Locator, fallbacks: Mappi
 
 
 def _last_first(path: _Path) -> list[tuple[int, str]]:
-    """Deeper and later entries go first, so that the indexes of the others hold."""
+    """Sort deeper and later entries first, so that removing one does not shift the indexes of the others."""
     return [(-key, "") if isinstance(key, int) else (0, key) for key in path] + [(1, "")]
 
 
@@ -88,7 +94,7 @@ def at(values: Any, path: KeyPath) -> Any:
 
 
 class _Draft:
-    """The values while they are being fixed, and the way back to what the user wrote."""
+    """A copy of the values that is being repaired, which can map a path back to what the user wrote."""
 
     def __init__(self, values: Json) -> None:
         self.values: Json = _unshared(values)
@@ -107,7 +113,7 @@ class _Draft:
         return written
 
     def existing(self, path: KeyPath) -> _Path:
-        """The longest start of `path` that leads to a value."""
+        """Return the longest start of `path` that leads to a value."""
         node: Any = self.values
         for depth, key in enumerate(path):
             keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
@@ -117,7 +123,7 @@ class _Draft:
         return tuple(path)
 
     def is_echo(self, problem: ErrorDetails) -> bool:
-        """Whether the problem only follows from something that was wrong at or beneath it."""
+        """Return whether the problem only follows from a mistake at or beneath it, which is reported by itself."""
         written = self.written(problem["loc"])
         too_short = problem["type"] == "too_short" and bool(problem["input"])
         return too_short or any(path[: len(written)] == written for path in self.dropped)
@@ -140,7 +146,7 @@ class _Draft:
 
 
 def _unshared(value: Any) -> Any:
-    """A copy in which what an alias repeated can be fixed in each place on its own."""
+    """Return a deep copy that shares nothing, so that what a YAML alias repeats can be fixed in each place."""
     if isinstance(value, Mapping):
         return {str(key): _unshared(item) for key, item in value.items()}
     return [_unshared(item) for item in value] if isinstance(value, list | tuple) else value
@@ -154,13 +160,13 @@ def _sections_in(annotation: Any) -> Iterator[type[Section]]:
 
 
 class Position(NamedTuple):
-    """What the models say of a path."""
+    """The sections of the models to which a path belongs."""
 
     owner: type[Section] | None
-    """The section whose key was the last one on the path."""
+    """The section that has `key`, which is the last of the models' keys on the path."""
     key: str
     section: type[Section] | None
-    """The section that stands there, if one does."""
+    """The section that the path leads to, or None if it leads to a plain value."""
 
 
 def position(model: type[Section], path: KeyPath) -> Position:
@@ -169,7 +175,7 @@ def position(model: type[Section], path: KeyPath) -> Position:
         key, fields = keys.pop(0), found.section.model_fields.items()
         annotation = next((field.annotation for name, field in fields if (field.alias or name) == key), None)
         inner = next(_sections_in(annotation), None)
-        if inner and typing.get_origin(annotation) is dict:  # The next key is a name of the user's.
+        if inner and typing.get_origin(annotation) is dict:  # The next key is a name that the user chose.
             inner, keys = inner if keys else None, keys[1:]
         found = Position(found.section, key, inner)
     return found

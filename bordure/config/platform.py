@@ -188,7 +188,7 @@ class ExpositionConfig(Section):
 
     @property
     def pool(self) -> LbIpamConfig | None:
-        """The pool, where it is in use."""
+        """The address pool, or None if there is none or no Gateway uses it."""
         return self.lb_ipam if self.has_gateway and not self.host_network else None
 
 
@@ -219,7 +219,7 @@ class GatewayServiceConfig(Section):
 
     @property
     def needs_own_class(self) -> bool:
-        """Cilium takes these from the class, not from the Gateway."""
+        """Whether it has settings that Cilium reads from a GatewayClass, and not from the Gateway."""
         return self.type != "LoadBalancer" or bool(self.source_ranges or self.load_balancer_class)
 
 

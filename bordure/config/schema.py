@@ -1,4 +1,4 @@
-"""The JSON Schema of `Pulumi.NAME.yaml`, made from the models. It knows keys and types; `check` knows the rest."""
+"""Makes the JSON Schema of `Pulumi.NAME.yaml` from the models. It covers keys and types, and `check` does the rest."""
 
 import ast
 import inspect
@@ -16,7 +16,7 @@ from .stackfile import NAMESPACE
 
 _PULUMI_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
 _BOUNDS = {"ge": "minimum", "le": "maximum"}
-"""Behind a validator, pydantic leaves a bound under its own name."""
+"""For a field with a validator, pydantic writes a bound under its own name and not under JSON Schema's."""
 
 
 class _Generator(GenerateJsonSchema):
@@ -47,9 +47,9 @@ class _Generator(GenerateJsonSchema):
 
 
 def descriptions(model: type[Section]) -> dict[str, str]:
-    """The docstrings of its fields. Pydantic can read them too, but only on import, which slows every run."""
+    """Return the docstring of each field. Pydantic can read them too, but only on import, which slows every run."""
     found = {}
-    for owner in reversed([each for each in model.__mro__ if issubclass(each, Section)]):
+    for owner in reversed([base for base in model.__mro__ if issubclass(base, Section)]):
         for pair in itertools.pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(owner)).body[0])):
             match pair:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in model.model_fields:
@@ -58,14 +58,14 @@ def descriptions(model: type[Section]) -> dict[str, str]:
 
 
 def _or_null(field: Json) -> Json:
-    """A key with nothing after it counts as absent."""
+    """Let a field be null too, since a key with nothing after it counts as absent."""
     notes = {key: field[key] for key in ("description", "default") if field.get(key) not in (None, [])}
     kind = {key: value for key, value in field.items() if key not in ("description", "default")}
     return {"anyOf": [*kind.get("anyOf", [kind]), {"type": "null"}], **notes}
 
 
 def stack_file_schema() -> Json:
-    """In draft 7, which editors know best."""
+    """Return the schema in draft 7, which editors support best."""
     config = EdgeConfig.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_Generator)
     sections = {f"{NAMESPACE}:{key}": section for key, section in config["properties"].items()}
     return {

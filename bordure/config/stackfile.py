@@ -36,7 +36,7 @@ class StackFile:
     _sources: Mapping[str, _Source]
 
     def place(self, path: KeyPath) -> Place:
-        """The line is that of the deepest key of `path` that exists."""
+        """Return the place of a path, with the line of the deepest of its keys that exists."""
         source = self._sources.get(str(path[0])) if path else None
         if source is None:
             return Place(self.file, None, dotted(path) or None)
@@ -53,13 +53,16 @@ class StackFile:
         }
 
     def spelling(self, path: KeyPath) -> str | None:
-        """A scalar as it was typed: `1.20`, where `values` holds 1.2."""
+        """Return a scalar as it was typed, such as `1.20` where `values` holds 1.2."""
         source = self._sources.get(str(path[0])) if path else None
         return source.document.spelling((*source.path, *path[1:])) if source else None
 
 
 def read_stack(folder: Path, name: str, *, may_be_missing: bool = False) -> StackFile:
-    """`name` may be `org/project/stack`. Raises CannotTell when the file is missing or does not parse."""
+    """Read a stack's file.
+
+    `name` may be `org/project/stack`. Raise CannotTell if the file is missing or does not parse.
+    """
     project_path = _existing(folder, "Pulumi")
     project = _read(project_path) if project_path else None
     settings = project.data if project else {}
@@ -92,9 +95,9 @@ def read_stack(folder: Path, name: str, *, may_be_missing: bool = False) -> Stac
 
 
 def project_around(folder: Path) -> Path:
-    """With `main:`, a program runs beneath its project's folder."""
+    """Return the nearest folder with a Pulumi.yaml. With `main:`, a program runs beneath its project's folder."""
     above = (folder.joinpath(*[".."] * depth) for depth in range(len(folder.absolute().parts)))
-    return next((each for each in above if _existing(each, "Pulumi")), folder)
+    return next((candidate for candidate in above if _existing(candidate, "Pulumi")), folder)
 
 
 def _existing(folder: Path, stem: str) -> Path | None:
@@ -117,7 +120,7 @@ def _stack_path(folder: Path, name: str) -> Path:
 
 
 def _shown(path: Path) -> str:
-    """Relative to the current folder where it lies inside it."""
+    """Return the path as messages show it, which is relative to the current folder if it lies inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
@@ -128,7 +131,7 @@ def _read(path: Path) -> yamlfile.Document:
         return yamlfile.Document({}, file)
     document = documents[0]
     if document.duplicates:
-        raise CannotTell(*(dataclasses.replace(d, severity=Severity.ERROR) for d in document.duplicates))
+        raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in document.duplicates))
     if len(documents) > 1:
         place = Place(file, documents[1].first_line)
         message = "Pulumi reads only the first document of this file, and this is a second"
@@ -146,13 +149,16 @@ def _config(document: yamlfile.Document) -> Json:
 
 
 def _split(key: str, project_name: str) -> tuple[str, str]:
-    """A key without a namespace is the project's; `NAMESPACE:config:KEY` is an old spelling."""
+    """Return a key's namespace and name.
+
+    With no namespace it is the project's, and `NS:config:KEY` is an old spelling.
+    """
     namespace, colon, short = key.partition(":")
     return (namespace, short.removeprefix("config:")) if colon else (project_name, key)
 
 
 def _project_defaults(project: yamlfile.Document, project_name: str) -> Iterator[tuple[str, _Source]]:
-    """Pulumi.yaml may give a key's value for every stack that does not."""
+    """Yield the values that Pulumi.yaml gives to every stack that does not set them itself."""
     for key, value in _config(project).items():
         namespace, short = _split(key, project_name)
         if namespace != NAMESPACE:
@@ -182,11 +188,14 @@ def _stray_keys(stack: yamlfile.Document) -> Iterator[Finding]:
 
 
 def decoded(value: Any) -> Any:
-    """`pulumi config set KEY '{...}'` stores JSON as text, and the program receives every key so."""
+    """Return the data in a JSON text, and any other value unchanged.
+
+    `pulumi config set KEY '{...}'` stores JSON as text, and the program receives every key in that form.
+    """
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             escaped = json.dumps({"value": json.loads(value)})  # JSON allows characters that YAML does not.
-            return yamlfile.parse(escaped, "", yamlfile.PULUMI)[0].data["value"]  # For the limits.
+            return yamlfile.parse(escaped, "", yamlfile.PULUMI)[0].data["value"]  # This applies a file's limits.
         except (ValueError, RecursionError, CannotTell):
             return value
     return value
@@ -206,7 +215,7 @@ def descendants(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _changed_on_the_way(stack: StackFile, key: str, source: _Source) -> Iterator[Finding]:
-    """Values that would not reach the cluster as the user means them to."""
+    """Warn of each unquoted date, which Pulumi would pass on in another form."""
     for path, value in descendants(stack.values[key], ()):
         if isinstance(value, str) and _DATE.fullmatch(value) and source.document.is_bare((*source.path, *path)):
             message = f"Pulumi takes {value} for a point in time, and passes it on in another form"

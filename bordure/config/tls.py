@@ -117,7 +117,8 @@ class HstsConfig(Section):
     @property
     def header(self) -> str:
         seconds = int(self.max_age.rstrip("smhd")) * {"m": 60, "h": 3600, "d": 86400}.get(self.max_age[-1], 1)
-        return f"max-age={seconds}" + "; includeSubDomains" * self.include_subdomains + "; preload" * self.preload
+        flags = {"includeSubDomains": self.include_subdomains, "preload": self.preload}
+        return "; ".join([f"max-age={seconds}", *(flag for flag, is_on in flags.items() if is_on)])
 
 
 def _default_issuers() -> dict[str, IssuerConfig]:
