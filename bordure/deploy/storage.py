@@ -132,7 +132,8 @@ class Files(Storage):
                 twin = Path(scratch, ".pulumi", file.relative_to(self._root))
                 twin.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(file, twin)  # Of a plain and a compressed state, Pulumi takes the newer.
-            yield dataclasses.replace(self.backend, environment={"PULUMI_BACKEND_URL": f"file://{scratch}"})
+            environment = {**self.backend.environment, "PULUMI_BACKEND_URL": f"file://{scratch}"}
+            yield dataclasses.replace(self.backend, environment=environment)
 
 
 def of(backend: StateBackend) -> Storage:

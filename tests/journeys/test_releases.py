@@ -62,8 +62,13 @@ class Released(Project):
 
     def identities(self):
         """What the cluster or Helm knows each resource by. A replacement would change it."""
-        made = (each for each in self.state() if each["type"].startswith("kubernetes:"))
-        return {each["urn"]: each["outputs"].get("metadata", {}).get("uid") or each["id"] for each in made}
+        state = json.loads(self.pulumi("stack", "export", "--show-secrets").stdout)["deployment"]["resources"]
+        found = {}
+        for resource in (resource for resource in state if resource["type"].startswith("kubernetes:")):
+            metadata = resource["outputs"].get("metadata", {})
+            metadata = json.loads(metadata["plaintext"]) if "plaintext" in metadata else metadata
+            found[resource["urn"]] = metadata.get("uid") or resource["id"]
+        return found
 
 
 def shipped_folder(release, parent):
