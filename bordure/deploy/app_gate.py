@@ -92,8 +92,8 @@ def _is_shown(trial: BackendTrial, checks: Sequence[Check], prediction: Predicti
     return False
 
 
-def _may_compete(live: Manifest, routes: Sequence[GatedRoute]) -> bool:
-    if helper_routes.LABEL in live.labels:
+def _may_compete(live: Manifest, app: ProveApp, routes: Sequence[GatedRoute]) -> bool:
+    if helper_routes.LABEL in live.labels and not helper_routes.is_another_apps_copy(app, live):
         return False
     served = itertools.chain.from_iterable(route.hosts for route in routes)
     pairs = itertools.product(served, live.spec.get("hostnames") or [hostnames.ANY])
@@ -191,7 +191,7 @@ class AppGate:
         routes = self.app.routes if routes is None else routes
         snapshot, others = Snapshot(self.cluster), list[Manifest]()
         for namespace in self.app.namespaces:
-            others += (live for live in snapshot.routes(namespace) if _may_compete(live, routes))
+            others += (live for live in snapshot.routes(namespace) if _may_compete(live, self.app, routes))
         return Prediction(routes, self.client, others)
 
     def live_routes(self) -> Iterator[Manifest]:

@@ -25,6 +25,7 @@ from ..routing.routes import Reference, Route, Rule
 LABEL = "bordure/helper"
 """The label of a helper route. Its value names the stack."""
 APP_LABEL = "bordure/app"
+_COPY_SUFFIX = ".next"
 _NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
 """A header match that no request meets, since a proxy removes that header before it routes."""
 
@@ -87,8 +88,13 @@ def _helper(app: ProveApp, route: Route, served: ServedHost, rules: list[Json], 
 
 def copy_of(app: ProveApp, route: GatedRoute) -> GatedRoute:
     """Return a renamed copy that serves until Pulumi makes the route, as Pulumi cannot make one that exists."""
-    marks = _marks(app, route.manifest, f"{route.manifest.name}.next")
+    marks = _marks(app, route.manifest, route.manifest.name + _COPY_SUFFIX)
     return GatedRoute(body=route.body | {"metadata": marks}, hosts=route.hosts)
+
+
+def is_another_apps_copy(app: ProveApp, live: Manifest) -> bool:
+    """Tell whether a helper is another app's new route, which users already get under its temporary name."""
+    return live.name.endswith(_COPY_SUFFIX) and live.labels.get(APP_LABEL) != app.name
 
 
 def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[TeamListener]) -> Iterator[ServedHost]:
