@@ -10,7 +10,7 @@ from ..cluster.api import Forbidden
 from ..cluster.edge import LiveEdge
 from ..controllers.cilium.health import diagnose as cilium
 from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
-from ..health import gateway, route, targets
+from ..health import gateway, route, rule_findings, targets
 from ..health.targets import NotVisible, Target
 from ..kube import hostnames, kinds
 from ..kube.objects import Json
@@ -92,7 +92,7 @@ def diagnose(edge: LiveEdge, sender: Sender, request: Request | None = None) -> 
     for walk in walked:
         own = list(itertools.chain.from_iterable(by_call.get(call, ()) for call in walk.target.calls))
         diagnoses.append(walk if walk.broken_link else _with_answers(edge, walk, own, pods))
-    return diagnoses
+    return [_with_stalls(edge, diagnosis) for diagnosis in diagnoses] if request else diagnoses
 
 
 def behind_symptoms(edge: LiveEdge, seen: Sequence[Finding]) -> list[Finding]:
@@ -171,6 +171,17 @@ def _with_answers(edge: LiveEdge, walked: Diagnosis, exchanges: Sequence[Exchang
     said = {(cause.code, cause.object) for cause in causes}
     earlier = [finding for finding in walked.findings if (finding.code, finding.object) not in said]
     return Diagnosis(target, links, [*causes, *seen, *earlier], exchanges)
+
+
+def _with_stalls(edge: LiveEdge, diagnosis: Diagnosis) -> Diagnosis:
+    """Add what stalls the Gateway of a request that works, since it stops working when its node restarts."""
+    if diagnosis.broken_link or diagnosis.target.gateway is None:
+        return diagnosis
+    found = [
+        dataclasses.replace(stall, place=NOWHERE) for stall in rule_findings.stalls(edge, diagnosis.target.gateway)
+    ]
+    links = diagnosis.links | ({"gateway": LinkState.BROKEN} if found else {})
+    return dataclasses.replace(diagnosis, links=links, findings=[*found, *diagnosis.findings])
 
 
 def _symptoms(edge: LiveEdge, exchange: Exchange, pods: Pods) -> Iterator[Finding]:

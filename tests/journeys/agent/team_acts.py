@@ -19,6 +19,8 @@ from .differential.cluster import in_parallel, send
 
 _PATIENCE = 60
 _BATCH = 25
+_PAUSE = 0.25
+"""The API server compares a route with those in its cache. Two that come at the same moment are not compared."""
 NAMESPACES = ["a", "a", "a", "a-jobs"]
 HOSTS = ["a.test", "*.a.test", "x.a.test", "*.x.a.test"]
 VALUES = ["1", "1", "5%", "%%", "%REQ(a)%", "a\nb", "é", "\t", "a b", "\x7f", "x" * 4096, "<" * 4000]
@@ -181,6 +183,7 @@ def _apply(team, bodies, counts):
         except Refused as refusal:
             counts["denied" if isinstance(refusal, Forbidden) else "invalid"] += 1
             return made
+        time.sleep(_PAUSE)
     counts["admitted"] += 1
     return made
 
