@@ -131,7 +131,7 @@ def test_an_image_that_fails_in_place_and_its_repair(edge):
     edge.write("web.yaml", [*workload("web", env={"FAIL_STATUS": 500}), *OTHERS])
     edge.configure(stack(timeout=8, probe={"path": "/healthz"}))
     said = edge.failing_up()
-    assert errors(said) == {"application-error", "change-failed"}
+    assert errors(said) == {"application-error", "worse-than-before", "change-failed"}
     assert f"users now get 500 for 5 of 5 requests to {URL}" in said and "restore the config" in said
     code, report = edge.bordure("verify", "--stack", "banc")
     assert (code, {finding["code"] for finding in report["findings"]}) == (1, {"application-error"})
