@@ -21,13 +21,16 @@ _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _PLUGIN_SETTINGS = "client.authentication.k8s.io/exec"
 # It needs only kubectl, since a fresh checkout may have no virtualenv. A team may not read kube-system.
 # It denies with a line break as the token, which no request can carry. After a failure it would be run for each one.
+# It refuses with its reason as the answer's kind, which the client's error quotes. Pulumi hides what a plugin prints.
 _SCRIPT = r"""
 view() { kubectl --context="$CONTEXT" config view --minify --flatten --output=go-template="$1"; }
 grant() { printf '{"apiVersion":"%s","kind":"ExecCredential","status":{%s"token":"%s"}}' "$API" "$2" "$1"; exit; }
 deny() { echo "$@" >&2; grant '\n'; }
 refuse() {
-  deny "error[wrong-cluster]: $CONTEXT leads to $1, and this stack last ran on $2." \
-    "Correct KUBECONFIG, or run bordure rebind if the cluster has another address or was rebuilt."
+  said="error[wrong-cluster]: $CONTEXT leads to $1, and this stack last ran on $2."
+  said="$said Correct KUBECONFIG, or run bordure rebind if the cluster has another address or was rebuilt."
+  printf '{"apiVersion":"%s","kind":"%s"}' "$API" "$(printf %s "$said" | tr -d '"\\[:cntrl:]')"
+  exit
 }
 beside_kubeconfig() {
   IFS=:
