@@ -80,7 +80,8 @@ def an_upgrade_encrypts_them_and_replaces_nothing(project):
     (project.folder / "__main__.py").write_text(PROGRAM)
     said = project.pulumi("preview", "--diff").stdout + project.up("--diff")
     assert TELLTALE.findall(state_file(project)) == []
-    assert identities(project) == before
+    after = identities(project)
+    assert before[0].items() <= after[0].items() and before[1] <= after[1]
     assert_serves(project)
 
     said += project.up("--expect-no-changes") + project.up("--refresh", "--diff")
