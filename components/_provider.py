@@ -33,6 +33,8 @@ def make(
         cluster_identifier=name,
         # Left unset, a variable could have it forget every resource that it is refused.
         delete_unreachable=False,
+        # Otherwise a change deletes a contract, or a backend's CA bundle, before it makes the new one.
+        enable_config_map_mutable=True,
         upsert_existing_objects=upsert,
         opts=opts,
     )
