@@ -217,7 +217,7 @@ def test_a_mend_is_not_green_before_envoy_has_it(edge):
 
 @pytest.mark.long
 def test_a_teams_own_program_mends_its_route(edge, tmp_path):
-    team = Project(edge.bench, tmp_path, stack="own")
+    team = Project(edge.bench, tmp_path, stack="mended")
     (tmp_path / "__main__.py").write_text(TEAM_PROGRAM)
     team.env["KUBECONFIG"] = str(edge.bench.kubeconfig_for("shop-ci", groups=["shop"]))
     team.init().up()

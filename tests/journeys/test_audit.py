@@ -220,7 +220,7 @@ def change_declared_objects(edge):
     return {
         ("drift-changed", "gateway/shared"): "spec.listeners[1] was added (open)",
         ("drift-changed", "demo/podinfo"): "spec.rules[1].backendRefs[0].weight is 50, not 90",
-        ("drift-changed", "blog/blog"): "spec.rules[0].filters was added (RequestHeaderModifier)",
+        ("drift-changed", "blog/blog"): "spec.rules[0].filters[0].requestHeaderModifier.set was added (authorization)",
         ("drift-changed", "blog/bordure-routes"): "subjects[1] was added (guest)",
         ("drift-changed", "demo/direct-nodeport"): "spec.selector.tier was added",
         ("drift-changed", "blog/extra"): "tolerations[0].effect was added; spec.template.spec.nodeSelector was added",
