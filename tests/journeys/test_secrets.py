@@ -24,6 +24,7 @@ SECRETS = {
     "cilium.values.podAnnotations.note": "Kx9Kx9Kx9-value",
     "teams.shop.deployers[0].group": "Kx9Kx9Kx9-devs",
 }
+UP = ("up", "--yes", "--skip-preview")
 TELLTALE = re.compile(r"Zq7Zq7Zq7|Wv3Wv3Wv3|Kx9Kx9Kx9|203\\*\.0\\*\.113")
 
 
@@ -35,6 +36,12 @@ def config():
     teams = {"shop": {"hosts": ["web.banc.test", "admin.banc.test"], "deployers": [{"group": "unset"}]}}
     routed = {name: app | {"team": "shop", "hosts": [f"{name}.banc.test"]} for name, app in apps.items()}
     return minimal_config(teams=teams, apps=routed)
+
+
+def with_diff(project, *argv):
+    """With this flag, Pulumi prints its diagnostics to standard error."""
+    result = project.pulumi(*argv, "--diff")
+    return result.stdout + result.stderr
 
 
 def state_file(project):
@@ -78,13 +85,13 @@ def the_earlier_release_stores_secrets_in_clear(project, folder):
 def an_upgrade_encrypts_them_and_replaces_nothing(project):
     before = identities(project)
     (project.folder / "__main__.py").write_text(PROGRAM)
-    said = project.pulumi("preview", "--diff").stdout + project.up("--diff")
+    said = with_diff(project, "preview") + with_diff(project, *UP)
     assert TELLTALE.findall(state_file(project)) == []
     after = identities(project)
     assert before[0].items() <= after[0].items() and before[1] <= after[1]
     assert_serves(project)
 
-    said += project.up("--expect-no-changes") + project.up("--refresh", "--diff")
+    said += project.up("--expect-no-changes") + with_diff(project, *UP, "--refresh")
     assert TELLTALE.findall(said + state_file(project)) == []
     key = root_key(project)
     assert key not in state_file(project) and base64.b64decode(key).split()[4].decode() not in state_file(project)
@@ -93,7 +100,7 @@ def an_upgrade_encrypts_them_and_replaces_nothing(project):
 def a_changed_secret_reaches_the_cluster_and_no_output(project):
     project.pulumi("config", "set", "--secret", "--path", "bordure:apps.web.requestHeaders.set.x-key", f"{TOKEN}-next")
     project.pulumi("config", "set", "--secret", "--path", "bordure:cilium.values.podAnnotations.note", "Kx9Kx9Kx9-next")
-    said = project.pulumi("preview", "--diff").stdout + project.up("--diff")
+    said = with_diff(project, "preview") + with_diff(project, *UP)
     assert "were not compared" in said and "No traffic changes" not in said
     assert TELLTALE.findall(said + state_file(project)) == []
     assert "-next" in project.curl("https://web.banc.test/").body
@@ -124,7 +131,7 @@ def a_cluster_that_is_rebuilt_twice_gets_the_same_root(project):
     for _ in range(2):  # No run lies between them.
         project.bench.rebuild()
         project.run("bordure", "rebind", "--stack", "banc")
-    said = project.up("--diff")
+    said = with_diff(project, *UP)
     assert (project.outputs()["caCertificate"], root_key(project)) == before
     assert_serves(project)  # With the root that curl has trusted from the start.
     assert TELLTALE.findall(said + state_file(project)) == [] and before[1] not in said + state_file(project)
