@@ -122,7 +122,7 @@ def a_failed_gate_shows_and_saves_no_secret(project):
     project.pulumi("config", "set", "--secret", "--path", "bordure:apps.web.probe.path", "/Kx9Kx9Kx9%20a")
     said = project.failing_up()
     file.write_text(good)
-    assert "web.banc.test[secret]" in said and "holds a secret, so it was not saved" in said
+    assert "probe, [secret] gets 200" in said and "holds a secret, so it was not saved" in said
     assert TELLTALE.findall(said + state_file(project)) == []
 
 
