@@ -10,7 +10,7 @@ from bordure.deploy import state
 from bordure.plan.model import Plan
 
 from . import _checks, _config, _preview, _run
-from ._inputs import as_mapping
+from ._inputs import as_mapping, eventually, settled
 from ._parts.app import AppPart, serve
 from ._parts.base import Component
 from ._parts.cilium import CiliumPart
@@ -55,8 +55,18 @@ class Edge(Component[Plan]):
         cluster.declared.add(whole)
         # A stack's components were released with no parent, and an alias for each resource would slow every run.
         inside = self._within(as_parent=not isinstance(given, Plan) or opts is not None)
-        identity = self._make_platform(inside)
-        self._make_apps(whole, inside)
+        self.apps: dict[str, AppPart] = {}
+        self._has_users = any(self._connection.last.of_type(state.GATEWAY))
+        # Cilium rebuilds a Gateway for each route that attaches. Routes that are there first attach all at once.
+        written: pulumi.Output[Any]
+        written, set_written = pulumi.deferred_output()
+        sets_after = None if self._has_users or whole is not platform else eventually(settled(written))
+        routes: list[pulumi.Resource] = []
+        try:
+            identity = self._make_platform(inside, sets_after)
+            routes = self._make_apps(whole, inside)
+        finally:
+            set_written(pulumi.Output.all(*(route.urn for route in routes)))
         _preview.of_edge(whole, cluster.connection, self)
 
         parts = [self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values()]
@@ -74,7 +84,7 @@ class Edge(Component[Plan]):
         pulumi.export("addresses", {name: gateway.addresses for name, gateway in self.gateways.items()})
         pulumi.export("caCertificate", self.issuers.ca_certificate if self.issuers else None)
 
-    def _make_platform(self, inside: pulumi.ResourceOptions) -> IdentityPart:
+    def _make_platform(self, inside: pulumi.ResourceOptions, sets_after: pulumi.Output[Any] | None) -> IdentityPart:
         planned, outline, connection, made = self.planned, self.planned.outline, self._connection, self.cluster.platform
         made.identity = IdentityPart(planned, connection, inside)
         prepared = after(inside, [Preparation("prepare", planned, connection, inside, made.identity)])
@@ -89,7 +99,7 @@ class Edge(Component[Plan]):
         gateways, opts = planned.map(lambda plan: plan.gateways), made.options("PlatformGateway", inside)
         for name in outline.gateways:
             gateway = gateways.map(operator.itemgetter(name))
-            made.gateways[name] = GatewayPart(name, gateway, connection, opts, made.gateway_gate_triggers())
+            made.gateways[name] = GatewayPart(name, gateway, connection, opts, made.gateway_gate_triggers(), sets_after)
         teams, opts = planned.map(lambda plan: plan.teams), made.options("TeamAccess", inside)
         for name in outline.teams:
             team = teams.map(operator.itemgetter(name))
@@ -98,16 +108,18 @@ class Edge(Component[Plan]):
         self.gateways, self.teams = dict(made.gateways), dict(made.teams)
         return made.identity
 
-    def _make_apps(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> None:
-        self.apps: dict[str, AppPart] = {}
+    def _make_apps(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+        """Return their routes."""
+        # In a later run, a backend may change after another app's gate has tried it.
+        tried: dict[object, Any] | None = None if self._has_users else {}
         apps = whole.map(lambda plan: plan.apps)
         for name, outline in apps.outline.items():
             app, beneath = apps.map(operator.itemgetter(name)), self.cluster.platform.beneath(outline)
-            self.apps[name] = AppPart(name, app, self._connection, inside, beneath)
-        has_users = any(self._connection.last.of_type(state.GATEWAY))
+            self.apps[name] = AppPart(name, app, self._connection, inside, beneath, tried=tried)
         for team in self.teams:
             members = [app for app in self.apps.values() if app.planned.outline.team == team]
-            serve(self, f"team/{team}", members, has_users=has_users)
+            serve(self, f"team/{team}", members, has_users=self._has_users)
+        return [route for app in self.apps.values() for route in app.routes]
 
     def _within(self, *, as_parent: bool) -> pulumi.ResourceOptions:
         """Return the options of its parts. With the aliases, a stack can move between config and arguments."""

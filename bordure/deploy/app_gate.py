@@ -6,6 +6,7 @@ import functools
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 
 from ..cluster import lookup, workloads
 from ..cluster.api import ApiClient, Forbidden, if_allowed
@@ -60,13 +61,30 @@ def _prove_routes(gate: "AppGate") -> None:
             for served in helper_routes.places(own := hosts[route.manifest.identity], own.hosts, ()):
                 every += gate.trials(route, served, checks)
     trials = [trial for trial in every if not _is_shown(trial, checks, gate.prediction)]
-    _prove_with(gate, trials, checks)
+    unproven = _prove_once(gate, trials, checks)
     if shown := [trial for trial in every if trial not in trials]:
         # Another app may have answered in a backend's place. Its route was in the cluster by then, so it is seen now.
         now = gate.among_others()
-        if unproven := [trial for trial in shown if not _is_shown(trial, checks, now)]:
-            _prove_with(gate, unproven, ())
+        unproven += (trial for trial in shown if not _is_shown(trial, checks, now))
+    if unproven:
+        _prove_with(gate, unproven, ())
     _mark_proven(gate, gate.served(checks) if compares else {})
+
+
+def _prove_once(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequence[Check]) -> list[BackendTrial]:
+    """Run the trials that no other gate of this run has taken on, and return those that failed in another gate.
+
+    Cilium rebuilds the whole Gateway for each helper, so of the apps that share a backend only one tries it.
+    """
+    own = Future[bool]()
+    outcomes = [gate.app.tried.setdefault(trial.dedupe_key, own) if trial.dedupe_key else own for trial in trials]
+    try:
+        _prove_with(gate, [trial for trial, outcome in zip(trials, outcomes, strict=True) if outcome is own], checks)
+        own.set_result(True)
+    finally:
+        if not own.done():
+            own.set_result(False)
+    return [trial for trial, outcome in zip(trials, outcomes, strict=True) if not outcome.result()]
 
 
 def _mark_proven(gate: "AppGate", served: Mapping[Check, int]) -> None:

@@ -42,6 +42,14 @@ class BackendTrial(NamedTuple):
     """False where Envoy only has to keep the backend loaded."""
 
     @property
+    def dedupe_key(self) -> object:
+        """Trials with equal keys run once. The key is None if this trial asks more than whether a backend answers."""
+        asked = self.like and (self.like.expected.status or self.like.expected.location)
+        if asked or self.rule.has_auth or self.rule.clients:
+            return None
+        return self.served.listener.gateway, self.route.kind, self.service, _forwarded(self)[1]
+
+    @property
     def service(self) -> str:
         return f"{self.backend.key}:{self.backend.port}"
 

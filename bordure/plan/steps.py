@@ -245,6 +245,8 @@ class ProveApp(Step):
     """A shared flag, which gets an item once a change in this run has tried each backend on its own."""
     rests_on_values: bool = Field(False, exclude=True)
     """True if the program deploys the app's backend outside `workloads`, and says so with `rests_on`."""
+    tried: dict[object, Any] = Field(default_factory=dict, exclude=True)
+    """The gates of an edge's first run share this. It holds a Future for each backend that one of them tries."""
 
 
 class ChangeApp(Step):

@@ -55,8 +55,11 @@ class AppPart(Component[AppPlan]):
         opts: pulumi.ResourceOptions | None,
         beneath: Beneath,
         rests_on: Sequence[pulumi.Input[object]] = (),
+        tried: dict[object, Any] | None = None,
     ) -> None:
-        run_state = {"owner": connection.run.owner, "rests_on_values": bool(rests_on)}
+        """Apps that are given the same `tried` try a backend that they share only once."""
+        shared = {} if tried is None else tried
+        run_state = {"owner": connection.run.owner, "rests_on_values": bool(rests_on), "tried": shared}
         planned = planned.map(
             lambda plan: dataclasses.replace(plan, proof=plan.proof and plan.proof.model_copy(update=run_state))
         )
@@ -86,7 +89,7 @@ class AppPart(Component[AppPlan]):
 
     def _route(self, after: Resources) -> None:
         name, outline = self._named[1], self.planned.outline
-        routes = self._objects(outline.routes, [*self._support, *after])
+        self.routes = routes = self._objects(outline.routes, [*self._support, *after])
         made = [*self._support, *routes, *self._objects(outline.companions, routes)]
         proves = [*self._beneath.fingerprints, *self._rests_on, *(resource.fingerprint for resource in made)]
         found: list[pulumi.Output[list[str]]] = []
@@ -137,7 +140,7 @@ def _change(
 
     after = list(ready)
     for app in members:
-        after += [*app._support, *app._beneath.listener_sets]
+        after += [*app._support, *(app._beneath.listener_sets if has_users else ())]
     resumed = changes.apply(lambda found: metadata.digest([change.resumed for change in found]))
     return holder._command(f"change/{name}", "ChangeApp", changes.apply(hold), mark, after, resumed=resumed)
 

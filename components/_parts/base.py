@@ -56,7 +56,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
         chosen = self.get_provider("kubernetes:core/v1:Pod") if is_chosen else None
         self._kubernetes: pulumi.ProviderResource = chosen or inherited
 
-    def _child(self, after: Resources = ()) -> pulumi.ResourceOptions:
+    def _child(self, after: pulumi.Input[Resources] = ()) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, provider=self._kubernetes, depends_on=after)
 
     def _mark(self, *kinds: str) -> Mark:
@@ -70,7 +70,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
     def _manifests(self) -> Planned[dict[object, Manifest]]:
         return self.planned.map(lambda plan: {manifest.identity: manifest for manifest in plan.objects})
 
-    def _object(self, outline: Manifest, after: Resources = (), **overrides: Any) -> KubernetesObject:
+    def _object(self, outline: Manifest, after: pulumi.Input[Resources] = (), **overrides: Any) -> KubernetesObject:
         manifest = self._manifests.map(operator.itemgetter(outline.identity))
         marks = self.planned.secrecy.of_object(*self._named, outline)
         return KubernetesObject(manifest, marks, self._connection, self._child(after), overrides)

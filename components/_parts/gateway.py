@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pulumi
 from pulumi_command import local
@@ -54,14 +55,15 @@ class GatewayPart(Component[GatewayPlan]):
         connection: Connection,
         opts: pulumi.ResourceOptions | None,
         rests_on: Sequence[pulumi.Input[object]],
+        sets_after: pulumi.Output[Any] | None = None,
     ) -> None:
-        """A change of a value in `rests_on` calls for a new proof."""
+        """A change of a value in `rests_on` calls for a new proof. New ListenerSets wait for `sets_after`."""
         super().__init__("PlatformGateway", name, planned, connection, opts)
         outline = planned.outline
         own_class: list[KubernetesObject] = []
         for manifest in outline.own_class:
             own_class.append(self._object(manifest, list(own_class)))
-        self._make_parents(name, own_class)
+        self._make_parents(name, own_class, sets_after)
         parents = list(self.parents.values())
         self.logins = [self._keep_logins(f"logins/{name}")] if outline.logins else []
         self.reservations = self._objects(outline.reservations, [self.gateway, *self.logins])
@@ -83,7 +85,7 @@ class GatewayPart(Component[GatewayPlan]):
         self.addresses = addresses if outline.needs_dns else once_passed(gate, addresses)
         self.register_outputs({"addresses": self.addresses})
 
-    def _make_parents(self, name: str, own_class: Resources) -> None:
+    def _make_parents(self, name: str, own_class: Resources, sets_after: pulumi.Output[Any] | None) -> None:
         outline, last = self.planned.outline, self._connection.last
         before = [self._hold_until_service_is_gone(outline.gateway, own_class), *self._objects(outline.policies)]
         if outline.logins:
@@ -96,8 +98,11 @@ class GatewayPart(Component[GatewayPlan]):
                 sets[manifest] = self._object(manifest)
         self.gateway = self._object(outline.gateway, [*before, *sets.values()])
         made = {outline.gateway: self.gateway}
+        # Routes wait for the logins, which need their listeners.
+        has_logins = outline.logins and outline.logins.logins
+        turn = [self.gateway] if sets_after is None or has_logins else sets_after.apply(lambda _: [self.gateway])
         for manifest in outline.listener_sets:
-            made[manifest] = sets.get(manifest) or self._object(manifest, [self.gateway])
+            made[manifest] = sets.get(manifest) or self._object(manifest, turn)
         self.parents = {(manifest.kind, manifest.namespace, manifest.name): made[manifest] for manifest in made}
 
     def _hold_until_service_is_gone(self, gateway: Manifest, after: Resources) -> pulumi.Resource:

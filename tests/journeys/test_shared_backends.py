@@ -1,4 +1,4 @@
-"""Apps that share a backend, in an edge's first run."""
+"""In an edge's first run, the apps that share a backend try it once."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from bench.projects import minimal_config, workload
 pytestmark = [pytest.mark.bench, pytest.mark.long]
 
 
-def test_a_dead_backend_fails_the_apps_that_use_it_and_no_other(project):
+def test_one_helper_serves_them_all_and_a_dead_backend_fails_them_all(project):
     splits = dict.fromkeys(("good-a", "good-b"), ("web", "next")) | dict.fromkeys(("bad-a", "bad-b"), ("old", "dead"))
     apps = {
         name: {
@@ -26,3 +26,5 @@ def test_a_dead_backend_fails_the_apps_that_use_it_and_no_other(project):
     passed = {each["urn"].rpartition("::")[2] for each in project.state()}
     assert {name for name in splits if f"gate/{name}" in passed} == {"good-a", "good-b"}, said
     assert "bad-a did not pass" in said and "bad-b did not pass" in said
+    written = (each.get("name", "") for each in project.written())
+    assert len({name for name in written if name.startswith("good-") and ".gate-" in name}) == 1
