@@ -34,7 +34,7 @@ _DEFAULTS: dict[str, Json] = {
 _sweeping = threading.Lock()
 
 
-class Drift(NamedTuple):
+class RouteDrift(NamedTuple):
     """How the cluster differs from some declared routes."""
 
     has_new: bool
@@ -69,7 +69,7 @@ class LiveRoutes:
                 if route.labels.get(helper_routes.LABEL) == self._owner:
                     self.leftovers.append(route)
 
-    def compare(self, routes: Sequence[Manifest], namespaces: Iterable[str]) -> Drift:
+    def compare(self, routes: Sequence[Manifest], namespaces: Iterable[str]) -> RouteDrift:
         for namespace in namespaces:
             self.read(namespace)
         has_new, is_half_changed, drifted, edited, warnings = False, False, [], [], []
@@ -86,7 +86,7 @@ class LiveRoutes:
             if _is_by_hand(route, recorded, live):
                 edited.append(written)
                 warnings.append(_warning(route, live))
-        return Drift(has_new, tuple(route.body for route in drifted), tuple(edited), is_half_changed, warnings)
+        return RouteDrift(has_new, tuple(route.body for route in drifted), tuple(edited), is_half_changed, warnings)
 
 
 def sweep(cluster: ApiClient, leftovers: list[Manifest]) -> None:
