@@ -154,6 +154,7 @@ def the_bench_changes_nothing_on_the_machine_and_leaves_nothing(project, machine
     eventually(lambda: not programs & machine.loaded_programs())
 
 
+@pytest.mark.long
 def test_from_a_node_port_to_an_announced_address_and_its_failover(project, config, machine_before):
     a_node_port_answers_on_every_node_in_mode_none(project, config)
     an_address_that_is_routed_needs_no_lease(project, config)
