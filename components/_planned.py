@@ -46,13 +46,15 @@ class Planned(Generic[T]):
         return dataclasses.replace(self, final=self.final.apply(passed))
 
     def after(self, event: pulumi.Output[Any] | None) -> "Planned[T]":
-        return self if event is None else dataclasses.replace(self, final=event.apply(lambda _: self._value()))
+        return self if event is None else dataclasses.replace(self, final=event.apply(lambda _: self.value))
 
     def beside(self, other: "Planned[U]") -> "Planned[tuple[T, U]]":
         final = None
         if self.final is not None or other.final is not None:
-            final = pulumi.Output.all(self._value(), other._value()).apply(tuple)
+            final = pulumi.Output.all(self.value, other.value).apply(tuple)
         return Planned((self.outline, other.outline), self.secrecy, final, self.outputs)
 
-    def _value(self) -> pulumi.Input[T]:
+    @property
+    def value(self) -> pulumi.Input[T]:
+        """The final value, which is an Output only if it has to wait."""
         return self.outline if self.final is None else self.final

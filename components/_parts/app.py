@@ -155,7 +155,7 @@ def _removal_gate(holder: Component[Any], name: str, members: Sequence[AppPart],
         workspace.write_removal_launcher(connection.removal_launcher, connection.steps)
         return holder._mark("step")((apps.plan_removal(plans) or outline).as_text())
 
-    stdin = pulumi.Output.all(*(app.planned.apply(lambda plan: plan) for app in members)).apply(final)
+    stdin = pulumi.Output.all(*(app.planned.value for app in members)).apply(final)
     launcher = shlex.quote(connection.removal_launcher)
     script, triggers = f"[ ! -f {launcher} ] || sh {launcher}", [metadata.digest(list(outline.routes))]
     return [holder._on_delete(f"removal/{name}", script, ready, {}, stdin=stdin, triggers=triggers)]

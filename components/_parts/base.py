@@ -17,7 +17,7 @@ from bordure.plan import metadata, steps
 from bordure.plan.model import Release
 
 from .._connection import RESUMED, Connection
-from .._planned import Planned
+from .._planned import Planned, T
 from .._resources import KubernetesObject, Resources, fingerprint, secret_outputs, without_stack_trace
 from .._secrecy import Mark
 from .._steps import workspace
@@ -94,7 +94,8 @@ class Component(pulumi.ComponentResource, Generic[P]):
         kind = steps.kind_of(step.outline)
         mark = dataclasses.replace(self._mark(kind, "step"), is_always_secret=is_secret)
         stdin = step.apply(lambda final: self._as_input(final, mark))
-        return self._command(name, kind, stdin, mark, after, reruns_on=reruns_on, resumed=resumed, once=once)
+        inputs = fingerprint(reruns_on) if reruns_on else None
+        return self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed, once=once)
 
     def _gate(
         self,
@@ -108,10 +109,10 @@ class Component(pulumi.ComponentResource, Generic[P]):
         kind, marks = steps.kind_of(step.outline), (made.mark for made in after if isinstance(made, KubernetesObject))
         mark = functools.reduce(operator.or_, marks, self._mark("step"))
         stdin = step.apply(lambda final: self._as_input(final, mark))
-        reruns_on = [*proves, self._connection.steps.options.probe_namespace]
-        gate = self._command(name, kind, stdin, mark, after, reruns_on=reruns_on, resumed=resumed)
+        inputs = fingerprint([*proves, self._connection.steps.options.probe_namespace])
+        gate = self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed)
         if self._connection.run.is_live:
-            compared = pulumi.Output.all(name, gate.stdin, gate.environment, stdin, fingerprint(reruns_on))
+            compared = pulumi.Output.all(name, gate.stdin, gate.environment, stdin, inputs)
             compared.apply(_warn_if_skipped, run_with_unknowns=True)
         return gate
 
@@ -119,16 +120,17 @@ class Component(pulumi.ComponentResource, Generic[P]):
         text = step.as_text()
         if steps.kind_of(step) in steps.HELD:
             return self._held(metadata.digest(text), [step], mark)
-        if mark.is_secret:
-            self._connection.steps.secret.add(text)
-        return mark(text)  # type: ignore[no-any-return]
+        return self._stdin(text, mark)
 
     def _held(self, digest: str, held: Sequence[steps.Step], mark: Mark) -> pulumi.Input[str]:
         """Keep these steps in the program, and return the digest by which their Command asks for them."""
         self._connection.steps.held[digest] = held
+        return self._stdin(digest, mark)
+
+    def _stdin(self, text: str, mark: Mark) -> pulumi.Input[str]:
         if mark.is_secret:
-            self._connection.steps.secret.add(digest)
-        return mark(digest)  # type: ignore[no-any-return]
+            self._connection.steps.secret.add(text)
+        return mark(text)  # type: ignore[no-any-return]
 
     @without_stack_trace()
     def _command(
@@ -139,13 +141,14 @@ class Component(pulumi.ComponentResource, Generic[P]):
         mark: Mark,
         after: Resources,
         *,
-        reruns_on: Sequence[pulumi.Input[Any]] = (),
+        inputs: pulumi.Output[str] | None = None,
         resumed: pulumi.Input[str] | None = None,
         once: bool = False,
     ) -> local.Command:
         variables = {} if resumed is None else {RESUMED: resumed}
-        if reruns_on:
-            variables[_INPUTS] = pulumi.Output.all(stdin, fingerprint(reruns_on)).apply(lambda both: both[1])
+        if inputs is not None:
+            # Joined with the step's text, the fingerprint is as secret or unknown as that.
+            variables[_INPUTS] = pulumi.Output.all(stdin, inputs).apply(lambda both: both[1])
         opts = pulumi.ResourceOptions(parent=self, depends_on=after, aliases=self._connection.aliases(name))
         return local.Command(
             self._connection.qualified(name),
@@ -201,9 +204,6 @@ class Component(pulumi.ComponentResource, Generic[P]):
             max_history=_HELM_HISTORY,
             opts=self._child([reclaim]).merge(opts),
         )
-
-
-T = TypeVar("T")
 
 
 def _required(value: T | None) -> T:
