@@ -37,11 +37,14 @@ class IssuersPart(Component[IssuersPlan]):
                 prune = steps.PruneRelease(namespace=outline.release.namespace, name=outline.release.name)
                 before.append(self._step("prune/cert-manager", lambda _: prune, [release]))
         ready = self._step("cert-manager-ready", lambda _: steps.AwaitCertManager(), before, reruns_on=changes)
-        made = dict(zip(outline.objects, self._objects(outline.objects, [*before, ready]), strict=True))
+        # An issuer that comes before its root's Secret reports a failure, which the provider prints as a warning.
+        signers = [manifest for manifest in outline.objects if outline.roots and "ca" in manifest.spec]
+        made = {other: self._object(other, [*before, ready]) for other in outline.objects if other not in signers}
         self.roots = pulumi.Output.from_input(ClientSettings())
         if outline.roots:
             roots = [made[manifest].fingerprint for manifest in made if manifest.kind == "Certificate"]
             found = self._step("private-roots", lambda plan: plan.roots, list(made.values()), reruns_on=roots)
+            self._objects(signers, [found])
             save = steps.SaveRoots(secrets=secrets)
             self._step(state.SAVED_ROOTS, lambda _: save, [found], reruns_on=[found.stdout], is_secret=True)
             self.roots = printed(found, "{}").apply(ClientSettings.model_validate_json)
