@@ -9,15 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..config.load import Stack
 from ..controllers.cilium import versions
+from ..controllers.cilium.admission import one_route
+from ..findings import Place
 from ..kube import hostnames
+from ..kube.cel import SPEC_CHANGES, covers, literal, named, owns, refusal, within
 from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_RESOURCES
 from ..kube.version import Version
-from . import metadata, policy_access, policy_stalls, steps
-from .cel import covers, literal, owns, within
-from .contract import NAMESPACE, Contract
-from .policy_objects import SPEC_CHANGES, bound, named, refusal, scope
+from . import metadata, policy_access, steps
+from .contract import NAMESPACE, Contract, TeamListener
 
+_API = "admissionregistration.k8s.io/v1"
 _MOST_NAMES_SHOWN = 20
 
 _PARENT_NAMESPACE = "(has(p.namespace) ? p.namespace : request.namespace)"
@@ -32,14 +34,17 @@ def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> t
         "hostnames": "size(variables.parents) > 0 && has(object.spec.hostnames) ? object.spec.hostnames : []",
         "rules": "size(variables.parents) > 0 && has(object.spec.rules) ? object.spec.rules : []",
         "foreignHosts": f"variables.hostnames.filter(h, !({owns(contract.hosts, contract.foreign_hosts)}))",
-        **policy_stalls.variables(),
+        **one_route.variables(),
     }
+    stall_checks = one_route.checks(
+        contract.team, contract.listeners, may_use_regex=contract.regex, has_allow_lists=not contract.behind_proxy
+    )
+    pairs = [*policy_access.checks(contract), *policy_access.hsts_checks(contract), *stall_checks]
     validations = [
         *_attachment_checks(contract),
         *_hostname_checks(contract),
         *_passthrough_checks(contract),
-        *(refusal(*check) for check in (*policy_access.checks(contract), *policy_access.hsts_checks(contract))),
-        *(refusal(*check) for check in policy_stalls.checks(contract)),
+        *(refusal(expression, message) for expression, message in pairs),
     ]
     return variables, validations
 
@@ -73,6 +78,28 @@ def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequenc
     return bound("bordure-issuers", stack.place("tls"), metadata.stack_mark(stack.name), spec)
 
 
+def scope(groups: list[str], resources: list[str], namespaces: Sequence[str]) -> Json:
+    rule = {"apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+    constraints = in_namespaces(namespaces) | {"resourceRules": [rule | {"scope": "Namespaced"}]}
+    return {"failurePolicy": "Fail", "matchConstraints": constraints}
+
+
+def in_namespaces(namespaces: Sequence[str]) -> Json:
+    selector = metadata.namespace_selector(namespaces)
+    return {"matchPolicy": "Equivalent", "namespaceSelector": selector, "objectSelector": {}}
+
+
+def bound(name: str, place: Place, labels: dict[str, str], spec: Json, **settings: object) -> tuple[Manifest, ...]:
+    """Return the policy, and a binding of the same name with these settings."""
+    policy = metadata.make(_API, "ValidatingAdmissionPolicy", name, place, labels, spec=spec)
+    return policy, binding(name, place, labels, {"policyName": name, **settings})
+
+
+def binding(name: str, place: Place, labels: dict[str, str], spec: Json) -> Manifest:
+    spec = {"validationActions": ["Deny"]} | spec
+    return metadata.make(_API, "ValidatingAdmissionPolicyBinding", name, place, labels, spec=spec)
+
+
 def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
     """Return CEL that tests whether the parent `p` is the platform's, however its kind and group are spelt."""
     keys = sorted(f"{namespace}/{name}" for namespace, name in gateways)
@@ -81,6 +108,11 @@ def _is_platform(gateways: Collection[tuple[str, str]]) -> str:
         f"{_PARENT_NAMESPACE} + '/' + p.name in {literal(keys)}"
         f" || ({_PARENT_KIND} == 'ListenerSet' && {_PARENT_NAMESPACE} in {literal(namespaces)})"
     )
+
+
+def _holders(listener: TeamListener, team: str) -> list[str]:
+    """Name the listener's holder as `_PARENT` does, and then its holder after a switch of the team's listenerSet."""
+    return ["{} {}/{}".format(*place.parent) for place in (listener, listener.moved(team))]
 
 
 def _listed(names: Sequence[str], team: str) -> str:
@@ -93,13 +125,13 @@ def _attachment_checks(contract: Contract) -> Iterator[Json]:
     sections: dict[str, list[str]] = collections.defaultdict(list)
     ports: dict[str, set[int]] = collections.defaultdict(set)
     twins: dict[str, str] = {}
+    team = contract.team
     for listener in contract.listeners:
-        parent = "{} {}/{}".format(*listener.parent)
+        # A route may also name the second, so as to survive that switch.
+        parent, twin = _holders(listener, team)
+        twins[parent] = twin
         sections[parent].append(listener.name)
         ports[parent].add(listener.port)
-        # A route may also name where the listener would be after a switch of listenerSet, so as to survive that.
-        twins[parent] = "{} {}/{}".format(*listener.moved(contract.team).parent)
-    team = contract.team
     usable = "; ".join(f"{_listed(names, team)} of {parent}" for parent, names in sections.items()) or "none"
     leaks = Version.parse(contract.cilium) < versions.Since.LISTENER_ISOLATION
     tests = [
@@ -137,15 +169,13 @@ def _hostname_checks(contract: Contract) -> Iterator[Json]:
     yield refusal("size(variables.foreignHosts) == 0", f"{start}given{end}") | naming
 
     # A host kept off a Gateway must not come in through the team's wildcard there.
-    for parent in dict.fromkeys(listener.parent for listener in contract.listeners):
-        first = next(listener for listener in contract.listeners if listener.parent == parent)
-        gateway = first.gateway
+    gateways = {tuple(_holders(listener, team)): listener.gateway for listener in contract.listeners}
+    for holders, gateway in gateways.items():
         here = sorted({listener.host for listener in contract.listeners if listener.gateway == gateway})
         kept_off = [host for host in contract.hosts if host not in here and hostnames.governing(here, host)]
         if kept_off:
-            names = literal(["{} {}/{}".format(*holder) for holder in (parent, first.moved(team).parent)])
             yield refusal(
-                f"!variables.parents.exists(p, {_PARENT} in {names})"
+                f"!variables.parents.exists(p, {_PARENT} in {literal(holders)})"
                 f" || variables.hostnames.all(h, !({within(kept_off)}) || {owns(here, kept_off)})",
                 f"These hosts of the team {team} are not served on the Gateway {gateway}: {_listed(kept_off, team)}.",
             )

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from ..kube import hostnames
+from ..kube.cel import every, literal, optional, owns, within
 from ..kube.route_kinds import HOSTNAME_KINDS
 from ..routing import allow_lists, gate_rule, headers, logins
-from .cel import every, literal, optional, owns, within
 from .contract import Contract, HostAccess, Login
 
 _FORWARDING = "variables.rules.filter(r, has(r.backendRefs) && size(r.backendRefs) > 0)"

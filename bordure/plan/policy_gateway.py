@@ -8,15 +8,15 @@ import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config.load import Stack
+from ..controllers.cilium.admission import room, siblings
 from ..controllers.cilium.install import gateway_api_version
 from ..controllers.cilium.installation import service_of
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..kube.version import Version
-from . import metadata, policy_objects, policy_room, policy_siblings
+from . import metadata, policy
 from .listeners import HostListener
 
-_ENVOY_CONFIG = {"apiVersion": "cilium.io/v2", "kind": "CiliumEnvoyConfig"}
 _OR_NONE = {"parameterNotFoundAction": "Allow"}
 
 
@@ -53,30 +53,25 @@ class _SharedPolicies:
 
     def stalls(self) -> Iterator[Manifest]:
         for kind in self._versions:
-            spec = self._scope(list(self._versions)) | policy_siblings.stalls(kind, self._listeners)
+            spec = self._scope(list(self._versions)) | siblings.stalls(kind, self._listeners)
             yield from self._for_siblings("stalls", kind, spec, "Deny", self._stall_pairs(kind))
 
     def splits(self) -> Iterator[Manifest]:
         """Yield the policies that warn of split requests. They only warn, so their own failure refuses no route."""
         for kind in HTTP_KINDS:
-            spec = self._scope(HTTP_KINDS) | policy_siblings.splits(self._listeners) | {"failurePolicy": "Ignore"}
+            spec = self._scope(HTTP_KINDS) | siblings.splits(self._listeners) | {"failurePolicy": "Ignore"}
             yield from self._for_siblings("splits", kind, spec, "Warn", [(team, team) for team in self._teams])
 
     def room(self) -> Iterator[Manifest]:
-        most_hosts = max(
-            collections.Counter(
-                team for team, _ in {(entry.host.team, entry.host.name) for entry in self._entries}
-            ).values()
-        )
-        spec = self._scope(HTTP_KINDS) | policy_room.spec(self._listeners, most_hosts) | {"paramKind": _ENVOY_CONFIG}
+        hosts = {(entry.host.team, entry.host.name) for entry in self._entries}
+        most_hosts = max(collections.Counter(team for team, _ in hosts).values())
+        spec = self._scope(HTTP_KINDS) | room.spec(self._listeners, most_hosts)
         config = {"namespace": self._listeners[0].namespace, "name": service_of(self._gateway)} | _OR_NONE
-        yield from policy_objects.bound(
-            f"bordure-room.{self._gateway}", self._place, self._labels, spec, paramRef=config
-        )
+        yield from policy.bound(f"bordure-room.{self._gateway}", self._place, self._labels, spec, paramRef=config)
 
     def _scope(self, route_kinds: Sequence[str]) -> Json:
         namespaces = [namespace for owned in self._teams.values() for namespace in owned]
-        return policy_objects.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
+        return policy.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
 
     def _stall_pairs(self, kind: str) -> Iterator[tuple[str, str]]:
         """Yield pairs of teams: one whose routes can clash with routes of this kind, and the one that holds those."""
@@ -102,10 +97,8 @@ class _SharedPolicies:
         """Yield a policy bound to a route's own namespace, and a binding for each namespace that others must see."""
         name = f"bordure-{purpose}.{self._gateway}.{kind.lower()}"
         spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{self._versions[kind]}", "kind": kind}}
-        siblings: Json = {"selector": {}} | _OR_NONE
-        yield from policy_objects.bound(
-            name, self._place, self._labels, spec, validationActions=[action], paramRef=siblings
-        )
+        every_route: Json = {"selector": {}} | _OR_NONE
+        yield from policy.bound(name, self._place, self._labels, spec, validationActions=[action], paramRef=every_route)
         viewers: dict[str, set[str]] = collections.defaultdict(set)
         for writer, holder in pairs:
             for namespace in self._teams[holder]:
@@ -115,7 +108,7 @@ class _SharedPolicies:
                 settings = {
                     "policyName": name,
                     "validationActions": [action],
-                    "paramRef": siblings | {"namespace": namespace},
-                    "matchResources": policy_objects.in_namespaces(others),
+                    "paramRef": every_route | {"namespace": namespace},
+                    "matchResources": policy.in_namespaces(others),
                 }
-                yield policy_objects.binding(f"{name}.{namespace}", self._place, self._labels, settings)
+                yield policy.binding(f"{name}.{namespace}", self._place, self._labels, settings)

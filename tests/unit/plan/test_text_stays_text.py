@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from bordure.plan import cel, metadata
+from bordure.kube import cel
+from bordure.plan import metadata
 from bordure.validation import expressions
 
 from .full_config import FULL, slots

@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from bordure.plan import policy_regexes
+from bordure.controllers.cilium.admission import program_size
 from bordure.routing import regexes
 from bordure.validation.expressions import evaluate
 from tests.unit.routing import objects as o
@@ -91,7 +91,7 @@ def draw_pattern(chance, depth=0):
 
 
 def test_the_bound_is_never_below_the_program_size():
-    bound = f"{policy_regexes.is_readable('object')} ? {policy_regexes.size_bound('object')} : -1"
+    bound = f"{program_size.is_readable('object')} ? {program_size.size_bound('object')} : -1"
     patterns = {draw_pattern(random.Random(seed)) for seed in range(2000)}
     bounds = {pattern: evaluate(bound, {"object": pattern}) for pattern in patterns}
     readable = {pattern: size for pattern, size in bounds.items() if size >= 0}

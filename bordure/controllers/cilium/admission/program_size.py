@@ -3,7 +3,7 @@
 The expression is cut into tokens, each an atom with its repetition. What is no known token is not admitted.
 """
 
-from . import cel
+from ....kube import cel
 
 _PUNCTUATION = r"\\[ -/:-@\[-`{-~]"
 _MEMBER = rf"(?:{_PUNCTUATION}|[ -Z^-~])"

@@ -5,11 +5,10 @@ Each variable that describes a route comes twice: its name begins with `own` for
 
 from collections.abc import Sequence
 
-from ..kube import hostnames
-from ..kube.objects import Json
-from . import cel, policy_matches, policy_size
-from .contract import TeamListener
-from .policy_objects import SPEC_CHANGES, named, refusal
+from ....kube import cel, hostnames
+from ....kube.cel import SPEC_CHANGES, named, refusal
+from ....kube.objects import Json
+from . import OwnListener, entries, table
 
 _SIDES = {"own": ("object", "request.namespace"), "other": ("params", "params.metadata.namespace")}
 _IS_ANOTHER = (
@@ -26,7 +25,7 @@ _LARGE = 65_536
 _STALLS = "The Gateway would take no further change from any team."
 
 
-def stalls(kind: str, listeners: Sequence[TeamListener]) -> Json:
+def stalls(kind: str, listeners: Sequence[OwnListener]) -> Json:
     """Return the part of a policy's spec that refuses a route which would stall beside a route of this kind."""
     one_port = _about_other(
         "(object.kind == 'TLSRoute') == (params.kind == 'TLSRoute') || size(variables.otherParents) == 0"
@@ -43,13 +42,13 @@ def stalls(kind: str, listeners: Sequence[TeamListener]) -> Json:
         return _spec(listeners, conditions, [one_host, one_port])
     # A run that renames a route or moves a rule has both for a moment, and has tried their backends.
     is_replacing = f"has(params.metadata.uid) && {_is_bordures('object')} && {_is_bordures('params')}"
-    is_delicate = f"{cel.optional('object.spec.rules')}.exists(r, {policy_matches.is_delicate('r')})"
+    is_delicate = f"{cel.optional('object.spec.rules')}.exists(r, {entries.is_delicate('r')})"
     conditions["may-stall"] = f"object.kind == 'TLSRoute' || !({is_replacing}) && ({is_delicate} || {_IS_PENDING})"
     joined = f"variables.ownRules.exists(r, r.delicate && variables.otherRules.exists(s, s.delicate && {_EQUAL_MATCH}))"
     weights = _about_other(
         f"object.kind == 'TLSRoute' || !variables.meet || !{joined}",
         "has an equal match, so Cilium would join the backends of both. Keep the weights of one of them from 1 to "
-        f"{policy_matches.HEAVIEST_JOINED}, or make the matches differ. {_STALLS}",
+        f"{entries.HEAVIEST_JOINED}, or make the matches differ. {_STALLS}",
     )
     # The policy for the Gateway's room knows of a route only once Cilium has taken it.
     in_turn = _about_other(
@@ -61,7 +60,7 @@ def stalls(kind: str, listeners: Sequence[TeamListener]) -> Json:
     return _spec(listeners, conditions, [weights, one_port, in_turn])
 
 
-def splits(listeners: Sequence[TeamListener]) -> Json:
+def splits(listeners: Sequence[OwnListener]) -> Json:
     """Return the part of a policy's spec that warns of a route which takes a share of another's requests."""
     differ = f"size(r.shares) > 0 && size(s.shares) > 0 && !{cel.same_items('r.shares', 's.shares')}"
     split = _about_other(
@@ -76,7 +75,7 @@ def splits(listeners: Sequence[TeamListener]) -> Json:
     return _spec(listeners, {"spec-changes": SPEC_CHANGES, "may-meet": may_meet}, [split])
 
 
-def parents(side: str, listener: TeamListener, route: str | None = None) -> str:
+def parents(side: str, listener: OwnListener, route: str | None = None) -> str:
     """Return CEL for a route's parentRefs to the listener's Gateway and to its ListenerSets."""
     usual, namespace = _SIDES[side]
     gateway = cel.literal(listener.gateway)
@@ -94,17 +93,17 @@ def _about_other(expression: str, what_it_does: str) -> Json:
 
 def _size(side: str) -> str:
     rules = cel.optional(f"{_SIDES[side][0]}.spec.rules")
-    return f"{policy_size.route_bytes(rules)} * size(variables.{side}Hosts)"
+    return f"{entries.route_bytes(rules)} * size(variables.{side}Hosts)"
 
 
 def _is_bordures(route: str) -> str:
     return f"has({route}.metadata.labels) && {route}.metadata.labels.exists(key, key.startsWith('bordure/'))"
 
 
-def _spec(listeners: Sequence[TeamListener], conditions: dict[str, str], validations: list[Json]) -> Json:
+def _spec(listeners: Sequence[OwnListener], conditions: dict[str, str], validations: list[Json]) -> Json:
     # Most listeners are named after their host, and are on the Gateway's usual port.
-    tables = {entry.name: [entry.host, _table(entry)] for entry in listeners if entry.name != entry.host}
-    usual = next((_table(entry) for entry in listeners if entry.name == hostnames.as_object_name(entry.host)), "")
+    tables = {entry.name: [entry.host, table(entry)] for entry in listeners if entry.name != entry.host}
+    usual = next((table(entry) for entry in listeners if entry.name == hostnames.as_object_name(entry.host)), "")
     variables = {"tables": cel.literal(tables)}
     for side in _SIDES:
         variables |= _places(side, listeners[0], usual) | {f"{side}Rules": _rules(side)}
@@ -113,12 +112,7 @@ def _spec(listeners: Sequence[TeamListener], conditions: dict[str, str], validat
     return {"matchConditions": named(conditions), "variables": named(variables), "validations": validations}
 
 
-def _table(listener: TeamListener) -> str:
-    """Return the name of the listener's route table. All plain HTTP listeners share one."""
-    return "plain" if listener.protocol == "HTTP" else str(listener.port)
-
-
-def _places(side: str, listener: TeamListener, usual_table: str) -> dict[str, str]:
+def _places(side: str, listener: OwnListener, usual_table: str) -> dict[str, str]:
     """Return the variables for where a route is served. `Sections` has each named listener's host and table."""
     route, this = _SIDES[side][0], f"variables.{side}"
     as_usual = f"[string(p.sectionName), '{usual_table}']"
@@ -133,7 +127,7 @@ def _places(side: str, listener: TeamListener, usual_table: str) -> dict[str, st
     }
 
 
-def _meet(listeners: Sequence[TeamListener]) -> str:
+def _meet(listeners: Sequence[OwnListener]) -> str:
     """Return CEL that tests whether both routes serve one name in one table.
 
     With no sectionName, a wildcard gets the listeners beneath it.
@@ -160,8 +154,8 @@ def _rules(side: str) -> str:
     mirrors = f"{cel.optional('r.filters')}.map(f, has(f.requestMirror), f.requestMirror.backendRef)"
     share = f"{port} + (size(serving) > 1 ? ' ' + string(b.weight) : '')"
     fields = {
-        "matches": policy_matches.keys(f"{route}.kind", "r"),
-        "delicate": policy_matches.is_delicate("r"),
+        "matches": entries.keys(f"{route}.kind", "r"),
+        "delicate": entries.is_delicate("r"),
         "ports": f"({backends} + {mirrors}).map(b, {port})",
         "shares": cel.let("serving", f"{backends}.filter(b, b.weight > 0)", f"serving.map(b, {share})"),
     }

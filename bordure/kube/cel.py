@@ -1,10 +1,23 @@
 """Pieces of CEL that run alike in the API server and in `check`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..kube import hostnames
+from . import hostnames
+from .objects import Json
+
+SPEC_CHANGES = "request.operation == 'CREATE' || object.spec != oldObject.spec"
+
+
+def refusal(expression: str, message: str) -> Json:
+    # Pulumi's preview overlooks Forbidden, so it passes a route whose right comes with the same update.
+    return {"expression": expression, "message": message, "reason": "Forbidden"}
+
+
+def named(expressions: Mapping[str, str]) -> list[Json]:
+    """Return the expressions in the form in which a policy lists its variables and its matchConditions."""
+    return [{"name": name, "expression": expression} for name, expression in expressions.items()]
 
 
 def literal(value: Any) -> str:

@@ -5,12 +5,12 @@ Cilium accepts all of these. Then its operator, its agent or Envoy fails on them
 
 import collections
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..controllers.cilium import capacity, stalls
-from ..routing import allow_lists, headers, regexes
-from . import cel, policy_matches, policy_regexes, policy_size
-from .contract import Contract
+from ....kube import cel
+from ....routing import allow_lists, headers, regexes
+from .. import capacity, stalls
+from . import OwnListener, count_tables, entries, program_size
 
 Check = tuple[str, str]
 """An expression that must hold, and the message for when it does not."""
@@ -20,7 +20,6 @@ _PLAIN_HEADER_VALUE = r"r'^([^%\x00\r\n]|%%)*$'"
 _COMPUTED_VALUES = sorted(set(headers.FORWARDED.values()))
 _REMOVABLE_HEADER = r"r'^[^:\x00\r\n][^\x00\r\n]*$'"
 _ONE_LINE = r"r'^[^\x00\r\n]*$'"
-_MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
 _HOST = "'^(?i)host$'"
 # Cilium makes regular expressions of these, which must stay within Envoy's RE2 program size of 100.
 _LONGEST_LONE_METHOD = 85
@@ -33,7 +32,7 @@ def variables() -> dict[str, str]:
     """Return the variables that these checks need. They go after the policy's `parents`, `hostnames` and `rules`."""
     # Cilium gives a route whose parent is a Service to the same Envoy.
     in_mesh = f"{cel.optional('object.spec.parentRefs')}.exists(p, has(p.kind) && p.kind == 'Service')"
-    is_delicate, keys = policy_matches.is_delicate("r"), policy_matches.keys("object.kind", "r")
+    is_delicate, keys = entries.is_delicate("r"), entries.keys("object.kind", "r")
     return {
         "proxied": f"size(variables.parents) > 0 || {in_mesh} ? {_ALL_RULES} : []",
         "delicateMatches": f"variables.proxied.map(r, {is_delicate}, {keys})",
@@ -41,11 +40,13 @@ def variables() -> dict[str, str]:
     }
 
 
-def checks(contract: Contract) -> Iterator[Check]:
+def checks(
+    team: str, listeners: Sequence[OwnListener], *, may_use_regex: bool, has_allow_lists: bool
+) -> Iterator[Check]:
     yield from _filter_checks()
-    yield from _weight_checks(contract)
-    yield from _size_checks(contract)
-    yield from _regex_checks(contract)
+    yield from _weight_checks(listeners)
+    yield _size_check(listeners)
+    yield from _regex_checks(team, may_use_regex, has_allow_lists)
     has_backoff = f"!has(r.retry) || !has(r.retry.backoff) || !r.retry.backoff.matches('^{stalls.ZERO_DURATION}$')"
     yield f"variables.proxied.all(r, {has_backoff})", f"A retry's backoff must be above zero, or left out. {_STALLS}"
     limits = ", ".join(f"{field} up to {most}" for field, most in stalls.LARGEST_NUMBERS.items())
@@ -79,7 +80,7 @@ def _filter_checks() -> Iterator[Check]:
     )
 
 
-def _weight_checks(contract: Contract) -> Iterator[Check]:
+def _weight_checks(listeners: Sequence[OwnListener]) -> Iterator[Check]:
     # Cilium drops a backend that it cannot resolve, and Envoy refuses weights that then add up to 0.
     idle = "size(r.backendRefs.filter(b, has(b.weight) && b.weight == 0))"
     yield (
@@ -94,47 +95,43 @@ def _weight_checks(contract: Contract) -> Iterator[Check]:
         f"variables.delicateMatches.exists(matches, matches.exists(m, {equal} > 1))",
     ]
     # All plain HTTP listeners share one route table.
-    plain = collections.Counter((entry.gateway, entry.host) for entry in contract.listeners if entry.protocol == "HTTP")
-    if twins := [
-        entry.name for entry in contract.listeners if entry.protocol == "HTTP" and plain[entry.gateway, entry.host] > 1
-    ]:
+    plain = [listener for listener in listeners if listener.protocol == "HTTP"]
+    counts = collections.Counter((listener.gateway, listener.host) for listener in plain)
+    if twins := [listener.name for listener in plain if counts[listener.gateway, listener.host] > 1]:
         named = f"variables.parents.filter(p, p.sectionName in {cel.literal(twins)})"
         repeats.append(f"variables.parents.exists(p, !has(p.sectionName)) || size({named}) > 1")
     yield (
         f"size(variables.delicateMatches) == 0 || !({' || '.join(repeats)})",
         "Name each hostname once, each match once, and one port of plain HTTP; "
-        f"or keep weights from 1 to {policy_matches.HEAVIEST_JOINED}. {_STALLS}",
+        f"or keep weights from 1 to {entries.HEAVIEST_JOINED}. {_STALLS}",
     )
 
 
-def _size_checks(contract: Contract) -> Iterator[Check]:
-    tables = {
-        entry.port if entry.protocol == "HTTPS" else None for entry in contract.listeners if entry.protocol != "TLS"
-    }
-    names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(len(contract.hosts), 1)})"
-    size = policy_size.route_bytes("variables.rules")
-    yield (
-        f"{size} * {names} * {max(len(tables), 1)} <= {_LARGEST_ROUTE}",
+def _size_check(listeners: Sequence[OwnListener]) -> Check:
+    hosts = {listener.host for listener in listeners}
+    names = f"(size(variables.hostnames) > 0 ? size(variables.hostnames) : {max(len(hosts), 1)})"
+    size = entries.route_bytes("variables.rules")
+    return (
+        f"{size} * {names} * {count_tables(listeners)} <= {_LARGEST_ROUTE}",
         f"This route would take more than {_LARGEST_ROUTE // 1024} KiB, a quarter of the Envoy configuration that all "
         "teams share. Each match repeats its rule's filters on each hostname: use fewer, or shorter header values.",
     )
 
 
-def _regex_checks(contract: Contract) -> Iterator[Check]:
+def _regex_checks(team: str, may_use_regex: bool, has_allow_lists: bool) -> Iterator[Check]:
     short_method = f"has(m.method.service) || !has(m.method.method) || size(m.method.method) <= {_LONGEST_LONE_METHOD}"
     yield (
         f"object.kind != 'GRPCRoute' || {_all_matches(f'!has(m.method) || {short_method}')}",
         f"A gRPC method of over {_LONGEST_LONE_METHOD} characters needs its service named. {_STALLS}",
     )
-    if not contract.regex:
-        team = contract.team
+    if not may_use_regex:
         yield (
-            _all_matches(_has_no_regex(but_allow_list=not contract.behind_proxy), "variables.rules"),
+            _all_matches(_has_no_regex(but_allow_list=has_allow_lists), "variables.rules"),
             f"The team {team} may not match by RegularExpression. "
             f"Use Exact or PathPrefix, or ask the platform for teams.{team}.regex.",
         )
     limit = regexes.MAX_PROGRAM_SIZE
-    is_small = f"{policy_regexes.is_readable('pattern')} && {policy_regexes.size_bound('pattern')} <= {limit}"
+    is_small = f"{program_size.is_readable('pattern')} && {program_size.size_bound('pattern')} <= {limit}"
     yield (
         _all_patterns(f"pattern.matches(r'{allow_lists.FORM}') || {is_small}"),
         f"A regular expression must surely stay within RE2's program size of {limit}. Replace counts "
@@ -159,7 +156,7 @@ def _patterns() -> str:
     is_call = "object.kind == 'GRPCRoute' && has(m.method) && m.method.type == 'RegularExpression'"
     return (
         f"({named}).map(e, e.type == 'RegularExpression', string(e.value))"
-        f" + ({is_call} ? [{policy_matches.call_pattern()}] : [])"
+        f" + ({is_call} ? [{entries.call_pattern()}] : [])"
     )
 
 
@@ -169,7 +166,7 @@ def _all_filters(condition: str, rules: str = "variables.proxied") -> str:
 
 
 def _all_modifiers(condition: str) -> str:
-    return _all_filters(" && ".join(f"(!has({field}) || [{field}].all(m, {condition}))" for field in _MODIFIERS))
+    return _all_filters(" && ".join(f"(!has({field}) || [{field}].all(m, {condition}))" for field in entries.MODIFIERS))
 
 
 def _all_written(condition: str) -> str:

@@ -5,11 +5,11 @@ Cilium writes that object a moment after each route, so a route may take only a 
 
 from collections.abc import Sequence
 
-from ..controllers.cilium import capacity
-from ..kube.objects import Json
-from . import cel, policy_siblings, policy_size
-from .contract import TeamListener
-from .policy_objects import SPEC_CHANGES, named, refusal
+from ....kube import cel
+from ....kube.cel import SPEC_CHANGES, named, refusal
+from ....kube.objects import Json
+from .. import capacity
+from . import OwnListener, count_tables, entries, siblings
 
 _PARTS = 16
 _RESERVE = 65_536
@@ -19,7 +19,7 @@ _LOGIN_OFF = 150
 """The bytes that each entry of a route table takes to turn one login's filter off, besides the filter's name."""
 
 
-def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
+def spec(listeners: Sequence[OwnListener], most_hosts: int) -> Json:
     """Return the room policy's part of a spec. `most_hosts` is the number of hosts of the team that has most."""
     chains = "params.spec.resources.map(l, has(l.filterChains), l.filterChains)"
     managers = "c.filters.map(f, has(f.typedConfig.httpFilters), f.typedConfig.httpFilters)"
@@ -47,20 +47,20 @@ def spec(listeners: Sequence[TeamListener], most_hosts: int) -> Json:
         f"variables.growth <= 0 || variables.used < {capacity.ETCD_LIMIT // 4}"
         f" || variables.growth * {_PARTS} <= variables.free"
     )
-    on_gateway = f"size({policy_siblings.parents('own', listeners[0])}) > 0"
+    on_gateway = f"size({siblings.parents('own', listeners[0])}) > 0"
     return {
         # Each team's own policy bounds a route whatever becomes of this one.
         "failurePolicy": "Ignore",
         "matchConditions": named({"spec-changes": SPEC_CHANGES, "on-gateway": on_gateway}),
         "variables": named(variables),
         "validations": [refusal(fits, full)],
+        "paramKind": {"apiVersion": "cilium.io/v2", "kind": "CiliumEnvoyConfig"},
     }
 
 
-def _size(listeners: Sequence[TeamListener], most_hosts: int) -> str:
+def _size(listeners: Sequence[OwnListener], most_hosts: int) -> str:
     """Return CEL for the bytes that the route `o` takes in this Gateway's configuration."""
-    tables = {entry.port if entry.protocol == "HTTPS" else None for entry in listeners if entry.protocol != "TLS"}
     rules, hostnames = cel.optional("o.spec.rules"), f"size({cel.optional('o.spec.hostnames')})"
     names = f"{hostnames} > 0 ? {hostnames} : parents.all(p, has(p.sectionName)) ? size(parents) : {most_hosts}"
-    size = f"{policy_size.route_bytes(rules, 'variables.loginBytes')} * ({names}) * {max(len(tables), 1)}"
-    return cel.let("parents", policy_siblings.parents("own", listeners[0], "o"), f"size(parents) == 0 ? 0 : {size}")
+    size = f"{entries.route_bytes(rules, 'variables.loginBytes')} * ({names}) * {count_tables(listeners)}"
+    return cel.let("parents", siblings.parents("own", listeners[0], "o"), f"size(parents) == 0 ? 0 : {size}")
