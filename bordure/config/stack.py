@@ -1,11 +1,13 @@
 """The whole config of a stack."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
+from ..findings import KeyPath
 from ..kube.version import Version
 from . import fields
 from .apps import AppConfig, ExpectationConfig
@@ -58,3 +60,9 @@ class EdgeConfig(Section):
         """Return the controller of the Gateway that has this key under `gateways`."""
         installed = Installed(Version.parse(self.cilium.version), self.exposition.host_network)
         return installed.of_class(self.gateways[gateway].class_name)
+
+    def all_shares(self) -> Iterator[tuple[str | None, KeyPath, ShareConfig]]:
+        """Yield each share with its team, which is None for the platform's own, and with its path in the config."""
+        yield from ((None, ("shares", index), share) for index, share in enumerate(self.shares))
+        for name, team in self.teams.items():
+            yield from ((name, ("teams", name, "shares", index), share) for index, share in enumerate(team.shares))

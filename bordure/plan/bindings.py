@@ -21,6 +21,8 @@ from .hosts import OwnedHost
 from .model import AppPlan
 from .routes import Locate
 
+_Contracts = dict[str, Contract]
+
 _FORWARDED = ("accept", "cookie", "user-agent", "x-forwarded-for", "x-forwarded-proto")
 _OAUTH2_PROXYS_PAGES = "/oauth2"
 
@@ -61,12 +63,9 @@ def joined(bound: HostAccess, added: HostAccess, host: str, place: Place) -> Hos
     return HostAccess(clients=bound.clients or added.clients, login=bound.login or added.login)
 
 
-def of_hosts(
-    stack: Stack, contracts: Mapping[str, Contract], hosts: Sequence[OwnedHost]
-) -> tuple[dict[str, Contract], list[Finding]]:
+def of_hosts(stack: Stack, contracts: _Contracts, hosts: Sequence[OwnedHost], findings: list[Finding]) -> _Contracts:
     """Add the `access` of the teams' own entries to their contracts."""
     claims: list[_Claim] = []
-    findings: list[Finding] = []
     for host in hosts:
         if given := host.settings.access:
             terms, index = contracts[host.team], stack.config.teams[host.team].hosts.index(host.settings)
@@ -79,24 +78,23 @@ def of_hosts(
             findings += [*refusals, *_unshared(stack, terms, protection, locate)]
             if not refusals:
                 claims.append(_Claim(host.team, host.name, protection, locate()))
-    return _bound(contracts, claims, findings), findings
+    return _bound(contracts, claims, findings)
 
 
-def of_apps(
-    stack: Stack, contracts: Mapping[str, Contract], apps: Mapping[str, AppPlan]
-) -> tuple[dict[str, Contract], list[Finding]]:
+def of_apps(stack: Stack, contracts: _Contracts, apps: Mapping[str, AppPlan], findings: list[Finding]) -> _Contracts:
     """Add the apps' `access`. A host beneath a bound wildcard is listed too, since it needs the login's pages."""
     claims: list[_Claim] = []
-    findings: list[Finding] = []
+    found: list[Finding] = []
     for name, app in apps.items():
         locate = functools.partial(stack.place, "apps", name, "access")
         claims += (_Claim(app.team, served.host, app.access, locate()) for served in app.hosts)
         if given := stack.config.apps[name].access:
-            findings += _mistakes(stack, given, [served.listener for served in app.hosts], locate)
-    bound = _bound(contracts, claims, findings)
+            found += _mistakes(stack, given, [served.listener for served in app.hosts], locate)
+    bound = _bound(contracts, claims, found)
     for app in apps.values():
-        findings += _opened_by_pages(stack, app, bound[app.team])
-    return bound, list(dict.fromkeys(findings))
+        found += _opened_by_pages(stack, app, bound[app.team])
+    findings += dict.fromkeys(found)
+    return bound
 
 
 def longest_drain(stack: Stack) -> int:
@@ -121,9 +119,7 @@ def grant(namespace: str, gateway: str, service: str) -> Manifest:
     )
 
 
-def _bound(
-    contracts: Mapping[str, Contract], claims: Sequence[_Claim], conflicts: list[Finding]
-) -> dict[str, Contract]:
+def _bound(contracts: _Contracts, claims: Sequence[_Claim], conflicts: list[Finding]) -> _Contracts:
     """Add the claims to the contracts. A wildcard comes first, so that the names beneath it get its protection too."""
     bound = dict(contracts)
     for team, host, added, place in sorted(claims, key=lambda claim: (claim.host.count("."), claim.host)):
@@ -139,11 +135,8 @@ def _bound(
 def _unshared(stack: Stack, terms: Contract, protection: HostAccess, locate: Locate) -> Iterator[Finding]:
     """Report a host's auth Service that is not shared with its team, since no route may show that yet."""
     if (login := protection.login) and login.namespace not in terms.namespaces:
-        shares = list(stack.config.shares)
-        for team in stack.config.teams.values():
-            shares += team.shares
         service = f"{login.namespace}/{login.service}"
-        if not any(share.service == service and terms.team in share.with_ for share in shares):
+        if not any(share.service == service and terms.team in share.with_ for _, _, share in stack.config.all_shares()):
             message = f"the auth Service {service} is not shared with the team {terms.team}"
             yield error(Code.BACKEND_NOT_GRANTED, message, "Add it under shares.", locate("auth", "to"))
 

@@ -1,14 +1,17 @@
-"""Turns the config into a plan, in one pass. What cannot be resolved is left out, with a finding that says why."""
+"""Turns the config into a plan, in one pass. What cannot be resolved is left out, with a finding that says why.
+
+A planner that takes `findings` adds its own to that list.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
-from ..config import apps as app_config
+from ..config.apps import ExpectationConfig
 from ..config.load import Stack
 from ..controllers.cilium import install
-from ..findings import Code, Finding
-from ..kube.objects import TEAM_LABEL, Manifest
+from ..findings import Code, Finding, KeyPath
+from ..kube.objects import Manifest
 from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
 from .cilium import plan_cilium
 from .contract import ClientSettings, Contract
@@ -17,26 +20,29 @@ from .passthrough_port import with_placeholder
 from .policy_gateway import gateway_policies
 from .references import unknown_name
 
+_ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
+
 
 def make_plan(stack: Stack) -> Plan:
     config = stack.config
     has_gateway = config.exposition.has_gateway
-    namespaces, namespace_findings = teams.assign_namespaces(stack)
-    ownership = hosts.assign_hosts(stack)
+    findings = list(stack.findings)
+    namespaces = teams.assign_namespaces(stack, findings)
+    ownership = hosts.assign_hosts(stack, findings)
     entries = listeners.plan_listeners(stack, ownership.hosts)
-    client, trust_findings = clients.plan_client_settings(stack)
+    client = clients.plan_client_settings(stack, findings)
     team_namespaces = [namespace for names in namespaces.values() for namespace in names]
-    issuers_plan, issuer_findings = issuers.plan_issuers(stack, entries, client, team_namespaces)
+    issuers_plan = issuers.plan_issuers(stack, entries, client, team_namespaces, findings)
+    findings += teams.share_mistakes(stack, namespaces)
     contracts = {
         name: teams.make_contract(stack, name, entries, ownership.ports, own) for name, own in namespaces.items()
     }
     # An app takes its host's own protection. It takes none from another app, which would close a site unasked.
-    contracts, host_findings = bindings.of_hosts(stack, contracts, ownership.hosts)
-    app_plans, app_findings = _plan_apps(stack, contracts, client, ownership.incomplete_teams)
-    contracts, binding_findings = bindings.of_apps(stack, contracts, app_plans)
-    team_plans, team_findings = teams.plan_teams(stack, contracts, client, namespaces)
+    contracts = bindings.of_hosts(stack, contracts, ownership.hosts, findings)
+    app_plans = _plan_apps(stack, contracts, client, ownership.incomplete_teams, findings)
+    contracts = bindings.of_apps(stack, contracts, app_plans, findings)
     gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, contracts) if has_gateway else {}
-    expectations, expectation_findings = _expectations(stack)
+    expectations = _expectations(stack, findings)
     return Plan(
         stack=stack,
         gateway_api=install.gateway_api_version(config),
@@ -58,25 +64,14 @@ def make_plan(stack: Stack) -> Plan:
             )
             for name, plan in gateway_plans.items()
         },
-        teams=team_plans,
+        teams={name: teams.plan_team(stack, terms, client, namespaces) for name, terms in contracts.items()},
         apps={
             name: dataclasses.replace(app, bound=tuple(contracts[app.team].access)) for name, app in app_plans.items()
         },
         brought_secrets=tuple(_brought_secrets(entries)),
         login_grants=tuple(_login_grants(gateway_plans.values())),
         expectations=tuple(expectations) if has_gateway else (),
-        findings=(
-            *stack.findings,
-            *namespace_findings,
-            *ownership.findings,
-            *trust_findings,
-            *issuer_findings,
-            *team_findings,
-            *host_findings,
-            *app_findings,
-            *binding_findings,
-            *expectation_findings,
-        ),
+        findings=tuple(findings),
     )
 
 
@@ -97,10 +92,9 @@ def _platform_namespaces(stack: Stack) -> Iterator[Manifest]:
 
 
 def _plan_apps(
-    stack: Stack, contracts: Mapping[str, Contract], client: ClientSettings, incomplete_teams: frozenset[str]
-) -> tuple[dict[str, AppPlan], list[Finding]]:
+    stack: Stack, contracts: dict[str, Contract], client: ClientSettings, incomplete: Set[str], findings: list[Finding]
+) -> dict[str, AppPlan]:
     plans: dict[str, AppPlan] = {}
-    findings: list[Finding] = []
     for name, app in stack.config.apps.items():
         if app.team not in contracts:
             unknown = unknown_name(stack, ("teams",), app.team, contracts, ("apps", name, "team"))
@@ -110,20 +104,18 @@ def _plan_apps(
         setting = apps.AppContext(
             contract=terms,
             folder=stack.folder,
-            labels=metadata.stack_mark(stack.name) | {TEAM_LABEL: app.team},
+            labels=metadata.team_mark(stack.name, app.team),
             client=client.of((*terms.listeners, *terms.ports)),
             nodes=stack.config.cluster.nodes,
             has_gateway=stack.config.exposition.has_gateway,
             binds_hosts=True,
         )
         plan, found = apps.plan_app(name, app, setting, functools.partial(stack.place, "apps", name))
-        echoes = (
-            (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED) if app.team in incomplete_teams else ()
-        )
-        findings += (finding for finding in found if finding.code not in echoes)
-        if stack.is_whole("apps", name) and app.team not in incomplete_teams:
+        is_incomplete = app.team in incomplete
+        findings += (finding for finding in found if not (is_incomplete and finding.code in _ECHOES))
+        if stack.is_whole("apps", name) and not is_incomplete:
             plans[name] = plan
-    return plans, findings
+    return plans
 
 
 def _brought_secrets(entries: Sequence[listeners.HostListener]) -> Iterator[Manifest]:
@@ -140,20 +132,18 @@ def _login_grants(plans: Iterable[GatewayPlan]) -> Iterator[Manifest]:
             yield bindings.grant(plan.gateway.namespace, plan.gateway.name, f"{login.namespace}/{login.service}")
 
 
-def _expectations(stack: Stack) -> tuple[list[Expectation], list[Finding]]:
+def _expectations(stack: Stack, findings: list[Finding]) -> list[Expectation]:
     config = stack.config
-    written: dict[tuple[str | int, ...], app_config.ExpectationConfig] = {
-        ("expect", index): item for index, item in enumerate(config.expect)
-    }
+    written: dict[KeyPath, ExpectationConfig] = {("expect", index): item for index, item in enumerate(config.expect)}
     for name, app in config.apps.items():
         written |= {("apps", name, "expect", index): item for index, item in enumerate(app.expect)}
     planned: list[Expectation] = []
-    findings: list[Finding | None] = []
     for path, item in written.items():
         if item.gateway and item.gateway not in config.gateways:
-            findings.append(unknown_name(stack, ("gateways",), item.gateway, config.gateways, (*path, "gateway")))
+            unknown = unknown_name(stack, ("gateways",), item.gateway, config.gateways, (*path, "gateway"))
+            findings += filter(None, [unknown])
             continue
         gateway = f"{config.gateways[item.gateway].namespace}/{item.gateway}" if item.gateway else None
         planned.append(Expectation(**{**item.model_dump(), "gateway": gateway}, place=stack.place(*path)))
     # With a part of the config unread, an assertion would fail for no reason of its own.
-    return [] if stack.dropped else planned, [finding for finding in findings if finding]
+    return [] if stack.dropped else planned

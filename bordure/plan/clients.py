@@ -1,13 +1,12 @@
 """Plans what verifies each certificate, and how each Gateway is reached."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..config.load import Stack
 from ..config.platform import GatewayConfig
 from ..config.tls import AcmeConfig
 from ..controllers.cilium.install import declared_setup, is_pooled
-from ..findings import Code, Finding, FindingsError, Place, error
+from ..findings import Code, Finding, Place, error
 from .contract import ClientSettings, Frontend, Trust
 
 LETS_ENCRYPT = {
@@ -24,8 +23,8 @@ def root_secret(issuer: str) -> str:
     return f"{issuer}-root"
 
 
-def read_bundle(folder: Path, file: str, place: Place) -> str:
-    """Return the certificates of a PEM file and nothing else, so that no key in it reaches the state."""
+def read_bundle(folder: Path, file: str, place: Place, findings: list[Finding]) -> str | None:
+    """Return a PEM file's certificates alone, so that no key in it reaches the state, or None with a finding."""
     from cryptography import x509  # Slow to import, and most stacks have no bundle.
     from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -34,37 +33,28 @@ def read_bundle(folder: Path, file: str, place: Place) -> str:
     except (OSError, ValueError, x509.InvalidVersion) as problem:
         reason = problem.strerror if isinstance(problem, OSError) else "it holds no PEM certificate"
         fix = "Name a PEM file with the CA's certificate, relative to the project's folder."
-        message = f"cannot read {file}: {reason}"
-        raise FindingsError(error(Code.BAD_CA_BUNDLE, message, fix, place)) from problem
+        findings.append(error(Code.BAD_CA_BUNDLE, f"cannot read {file}: {reason}", fix, place))
+        return None
     return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
 
 
-def plan_client_settings(stack: Stack) -> tuple[ClientSettings, list[Finding]]:
-    trust: dict[str, Trust] = {}
-    findings: list[Finding] = []
-    for name, default, bundle, path in _sources(stack):
-        try:
-            trust[name] = (
-                Trust(pem=read_bundle(stack.folder, bundle, stack.place(*path, "caBundle"))) if bundle else default
-            )
-        except FindingsError as unreadable:
-            trust[name] = default
-            findings += unreadable.findings
-    frontends = {name: _frontend(stack, name, gateway) for name, gateway in stack.config.gateways.items()}
-    return ClientSettings(frontends=frontends, trust=trust, cilium_namespace=stack.config.cilium.namespace), findings
+def plan_client_settings(stack: Stack, findings: list[Finding]) -> ClientSettings:
+    def from_bundle(file: str | None, *path: str) -> Trust | None:
+        pem = file and read_bundle(stack.folder, file, stack.place("tls", *path, "caBundle"), findings)
+        return Trust(pem=pem) if pem else None
 
-
-def _sources(stack: Stack) -> Iterator[tuple[str, Trust, str | None, tuple[str, ...]]]:
     tls = stack.config.tls
+    trust: dict[str, Trust] = {}
     for name, issuer in tls.issuers.items():
-        default = Trust(
+        trust[name] = from_bundle(issuer.ca_bundle, "issuers", name) or Trust(
             secret=f"{tls.cert_manager.namespace}/{root_secret(name)}" if issuer.private_ca else None,
             staging=issuer.acme is not None and acme_url(issuer.acme) == LETS_ENCRYPT["staging"],
         )
-        yield name, default, issuer.ca_bundle, ("tls", "issuers", name)
     for name, certificate in tls.certificates.items():
         if certificate.secret:
-            yield f"secret/{name}", Trust(), certificate.ca_bundle, ("tls", "certificates", name)
+            trust[f"secret/{name}"] = from_bundle(certificate.ca_bundle, "certificates", name) or Trust()
+    frontends = {name: _frontend(stack, name, gateway) for name, gateway in stack.config.gateways.items()}
+    return ClientSettings(frontends=frontends, trust=trust, cilium_namespace=stack.config.cilium.namespace)
 
 
 def is_behind_proxy(stack: Stack, name: str) -> bool:

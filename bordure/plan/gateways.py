@@ -68,7 +68,7 @@ class _GatewayBuilder:
         needs_class = self._settings.service.needs_own_class or self._settings.access_log is not None
         self._has_own_class = needs_class and self._controller.follows_exposition
         self._entries = [entry for entry in listeners if entry.listener.gateway == name]
-        self._ports = [port for port in ports if port.gateway == name]
+        self._ports = [port for port in ports if port.listener.gateway == name]
         self._team_namespaces = {team: terms.namespaces for team, terms in contracts.items()}
         self._reserved = reservations.plan(name, listeners, contracts)
         self._login_holders = self._choose_login_holders()
@@ -269,7 +269,7 @@ class _GatewayBuilder:
         return any(listener.host == host for listener in plain)
 
     def _port_listener(self, port: OwnedPort) -> Json:
-        made = {"name": port.settings.name, "protocol": port.settings.protocol, "port": port.settings.port}
+        made = {"name": port.listener.name, "protocol": port.listener.protocol, "port": port.listener.port}
         return made | _allowed_routes(set(self._team_namespaces[port.team]))
 
     def _redirect_rule(self, port: int) -> Json:

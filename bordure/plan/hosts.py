@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from ..config.load import Stack
 from ..config.teams import HostConfig, TeamPortConfig
 from ..controllers.cilium.versions import Since, short
-from ..findings import Code, Finding, Place, error
-from ..kube import hostnames
+from ..findings import Code, Finding, KeyPath, Place, error
+from ..kube.hostnames import ANY, as_object_name, certifies
+from .contract import TeamListener
 from .references import unknown_name
 
 
@@ -41,9 +42,9 @@ class OwnedHost:
 @dataclasses.dataclass(frozen=True)
 class OwnedPort:
     team: str
-    gateway: str
     place: Place
-    settings: TeamPortConfig
+    listener: TeamListener
+    """The port's listener, which stays on the Gateway whatever the team's `listenerSet`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,6 @@ class Ownership:
     hosts: tuple[OwnedHost, ...]
     """The hosts, in the order of the config."""
     ports: tuple[OwnedPort, ...]
-    findings: tuple[Finding, ...]
     incomplete_teams: frozenset[str]
     """The teams that lost a host to a mistake. What their apps lack follows from that, and is not reported."""
 
@@ -66,10 +66,9 @@ def default_issuer(stack: Stack) -> str | None:
     return tls.default_issuer or (next(iter(tls.issuers)) if len(tls.issuers) == 1 else None)
 
 
-def assign_hosts(stack: Stack) -> Ownership:
+def assign_hosts(stack: Stack, findings: list[Finding]) -> Ownership:
     hosts: dict[str, list[OwnedHost]] = collections.defaultdict(list)
     ports: list[OwnedPort] = []
-    findings: list[Finding] = []
     incomplete = {team for team in stack.config.teams if not stack.is_whole("teams", team)}
 
     @contextlib.contextmanager
@@ -85,7 +84,7 @@ def assign_hosts(stack: Stack) -> Ownership:
         for index, host in enumerate(settings.hosts):
             with resolving(team):
                 path = ("teams", team, "hosts", index)
-                gateways, alike = _gateways(stack, team, host, path), hosts[hostnames.as_object_name(host.name)]
+                gateways, alike = _gateways(stack, team, host, path), hosts[as_object_name(host.name)]
                 owned = OwnedHost(host.name, team, gateways, _certificate(stack, host, path), stack.place(*path), host)
                 if earlier := next((other for other in alike if not _can_both_be(stack, other, owned)), None):
                     raise _Unresolved(_claimed_twice(earlier, owned))
@@ -95,8 +94,10 @@ def assign_hosts(stack: Stack) -> Ownership:
             with resolving(team):
                 path = ("teams", team, "ports", index)
                 for gateway in _gateways(stack, team, port, path):
-                    ports.append(_free(stack, OwnedPort(team, gateway, stack.place(*path), port), ports))
-    return Ownership(tuple(ordered), tuple(ports), tuple(findings), frozenset(incomplete))
+                    where = {"gateway": gateway, "namespace": stack.config.gateways[gateway].namespace}
+                    made = TeamListener(name=port.name, host=ANY, protocol=port.protocol, port=port.port, **where)
+                    ports.append(_free(stack, OwnedPort(team, stack.place(*path), made), ports))
+    return Ownership(tuple(ordered), tuple(ports), frozenset(incomplete))
 
 
 def port_of(stack: Stack, host: OwnedHost, gateway: str) -> int:
@@ -114,16 +115,16 @@ def _can_both_be(stack: Stack, first: OwnedHost, second: OwnedHost) -> bool:
 
 
 def _free(stack: Stack, port: OwnedPort, taken: Iterable[OwnedPort]) -> OwnedPort:
-    own, controller = port.settings, stack.config.controller(port.gateway)
+    own, controller = port.listener, stack.config.controller(port.listener.gateway)
     if controller.transport_limits:
         message = f"Cilium serves a {own.protocol} port only from {short(Since.TCP_AND_UDP)} on, and not in hostNetwork"
         fix = "Give the Gateway a load balancer, as with exposition.lbIpam. Or use the app's nodePort."
         unsupported = error(Code.FEATURE_UNSUPPORTED, message, fix, port.place)
         raise _Unresolved(unsupported if stack.is_whole("exposition") else None)
-    for other in (held for held in taken if held.gateway == port.gateway):
-        is_same_port = (other.settings.port, other.settings.protocol) == (own.port, own.protocol)
-        if is_same_port or other.settings.name == own.name:
-            message = f"the team {other.team} has this name or this port on the Gateway {port.gateway} ({other.place})"
+    for other in (held for held in taken if held.listener.gateway == own.gateway):
+        is_same_port = (other.listener.port, other.listener.protocol) == (own.port, own.protocol)
+        if is_same_port or other.listener.name == own.name:
+            message = f"the team {other.team} has this name or this port on the Gateway {own.gateway} ({other.place})"
             raise _Unresolved(error(Code.PORT_TAKEN, message, "Choose another. A port has one team.", port.place))
     return port
 
@@ -137,9 +138,7 @@ def _claimed_twice(first: OwnedHost, second: OwnedHost) -> Finding:
     return error(Code.HOST_CLAIMED_TWICE, message, fix, second.place, second.name)
 
 
-def _gateways(
-    stack: Stack, team: str, host: HostConfig | TeamPortConfig, path: tuple[str | int, ...]
-) -> tuple[str, ...]:
+def _gateways(stack: Stack, team: str, host: HostConfig | TeamPortConfig, path: KeyPath) -> tuple[str, ...]:
     known = stack.config.gateways
     named = host.gateways or stack.config.teams[team].gateways
     written_at = (*path, "gateways") if host.gateways else ("teams", team, "gateways")
@@ -155,12 +154,12 @@ def _gateways(
     raise _Unresolved(error(Code.GATEWAY_NOT_CHOSEN, message, fix, stack.place(*path)))
 
 
-def _certificate(stack: Stack, host: HostConfig, path: tuple[str | int, ...]) -> Certificate | None:
+def _certificate(stack: Stack, host: HostConfig, path: KeyPath) -> Certificate | None:
     if host.tls != "terminate":
         return None
     shared = None if host.issuer else _shared_certificate(stack, host.name)
     if shared is None:
-        name = hostnames.as_object_name(host.name)
+        name = as_object_name(host.name)
         issuer = _issuer(stack, host.issuer, path)
         return Certificate(name, (host.name,), f"{name}-tls", issuer, stack.place(*path))
     settings, path = stack.config.tls.certificates[shared], ("tls", "certificates", shared)
@@ -176,10 +175,10 @@ def _shared_certificate(stack: Stack, host: str) -> str | None:
 
 
 def _certifies(subjects: Iterable[str], host: str) -> bool:
-    return any(hostnames.certifies(subject, host) for subject in subjects)
+    return any(certifies(subject, host) for subject in subjects)
 
 
-def _issuer(stack: Stack, named: str | None, path: tuple[str | int, ...]) -> str:
+def _issuer(stack: Stack, named: str | None, path: KeyPath) -> str:
     known = stack.config.tls.issuers
     issuer = named or default_issuer(stack)
     if issuer in known:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..config.load import Stack
 from ..config.tls import AcmeConfig
-from ..findings import Finding, FindingsError
-from ..kube import helm_values
+from ..findings import Finding
+from ..kube import helm_values, kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.version import Version
 from . import clients, metadata, policy, steps
@@ -16,8 +16,6 @@ from .contract import ClientSettings
 from .hosts import Certificate, default_issuer
 from .listeners import PLAIN_LISTENER, HostListener
 from .model import IssuersPlan, Release
-
-CERT_MANAGER_API = "cert-manager.io/v1"
 
 _SELF_SIGNED = "bordure-self-signed"
 _ROOT_LIFETIME = "87600h"
@@ -42,7 +40,7 @@ def plan_certificate(stack: Stack, certificate: Certificate, namespace: str) -> 
     if stack.config.tls.issuers[certificate.issuer].private_ca:
         spec["usages"] = ["digital signature", "key encipherment", "server auth"]  # Safari needs the last one.
     key, mark = f"{namespace}/{certificate.name}", metadata.stack_mark(stack.name)
-    return metadata.make(CERT_MANAGER_API, "Certificate", key, certificate.place, mark, spec=spec)
+    return metadata.make(*kinds.CERTIFICATE, key, certificate.place, mark, spec=spec)
 
 
 def plan_reissue(stack: Stack, certificates: Iterable[Certificate], namespace: str) -> steps.ReissueCertificates | None:
@@ -53,34 +51,30 @@ def plan_reissue(stack: Stack, certificates: Iterable[Certificate], namespace: s
 
 
 def plan_issuers(
-    stack: Stack, listeners: Sequence[HostListener], client: ClientSettings, team_namespaces: Sequence[str]
-) -> tuple[IssuersPlan, list[Finding]]:
+    stack: Stack, listeners: Sequence[HostListener], client: ClientSettings, guests: list[str], findings: list[Finding]
+) -> IssuersPlan:
+    """Plan the issuers. `guests` are the teams' namespaces, which may not use them."""
     tls = stack.config.tls
     objects: list[Manifest] = []
-    findings: list[Finding] = []
     if any(issuer.private_ca for issuer in tls.issuers.values()):
         objects.append(_cluster_issuer(stack, _SELF_SIGNED, {"selfSigned": {}}))
     for name, issuer in tls.issuers.items():
         if issuer.private_ca:
             objects += _private_ca(stack, name)
         elif issuer.acme:
-            try:
-                objects.append(_acme_issuer(stack, name, issuer.acme, listeners))
-            except FindingsError as unreadable:
-                findings += unreadable.findings
+            objects += _acme_issuer(stack, name, issuer.acme, listeners, findings)
     ours = [name for name, issuer in tls.issuers.items() if not issuer.existing]
-    if ours and team_namespaces:
-        objects += policy.issuer_policy(stack, ours, team_namespaces)
+    if ours and guests:
+        objects += policy.issuer_policy(stack, ours, guests)
 
     private = [name for name, issuer in tls.issuers.items() if issuer.private_ca]
     roots = {name: client.trust[name] for name in sorted(private, key=lambda name: name != default_issuer(stack))}
-    plan = IssuersPlan(
+    return IssuersPlan(
         release=_release(stack) if tls.cert_manager.install else None,
         restore=steps.RestoreCertificates(file=str(stack.folder / tls.backup)) if tls.backup else None,
         objects=tuple(objects),
         roots=steps.FindClientSettings(client=ClientSettings(trust=roots)) if roots else None,
     )
-    return plan, findings
 
 
 def gateway_api_values(version: Version) -> Json:
@@ -119,7 +113,7 @@ def _cluster_issuer_ref(name: str) -> Json:
 
 def _cluster_issuer(stack: Stack, name: str, spec: Json) -> Manifest:
     place, mark = stack.place("tls", "issuers", name), metadata.stack_mark(stack.name)
-    return metadata.make(CERT_MANAGER_API, "ClusterIssuer", name, place, mark, spec=spec)
+    return metadata.make(*kinds.CLUSTER_ISSUER, name, place, mark, spec=spec)
 
 
 def _private_ca(stack: Stack, name: str) -> Iterator[Manifest]:
@@ -134,25 +128,25 @@ def _private_ca(stack: Stack, name: str) -> Iterator[Manifest]:
         "issuerRef": _cluster_issuer_ref(_SELF_SIGNED),
     }
     key, place = f"{stack.config.tls.cert_manager.namespace}/{secret}", stack.place("tls", "issuers", name)
-    yield metadata.make(CERT_MANAGER_API, "Certificate", key, place, metadata.stack_mark(stack.name), spec=root)
+    yield metadata.make(*kinds.CERTIFICATE, key, place, metadata.stack_mark(stack.name), spec=root)
     yield _cluster_issuer(stack, name, {"ca": {"secretName": secret}})
 
 
-def _acme_issuer(stack: Stack, name: str, acme: AcmeConfig, listeners: Sequence[HostListener]) -> Manifest:
-    server_ca = None
-    if acme.server_ca_bundle:
-        pem = clients.read_bundle(
-            stack.folder, acme.server_ca_bundle, stack.place("tls", "issuers", name, "acme", "serverCaBundle")
-        )
-        server_ca = base64.b64encode(pem.encode()).decode()
+def _acme_issuer(
+    stack: Stack, name: str, acme: AcmeConfig, listeners: Sequence[HostListener], findings: list[Finding]
+) -> Iterator[Manifest]:
+    place = stack.place("tls", "issuers", name, "acme", "serverCaBundle")
+    pem = clients.read_bundle(stack.folder, acme.server_ca_bundle, place, findings) if acme.server_ca_bundle else ""
+    if pem is None:
+        return
     spec = metadata.without_empty(
         server=clients.acme_url(acme),
         email=acme.email,
-        caBundle=server_ca,
+        caBundle=base64.b64encode(pem.encode()).decode(),
         privateKeySecretRef={"name": account_secret(name)},
         solvers=_http01_solvers(stack, name, listeners) if acme.dns01 is None else [{"dns01": acme.dns01}],
     )
-    return _cluster_issuer(stack, name, {"acme": spec})
+    yield _cluster_issuer(stack, name, {"acme": spec})
 
 
 def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]) -> list[Json]:

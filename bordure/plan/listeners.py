@@ -8,7 +8,7 @@ from typing import Literal
 from ..config.load import Stack
 from ..kube import hostnames
 from .contract import TeamListener
-from .hosts import OwnedHost, OwnedPort, port_of
+from .hosts import OwnedHost, port_of
 
 LISTENERS_PER_OBJECT = 64
 PLAIN_LISTENER = "http"
@@ -36,13 +36,6 @@ def plan_listeners(stack: Stack, hosts: Sequence[OwnedHost]) -> list[HostListene
             for made in _listeners(stack, gateway, host, listener_set):
                 planned.setdefault((gateway, made.name), HostListener(made, host))
     return [planned[key] for key in sorted(planned)]
-
-
-def of_port(stack: Stack, port: OwnedPort) -> TeamListener:
-    """Return the listener of a TCP or UDP port. It stays on the Gateway, whatever the team's `listenerSet`."""
-    own, namespace = port.settings, stack.config.gateways[port.gateway].namespace
-    where = {"gateway": port.gateway, "namespace": namespace}
-    return TeamListener(name=own.name, host=hostnames.ANY, protocol=own.protocol, port=own.port, **where)
 
 
 def _listeners(stack: Stack, gateway: str, host: OwnedHost, listener_set: str | None) -> Iterator[TeamListener]:

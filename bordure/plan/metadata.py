@@ -8,7 +8,7 @@ from typing import Any
 
 from ..findings import Place
 from ..kube import kinds, objects
-from ..kube.objects import GATEWAY_GROUP, MANAGED_BY, NAMESPACE_LABEL, Json, Manifest, Origin
+from ..kube.objects import GATEWAY_GROUP, MANAGED_BY, NAMESPACE_LABEL, TEAM_LABEL, Json, Manifest, Origin
 
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"
 STACK_LABEL = "bordure/stack"
@@ -20,6 +20,10 @@ def stack_mark(stack: str) -> dict[str, str]:
     """Return the label of what a stack owns. A stack name that is no valid label value is replaced by a digest."""
     fits = re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", stack, re.ASCII)
     return {STACK_LABEL: stack if fits else f"stack-{digest(stack)}"}
+
+
+def team_mark(stack: str, team: str) -> dict[str, str]:
+    return stack_mark(stack) | {TEAM_LABEL: team}
 
 
 def digest(value: Any) -> str:

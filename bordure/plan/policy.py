@@ -13,7 +13,7 @@ from ..controllers.cilium.admission import one_route
 from ..findings import Place
 from ..kube import hostnames
 from ..kube.cel import SPEC_CHANGES, covers, literal, named, owns, refusal, within
-from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
+from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_RESOURCES
 from ..kube.version import Version
 from . import metadata, policy_access, steps
@@ -61,7 +61,7 @@ def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...]
         "validations": [probe, *validations],
     }
     routes = scope([GATEWAY_GROUP], list(ROUTE_RESOURCES), contract.namespaces)
-    labels = metadata.stack_mark(stack.name) | {TEAM_LABEL: contract.team}
+    labels = metadata.team_mark(stack.name, contract.team)
     objects = bound(f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, routes | spec)
     return objects, steps.AwaitPolicy(team=contract.team, namespace=contract.namespaces[0], revision=revision)
 

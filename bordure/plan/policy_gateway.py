@@ -82,14 +82,10 @@ class _SharedPolicies:
 
     def _share_users(self) -> Iterator[set[str]]:
         """Yield for each shared Service the teams on this Gateway that may route to it."""
-        config = self._stack.config
-        users: dict[str, set[str]] = collections.defaultdict(set)
-        for share in config.shares:
-            users[share.service].update(share.with_)
-        for owner, team in config.teams.items():
-            for share in team.shares:
-                users[share.service].update([owner, *share.with_])
-        return (teams.intersection(self._teams) for teams in users.values())
+        users: dict[str, set[str | None]] = collections.defaultdict(set)
+        for owner, _, share in self._stack.config.all_shares():
+            users[share.service].update([owner, *share.with_])
+        return (set(self._teams).intersection(teams) for teams in users.values())
 
     def _for_siblings(
         self, purpose: str, kind: str, spec: Json, action: str, pairs: Iterable[tuple[str, str]]

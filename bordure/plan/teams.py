@@ -1,38 +1,38 @@
 """Plans a team's namespaces, rights, grants and contract."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..config.load import Stack
-from ..config.teams import DeployerConfig, ShareConfig
+from ..config.teams import DeployerConfig
 from ..controllers.cilium import versions
 from ..controllers.cilium.install import gateway_api_version
 from ..findings import Code, Finding, Place, error
-from ..kube import hostnames
-from ..kube.objects import GATEWAY_GROUP, TEAM_LABEL, Json, Manifest
+from ..kube import hostnames, kinds
+from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS, ROUTE_RESOURCES
 from ..routing import logins
 from . import contract, metadata, policy, steps
 from .clients import is_behind_http_proxy, is_behind_proxy
 from .contract import ClientSettings, Contract
 from .hosts import OwnedPort
-from .listeners import HostListener, of_port
+from .listeners import HostListener
 from .model import TeamPlan
 from .references import unknown_name
 
 ROLE = "bordure-routes"
 
+_Namespaces = dict[str, tuple[str, ...]]
 _RBAC_GROUP = "rbac.authorization.k8s.io"
 _ROUTE_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 
 
-def assign_namespaces(stack: Stack) -> tuple[dict[str, tuple[str, ...]], list[Finding]]:
-    """Return each team's namespaces, and findings for those that already have another owner."""
+def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
+    """Return each team's namespaces, and report those that already have another owner."""
     config = stack.config
     owners = {gateway.namespace: "the platform's Gateways" for gateway in config.gateways.values()}
     owners |= {config.cilium.namespace: "Cilium", config.tls.cert_manager.namespace: "cert-manager"}
     owners |= {contract.NAMESPACE: "the teams' contracts", "cilium-secrets": "Cilium's copies of TLS keys"}
-    assigned: dict[str, tuple[str, ...]] = {}
-    findings: list[Finding] = []
+    assigned: _Namespaces = {}
     for name, team in config.teams.items():
         assigned[name] = tuple(dict.fromkeys(team.namespaces or (name,)))
         for index, namespace in enumerate(assigned[name]):
@@ -42,43 +42,28 @@ def assign_namespaces(stack: Stack) -> tuple[dict[str, tuple[str, ...]], list[Fi
                 fix = "Give the team a namespace of its own, under namespaces."
                 findings.append(error(Code.NAMESPACE_CLAIMED_TWICE, message, fix, place, namespace))
             owners.setdefault(namespace, f"the team {name}")
-    return assigned, findings
+    return assigned
 
 
-def plan_teams(
-    stack: Stack,
-    contracts: Mapping[str, Contract],
-    client: ClientSettings,
-    namespaces: Mapping[str, tuple[str, ...]],
-) -> tuple[dict[str, TeamPlan], list[Finding]]:
-    plans: dict[str, TeamPlan] = {}
-    findings = list(filter(None, _share_mistakes(stack, None, namespaces)))
-    for name in stack.config.teams:
-        terms = contracts[name]
-        admission, check = policy.route_policy(stack, terms)
-        place, labels = stack.place("teams", name), _labels(stack, name)
-        if not stack.config.exposition.has_gateway:
-            terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": (), "access": {}})
-        quotas = tuple(_quotas(stack, terms))
-        key, data = f"{contract.NAMESPACE}/{name}", {contract.CONTRACT_KEY: terms.as_text()}
-        plans[name] = TeamPlan(
-            contract=terms,
-            client=client.of((*terms.listeners, *terms.ports)),
-            namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
-            policy=admission,
-            policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
-            quotas=quotas,
-            rights=tuple(_rights(stack, terms)),
-            grants=tuple(_grants(stack, name, namespaces)),
-            contract_map=metadata.make("v1", "ConfigMap", key, place, labels, data=data),
-            closure=steps.ProveClosed(contract=terms, labels=labels) if terms.access else None,
-        )
-        findings += filter(None, _share_mistakes(stack, name, namespaces))
-    return plans, findings
-
-
-def _labels(stack: Stack, team: str) -> dict[str, str]:
-    return metadata.stack_mark(stack.name) | {TEAM_LABEL: team}
+def plan_team(stack: Stack, terms: Contract, client: ClientSettings, namespaces: _Namespaces) -> TeamPlan:
+    admission, check = policy.route_policy(stack, terms)
+    place, labels = stack.place("teams", terms.team), metadata.team_mark(stack.name, terms.team)
+    if not stack.config.exposition.has_gateway:
+        terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": (), "access": {}})
+    quotas = tuple(_quotas(terms, stack.place("teams", terms.team, "maxRoutes"), labels))
+    key, data = f"{contract.NAMESPACE}/{terms.team}", {contract.CONTRACT_KEY: terms.as_text()}
+    return TeamPlan(
+        contract=terms,
+        client=client.of((*terms.listeners, *terms.ports)),
+        namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
+        policy=admission,
+        policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
+        quotas=quotas,
+        rights=tuple(_rights(stack, terms, labels)),
+        grants=tuple(_grants(stack, terms.team, namespaces, labels)),
+        contract_map=metadata.make(*kinds.CONFIG_MAP, key, place, labels, data=data),
+        closure=steps.ProveClosed(contract=terms, labels=labels) if terms.access else None,
+    )
 
 
 def make_contract(
@@ -93,7 +78,7 @@ def make_contract(
         team=team,
         namespaces=namespaces,
         listeners=tuple(own),
-        ports=tuple(of_port(stack, port) for port in ports if port.team == team),
+        ports=tuple(port.listener for port in ports if port.team == team),
         foreign_hosts=tuple(sorted(host for host in others if hostnames.governing(wildcards, host))),
         regex=stack.config.teams[team].regex,
         max_routes=stack.config.teams[team].max_routes,
@@ -106,7 +91,7 @@ def make_contract(
     )
 
 
-def _rights(stack: Stack, terms: Contract) -> Iterator[Manifest]:
+def _rights(stack: Stack, terms: Contract, labels: dict[str, str]) -> Iterator[Manifest]:
     subjects = [_subject(deployer) for deployer in stack.config.teams[terms.team].deployers]
     if not subjects:
         return
@@ -114,15 +99,14 @@ def _rights(stack: Stack, terms: Contract) -> Iterator[Manifest]:
     own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": ["get"]}
     roles = {f"{namespace}/{ROLE}": routes for namespace in terms.namespaces}
     roles[f"{contract.NAMESPACE}/{terms.team}"] = own_contract
-    place, labels = stack.place("teams", terms.team, "deployers"), _labels(stack, terms.team)
+    place = stack.place("teams", terms.team, "deployers")
     for key, rule in roles.items():
         role_ref = {"apiGroup": _RBAC_GROUP, "kind": "Role", "name": key.partition("/")[2]}
-        api = f"{_RBAC_GROUP}/v1"
-        yield metadata.make(api, "Role", key, place, labels, rules=[rule])
-        yield metadata.make(api, "RoleBinding", key, place, labels, roleRef=role_ref, subjects=subjects)
+        yield metadata.make(*kinds.ROLE, key, place, labels, rules=[rule])
+        yield metadata.make(*kinds.ROLE_BINDING, key, place, labels, roleRef=role_ref, subjects=subjects)
 
 
-def _quotas(stack: Stack, terms: Contract) -> Iterator[Manifest]:
+def _quotas(terms: Contract, place: Place, labels: dict[str, str]) -> Iterator[Manifest]:
     """Yield the ResourceQuotas that limit a team's routes. A policy sees one object at a time, and cannot count."""
     served = set(versions.minor(terms.cilium_version).crds)  # A quota on a kind that is not served is never computed.
     plurals = [plural for kind in HOSTNAME_KINDS if (plural := f"{kind.lower()}s") in served]
@@ -132,9 +116,8 @@ def _quotas(stack: Stack, terms: Contract) -> Iterator[Manifest]:
     if len(passing) == 1 and not hostnames.is_wildcard(passing[0]) and "tlsroutes" in served:
         limits["tlsroutes"] = 1
     hard = {f"count/{plural}.{GATEWAY_GROUP}": str(limit) for plural, limit in limits.items() if limit}
-    place, labels = stack.place("teams", terms.team, "maxRoutes"), _labels(stack, terms.team)
     for namespace in terms.namespaces if hard else ():
-        yield metadata.make("v1", "ResourceQuota", f"{namespace}/{ROLE}", place, labels, spec={"hard": hard})
+        yield metadata.make(*kinds.RESOURCE_QUOTA, f"{namespace}/{ROLE}", place, labels, spec={"hard": hard})
 
 
 def _subject(deployer: DeployerConfig) -> Json:
@@ -145,38 +128,30 @@ def _subject(deployer: DeployerConfig) -> Json:
     return {"apiGroup": _RBAC_GROUP, "kind": kind, "name": deployer.user or deployer.group}
 
 
-def _grants(stack: Stack, team: str, namespaces: Mapping[str, tuple[str, ...]]) -> Iterator[Manifest]:
+def _grants(stack: Stack, team: str, namespaces: _Namespaces, labels: dict[str, str]) -> Iterator[Manifest]:
     """Yield a ReferenceGrant for each shared Service and guest namespace, since a grant holds at most 16 sources."""
     grants: dict[tuple[str, str], tuple[str, Place]] = {}
-    for owner in (team, None):  # The platform's own shares go with the team that they are for.
-        for path, share in _shares(stack, owner):
-            for guest in (sharer for sharer in share.with_ if owner or sharer == team):
+    for owner, path, share in stack.config.all_shares():
+        for guest in share.with_:
+            if (owner or guest) == team:  # The platform's own shares go with the team that they are for.
                 grants |= {(share.service, home): (guest, stack.place(*path)) for home in namespaces.get(guest, ())}
     for (service, guest_namespace), (guest, place) in sorted(grants.items()):
-        kinds = ROUTE_KINDS if stack.config.teams[guest].ports else HOSTNAME_KINDS
+        allowed = ROUTE_KINDS if stack.config.teams[guest].ports else HOSTNAME_KINDS
         namespace, _, name = service.partition("/")
         # Where there can be logins, a share also covers the twin that a login asks.
         names = [name, name + logins.TWIN_SUFFIX] if stack.config.gateway_api.channel == "experimental" else [name]
         spec = {
-            "from": [{"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace} for kind in kinds],
+            "from": [{"group": GATEWAY_GROUP, "kind": kind, "namespace": guest_namespace} for kind in allowed],
             "to": [{"group": "", "kind": "Service", "name": shared} for shared in names],
         }
         key = f"{namespace}/{name}.{guest_namespace}"
         # v1beta1 is the one version that every supported Gateway API serves.
-        yield metadata.make(f"{GATEWAY_GROUP}/v1beta1", "ReferenceGrant", key, place, _labels(stack, team), spec=spec)
+        yield metadata.make(*kinds.REFERENCE_GRANT, key, place, labels, spec=spec)
 
 
-def _shares(stack: Stack, team: str | None) -> Iterator[tuple[tuple[str | int, ...], ShareConfig]]:
-    """Yield a team's shares with their paths in the config, or the platform's if `team` is None."""
-    path, shares = (("teams", team), stack.config.teams[team].shares) if team else ((), stack.config.shares)
-    return (((*path, "shares", index), share) for index, share in enumerate(shares))
-
-
-def _share_mistakes(
-    stack: Stack, team: str | None, namespaces: Mapping[str, tuple[str, ...]]
-) -> Iterator[Finding | None]:
+def share_mistakes(stack: Stack, namespaces: _Namespaces) -> Iterator[Finding]:
     teams = stack.config.teams
-    for path, share in _shares(stack, team):
+    for team, path, share in stack.config.all_shares():
         owner = next((name for name, own in namespaces.items() if share.service.partition("/")[0] in own), None)
         if owner != team and (team is None or stack.is_whole("teams", team, "namespaces")):
             message = f"{share.service} is in a namespace of {f'the team {owner}' if owner else 'no team'}"
@@ -184,4 +159,4 @@ def _share_mistakes(
             yield error(Code.NAMESPACE_NOT_OWNED, message, fix, stack.place(*path, "service"), share.service)
         for position, guest in enumerate(share.with_):
             if guest not in teams:
-                yield unknown_name(stack, ("teams",), guest, teams, (*path, "with", position))
+                yield from filter(None, [unknown_name(stack, ("teams",), guest, teams, (*path, "with", position))])
