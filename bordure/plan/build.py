@@ -16,8 +16,6 @@ from . import apps, bindings, clients, contract, gateways, hosts, issuers, liste
 from .cilium import plan_cilium
 from .contract import ClientSettings, Contract
 from .model import AppPlan, Expectation, GatewayPlan, Plan
-from .passthrough_port import with_placeholder
-from .policy_gateway import gateway_policies
 from .references import unknown_name
 
 _ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
@@ -58,12 +56,7 @@ def make_plan(stack: Stack) -> Plan:
         cilium=plan_cilium(stack),
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
-        gateways={
-            name: dataclasses.replace(
-                with_placeholder(stack, plan), policies=gateway_policies(stack, name, entries, namespaces)
-            )
-            for name, plan in gateway_plans.items()
-        },
+        gateways=gateway_plans,
         teams={name: teams.plan_team(stack, terms, client, namespaces) for name, terms in contracts.items()},
         apps={
             name: dataclasses.replace(app, bound=tuple(contracts[app.team].access)) for name, app in app_plans.items()

@@ -9,12 +9,12 @@ from ..config.load import Stack
 from ..config.tls import AcmeConfig
 from ..findings import Finding
 from ..kube import helm_values, kinds
-from ..kube.objects import GATEWAY_GROUP, Json, Manifest
+from ..kube.objects import Json, Manifest
 from ..kube.version import Version
 from . import clients, metadata, policy, steps
 from .contract import ClientSettings
 from .hosts import Certificate, default_issuer
-from .listeners import PLAIN_LISTENER, HostListener
+from .listeners import HostListener, plain_listener
 from .model import IssuersPlan, Release
 
 _SELF_SIGNED = "bordure-self-signed"
@@ -161,11 +161,8 @@ def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]
         gateway, certificate = entry.listener.gateway, entry.host.certificate
         is_open = stack.config.gateways[gateway].http != "closed" or (gateway, entry.host.name) in twins
         if certificate and certificate.issuer == issuer and is_open:
-            plain = {"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": entry.listener.namespace}
-            plain |= {"name": gateway, "sectionName": PLAIN_LISTENER}
             for name in certificate.names:
-                twin = twins.get((gateway, name))
-                parents[name][gateway] = twin.parent_ref() if twin else plain
+                parents[name][gateway] = (twins.get((gateway, name)) or plain_listener(stack, gateway)).parent_ref()
     names_by_parents: dict[str, list[str]] = collections.defaultdict(list)
     for name in sorted(parents):
         names_by_parents[json.dumps(list(parents[name].values()))].append(name)

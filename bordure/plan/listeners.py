@@ -38,6 +38,12 @@ def plan_listeners(stack: Stack, hosts: Sequence[OwnedHost]) -> list[HostListene
     return [planned[key] for key in sorted(planned)]
 
 
+def plain_listener(stack: Stack, gateway: str) -> TeamListener:
+    settings = stack.config.gateways[gateway]
+    where = {"gateway": gateway, "namespace": settings.namespace, "port": settings.ports.http}
+    return TeamListener(name=PLAIN_LISTENER, host=hostnames.ANY, protocol="HTTP", **where)
+
+
 def _listeners(stack: Stack, gateway: str, host: OwnedHost, listener_set: str | None) -> Iterator[TeamListener]:
     settings, port = stack.config.gateways[gateway], port_of(stack, host, gateway)
 

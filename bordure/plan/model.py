@@ -69,10 +69,10 @@ class GatewayPlan:
     logins: steps.KeepLogins | None
     """The step that keeps logins loaded. It is set wherever one is possible, since removed ones are kept too."""
     reservations: tuple[Manifest, ...]
-    reissue: steps.ReissueCertificates | None = None
-    needs_dns: bool = False
+    reissue: steps.ReissueCertificates | None
+    needs_dns: bool
     """True if the Gateway's gate can pass only once DNS leads to it, as with HTTP-01."""
-    policies: tuple[Manifest, ...] = ()
+    policies: tuple[Manifest, ...]
     """The admission policies and bindings that all the Gateway's teams share."""
     placeholder: tuple[Manifest, ...] = ()
     """The Service and TLSRoute that keep a passthrough port from becoming empty."""

@@ -17,18 +17,52 @@ from ..kube.version import Version
 from . import metadata, policy
 from .listeners import HostListener
 
+_Teams = Mapping[str, Sequence[str]]
+"""Each team's namespaces."""
+_Pairs = Iterable[tuple[str, str]]
+"""Pairs of teams: one whose routes can clash with routes of some kind, and the one that holds those."""
 _OR_NONE = {"parameterNotFoundAction": "Allow"}
 
 
-def gateway_policies(
-    stack: Stack, gateway: str, listeners: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
-) -> tuple[Manifest, ...]:
-    """Return the policies and bindings that a Gateway's teams share. `namespaces` holds each team's namespaces."""
-    own = [entry for entry in listeners if entry.listener.gateway == gateway]
-    if not own or not stack.config.controller(gateway).can_stall:
-        return ()
-    builder = _SharedPolicies(stack, gateway, own, namespaces)
-    return (*builder.stalls(), *builder.splits(), *builder.room())
+def gateway_policies(stack: Stack, gateway: str, entries: Sequence[HostListener], teams: _Teams) -> Iterator[Manifest]:
+    """Yield the policies and bindings that a Gateway's teams share. `entries` are that Gateway's listeners."""
+    if not entries or not stack.config.controller(gateway).can_stall:
+        return
+    place, labels = stack.place("gateways", gateway), metadata.stack_mark(stack.name)
+    listeners = [entry.listener for entry in entries]
+    teams = {entry.host.team: teams[entry.host.team] for entry in entries}
+    passing = {entry.host.team for entry in entries if entry.listener.protocol == "TLS"}
+    versions = dict.fromkeys(HTTP_KINDS, "v1")
+    if passing and (version := tls_route_version(stack)):
+        versions["TLSRoute"] = version
+
+    def for_siblings(purpose: str, kind: str, spec: Json, action: str, pairs: _Pairs) -> Iterator[Manifest]:
+        """Yield a policy bound to a route's own namespace, and a binding for each namespace that others must see."""
+        name = f"bordure-{purpose}.{gateway}.{kind.lower()}"
+        spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{versions[kind]}", "kind": kind}}
+        every_route: Json = {"selector": {}} | _OR_NONE
+        yield from policy.bound(name, place, labels, spec, validationActions=[action], paramRef=every_route)
+        for namespace, viewers in _viewers(pairs, teams):
+            settings = {
+                "policyName": name,
+                "validationActions": [action],
+                "paramRef": every_route | {"namespace": namespace},
+                "matchResources": policy.in_namespaces(viewers),
+            }
+            yield policy.binding(f"{name}.{namespace}", place, labels, settings)
+
+    for kind in versions:
+        spec = _scope(versions, teams) | siblings.stalls(kind, listeners)
+        yield from for_siblings("stalls", kind, spec, "Deny", _stall_pairs(stack, kind, teams, passing))
+    for kind in HTTP_KINDS:
+        # These only warn, so their own failure refuses no route.
+        spec = _scope(HTTP_KINDS, teams) | siblings.splits(listeners) | {"failurePolicy": "Ignore"}
+        yield from for_siblings("splits", kind, spec, "Warn", [(team, team) for team in teams])
+    hosts = {(entry.host.team, entry.host.name) for entry in entries}
+    most_hosts = max(collections.Counter(team for team, _ in hosts).values())
+    spec = _scope(HTTP_KINDS, teams) | room.spec(listeners, most_hosts)
+    envoy_config = {"namespace": listeners[0].namespace, "name": service_of(gateway)} | _OR_NONE
+    yield from policy.bound(f"bordure-room.{gateway}", place, labels, spec, paramRef=envoy_config)
 
 
 def tls_route_version(stack: Stack) -> str | None:
@@ -38,73 +72,26 @@ def tls_route_version(stack: Stack) -> str | None:
     return "v1alpha2" if stack.config.gateway_api.channel == "experimental" else None
 
 
-class _SharedPolicies:
-    def __init__(
-        self, stack: Stack, gateway: str, entries: Sequence[HostListener], namespaces: Mapping[str, Sequence[str]]
-    ) -> None:
-        self._stack, self._gateway, self._entries = stack, gateway, entries
-        self._listeners = [entry.listener for entry in entries]
-        self._teams = {entry.host.team: namespaces[entry.host.team] for entry in entries}
-        self._place, self._labels = stack.place("gateways", gateway), metadata.stack_mark(stack.name)
-        self._versions = dict.fromkeys(HTTP_KINDS, "v1")
-        self._passing = {entry.host.team for entry in entries if entry.listener.protocol == "TLS"}
-        if self._passing and (version := tls_route_version(stack)):
-            self._versions["TLSRoute"] = version
+def _scope(route_kinds: Iterable[str], teams: _Teams) -> Json:
+    namespaces = [namespace for owned in teams.values() for namespace in owned]
+    return policy.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
 
-    def stalls(self) -> Iterator[Manifest]:
-        for kind in self._versions:
-            spec = self._scope(list(self._versions)) | siblings.stalls(kind, self._listeners)
-            yield from self._for_siblings("stalls", kind, spec, "Deny", self._stall_pairs(kind))
 
-    def splits(self) -> Iterator[Manifest]:
-        """Yield the policies that warn of split requests. They only warn, so their own failure refuses no route."""
-        for kind in HTTP_KINDS:
-            spec = self._scope(HTTP_KINDS) | siblings.splits(self._listeners) | {"failurePolicy": "Ignore"}
-            yield from self._for_siblings("splits", kind, spec, "Warn", [(team, team) for team in self._teams])
+def _stall_pairs(stack: Stack, kind: str, teams: _Teams, passing: set[str]) -> _Pairs:
+    """Pair each team with itself, and each that has passthrough with those that may route to the same Service."""
+    yield from ((team, team) for team in teams if kind != "TLSRoute" or team in passing)
+    users: dict[str, set[str]] = collections.defaultdict(set)
+    for owner, _, share in stack.config.all_shares():
+        users[share.service].update(team for team in teams if team == owner or team in share.with_)
+    for sharers in users.values():
+        for passer in passing & sharers:
+            yield from ((other, passer) if kind == "TLSRoute" else (passer, other) for other in sharers)
 
-    def room(self) -> Iterator[Manifest]:
-        hosts = {(entry.host.team, entry.host.name) for entry in self._entries}
-        most_hosts = max(collections.Counter(team for team, _ in hosts).values())
-        spec = self._scope(HTTP_KINDS) | room.spec(self._listeners, most_hosts)
-        config = {"namespace": self._listeners[0].namespace, "name": service_of(self._gateway)} | _OR_NONE
-        yield from policy.bound(f"bordure-room.{self._gateway}", self._place, self._labels, spec, paramRef=config)
 
-    def _scope(self, route_kinds: Sequence[str]) -> Json:
-        namespaces = [namespace for owned in self._teams.values() for namespace in owned]
-        return policy.scope([GATEWAY_GROUP], [f"{kind.lower()}s" for kind in route_kinds], namespaces)
-
-    def _stall_pairs(self, kind: str) -> Iterator[tuple[str, str]]:
-        """Yield pairs of teams: one whose routes can clash with routes of this kind, and the one that holds those."""
-        yield from ((team, team) for team in self._teams if kind != "TLSRoute" or team in self._passing)
-        for users in self._share_users():
-            for passing in self._passing & users:
-                yield from ((other, passing) if kind == "TLSRoute" else (passing, other) for other in users)
-
-    def _share_users(self) -> Iterator[set[str]]:
-        """Yield for each shared Service the teams on this Gateway that may route to it."""
-        users: dict[str, set[str | None]] = collections.defaultdict(set)
-        for owner, _, share in self._stack.config.all_shares():
-            users[share.service].update([owner, *share.with_])
-        return (set(self._teams).intersection(teams) for teams in users.values())
-
-    def _for_siblings(
-        self, purpose: str, kind: str, spec: Json, action: str, pairs: Iterable[tuple[str, str]]
-    ) -> Iterator[Manifest]:
-        """Yield a policy bound to a route's own namespace, and a binding for each namespace that others must see."""
-        name = f"bordure-{purpose}.{self._gateway}.{kind.lower()}"
-        spec = spec | {"paramKind": {"apiVersion": f"{GATEWAY_GROUP}/{self._versions[kind]}", "kind": kind}}
-        every_route: Json = {"selector": {}} | _OR_NONE
-        yield from policy.bound(name, self._place, self._labels, spec, validationActions=[action], paramRef=every_route)
-        viewers: dict[str, set[str]] = collections.defaultdict(set)
-        for writer, holder in pairs:
-            for namespace in self._teams[holder]:
-                viewers[namespace].update(self._teams[writer])
-        for namespace, writers in sorted(viewers.items()):
-            if others := sorted(writers - {namespace}):
-                settings = {
-                    "policyName": name,
-                    "validationActions": [action],
-                    "paramRef": every_route | {"namespace": namespace},
-                    "matchResources": policy.in_namespaces(others),
-                }
-                yield policy.binding(f"{name}.{namespace}", self._place, self._labels, settings)
+def _viewers(pairs: _Pairs, teams: _Teams) -> list[tuple[str, list[str]]]:
+    """Return each namespace whose routes must be seen from other namespaces, together with those."""
+    viewers: dict[str, set[str]] = collections.defaultdict(set)
+    for writer, holder in pairs:
+        for namespace in teams[holder]:
+            viewers[namespace].update(set(teams[writer]) - {namespace})
+    return [(namespace, sorted(others)) for namespace, others in sorted(viewers.items()) if others]
