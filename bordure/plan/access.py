@@ -21,7 +21,13 @@ def mistakes(
 ) -> Iterator[Finding]:
     """Yield the reasons why hosts on these listeners cannot be protected so. `locate` finds a key of `access`."""
     if access.clients and any(listener.gateway in contract.behind_proxy for listener in listeners):
-        yield hidden_clients(locate("from"))
+        message = (
+            "an allow-list needs the client's own address, which a proxy may hide here: the Gateway has `http: serve`, "
+            "a load balancer that is not the stack's pool or another controller, or Cilium trusts X-Forwarded-For "
+            "or the PROXY protocol"
+        )
+        fix = "Have that proxy keep the list, or use the Gateway's service.sourceRanges, or a login."
+        yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("from"))
     if not access.login:
         return
     if contract.cilium_version < Since.AUTH_FAILS_CLOSED:
@@ -33,16 +39,6 @@ def mistakes(
     if len(access.login.twin) > _LONGEST_NAME:
         message = f"the login would ask the Service {access.login.twin}, whose name is longer than Kubernetes allows"
         yield error(Code.ACCESS_IMPOSSIBLE, message, "Give the auth Service a shorter name.", locate("auth", "to"))
-
-
-def hidden_clients(place: Place) -> Finding:
-    message = (
-        "an allow-list needs the client's own address, which a proxy may hide here: the Gateway has `http: serve`, "
-        "a load balancer that is not the stack's pool or another controller, or Cilium trusts X-Forwarded-For "
-        "or the PROXY protocol"
-    )
-    fix = "Have that proxy keep the list, or use the Gateway's service.sourceRanges, or a login."
-    return error(Code.ACCESS_IMPOSSIBLE, message, fix, place)
 
 
 def fails_open(cilium: object, place: Place) -> Finding:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..sources.manifests import read_manifests
 from . import access, backend_tls, bindings, metadata, probes, routes, steps
 from .contract import ClientSettings, Contract, Frontend, HostAccess, TeamListener
 from .model import AppPlan, NodePortPlan
+from .routes import Locate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class AppContext:
     """True if the app's `access` goes into the team's contract, as it does in the platform's stack."""
 
 
-def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Locate) -> tuple[AppPlan, list[Finding]]:
+def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> tuple[AppPlan, list[Finding]]:
     contract = setting.contract
     namespace = app.namespace or contract.namespaces[0]
     if namespace not in contract.namespaces:
@@ -44,27 +45,29 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
     given, findings = _read_manifests(app, namespace, setting, locate)
     support = tuple(manifest for manifest in given if not manifest.is_route)
     planned = [manifest for manifest in given if manifest.is_route]
-    node_port = _node_port(name, namespace, app, setting, locate) if app.node_port else None
-    if node_port and name[0].isdigit():
-        message = f"its Service would be named {node_port.service.name}, and such a name must start with a letter"
-        findings.append(error(Code.BAD_VALUE, message, "Rename the app.", locate("nodePort")))
-    if node_port and (closed := next(filter(contract.access_for, app.hosts), None)):
-        message = f"a nodePort would go around the access of {closed}"
-        findings.append(error(Code.CONFLICTING_KEYS, message, "Remove the nodePort.", locate("nodePort")))
+    node_port = _node_port(name, namespace, app, setting, locate, findings) if app.node_port else None
     if not setting.has_gateway:
         left_out = [*([f"{namespace}/{name}"] if app.hosts or app.port else []), *(route.key for route in planned)]
         findings += (_left_out(key, locate()) for key in left_out)
-        return AppPlan(
-            name, app.team, support, proof=_proof(name, app, (), support, setting), node_port=node_port
-        ), findings
+        proof = _proof(name, app, (), support, setting)
+        return AppPlan(name, app.team, support, proof=proof, node_port=node_port), findings
 
     key = f"{namespace}/{name}"
-    for result in backend_tls.plan(key, app, contract, setting.folder, locate, setting.labels):
-        support, findings = (
-            ((*support, result), findings) if isinstance(result, Manifest) else (support, [*findings, result])
-        )
-    planned, mistakes = _routes(key, app, planned, setting, locate)
-    findings += mistakes
+    for_tls = list(backend_tls.plan(key, app, contract, setting.folder, locate, setting.labels))
+    support += tuple(result for result in for_tls if isinstance(result, Manifest))
+    findings += (result for result in for_tls if isinstance(result, Finding))
+    own = bindings.read(app.access, namespace) if app.access else HostAccess()
+    completed: list[Manifest] = []
+    refusals: list[Finding] = []
+    for route in (*_short_routes(key, app, setting, locate, findings), *planned):
+        try:
+            completed.append(_completed(route, app, own, setting, locate))
+        except Malformed:  # The schema's rule says how, and stops the run.
+            completed.append(route)
+        except FindingsError as refusal:
+            refusals += refusal.findings
+    findings += dict.fromkeys(refusals)
+    planned = [] if refusals else completed  # There are no routes if one cannot be protected as the app asks.
     hosts = [probes.located(route, contract.listeners, contract.foreign_hosts).hosts for route in planned]
     gated = [probes.gated(*pair, needs_backend=app.probe is not None) for pair in zip(planned, hosts, strict=True)]
     proven = [
@@ -81,43 +84,39 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: routes.Loca
         proof=_proof(name, app, proven, support, setting),
         node_port=node_port,
         listeners=contract.listeners,
-        access=bindings.read(app.access, namespace) if app.access else HostAccess(),
+        access=own,
         bound=tuple(contract.access),
     )
     return plan, findings
 
 
-def _routes(
-    key: str, app: AppConfig, given: Sequence[Manifest], setting: AppContext, locate: routes.Locate
-) -> tuple[list[Manifest], list[Finding]]:
-    """Return the app's routes and findings. There are no routes if one cannot be protected as the app asks."""
-    contract = setting.contract
-    served = {host: contract.listeners_for(host) for host in app.hosts}
-    findings = list(_host_mistakes(app, served, contract, locate))
-    served = {host: listeners for host, listeners in served.items() if listeners and not _lacks_http(app, listeners)}
+def _short_routes(
+    key: str, app: AppConfig, setting: AppContext, locate: Locate, findings: list[Finding]
+) -> list[Manifest]:
+    """Return the routes of the app's short form, for those of its hosts and ports that the team can serve so."""
+    contract, served = setting.contract, {}
+    reads_requests = app.rules or app.request_headers or app.response_headers or app.cors or app.forwarded_headers
+    for host in dict.fromkeys(app.hosts):
+        listeners, place = contract.listeners_for(host), locate("hosts", app.hosts.index(host))
+        if not listeners:
+            owned = ", ".join(contract.hosts) or "none"
+            message = f"the team {contract.team} does not own {host} (its hosts: {owned})"
+            findings.append(error(Code.HOST_NOT_OWNED, message, f"Add it to teams.{contract.team}.hosts.", place, host))
+        elif reads_requests and any(listener.protocol == "TLS" for listener in listeners):
+            message = f"{host} is passthrough, so the Gateway sees no path or header to match"
+            findings.append(error(Code.PASSTHROUGH_WITH_RULES, message, "Give it `to` alone.", place, host))
+        else:
+            served[host] = listeners
     ports = [port for port in contract.ports if port.name == app.port]
     if app.port and not ports:
         owned = ", ".join(dict.fromkeys(port.name for port in contract.ports)) or "none"
         message = f"the team {contract.team} has no port named {app.port} (its ports: {owned})"
         findings.append(error(Code.PORT_NOT_OWNED, message, f"Add it to teams.{contract.team}.ports.", locate("port")))
     short = routes.short_routes(key, app, contract, served, locate, setting.labels)
-    planned = [*short, *routes.port_routes(key, app, ports, locate, setting.labels), *given]
-    own = bindings.read(app.access, key.partition("/")[0]) if app.access else HostAccess()
-    completed: list[Manifest] = []
-    refusals: list[Finding] = []
-    for route in planned:
-        try:
-            completed.append(_completed(route, app, own, setting, locate))
-        except Malformed:  # The schema's rule says how, and stops the run.
-            completed.append(route)
-        except FindingsError as refusal:
-            refusals += refusal.findings
-    return [] if refusals else completed, [*findings, *dict.fromkeys(refusals)]
+    return [*short, *routes.port_routes(key, app, ports, locate, setting.labels)]
 
 
-def _completed(
-    route: Manifest, app: AppConfig, own: HostAccess, setting: AppContext, locate: routes.Locate
-) -> Manifest:
+def _completed(route: Manifest, app: AppConfig, own: HostAccess, setting: AppContext, locate: Locate) -> Manifest:
     """Add what the platform asks of every route, and the protection of its hosts. Raises FindingsError."""
     contract, in_access = setting.contract, functools.partial(locate, "access")
     asks_more = own or contract.access or contract.hsts
@@ -134,7 +133,7 @@ def _completed(
 
 
 def _protection(
-    route: Manifest, hosts: Sequence[steps.ServedHost], own: HostAccess, setting: AppContext, locate: routes.Locate
+    route: Manifest, hosts: Sequence[steps.ServedHost], own: HostAccess, setting: AppContext, locate: Locate
 ) -> HostAccess:
     """Join the app's own `access` to that of the route's hosts. Raises FindingsError."""
     contract = setting.contract
@@ -201,15 +200,15 @@ def plan_removal(apps: Sequence[AppPlan]) -> steps.ProveRemoval | None:
         name: f"{served.listener.gateway} {served.listener.url(hostnames.sample(served.host))}"
         for name, served in sorted(first_hosts.items())
     }
-    frontends = {
-        name: frontend for proof in proofs if proof.client for name, frontend in proof.client.frontends.items()
-    }
+    frontends: dict[str, Frontend] = {}
+    for proof in proofs:
+        frontends |= proof.client.frontends if proof.client else {}
     client = ClientSettings(frontends=dict(sorted(frontends.items()))) if frontends else None
     return steps.ProveRemoval(team=proofs[0].team, routes=urls, client=client)
 
 
 def _read_manifests(
-    app: AppConfig, namespace: str, setting: AppContext, locate: routes.Locate
+    app: AppConfig, namespace: str, setting: AppContext, locate: Locate
 ) -> tuple[list[Manifest], list[Finding]]:
     if "-" in app.manifests:
         message = "a stack cannot read standard input"
@@ -217,11 +216,7 @@ def _read_manifests(
     try:
         given, findings = read_manifests(app.manifests, namespace=namespace, root=setting.folder)
     except FindingsError as unreadable:
-        # A finding with no line of its own, above all a missing file, is a mistake in the config that names it.
-        return [], [
-            found if found.place.line else dataclasses.replace(_naming_file(found), place=locate("manifests"))
-            for found in unreadable.findings
-        ]
+        return [], [_in_config(found, locate("manifests")) for found in unreadable.findings]
     kept = []
     for manifest in given:
         if manifest.namespace in setting.contract.namespaces:
@@ -236,9 +231,10 @@ def _read_manifests(
     return kept, findings
 
 
-def _naming_file(finding: Finding) -> Finding:
-    file = finding.place.file
-    return dataclasses.replace(finding, message=f"{file}: {finding.message}") if file else finding
+def _in_config(finding: Finding, place: Place) -> Finding:
+    """Move a finding that has no line of its own, above all a missing file, to the key that names the file."""
+    message = ": ".join(filter(None, (finding.place.file, finding.message)))
+    return finding if finding.place.line else dataclasses.replace(finding, message=message, place=place)
 
 
 def _labelled(manifest: Manifest, labels: dict[str, str]) -> Manifest:
@@ -267,34 +263,21 @@ def _left_out(key: str, place: Place) -> Finding:
     return warning(Code.ROUTE_LEFT_OUT, message, "Set mode to gateway, or use nodePort.", place, key)
 
 
-def _lacks_http(app: AppConfig, listeners: Sequence[TeamListener]) -> bool:
-    reads_requests = app.rules or app.request_headers or app.response_headers or app.cors or app.forwarded_headers
-    return any(listener.protocol == "TLS" for listener in listeners) and bool(reads_requests)
-
-
-def _host_mistakes(
-    app: AppConfig, served: dict[str, list[TeamListener]], contract: Contract, locate: routes.Locate
-) -> Iterator[Finding]:
-    for host, listeners in served.items():
-        place = locate("hosts", app.hosts.index(host))
-        if not listeners:
-            owned = ", ".join(contract.hosts) or "none"
-            message = f"the team {contract.team} does not own {host} (its hosts: {owned})"
-            yield error(Code.HOST_NOT_OWNED, message, f"Add it to teams.{contract.team}.hosts.", place, host)
-        elif _lacks_http(app, listeners):
-            message = f"{host} is passthrough, so the Gateway sees no path or header to match"
-            yield error(Code.PASSTHROUGH_WITH_RULES, message, "Give it `to` alone.", place, host)
-
-
-def _node_port(name: str, namespace: str, app: AppConfig, setting: AppContext, locate: routes.Locate) -> NodePortPlan:
+def _node_port(
+    name: str, namespace: str, app: AppConfig, setting: AppContext, locate: Locate, findings: list[Finding]
+) -> NodePortPlan:
     assert app.to
     to = app.to[0]
     backend = steps.BackendRef(namespace=namespace, name=to.service, port=to.port)
     port = metadata.without_empty(port=to.port, nodePort=None if app.node_port is True else app.node_port)
-    spec = {"type": "NodePort", "ports": [port]}
-    service = metadata.make(
-        "v1", "Service", f"{namespace}/{name}-nodeport", locate("nodePort"), setting.labels, spec=spec
-    )
+    place, spec = locate("nodePort"), {"type": "NodePort", "ports": [port]}
+    service = metadata.make(*kinds.SERVICE, f"{namespace}/{name}-nodeport", place, setting.labels, spec=spec)
+    if name[0].isdigit():
+        message = f"its Service would be named {service.name}, and such a name must start with a letter"
+        findings.append(error(Code.BAD_VALUE, message, "Rename the app.", place))
+    if closed := next(filter(setting.contract.access_for, app.hosts), None):
+        message = f"a nodePort would go around the access of {closed}"
+        findings.append(error(Code.CONFLICTING_KEYS, message, "Remove the nodePort.", place))
     proof = steps.ProveNodePort(
         frontend=Frontend(namespace=namespace, name=service.name, via="nodePort", addresses=setting.nodes),
         backend=backend,

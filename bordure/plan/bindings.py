@@ -114,9 +114,8 @@ def grant(namespace: str, gateway: str, service: str) -> Manifest:
         "from": [{"group": GATEWAY_GROUP, "kind": "HTTPRoute", "namespace": namespace}],
         "to": [{"group": "", "kind": "Service", "name": named} for named in (name, name + logins.TWIN_SUFFIX)],
     }
-    return metadata.make(
-        *kinds.REFERENCE_GRANT, f"{service}.login.{gateway}", Place(), {logins.LABEL: gateway}, spec=spec
-    )
+    key = f"{service}.login.{gateway}"
+    return metadata.make(*kinds.REFERENCE_GRANT, key, Place(), {logins.LABEL: gateway}, spec=spec)
 
 
 def _bound(contracts: _Contracts, claims: Sequence[_Claim], conflicts: list[Finding]) -> _Contracts:

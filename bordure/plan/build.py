@@ -13,9 +13,8 @@ from ..controllers.cilium import install
 from ..findings import Code, Finding, KeyPath
 from ..kube.objects import Manifest
 from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
-from .cilium import plan_cilium
 from .contract import ClientSettings, Contract
-from .model import AppPlan, Expectation, GatewayPlan, Plan
+from .model import AppPlan, CiliumPlan, Expectation, GatewayPlan, Plan, Release
 from .references import unknown_name
 
 _ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
@@ -53,7 +52,7 @@ def make_plan(stack: Stack) -> Plan:
         client=client,
         listeners=tuple(entry.listener for entry in entries) if has_gateway else (),
         namespaces=tuple(_platform_namespaces(stack)),
-        cilium=plan_cilium(stack),
+        cilium=_plan_cilium(stack),
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
         gateways=gateway_plans,
@@ -65,6 +64,39 @@ def make_plan(stack: Stack) -> Plan:
         login_grants=tuple(_login_grants(gateway_plans.values())),
         expectations=tuple(expectations) if has_gateway else (),
         findings=tuple(findings),
+    )
+
+
+def _plan_cilium(stack: Stack) -> CiliumPlan:
+    config, cilium, mark = stack.config, stack.config.cilium, metadata.stack_mark(stack.name)
+    crds = steps.InstallCrds(
+        version=install.gateway_api_version(config),
+        sha256=config.gateway_api.sha256,
+        experimental=config.gateway_api.channel == "experimental",
+        stack=mark[metadata.STACK_LABEL],
+    )
+    release = Release(
+        chart="cilium",
+        version=cilium.version,
+        name=cilium.release_name,
+        namespace=cilium.namespace,
+        values=install.values(config, mark),
+        origin=lambda path: stack.place("cilium", "values", *path),
+        mark_path="commonLabels",
+        adopt=cilium.adopt,
+    )
+    ready = steps.AwaitCilium(
+        namespace=cilium.namespace,
+        prune=steps.PruneRelease(namespace=release.namespace, name=release.name) if cilium.install else None,
+        gateway=install.serves_gateways(config),
+        crds=tuple(install.operator_crds(config)),
+    )
+    return CiliumPlan(
+        crds=crds if config.gateway_api.install else None,
+        release=release if cilium.install else None,
+        keep=cilium.on_destroy == "keep",
+        ready=ready,
+        host_network=config.exposition.host_network,
     )
 
 

@@ -26,7 +26,7 @@ def plan_pool(stack: Stack) -> PoolPlan | None:
     mark = metadata.stack_mark(stack.name)
     services = _services(stack)
     pool_spec = {"blocks": [_block(block) for block in exposition.pool.blocks], "serviceSelector": services}
-    pool = metadata.make("cilium.io/v2", "CiliumLoadBalancerIPPool", NAME, place, mark, spec=pool_spec)
+    pool = metadata.make(*kinds.POOL, NAME, place, mark, spec=pool_spec)
     if exposition.pool.announce == "none":
         return PoolPlan(pool, None)
     nodes = exposition.node_selector.as_json()
@@ -39,8 +39,7 @@ def plan_pool(stack: Stack) -> PoolPlan | None:
         nodeSelector=nodes,
         interfaces=list(exposition.pool.interfaces),
     )
-    kind = "CiliumL2AnnouncementPolicy"
-    return PoolPlan(pool, metadata.make("cilium.io/v2alpha1", kind, NAME, place, mark, spec=policy))
+    return PoolPlan(pool, metadata.make(*kinds.L2_POLICY, NAME, place, mark, spec=policy))
 
 
 def _block(block: Block) -> Json:
@@ -49,10 +48,9 @@ def _block(block: Block) -> Json:
 
 def gateway_labels(stack: Stack) -> dict[str, str]:
     """Return the labels by which the Gateways' Services meet the pool's one selector, if it names other Services."""
-    wanted = _requirements(stack)
     return {
         term["key"]: term.get("values", ["true"])[0]
-        for term in wanted
+        for term in _requirements(stack)
         if term["operator"] in ("In", "Exists") and term["key"] not in selectors.IMPLIED
     }
 
@@ -66,24 +64,17 @@ def _requirements(stack: Stack) -> list[Json]:
 
 def _services(stack: Stack) -> Json:
     gateways, pool = stack.config.gateways, stack.config.exposition.pool
-    own = {
-        selectors.IMPLIED[0]: sorted({gateway.namespace for gateway in gateways.values()}),
-        selectors.IMPLIED[1]: sorted(map(service_of, gateways)),
-    }
+    namespace_key, name_key = selectors.IMPLIED
+    namespaces = sorted({gateway.namespace for gateway in gateways.values()})
     if pool and pool.services is not None:
-        wanted = _requirements(stack)
-        widened = (
-            term | {"values": [*term["values"], *own.get(term["key"], ())]} if term["operator"] == "In" else term
-            for term in wanted
-        )
-        return {"matchExpressions": list(widened)}
-    # Anyone can put the label on a Service, so the namespace decides too.
-    return {
-        "matchExpressions": [
-            {"key": selectors.IMPLIED[0], "operator": "In", "values": own[selectors.IMPLIED[0]]},
-            {"key": GATEWAY_NAME_LABEL, "operator": "In", "values": sorted(gateways)},
-        ]
-    }
+        own, terms = {namespace_key: namespaces, name_key: sorted(map(service_of, gateways))}, _requirements(stack)
+        for term in terms:
+            if term["operator"] == "In":
+                term["values"] += own.get(term["key"], ())
+    else:  # Anyone can put the label on a Service, so the namespace decides too.
+        wanted = {namespace_key: namespaces, GATEWAY_NAME_LABEL: sorted(gateways)}
+        terms = [{"key": key, "operator": "In", "values": values} for key, values in wanted.items()]
+    return {"matchExpressions": terms}
 
 
 def _bgp(bgp: BgpConfig, nodes: Json, services: Json, mark: dict[str, str]) -> dict[Kind, Json]:

@@ -45,7 +45,7 @@ def short_routes(
     spans_gateways = len({gateway for gateway, _ in groups}) > 1
     bare = metadata.without_empty(filters=list(_header_filters(app, None)), backendRefs=_backend_refs(app.to or ()))
     for (gateway, kind), group in groups.items():
-        rules = [long_form(app, _unskipped(rule, group)) for rule in app.rules] or [bare]
+        rules = [_long_form(app, _unskipped(rule, group)) for rule in app.rules] or [bare]
         # Before v1.5, only the experimental channel has TLSRoutes.
         is_early = kind == "TLSRoute" and contract.experimental and Version.parse(contract.gateway_api) < (1, 5)
         api_version = f"{GATEWAY_GROUP}/v1alpha2" if is_early else metadata.GATEWAY_API
@@ -141,7 +141,7 @@ def _unskipped(rule: RuleConfig, served: Mapping[str, Sequence[TeamListener]]) -
     return rule.model_copy(update={"redirect": bare})
 
 
-def long_form(app: AppConfig, rule: RuleConfig) -> Json:
+def _long_form(app: AppConfig, rule: RuleConfig) -> Json:
     path = {"type": "Exact" if rule.exact_path else "PathPrefix", "value": rule.exact_path or rule.path or "/"}
     headers = [{"type": "Exact", "name": name, "value": value} for name, value in rule.headers.items()]
     return metadata.without_empty(
@@ -170,11 +170,9 @@ def _filters(rule: RuleConfig) -> Iterator[Json]:
 def _header_filters(app: AppConfig, rule: RuleConfig | None) -> Iterator[Json]:
     forwards = not (rule and rule.redirect)
     computed = FORWARDED if app.forwarded_headers else {}
-    if forwards and (
-        changes := _header_changes(app.request_headers, rule.request_headers if rule else None, computed=computed)
-    ):
+    if forwards and (changes := _header_changes(computed, app.request_headers, rule.request_headers if rule else None)):
         yield {"type": _ON_REQUEST, "requestHeaderModifier": changes}
-    if changes := _header_changes(app.response_headers, rule.response_headers if rule else None):
+    if changes := _header_changes({}, app.response_headers, rule.response_headers if rule else None):
         yield {"type": _ON_RESPONSE, "responseHeaderModifier": changes}
     if forwards and (cors := (rule and rule.cors) or app.cors):
         settings = metadata.without_empty(
@@ -188,11 +186,9 @@ def _header_filters(app: AppConfig, rule: RuleConfig | None) -> Iterator[Json]:
         yield {"type": "CORS", "cors": settings}
 
 
-def _header_changes(*layers: HeaderChangesConfig | None, computed: Mapping[str, str] | None = None) -> Json:
+def _header_changes(computed: Mapping[str, str], *layers: HeaderChangesConfig | None) -> Json:
     """Merge the layers of header changes. A later layer's change of a header replaces an earlier one's."""
-    changes: dict[str, tuple[str, Any]] = {
-        key: ("set", {"name": key, "value": value}) for key, value in (computed or {}).items()
-    }
+    changes: dict[str, tuple[str, Any]] = {key: ("set", {"name": key, "value": text}) for key, text in computed.items()}
     for layer in filter(None, layers):
         changes |= {name.lower(): ("remove", name) for name in layer.remove}
         for verb, values in (("set", layer.set), ("add", layer.add)):
