@@ -1,11 +1,12 @@
 """A stack's config together with where each key was written."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import difflib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..controllers.cilium import versions
-from ..findings import Code, Finding, FindingsError, KeyPath, Place, Severity, warning
+from ..findings import Code, Finding, FindingsError, KeyPath, Place, Severity, error, warning
 from ..kube.objects import Json
 from . import hidden, parse
 from .stack import EdgeConfig
@@ -43,6 +44,20 @@ class Stack:
         If something was, a gap there proves nothing.
         """
         return not any(gone[: len(path)] == path[: len(gone)] for gone in self.dropped)
+
+
+def unknown_name(
+    stack: Stack, section: tuple[str, ...], name: str, known: Collection[str], written_at: KeyPath
+) -> Finding | None:
+    """Return the error for an undeclared name, or None if it may be in a part of `section` that was unreadable."""
+    if not stack.is_whole(*section, name):
+        return None
+    if nearest := difflib.get_close_matches(name, known, n=1):
+        fix = f"Write {nearest[0]}, or declare {name}."
+    else:
+        fix = f"Declare it, or use one of: {', '.join(known)}." if known else "Declare it."
+    message = f"{name} is not declared under {'.'.join(section)}"
+    return error(Code.UNKNOWN_NAME, message, fix, stack.place(*written_at))
 
 
 def load_stack(name: str, folder: Path, file: StackFile) -> Stack:

@@ -8,14 +8,13 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence, Set
 
 from ..config.apps import ExpectationConfig
-from ..config.load import Stack
+from ..config.load import Stack, unknown_name
 from ..controllers.cilium import install
 from ..findings import Code, Finding, KeyPath
 from ..kube.objects import Manifest
 from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
 from .contract import ClientSettings, Contract
 from .model import AppPlan, CiliumPlan, Expectation, GatewayPlan, Plan, Release
-from .references import unknown_name
 
 _ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
 

@@ -5,13 +5,12 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from ..config.load import Stack
+from ..config.load import Stack, unknown_name
 from ..config.teams import HostConfig, TeamPortConfig
 from ..controllers.cilium.versions import Since, short
 from ..findings import Code, Finding, KeyPath, Place, error
 from ..kube.hostnames import ANY, as_object_name, certifies
 from .contract import TeamListener
-from .references import unknown_name
 
 
 @dataclasses.dataclass(frozen=True)

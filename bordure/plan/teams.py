@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..config.load import Stack
+from ..config.load import Stack, unknown_name
 from ..config.teams import DeployerConfig
 from ..controllers.cilium import versions
 from ..controllers.cilium.install import gateway_api_version
@@ -17,7 +17,6 @@ from .contract import ClientSettings, Contract
 from .hosts import OwnedPort
 from .listeners import HostListener
 from .model import TeamPlan
-from .references import unknown_name
 
 ROLE = "bordure-routes"
 
