@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ..config.load import unknown_name
 from ..findings import Code, Finding, warning
 from ..kube import hostnames
 from ..plan.clients import LETS_ENCRYPT, acme_url
 from ..plan.model import Plan
-from ..plan.references import unknown_name
 
 
 def check(plan: Plan) -> Iterator[Finding]:
