@@ -1,30 +1,17 @@
 """An application's routes in the short form, and what is expected of them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-import pydantic
 from pydantic import BeforeValidator, Field
 
 from ..findings import Code
 from . import fields
 from .access import AccessConfig
 from .backends import Backends
-from .fields import (
-    Duration,
-    HeaderName,
-    Hostname,
-    Method,
-    Mistake,
-    Name,
-    Port,
-    PreciseHostname,
-    RequestTarget,
-    Section,
-    Status,
-    Text,
-    UrlPath,
-)
+from .fields import HeaderName, Method, Mistake, Name, PreciseHostname, Section, Status, Text, UrlPath
 from .headers import CorsConfig, HeaderChangesConfig
+
+ServiceName = Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")]
 
 
 class RedirectConfig(Section):
@@ -34,16 +21,14 @@ class RedirectConfig(Section):
     """By default, the request's."""
     scheme: Literal["http", "https"] | None = None
     """By default, the request's."""
-    port: Port | None = None
+    port: fields.Port | None = None
     """By default, the listener's or the scheme's."""
     status: Literal[301, 302, 303, 307, 308] = 302
     """303, 307 and 308 need Cilium 1.20."""
 
-    @pydantic.model_validator(mode="after")
-    def _leads_elsewhere(self) -> Self:
+    def check(self) -> None:
         if not self.given("path", "host", "scheme", "port"):
             raise Mistake("this redirects a request to itself", "Give path, host, scheme or port.", Code.MISSING_KEY)
-        return self
 
 
 class RewriteConfig(Section):
@@ -52,11 +37,9 @@ class RewriteConfig(Section):
     host: PreciseHostname | None = None
     """The Host header that the backend gets."""
 
-    @pydantic.model_validator(mode="after")
-    def _changes_something(self) -> Self:
+    def check(self) -> None:
         if not self.given("path", "host"):
             raise Mistake("this rewrites nothing", "Give path or host.", Code.MISSING_KEY)
-        return self
 
 
 class RuleConfig(Section):
@@ -74,7 +57,7 @@ class RuleConfig(Section):
     """Answer with a redirect, in place of `to`."""
     rewrite: RewriteConfig | None = None
     """Change the request on its way to the backend."""
-    timeout: Duration | None = None
+    timeout: fields.Duration | None = None
     """The longest that a request may take."""
     request_headers: HeaderChangesConfig | None = None
     """Changes on the way to the backend, over the app's."""
@@ -83,18 +66,16 @@ class RuleConfig(Section):
     cors: CorsConfig | None = None
     """In place of the app's."""
 
-    @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def check(self) -> None:
         self.refuse_together("path", "exact_path", fix="Keep path for a prefix, or exactPath for one path.")
         self.require_one_of("to", "redirect")
         self.refuse_together(
             "redirect", "rewrite", "timeout", "request_headers", "cors", fix="Remove it: a redirect reaches no backend."
         )
-        return self
 
 
 class ProbeConfig(Section):
-    path: RequestTarget = "/"
+    path: fields.RequestTarget = "/"
     """What the gate requests, with GET."""
     headers: dict[HeaderName, Text] = Field(default_factory=dict)
     """Headers of that request."""
@@ -111,20 +92,16 @@ class ExpectationConfig(Section):
     """Its headers."""
     gateway: Name | None = None
     """Which Gateway gets it, where several serve its host."""
-    to: (
-        Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")] | None
-    ) = None
+    to: ServiceName | None = None
     """NAMESPACE/NAME of the Service that it must reach, with :PORT if that matters."""
     status: Status | None = None
     """The status that it must get."""
     location: Text | None = None
     """Where its redirect must lead."""
 
-    @pydantic.model_validator(mode="after")
-    def _asserts_something(self) -> Self:
+    def check(self) -> None:
         if not self.given("to", "status", "location"):
             raise Mistake("this expects nothing", "Give to, status or location.", Code.MISSING_KEY)
-        return self
 
 
 def _node_port(value: Any) -> Any:
@@ -138,7 +115,7 @@ class AppConfig(Section):
     """The team that owns it."""
     namespace: Name | None = None
     """By default, the team's first."""
-    hosts: tuple[Hostname, ...] = ()
+    hosts: tuple[fields.Hostname, ...] = ()
     """The hosts that `to` or `rules` serve."""
     port: Name | None = None
     """In place of `hosts`: the name of one of the team's TCP or UDP ports, which `to` serves."""
@@ -158,7 +135,7 @@ class AppConfig(Section):
     """A client's X-Real-IP and X-Forwarded-Host are removed. `true` sets them, and `false` passes them on."""
     manifests: tuple[Text, ...] = ()
     """Plain YAML, files or folders: HTTP, gRPC and TLS routes, and what they need."""
-    probe: ProbeConfig | None = Field(default_factory=ProbeConfig)
+    probe: Annotated[ProbeConfig | None, fields.switch(ProbeConfig)] = Field(default_factory=ProbeConfig)
     """A request for the gate, besides those that it draws from the rules. `false` needs no backend."""
     node_port: Annotated[bool | int, BeforeValidator(_node_port)] = False
     """`true` or a port: serves `to` on http://NODE:PORT, with no DNS and no Gateway."""
@@ -167,32 +144,16 @@ class AppConfig(Section):
     expect: tuple[ExpectationConfig, ...] = ()
     """Assertions, for its gate, `check` and `verify`."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return fields.empty_as_mapping(value, "access")  # Taken as absent, it would leave the app open.
+    if_empty: ClassVar = {"access": {}}  # Taken as absent, it would leave the app open.
 
-    @pydantic.field_validator("probe", mode="before", json_schema_input_type=ProbeConfig | bool)
-    @classmethod
-    def _switch(cls, value: Any) -> Any:
-        return fields.switch(value)
-
-    @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def check(self) -> None:
         self.refuse_together("to", "rules", fix="Move `to` into a rule of its own.")
-        of_http = (
-            "hosts",
-            "rules",
-            "access",
-            "request_headers",
-            "response_headers",
-            "cors",
-            "forwarded_headers",
-            "expect",
-        )
+        of_headers = ("request_headers", "response_headers", "cors")
+        of_http = ("hosts", "rules", "access", *of_headers, "forwarded_headers", "expect")
         self.refuse_together("port", *of_http, fix="Remove it: a port's connections are passed on unread.")
         if self.access and self.node_port:
             raise Mistake("a nodePort would go around access", "Remove one of them.", Code.CONFLICTING_KEYS)
-        changes = self.given("request_headers", "response_headers", "cors")
+        changes = self.given(*of_headers)
         if self.forwarded_headers:
             changes.append("forwardedHeaders")
         if changes and not self.hosts:
@@ -208,4 +169,3 @@ class AppConfig(Section):
         if not routed and (self.hosts or self.port or not self.manifests):
             fix = "Give to or rules; or give only manifests, whose routes name their own hosts."
             raise Mistake("it does not say where requests go", fix, Code.MISSING_KEY)
-        return self

@@ -24,7 +24,7 @@ class BackendConfig(Section):
     """By default, the app's. Another team's needs a share."""
     port: Port
     """The Service's port."""
-    weight: Annotated[fields.Integer, fields.whole_number(0, 1_000_000)] | None = None
+    weight: Annotated[fields.Integer, Field(ge=0, le=1_000_000)] | None = None
     """Its share of the rule's requests."""
     tls: BackendTlsConfig | None = None
     """Speak TLS to it. That then holds for every port of the Service, and for every route to it."""

@@ -4,11 +4,10 @@ import dataclasses
 import ipaddress
 import re
 import urllib.parse
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic.alias_generators import to_camel
 
 from ..findings import Code
@@ -38,6 +37,8 @@ class Section(pydantic.BaseModel):
 
     short_form: ClassVar[str | None] = None
     """The pattern of a text that `expand` takes in place of the mapping."""
+    if_empty: ClassVar[dict[str, Any]] = {}
+    """The values of those keys that count as given even with nothing after them, as `privateCa:` does."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -46,11 +47,20 @@ class Section(pydantic.BaseModel):
         if not isinstance(value, dict):
             return value
         known = cls.keys()
-        return {key: item for key, item in value.items() if item is not None or key not in known}
+        filled = {key: cls.if_empty.get(key) if item is None else item for key, item in value.items()}
+        return {key: item for key, item in filled.items() if item is not None or key not in known}
+
+    @pydantic.model_validator(mode="after")
+    def _checked(self) -> Self:
+        self.check()
+        return self
+
+    def check(self) -> None:
+        """Raise Mistake if the section's keys do not fit together."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """Turns a section's short form into its mapping."""
+        """Turn a section's short form into its mapping."""
         return value
 
     @classmethod
@@ -63,12 +73,11 @@ class Section(pydantic.BaseModel):
 
     def require_one_of(self, *names: str) -> None:
         given = self.given(*names)
-        if len(given) != 1:
-            choices = ", ".join(to_camel(name) for name in names)
-            message = f"{' and '.join(given)} exclude each other" if given else "it does not say which kind it is"
-            raise Mistake(
-                message, f"Give exactly one of: {choices}.", Code.CONFLICTING_KEYS if given else Code.MISSING_KEY
-            )
+        fix = f"Give exactly one of: {', '.join(map(to_camel, names))}."
+        if not given:
+            raise Mistake("it does not say which kind it is", fix, Code.MISSING_KEY)
+        if len(given) > 1:
+            raise Mistake(f"{' and '.join(given)} exclude each other", fix, Code.CONFLICTING_KEYS)
 
     def refuse_together(self, name: str, *others: str, fix: str) -> None:
         if self.given(name) and (clash := self.given(*others)):
@@ -93,16 +102,13 @@ def matching(pattern: str, what: str, fix: str) -> AfterValidator:
     return _Matching(check, pattern)
 
 
-def empty_as_mapping(value: Any, *keys: str) -> Any:
-    """Turn these keys into empty mappings if they have no value, as in `privateCa:`, so that they count as given."""
-    if not isinstance(value, dict):
-        return value
-    return {key: {} if item is None and key in keys else item for key, item in value.items()}
+def switch(section: type[Section]) -> BeforeValidator:
+    """Read `true` as this section with its defaults, and `false` as no section."""
 
+    def read(value: Any) -> Any:
+        return None if value is False else {} if value is True else value
 
-def switch(value: Any) -> Any:
-    """Read `true` as a section with its defaults, and `false` as no section."""
-    return None if value is False else {} if value is True else value
+    return BeforeValidator(read, json_schema_input_type=section | bool)
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -199,24 +205,15 @@ def _url(text: str) -> str:
     raise Mistake(f"{text!r} is not a URL", "Write one such as https://shop.example.org/cart.")
 
 
-def _version(prefix: str, example: str) -> Callable[[Any], str]:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or not re.fullmatch(PATTERN, value):
-            raise Mistake(
-                "this is not a full version", f'Write all three numbers, as in "{example}".', Code.BAD_VERSION
-            )
-        return prefix + value.removeprefix("v")
-
-    return check
-
-
-def whole_number(least: int, most: int) -> Any:
-    return pydantic.Field(ge=least, le=most)
+def _version(prefix: str, example: str, value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(PATTERN, value):
+        raise Mistake("this is not a full version", f'Write all three numbers, as in "{example}".', Code.BAD_VERSION)
+    return prefix + value.removeprefix("v")
 
 
 Integer = Annotated[int, BeforeValidator(_not_a_switch)]
-Port = Annotated[Integer, whole_number(1, 65535)]
-Status = Annotated[Integer, whole_number(100, 599)]
+Port = Annotated[Integer, Field(ge=1, le=65535)]
+Status = Annotated[Integer, Field(ge=100, le=599)]
 Text = Annotated[str, matching(r"\S[^\x00-\x1f\x7f]*", "one line of text", "Write some text, on one line.")]
 Name = Annotated[str, matching(_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and hyphens.")]
 ObjectName = Annotated[
@@ -231,8 +228,8 @@ IpText = Annotated[str, AfterValidator(lambda text: str(_ip(text)))]
 Cidr = Annotated[str, AfterValidator(lambda text: str(_network(text)))]
 PoolBlock = Annotated[Block, PlainValidator(_block, json_schema_input_type=str)]
 Url = Annotated[str, AfterValidator(_url)]
-BareVersion = Annotated[str, BeforeValidator(_version("", "1.20.5"))]
-TagVersion = Annotated[str, BeforeValidator(_version("v", "v1.6.1"))]
+BareVersion = Annotated[str, BeforeValidator(lambda value: _version("", "1.20.5", value))]
+TagVersion = Annotated[str, BeforeValidator(lambda value: _version("v", "v1.6.1", value))]
 MetadataKey = Annotated[
     str,
     matching(

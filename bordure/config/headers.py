@@ -1,8 +1,7 @@
 """What a route does to headers."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-import pydantic
 from pydantic import Field
 
 from ..findings import Code
@@ -27,14 +26,12 @@ class HeaderChangesConfig(Section):
     remove: Annotated[tuple[HeaderName, ...], Field(max_length=16)] = ()
     """Headers that are taken out."""
 
-    @pydantic.model_validator(mode="after")
-    def _each_once(self) -> Self:
+    def check(self) -> None:
         names = [name.lower() for name in (*self.set, *self.add, *self.remove)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise Mistake(f"it changes {twice} twice", "Keep one.", Code.CONFLICTING_KEYS)
         if "host" in names:
             raise Mistake("Envoy refuses a change of Host here", "Use the rule's rewrite: {host: NAME}.")
-        return self
 
 
 class CorsConfig(Section):
@@ -48,12 +45,10 @@ class CorsConfig(Section):
     """Those of the answer that scripts may read."""
     credentials: bool = False
     """Whether scripts may send the user's cookies."""
-    max_age: Annotated[fields.Integer, fields.whole_number(1, 2**31 - 1)] | None = None
+    max_age: Annotated[fields.Integer, Field(ge=1, le=2**31 - 1)] | None = None
     """Seconds for which a browser keeps the answer to a preflight. By default, 5."""
 
-    @pydantic.model_validator(mode="after")
-    def _is_safe(self) -> Self:
+    def check(self) -> None:
         if self.credentials and "*" in self.origins:
             message = "with credentials, * would let any site act as your logged-in users"
             raise Mistake(message, "Name the origins.", Code.CONFLICTING_KEYS)
-        return self

@@ -1,6 +1,6 @@
 """The sections that describe the cluster, Cilium and the Gateways."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import pydantic
 from pydantic import AfterValidator, Field
@@ -13,7 +13,7 @@ from . import fields
 from .fields import Address, Annotations, Labels, Mistake, Name, ObjectName, Port, Section, Text
 
 Sha256 = Annotated[str, fields.matching("[0-9a-f]{64}", "a SHA-256", "Write the 64 digits of `sha256sum`.")]
-Asn = Annotated[fields.Integer, fields.whole_number(1, 2**32 - 1)]
+Asn = Annotated[fields.Integer, Field(ge=1, le=2**32 - 1)]
 FileSuffix = Annotated[str, fields.matching("[a-z_]+", "the end of a file's name", "Write one such as httproutes.")]
 
 
@@ -87,11 +87,9 @@ class RequirementConfig(Section):
     values: tuple[fields.LabelValue, ...] = ()
     """For `In` and `NotIn`."""
 
-    @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def check(self) -> None:
         if bool(self.values) != self.operator.endswith("In"):
             raise Mistake("values go with In and NotIn, and with nothing else", "Add or remove values.")
-        return self
 
 
 class SelectorConfig(Section):
@@ -128,11 +126,11 @@ class BgpConfig(Section):
     """The routers that each announcing node connects to."""
     password_secret: ObjectName | None = None
     """A Secret in Cilium's namespace, whose key `password` signs the sessions."""
-    hold_seconds: Annotated[fields.Integer, fields.whole_number(3, 65535)] = 9
+    hold_seconds: Annotated[fields.Integer, Field(ge=3, le=65535)] = 9
     """After this much silence a session counts as dead. A node sends three keepalives in that time."""
-    restart_seconds: Annotated[fields.Integer, fields.whole_number(1, 4095)] = 30
+    restart_seconds: Annotated[fields.Integer, Field(ge=1, le=4095)] = 30
     """For how long after that a router keeps a node's routes, so that its agent can restart."""
-    retry_seconds: Annotated[fields.Integer, fields.whole_number(1, 65535)] = 5
+    retry_seconds: Annotated[fields.Integer, Field(ge=1, le=65535)] = 5
     """The least time between a node's attempts to connect."""
 
 
@@ -148,11 +146,9 @@ class LbIpamConfig(Section):
     interfaces: tuple[Text, ...] = ()
     """Regular expressions for the interfaces that answer ARP. By default, all."""
 
-    @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def check(self) -> None:
         if (self.announce == "bgp") != (self.bgp is not None):
             raise Mistake("announce: bgp and bgp go together", "Give both, or neither.", Code.CONFLICTING_KEYS)
-        return self
 
 
 class KnownExposureConfig(Section):
@@ -198,11 +194,9 @@ class PortsConfig(Section):
     https: Port = 443
     """The port of HTTPS and of TLS passthrough."""
 
-    @pydantic.model_validator(mode="after")
-    def _differ(self) -> Self:
+    def check(self) -> None:
         if self.http == self.https:
             raise Mistake(f"http and https are both {self.http}", "Give each a port of its own.")
-        return self
 
 
 class GatewayServiceConfig(Section):
@@ -253,7 +247,7 @@ class GatewayConfig(Section):
 class GateConfig(Section):
     from_: Literal["here", "cluster"] = Field("here", alias="from")
     """`cluster` probes from a pod, where this machine cannot reach the edge."""
-    timeout: Annotated[fields.Integer, fields.whole_number(1, 86400)] = 300
+    timeout: Annotated[fields.Integer, Field(ge=1, le=86400)] = 300
     """Seconds for which each gate waits."""
     image: Text | None = None
     """The probe pod's image, which needs sh, tar, base64 and curl. By default, curl's own."""

@@ -49,11 +49,10 @@ class _Generator(GenerateJsonSchema):
 def descriptions(model: type[Section]) -> dict[str, str]:
     """Return the docstring of each field. Pydantic can read them too, but only on import, which slows every run."""
     found = {}
-    for owner in reversed([base for base in model.__mro__ if issubclass(base, Section)]):
-        for pair in itertools.pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(owner)).body[0])):
-            match pair:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in model.model_fields:
-                    found[name] = inspect.cleandoc(text)
+    for pair in itertools.pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(model)).body[0])):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in model.model_fields:
+                found[name] = inspect.cleandoc(text)
     return found
 
 

@@ -1,8 +1,7 @@
 """The section that says what each team owns."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-import pydantic
 from pydantic import Field
 
 from ..findings import Code
@@ -28,14 +27,13 @@ class HostConfig(Section):
     """Who may reach it. That binds every route on the host, whoever applies it."""
 
     short_form = r"^[^/:]+$"
+    if_empty: ClassVar = {"access": {}}  # Taken as absent, it would leave the host open.
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        # Taken as absent, an empty `access` would leave the host open.
-        return fields.empty_as_mapping(value, "access") if isinstance(value, dict) else {"name": value}
+        return value if isinstance(value, dict) else {"name": value}
 
-    @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def check(self) -> None:
         if self.tls != "terminate" and (given := self.given("issuer", "http")):
             message = f"with tls: {self.tls}, the Gateway has no certificate for it, and {given[0]} means nothing"
             raise fields.Mistake(message, f"Remove {given[0]}.", Code.CONFLICTING_KEYS)
@@ -45,7 +43,6 @@ class HostConfig(Section):
         if self.access and self.access.auth and self.access.auth.to.tls:
             fix = "Give access on an app of this host, which can make the BackendTLSPolicies."
             raise fields.Mistake("a host's own login cannot have tls", fix, Code.CONFLICTING_KEYS)
-        return self
 
 
 class TeamPortConfig(Section):
@@ -67,10 +64,8 @@ class DeployerConfig(Section):
     service_account: NamespacedName | None = None
     """NAMESPACE/NAME of a service account."""
 
-    @pydantic.model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def check(self) -> None:
         self.require_one_of("user", "group", "service_account")
-        return self
 
 
 class ShareConfig(Section):
@@ -95,7 +90,7 @@ class TeamConfig(Section):
     """Services that other teams may route to."""
     listener_set: bool = False
     """Moves its listeners to a ListenerSet, past the Gateway's limit of 64."""
-    max_routes: Annotated[fields.Integer, fields.whole_number(1, 100_000)] | None = None
+    max_routes: Annotated[fields.Integer, Field(ge=1, le=100_000)] | None = None
     """Its part of the Gateway's capacity: the most routes of one kind that each of its namespaces may hold."""
     regex: bool = False
     """Lets it use regular expressions, of which a bad one stalls the whole Gateway."""

@@ -1,6 +1,6 @@
 """The section that describes cert-manager, the issuers and the shared certificates."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, ClassVar
 
 import pydantic
 from pydantic import Field
@@ -47,9 +47,7 @@ class AcmeConfig(Section):
     dns01: Json | None = Field(None, alias="dns01")
     """A cert-manager DNS-01 solver, as it is. Without it, challenges go through port 80."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return fields.empty_as_mapping(value, "dns01")
+    if_empty: ClassVar = {"dns01": {}}
 
 
 class ExistingIssuerConfig(Section):
@@ -71,15 +69,11 @@ class IssuerConfig(Section):
     ca_bundle: Text | None = None
     """A PEM file with the roots that its certificates chain to. By default, the system's."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return fields.empty_as_mapping(value, "privateCa")
+    if_empty: ClassVar = {"privateCa": {}}
 
-    @pydantic.model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def check(self) -> None:
         self.require_one_of("private_ca", "acme", "existing")
         self.refuse_together("private_ca", "ca_bundle", fix="Remove caBundle: a private CA is its own root.")
-        return self
 
     @property
     def uses_http01(self) -> bool:
@@ -96,12 +90,10 @@ class SharedCertificateConfig(Section):
     ca_bundle: Text | None = None
     """With `secret`: a PEM file with the roots that it chains to. By default, the system's."""
 
-    @pydantic.model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def check(self) -> None:
         self.refuse_together("secret", "issuer", fix="Keep secret if you bring the certificate, else issuer.")
         if self.ca_bundle and not self.secret:
             raise fields.Mistake("caBundle goes with secret", "Move caBundle to the issuer.", Code.CONFLICTING_KEYS)
-        return self
 
 
 class HstsConfig(Section):
@@ -136,10 +128,5 @@ class TlsConfig(Section):
     """Certificates that several hosts share, or that you bring."""
     backup: Text | None = None
     """The file that `bordure certs save` writes, and from which `up` restores a new cluster."""
-    hsts: HstsConfig | None = None
+    hsts: Annotated[HstsConfig | None, fields.switch(HstsConfig)] = None
     """`true` or a section: apps' routes send Strict-Transport-Security."""
-
-    @pydantic.field_validator("hsts", mode="before", json_schema_input_type=HstsConfig | bool)
-    @classmethod
-    def _switch(cls, value: Any) -> Any:
-        return fields.switch(value)
