@@ -6,7 +6,6 @@ section's own checks while one of its keys is wrong, and because the rules need 
 
 import copy
 import dataclasses
-import difflib
 import functools
 import operator
 import typing
@@ -16,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import pydantic
 from pydantic_core import ErrorDetails
 
-from ..findings import Code, Finding, KeyPath, Place, error
+from ..findings import Code, Finding, KeyPath, Place, error, nearest
 from ..kube.objects import Json
 from .fields import Mistake, Section
 
@@ -185,11 +184,11 @@ def _fix_key(model: type[Section], location: _Path, draft: _Draft, source: Locat
     key = str(location[-1])
     parent = draft.existing(location[:-1])
     keys = (position(model, location[:-1]).section or model).keys()
-    unused = {name.lower(): name for name in keys if name not in at(draft.values, parent)}
+    unused = [name for name in keys if name not in at(draft.values, parent)]
     place = source.place(draft.written((*parent, key)))
-    if nearest := difflib.get_close_matches(key.lower(), unused, n=1, cutoff=0.7):
-        draft.rename((*parent, key), unused[nearest[0]])
-        fix = f"Write {unused[nearest[0]]}."
+    if meant := nearest(key, unused):
+        draft.rename((*parent, key), meant)
+        fix = f"Write {meant}."
     else:
         draft.drop((*parent, key))
         fix = f"Remove it, or use one of: {', '.join(keys)}." if keys else "Remove it."
@@ -204,9 +203,8 @@ def _finding(problem: ErrorDetails, path: _Path, source: Locator) -> Finding:
         unquoted = f": unquoted, {typed} arrives as the number {value}" if isinstance(value, float) else ""
         return error(mistake.code, f"{mistake}{unquoted}", mistake.fix, place)
     if kind == "missing":
-        return error(
-            Code.MISSING_KEY, f"{path[-1]} is required", f"Add {path[-1]} (see docs/reference/config.md).", place
-        )
+        fix = f"Add {path[-1]} (see docs/reference/config.md)."
+        return error(Code.MISSING_KEY, f"{path[-1]} is required", fix, place)
     if kind == "string_type" and isinstance(value, int | float):
         return error(Code.BAD_VALUE, f"{typed} is not read as text", f'Put text in quotes, as in "{typed}".', place)
     if kind == "literal_error":

@@ -1,7 +1,6 @@
 """`Pulumi.NAME.yaml` as Pulumi reads it, with no Pulumi and no passphrase."""
 
 import dataclasses
-import difflib
 import json
 import os
 import re
@@ -9,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..findings import CannotTell, Code, Finding, KeyPath, Place, Severity, dotted, error, warning
+from ..findings import CannotTell, Code, Finding, KeyPath, Place, Severity, dotted, error, nearest, warning
 from ..kube import yamlfile
 from ..kube.objects import Json
 
@@ -64,16 +63,15 @@ def read_stack(folder: Path, name: str, *, may_be_missing: bool = False) -> Stac
     `name` may be `org/project/stack`. Raise CannotTell if the file is missing or does not parse.
     """
     project_path = _existing(folder, "Pulumi")
-    project = _read(project_path) if project_path else None
-    settings = project.data if project else {}
-    home, bare = folder / str(settings.get("stackConfigDir") or ""), name.rpartition("/")[2]
-    if may_be_missing and not _existing(home, f"Pulumi.{bare}"):  # Pulumi has other ways to give config.
-        stack = yamlfile.Document({}, f"Pulumi.{bare}.yaml")
-    else:
-        stack = _read(_stack_path(home, bare))
-    project_name = str(settings.get("name", NAMESPACE))
+    project = _read(project_path) if project_path else yamlfile.Document({}, "Pulumi.yaml")
+    home, bare = folder / str(project.data.get("stackConfigDir") or ""), name.rpartition("/")[2]
+    stack_path = _existing(home, f"Pulumi.{bare}")
+    if not (stack_path or may_be_missing):  # Pulumi has other ways to give config.
+        raise _no_such_stack(home, bare)
+    stack = _read(stack_path) if stack_path else yamlfile.Document({}, f"Pulumi.{bare}.yaml")
+    project_name = str(project.data.get("name", NAMESPACE))
 
-    sources = dict(_project_defaults(project, project_name)) if project else {}
+    sources = dict(_project_defaults(project, project_name))
     findings = list(_stray_keys(stack))
     for key, value in _config(stack).items():
         namespace, short = _split(key, project_name)
@@ -87,8 +85,8 @@ def read_stack(folder: Path, name: str, *, may_be_missing: bool = False) -> Stac
             message = f"{key!r} is in the namespace {namespace!r}, which nothing reads"
             findings.append(error(Code.MISSPELT_NAMESPACE, message, f"Write {NAMESPACE}:{short}.", place))
 
-    values = {key: _sorted(decoded(sources[key].value)) for key in sorted(sources)}
-    found = StackFile(stack.file, values, (), sources)
+    values = {key: decoded(source.value) for key, source in sources.items()}
+    found = StackFile(stack.file, json.loads(json.dumps(values, sort_keys=True)), (), sources)
     for key, source in sources.items():
         findings += _changed_on_the_way(found, key, source)
     return dataclasses.replace(found, findings=tuple(findings))
@@ -105,18 +103,14 @@ def _existing(folder: Path, stem: str) -> Path | None:
     return next((path for path in paths if os.path.lexists(path)), None)
 
 
-def _stack_path(folder: Path, name: str) -> Path:
-    if path := _existing(folder, f"Pulumi.{name}"):
-        return path
+def _no_such_stack(folder: Path, name: str) -> CannotTell:
     files = folder.glob("Pulumi.*.*") if os.path.isdir(folder) else ()  # noqa: PTH112 (Path.is_dir can raise)
     stacks = sorted(path.stem.removeprefix("Pulumi.") for path in files if path.suffix in _SUFFIXES)
-    fix = (
-        f"Name one of the stacks here: {', '.join(stacks)}."
-        if stacks
-        else "Run this in the project's folder, or name that folder with -C."
-    )
+    fix = "Run this in the project's folder, or name that folder with -C."
+    if stacks:
+        fix = f"Name one of the stacks here: {', '.join(stacks)}."
     place = Place(_shown(folder / f"Pulumi.{name}.yaml"))
-    raise CannotTell(error(Code.NO_SUCH_STACK, f"there is no file for the stack {name!r}", fix, place))
+    return CannotTell(error(Code.NO_SUCH_STACK, f"there is no file for the stack {name!r}", fix, place))
 
 
 def _shown(path: Path) -> str:
@@ -127,9 +121,7 @@ def _shown(path: Path) -> str:
 def _read(path: Path) -> yamlfile.Document:
     file = _shown(path)
     documents = yamlfile.parse(yamlfile.read_text(path, file), file, yamlfile.PULUMI)
-    if not documents:
-        return yamlfile.Document({}, file)
-    document = documents[0]
+    document = documents[0] if documents else yamlfile.Document({}, file)
     if document.duplicates:
         raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in document.duplicates))
     if len(documents) > 1:
@@ -170,7 +162,7 @@ def _project_defaults(project: yamlfile.Document, project_name: str) -> Iterator
 
 
 def _resembles(word: str, right: str) -> bool:
-    return bool(difflib.get_close_matches(word.lower(), [right], cutoff=0.75))
+    return nearest(word, [right], cutoff=0.75) is not None
 
 
 def _stray_keys(stack: yamlfile.Document) -> Iterator[Finding]:
@@ -199,12 +191,6 @@ def decoded(value: Any) -> Any:
         except (ValueError, RecursionError, CannotTell):
             return value
     return value
-
-
-def _sorted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
 
 
 def descendants(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import difflib
 import enum
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -108,6 +109,12 @@ def plain(text: str) -> str:
 def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """Join the first `most` names, and say how many more there are."""
     return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None
 
 
 def dotted(path: KeyPath) -> str:

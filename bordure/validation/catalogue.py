@@ -4,12 +4,12 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
 
-from ..findings import CannotTell, Code, Finding, error, warning
+from ..findings import CannotTell, Code, Finding, error, nearest, warning
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
 from . import crds, metadata
 from .expressions import Unsupported
-from .problems import Problem, nearest
+from .problems import Problem
 from .structural import Schema
 
 _CERT_MANAGER_GROUPS = ("cert-manager.io", "acme.cert-manager.io")

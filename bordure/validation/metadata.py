@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ..kube.objects import Json, Manifest
-from .problems import DataPath, Problem, nearest, shown, text_fix, wrong_type
+from .problems import DataPath, Problem, shown, text_fix, unknown_field, wrong_type
 
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _MAPS = ("labels", "annotations")
@@ -47,9 +47,7 @@ def problems(manifest: Manifest) -> Iterator[Problem]:
         if key in _MAPS and isinstance(value, dict):
             yield from _map_problems(key, value)
         elif key not in _FIELDS:
-            near = nearest(key, _FIELDS)
-            fix = f"Write {near}." if near else "Check its indentation, or remove it."
-            yield Problem(("metadata", key), f"there is no field {shown(key)} here", fix, is_unknown_key=True)
+            yield unknown_field(("metadata",), key, _FIELDS)
 
 
 def shape_problems(manifest: Manifest) -> Iterator[Problem]:

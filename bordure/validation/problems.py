@@ -1,10 +1,11 @@
 """What is wrong at one path of some data, in words."""
 
 import dataclasses
-import difflib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
+
+from ..findings import nearest
 
 DataPath = tuple[str | int, ...]
 
@@ -41,9 +42,6 @@ class Problem:
     is_near_miss: bool = False
     """True if the user probably meant a key that exists."""
 
-    def under(self, key: str | int) -> "Problem":
-        return dataclasses.replace(self, path=(key, *self.path))
-
 
 def shown(value: Any) -> str:
     """Return a value as one short line."""
@@ -51,12 +49,6 @@ def shown(value: Any) -> str:
         return _TYPE_NAMES["object" if isinstance(value, dict) else "array"]
     text = json.dumps(value, ensure_ascii=not str(value).isprintable())  # Shows a no-break space.
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
-    return by_lower_case[matches[0]] if matches else None
 
 
 def from_json_schema(failure: Any) -> Problem:
@@ -82,6 +74,13 @@ def from_json_schema(failure: Any) -> Problem:
     if keyword in ("anyOf", "oneOf"):
         return _no_form_fits(path, value, detail.get("context") or [])
     return Problem(path, failure.message[:300], "Change it to fit the schema.")
+
+
+def unknown_field(path: DataPath, key: str, fields: Collection[str], hint: str = "") -> Problem:
+    near = nearest(key, fields)
+    fix = f"Write {near}." if near else f"Check its indentation, or remove it.{hint}"
+    message = f"there is no field {shown(key)} here"
+    return Problem((*path, key), message, fix, is_unknown_key=True, is_near_miss=bool(near))
 
 
 def wrong_type(path: DataPath, value: Any, types: Collection[str]) -> Problem:

@@ -1,6 +1,7 @@
 """One version of a CRD's schema, applied in the API server's order: prune, default, validate, CEL."""
 
 import base64
+import dataclasses
 import functools
 import ipaddress
 import re
@@ -10,7 +11,7 @@ from typing import Any
 from ..kube.objects import Json
 from ..routing import regexes
 from . import expressions
-from .problems import GO_PATTERN, DataPath, Problem, from_json_schema, nearest, shown
+from .problems import GO_PATTERN, DataPath, Problem, from_json_schema, shown, unknown_field
 
 _Spoilt = dict[str | int, "_Spoilt"]
 """The paths to the values that break the schema, as a tree."""
@@ -156,21 +157,13 @@ class _Node:
                 if self._keeps_unknown:
                     completed[key] = item
                 else:
-                    unknown.append(self._unknown_field(key, path))
+                    hint = f" The fields here are: {', '.join(self._fields)}."
+                    unknown.append(unknown_field(path, key, self._fields, hint))
             elif isinstance(item, dict | list):
                 completed[key] = child.complete(item, (*path, key), unknown)
             elif item is not None or child._nullable or key not in completed:
                 completed[key] = item
         return completed
-
-    def _unknown_field(self, key: str, path: DataPath) -> Problem:
-        if near := nearest(key, self._fields):
-            fix = f"Write {near}."
-        else:
-            fix = f"Check its indentation, or remove it. The fields here are: {', '.join(self._fields)}."
-        return Problem(
-            (*path, key), f"there is no field {shown(key)} here", fix, is_unknown_key=True, is_near_miss=bool(near)
-        )
 
     def broken_rules(self, value: Any, spoilt: _Spoilt | None) -> list[Problem]:
         """Return the CEL and list rules that the value breaks, with paths that start at this node."""
@@ -193,7 +186,7 @@ class _Node:
         for key, child in children:
             if child and child._has_rules and value[key] is not None:
                 for problem in child.broken_rules(value[key], spoilt.get(key) if spoilt else None):
-                    yield problem.under(key)
+                    yield dataclasses.replace(problem, path=(key, *problem.path))
 
     def _repeats(self, items: list[Any]) -> Iterator[Problem]:
         seen = set()

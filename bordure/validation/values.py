@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..findings import dotted
+from ..findings import dotted, nearest
 from ..kube.objects import Json
 from . import chart_keys
 from .charts import Chart
 from .expressions import Unsupported
-from .problems import Problem, from_json_schema, nearest, shown
+from .problems import Problem, from_json_schema, shown
 
 
 def problems(values: Json, chart: Chart) -> Iterator[Problem]:
