@@ -5,14 +5,13 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..findings import Code, Finding, error, warning
+from ..findings import Code, Finding, error, nearest, warning
 from ..kube import kinds
 from ..kube.fields import Malformed, at
 from ..kube.objects import TEAM_LABEL, Manifest
 from ..routing.attachment import describe_fault
 from ..routing.inventory import SERVICE, Fault, Inventory
 from ..routing.routes import Reference, Route, RouteRule, Rule, read_route
-from ..validation.problems import nearest
 from .subject import Subject
 
 _H2C = "kubernetes.io/h2c"
