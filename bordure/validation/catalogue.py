@@ -76,11 +76,12 @@ class Catalogue:
         elif schema := known.schema(manifest.body["apiVersion"], manifest.kind):
             try:
                 for fault in schema.problems(manifest.body):
-                    yield (
-                        _refused(manifest, fault, known.title)
-                        if known.is_exact or fault.is_near_miss or not fault.is_unknown_key
-                        else _unsure(manifest, fault, self.cilium)
-                    )
+                    if known.is_exact or fault.is_near_miss or not fault.is_unknown_key:
+                        yield _refused(manifest, fault, known.title)
+                    else:
+                        message = f"{manifest}: {fault.message}, in CRDs that may be older than Cilium {self.cilium}"
+                        fix, place = _supply("cilium", self.cilium), manifest.origin(fault.path)
+                        yield warning(Code.SCHEMA_NOT_CHECKED, message, fix, place, manifest.key)
             except Unsupported as problem:
                 message = f"{manifest.kind}s were not checked: cannot run a rule of {known.title}: {problem}"
                 yield _not_checked(message, "Check them with kubectl apply --dry-run=server.")
@@ -146,13 +147,6 @@ def _refused(manifest: Manifest, problem: Problem, title: str) -> Finding:
         return error(Code.UNKNOWN_FIELD, message, problem.fix, place, manifest.key)
     message = f"the API server would refuse {manifest}: {problem.message}"
     return error(Code.INVALID_OBJECT, message, problem.fix, place, manifest.key)
-
-
-def _unsure(manifest: Manifest, problem: Problem, cilium: str) -> Finding:
-    message = f"{manifest}: {problem.message}, in CRDs that may be older than Cilium {cilium}"
-    return warning(
-        Code.SCHEMA_NOT_CHECKED, message, _supply("cilium", cilium), manifest.origin(problem.path), manifest.key
-    )
 
 
 def _not_served(manifest: Manifest, known: crds.Crds) -> Finding:

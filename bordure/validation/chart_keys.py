@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..kube.fields import mapping_at, text_at
 from ..kube.objects import Json
 
 Keys = dict[str, "Keys"]
@@ -20,7 +21,7 @@ _REFERENCE = re.compile(r'\.Values((?:\.\w+)*)\)?(?: +"(\w+)")?')
 
 def known(defaults: Json, schema: Json | bool, values_text: str, templates: str) -> Keys:
     """Return a chart's keys, from its defaults and schema, and those that only comments or templates mention."""
-    keys = _tree(defaults, schema, _mapping(_mapping(schema).get("$defs")))
+    keys = _tree(defaults, schema, mapping_at(schema, "$defs"))
     for path in (*_commented(values_text), *_referenced(templates)):
         node = keys
         for key in path:
@@ -36,17 +37,12 @@ def paths(keys: Keys) -> Iterator[tuple[str, ...]]:
         yield from ((key, *path) for path in paths(below))
 
 
-def _mapping(value: Any) -> Json:
-    """Return the value if it is a mapping, and else an empty one. A schema may also be `true` or `false`."""
-    return value if isinstance(value, dict) else {}
-
-
 def _tree(default: Any, written: Any, definitions: Json) -> Keys:
-    name = str(_mapping(written).get("$ref")).rpartition("/")[2]
-    schema = _mapping(definitions.get(name, written))
+    name = text_at(written, "$ref").rpartition("/")[2]
+    schema = mapping_at(definitions.get(name, written))  # A schema may also be `true` or `false`.
     if name in definitions:  # Beneath itself, a definition allows anything.
         definitions = definitions | {name: {"additionalProperties": True}}
-    properties, defaults = _mapping(schema.get("properties")), _mapping(default)
+    properties, defaults = mapping_at(schema, "properties"), mapping_at(default)
     others = schema.get("additionalProperties")
     if others or (others is None and "default" in schema and not properties):
         return {}

@@ -73,9 +73,8 @@ class Crds:
 def gateway_api(version: str, sha256: Mapping[str, str] | None = None, *, experimental: bool = False) -> Crds:
     """Return the Gateway API's CRDs. Raise CannotTell if they can be neither found nor downloaded."""
     files = upstream.gateway_api_files(version, sha256, experimental=experimental)
-    return _from_files(
-        f"Gateway API {version} ({'experimental' if experimental else 'standard'} channel)", tuple(files)
-    )
+    channel = "experimental" if experimental else "standard"
+    return _from_files(f"Gateway API {version} ({channel} channel)", tuple(files))
 
 
 def cert_manager(version: str) -> Crds | None:

@@ -33,15 +33,11 @@ def evaluate(expression: str, data: Mapping[str, Any]) -> Any:
 
 def all_hold(expressions: tuple[str, ...], data: Mapping[str, Any]) -> bool:
     """Tell whether all expressions hold, in one call that converts the data once. One that fails does not hold."""
+    conjunction = " && ".join(f"({expression}\n)" for expression in expressions) or "true"
     try:
-        return evaluate(_conjunction(expressions), data) is True
+        return evaluate(conjunction, data) is True
     except EvaluationError:
         return False
-
-
-@functools.cache
-def _conjunction(expressions: tuple[str, ...]) -> str:
-    return " && ".join(f"({expression}\n)" for expression in expressions) or "true"
 
 
 @functools.cache

@@ -22,11 +22,8 @@ class _Form:
     limit: int
     characters: str
 
-    def fits(self, text: str) -> bool:
-        return len(text) <= self.limit and re.fullmatch(self.pattern, text) is not None
-
     def problems(self, text: str, path: DataPath) -> Iterator[Problem]:
-        if not self.fits(text):
+        if len(text) > self.limit or not re.fullmatch(self.pattern, text):
             rule = f"at most {self.limit} {self.characters}, with a letter or digit at each end"
             yield Problem(path, f"{shown(text)} must be {rule}", text_fix(text))
 

@@ -34,7 +34,7 @@ def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
 
 def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
     """Return False if a matchCondition rules the object out for every parameter that is not in a cluster yet."""
-    data: Json = {"object": defaulted, "oldObject": None, "request": _request(manifest), "params": {"metadata": {}}}
+    data = _data(manifest, defaulted, {"metadata": {}})
     return all(_outcome(condition, data) for condition in mappings(policy, "matchConditions"))
 
 
@@ -47,14 +47,7 @@ def denials(
     Raises `Unsupported` or `Malformed` for a policy that cannot be run.
     """
     variables: Json = {}
-    data = {
-        "object": defaulted,
-        "oldObject": None,
-        "params": params,
-        "request": _request(manifest),
-        "namespaceObject": namespace,
-        "variables": variables,
-    }
+    data = _data(manifest, defaulted, params) | {"namespaceObject": namespace, "variables": variables}
     fails_closed = policy.get("failurePolicy") != "Ignore"
     conditions = [_outcome(condition, data) for condition in mappings(policy, "matchConditions")]
     if False in conditions:
@@ -95,9 +88,9 @@ def _resource(manifest: Manifest) -> str:
     return f"{manifest.kind.lower()}s"
 
 
-def _request(manifest: Manifest) -> Json:
+def _data(manifest: Manifest, defaulted: Json, params: Json | None) -> Json:
     api = {"group": manifest.group, "version": manifest.body["apiVersion"].rpartition("/")[2]}
-    return {
+    request = {
         "operation": "CREATE",
         "name": manifest.name,
         "namespace": manifest.namespace,
@@ -105,3 +98,4 @@ def _request(manifest: Manifest) -> Json:
         "resource": api | {"resource": _resource(manifest)},
         "userInfo": {"username": "", "groups": []},
     }
+    return {"object": defaulted, "oldObject": None, "request": request, "params": params}

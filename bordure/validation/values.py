@@ -6,6 +6,7 @@ from typing import Any
 from ..findings import dotted, nearest
 from ..kube.objects import Json
 from . import chart_keys
+from .chart_keys import Keys
 from .charts import Chart
 from .expressions import Unsupported
 from .problems import Problem, from_json_schema, shown
@@ -16,22 +17,16 @@ def problems(values: Json, chart: Chart) -> Iterator[Problem]:
     import jsonschema_rs
 
     try:
-        validator = jsonschema_rs.validator_for(chart.schema, retriever=_no_download)
+        # Nothing is downloaded. As a schema, True allows anything.
+        validator = jsonschema_rs.validator_for(chart.schema, retriever=lambda _: True)
     except (ValueError, jsonschema_rs.ReferencingError) as problem:
         raise Unsupported(str(problem).partition("\n")[0]) from problem
     unknown = list(_unknown_keys(values, chart.keys, (), chart.keys))
     yield from unknown
     for failure in validator.iter_errors(coalesced(chart.defaults, values)):
-        parent = tuple(failure.instance_path)
-        is_reported = failure.kind.name == "additionalProperties" and any(
-            problem.path[:-1] == parent for problem in unknown
-        )
-        if not is_reported:
+        is_reported = tuple(failure.instance_path) in (problem.path[:-1] for problem in unknown)
+        if not (is_reported and failure.kind.name == "additionalProperties"):
             yield from_json_schema(failure)
-
-
-def _no_download(uri: str) -> Any:
-    return True  # As a schema, True allows anything.
 
 
 def coalesced(defaults: Json, values: Json) -> Json:
@@ -47,9 +42,7 @@ def coalesced(defaults: Json, values: Json) -> Json:
     return merged
 
 
-def _unknown_keys(
-    values: Any, keys: chart_keys.Keys, path: tuple[str, ...], root: chart_keys.Keys
-) -> Iterator[Problem]:
+def _unknown_keys(values: Any, keys: Keys, path: tuple[str, ...], root: Keys) -> Iterator[Problem]:
     if not keys or not isinstance(values, dict):
         return
     for key, value in values.items():
@@ -61,7 +54,7 @@ def _unknown_keys(
             yield Problem((*path, key), message, meant or _removal(keys), is_unknown_key=True, is_near_miss=bool(meant))
 
 
-def _meant(key: str, siblings: chart_keys.Keys, path: tuple[str, ...], root: chart_keys.Keys) -> str | None:
+def _meant(key: str, siblings: Keys, path: tuple[str, ...], root: Keys) -> str | None:
     first, dot, rest = key.partition(".")
     if dot and first in siblings:
         return f"Nest it, as in {first}: {{{rest}: ...}}. Only --set splits a key at its dots."
@@ -74,7 +67,7 @@ def _meant(key: str, siblings: chart_keys.Keys, path: tuple[str, ...], root: cha
     return f"Move it to {' or '.join(elsewhere)}." if is_misplaced else None
 
 
-def _removal(siblings: chart_keys.Keys) -> str:
+def _removal(siblings: Keys) -> str:
     if len(siblings) <= 20:
         return f"Remove it, or use one of the keys here: {', '.join(siblings)}."
     return "Remove it, or look it up in the chart's values.yaml."
