@@ -22,10 +22,9 @@ def nested(settings: Iterable[tuple[str, Any]]) -> Json:
     """Turn dotted settings into nested values, so that `("a.b", 1)` gives `{"a": {"b": 1}}`."""
     result: Json = {}
     for path, value in settings:
-        *parents, last = path.split(".")
-        branch = {last: value}
-        for parent in reversed(parents):
-            branch = {parent: branch}
+        branch = value
+        for key in reversed(path.split(".")):
+            branch = {key: branch}
         result = merged(result, branch)
     return result
 

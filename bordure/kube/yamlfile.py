@@ -363,12 +363,6 @@ def _duplicate(key: str, earlier: int, place: Place) -> Finding:
 
 
 def _syntax_error(problem: yaml.YAMLError, text: str, file: str, lines_before: int) -> Finding:
-    if template := _TEMPLATE.search(text):
-        line = text.count("\n", 0, template.end())
-        if _is_near(problem, line, text):
-            message = f"this is an unrendered template: {template[1]} is not YAML"
-            fix = "Render it first, for example: helm template CHART | bordure check -f -"
-            return error(Code.UNRENDERED_TEMPLATE, message, fix, Place(file, lines_before + line + 1))
     if not isinstance(problem, yaml.MarkedYAMLError) or problem.problem_mark is None:
         line = text.encode().count(b"\n", 0, getattr(problem, "position", 0))
         message = f"not valid YAML: {str(problem).splitlines()[0]}"
@@ -380,6 +374,11 @@ def _syntax_error(problem: yaml.YAMLError, text: str, file: str, lines_before: i
     # Tabs are fine in JSON, where they would be blamed for every mistake.
     lines = (text.replace("\t", " ") if _JSON_START.match(text) else text).split("\n", line + 1)
     nearby = lines[max(line - 2, 0) : line + 1]
+    # Template braces away from the error are often text, such as an alert's message.
+    if any(map(_TEMPLATE.match, nearby)) and (template := _TEMPLATE.search(text)):
+        place = Place(file, lines_before + text.count("\n", 0, template.end()) + 1)
+        fix = "Render it first, for example: helm template CHART | bordure check -f -"
+        return error(Code.UNRENDERED_TEMPLATE, f"this is an unrendered template: {template[1]} is not YAML", fix, place)
     for back, source in enumerate(reversed(nearby)):
         for pattern, cause, fix in _LIKELY_CAUSES:
             if re.search(pattern, source):
@@ -387,15 +386,6 @@ def _syntax_error(problem: yaml.YAMLError, text: str, file: str, lines_before: i
                 return error(Code.BAD_SYNTAX, f"{message}; this line has {cause}", fix, place)
     fix = "Check the indentation, quotes and brackets here and just above."
     return error(Code.BAD_SYNTAX, message, fix, Place(file, lines_before + line + 1))
-
-
-def _is_near(problem: yaml.YAMLError, template_line: int, text: str) -> bool:
-    """Tell whether template braces lie at the error. Elsewhere they are often text, such as an alert's message."""
-    mark = getattr(problem, "problem_mark", None)
-    if mark is None or mark.line < template_line:
-        return False
-    nearby = text.split("\n", mark.line + 1)[max(mark.line - 2, 0) : mark.line + 1]
-    return any(_TEMPLATE.match(line) for line in nearby)
 
 
 def _unreadable(message: str, fix: str, place: Place) -> CannotTell:
