@@ -71,10 +71,8 @@ def of_hosts(stack: Stack, contracts: _Contracts, hosts: Sequence[OwnedHost], fi
             terms, index = contracts[host.team], stack.config.teams[host.team].hosts.index(host.settings)
             locate = functools.partial(stack.place, "teams", host.team, "hosts", index, "access")
             protection, listeners = read(given, terms.namespaces[0]), terms.listeners_for(host.name)
-            refusals = [
-                *access.mistakes(protection, listeners, terms, locate),
-                *_mistakes(stack, given, listeners, locate),
-            ]
+            refusals = list(access.mistakes(protection, listeners, terms, locate))
+            refusals += _mistakes(stack, given, listeners, locate)
             findings += [*refusals, *_unshared(stack, terms, protection, locate)]
             if not refusals:
                 claims.append(_Claim(host.team, host.name, protection, locate()))

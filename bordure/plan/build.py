@@ -39,6 +39,7 @@ def make_plan(stack: Stack) -> Plan:
     contracts = bindings.of_apps(stack, contracts, app_plans, findings)
     gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, contracts) if has_gateway else {}
     expectations = _expectations(stack, findings)
+    brought_secrets = tuple(_brought_secrets(entries))
     return Plan(
         stack=stack,
         gateway_api=install.gateway_api_version(config),
@@ -59,8 +60,8 @@ def make_plan(stack: Stack) -> Plan:
         apps={
             name: dataclasses.replace(app, bound=tuple(contracts[app.team].access)) for name, app in app_plans.items()
         },
-        brought_secrets=tuple(_brought_secrets(entries)),
-        login_grants=tuple(_login_grants(gateway_plans.values())),
+        brought_secrets=brought_secrets,
+        assumed=(*brought_secrets, *_login_grants(gateway_plans.values())),
         expectations=tuple(expectations) if has_gateway else (),
         findings=tuple(findings),
     )

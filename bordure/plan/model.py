@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Mapping
 
 from ..config.fields import split_host_port
 from ..config.load import Stack
@@ -186,8 +187,11 @@ class Plan:
     apps: Mapping[str, AppPlan]
     brought_secrets: tuple[Manifest, ...]
     """Stand-ins for the TLS Secrets that the user supplies. They are never written."""
-    login_grants: tuple[Manifest, ...]
-    """The ReferenceGrants for auth Services. A step makes them, since they outlive their logins."""
+    assumed: tuple[Manifest, ...]
+    """What the plan relies on and no resource writes: those Secrets, and the grants for auth Services.
+
+    A step makes the grants, since they outlive their logins.
+    """
     expectations: tuple[Expectation, ...]
     findings: tuple[Finding, ...]
     """The reasons why parts of the config are not in the plan."""
@@ -195,11 +199,6 @@ class Plan:
     @property
     def config(self) -> EdgeConfig:
         return self.stack.config
-
-    @property
-    def assumed(self) -> list[Manifest]:
-        """Return the objects that the planned ones rely on, and that no resource writes."""
-        return [*self.brought_secrets, *self.login_grants]
 
     @property
     def cilium_version(self) -> Version:
@@ -224,20 +223,17 @@ class Plan:
     @functools.cached_property
     def objects(self) -> tuple[Manifest, ...]:
         """Return every planned object, in the order in which they are made."""
-        return tuple(self._objects())
+        parts = (self.pool, self.issuers, *self.gateways.values(), *self.teams.values(), *self.apps.values())
+        return tuple(itertools.chain(self.namespaces, *(part.objects for part in parts if part)))
 
     def for_team(self, name: str) -> list[Manifest]:
         """Return the objects that a check of this team's own routes needs."""
         team = self.teams[name]
-        parents = [
-            made for plan in self.gateways.values() for made in (*plan.own_class, plan.gateway, *plan.listener_sets)
-        ]
+        parents: list[Manifest] = []
+        shared: list[Manifest] = []
+        for plan in self.gateways.values():
+            parents += (*plan.own_class, plan.gateway, *plan.listener_sets)
+            shared += (*plan.policies, *plan.placeholder)
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]
-        shared = [made for gateway in self.gateways.values() for made in (*gateway.policies, *gateway.placeholder)]
         return [team.contract_map, *team.namespaces, *team.policy, *shared, *team.quotas, *parents, *given]
-
-    def _objects(self) -> Iterator[Manifest]:
-        yield from self.namespaces
-        for part in (self.pool, self.issuers, *self.gateways.values(), *self.teams.values(), *self.apps.values()):
-            yield from part.objects if part else ()

@@ -54,9 +54,7 @@ def _on_own_listener(entry: HostListener, wildcards: Sequence[HostListener], ter
     own = entry.host
     bound = [host for host in terms.access if entry.listener in terms.listeners_for(host)]
     for host in dict.fromkeys([own.name, *bound]):
-        above = [
-            other.host for other in wildcards if other.host.name != host and hostnames.covers(other.host.name, host)
-        ]
+        above = [wide.host for wide in wildcards if wide.host.name != host and hostnames.covers(wide.host.name, host)]
         protection = terms.access_for(host)
         if protection.login or (protection and above) or any(other.team != own.team for other in above):
             hsts = terms.hsts if entry.listener.protocol == "HTTPS" else None
