@@ -4,98 +4,119 @@ The two differ for Cilium, whose status and Envoy configuration come from separa
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..controllers.traits import Controller
 from ..kube import hostnames
-from ..kube.route_kinds import HTTP_KINDS, ROUTE_KINDS
+from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_KINDS
 from . import regexes
-from .conditions import ACCEPTED, RESOLVED, Condition, false
+from .conditions import ACCEPTED, RESOLVED, Condition, Conditions, false, pending
 from .gateways import Gateway
-from .inventory import SERVICE, SERVICE_IMPORT, Fault, Inventory
+from .inventory import Fault, Inventory
 from .listeners import Listener, Owner
 from .routes import ParentRef, Reference, Route
 
-_REASONS = {
-    Fault.NO_GRANT: "RefNotPermitted",
-    Fault.WRONG_KIND: "InvalidKind",
-    Fault.MISSING: "BackendNotFound",
-    Fault.NO_SUCH_PORT: "BackendNotFound",
-}
 
+class Attachment(NamedTuple):
+    """A route's parentRef, with the Gateway or ListenerSet that it names, and the controller that judges it."""
 
-def backend_faults(route: Route, inventory: Inventory) -> dict[Reference, Fault]:
-    faults = {}
-    for _, reference in route.references():
-        if fault := inventory.fault(route.kind, route.namespace, reference, SERVICE, SERVICE_IMPORT):
-            faults[reference] = fault
-    return faults
+    route: Route
+    parent: ParentRef
+    owner: Owner
+    controller: Controller
+    inventory: Inventory
 
+    def conditions(self, resolved: Condition) -> Conditions:
+        """Return the conditions that the controller writes for this parentRef."""
+        route, controller = self.route, self.controller
+        if controller.transport_limits and route.kind not in HOSTNAME_KINDS:
+            message = f"{controller.name} serves a {route.kind} {controller.transport_limits}"
+            return {"Accepted": false("UnsupportedValue", message), "ResolvedRefs": pending(message)}
+        acceptance = self._piecemeal_acceptance if controller.tests_listeners_apart else self._specified_acceptance
+        return {"Accepted": unsupported_value(route, controller) or acceptance(), "ResolvedRefs": resolved}
 
-def describe_fault(reference: Reference, fault: Fault) -> str:
-    name = f"{reference.kind} {reference.key}"
-    return {
-        Fault.NO_GRANT: f"no ReferenceGrant lets it use {name}",
-        Fault.WRONG_KIND: f"backend {name} is not a Service of the core group",
-        Fault.MISSING: f"{name} does not exist",
-        Fault.NO_SUCH_PORT: f"{name} has no port {reference.port}",
-    }[fault]
+    def attached_listeners(self) -> Iterator[Listener]:
+        """Yield the listeners, valid or not, that count an accepted route in `attachedRoutes`."""
+        for listener in self.owner.sharing(self.route.hostnames):
+            if listener.is_named_by(self.parent):
+                listed = listener.listed_kinds or listener.kinds
+                kinds = listed if self.controller.tests_listeners_apart else listener.specified_kinds
+                if self.route.kind in kinds and self._admits(listener):
+                    yield listener
+
+    def pooled_listeners(self) -> Iterator[Listener]:
+        """Yield the listeners to which a controller that pools parentRefs adds a route, once it has accepted any.
+
+        It disregards `allowedRoutes.kinds`, takes the port from any parentRef of the route, and treats a
+        passthrough listener as a plain HTTP one too.
+        """
+        route, section = self.route, self.parent.section
+        leaks = self.controller.leaks_routes and section is None
+        protocols = ("HTTP", "HTTPS", "TLS") if route.kind in HTTP_KINDS else ROUTE_KINDS[route.kind].protocols
+        for listener in self.owner.sharing(route.hostnames):
+            is_named = section in (None, listener.name) and any(map(listener.is_named_by, route.parents))
+            if is_named and listener.protocol in protocols and (leaks or self._admits(listener)):
+                yield listener
+
+    def _specified_acceptance(self) -> Condition:
+        named = self.owner.named_by(self.parent)
+        if not named:
+            return self._no_such_listener()
+        if any(self.attached_listeners()):
+            return ACCEPTED
+        carrying = [listener for listener in named if self.route.kind in listener.specified_kinds]
+        if not carrying:
+            return self._wrong_kind()
+        return self._no_hostname() if any(map(self._admits, carrying)) else self._not_admitted(carrying)
+
+    def _piecemeal_acceptance(self) -> Condition:
+        """Test kind, port, hostname and name one by one, so that each test may be passed by another listener."""
+        route, parent, owner = self.route, self.parent, self.owner
+        named = owner.named_by(parent)
+        allows_kind = any(not entry.listed_kinds or route.kind in entry.listed_kinds for entry in named)
+        if route.kind not in owner.carried_kinds or (named and not allows_kind):
+            return self._wrong_kind()
+        if parent.port is not None and not owner.named_by(parent._replace(section=None)):
+            return self._no_such_listener()
+        sharing = owner.sharing(route.hostnames)
+        if not sharing:
+            return self._no_hostname()
+        if parent.section is not None and parent.section not in owner.by_name:
+            return self._no_such_listener()
+        asked = [listener for listener in sharing if listener.is_named_by(parent) and self._is_asked(listener)]
+        # Where no listener was even asked, the route stays Accepted and serves nothing.
+        return ACCEPTED if not asked or any(map(self._admits, asked)) else self._not_admitted(asked)
+
+    def _is_asked(self, listener: Listener) -> bool:
+        host = listener.hostname
+        return host == hostnames.ANY or bool(hostnames.shared(self.route.hostnames, host, self.owner.by_hostname))
+
+    def _admits(self, listener: Listener) -> bool:
+        return self.inventory.admits(listener.namespaces, self.route.namespace)
+
+    def _no_such_listener(self) -> Condition:
+        name = f" named {self.parent.section}" if self.parent.section is not None else ""
+        port = f" on port {self.parent.port}" if self.parent.port is not None else ""
+        return false("NoMatchingParent", f"{self.owner.manifest} has no listener{name}{port}")
+
+    def _wrong_kind(self) -> Condition:
+        message = f"no listener that it names on {self.owner.manifest} takes a {self.route.kind}"
+        return false("NotAllowedByListeners", message)
+
+    def _not_admitted(self, listeners: Sequence[Listener]) -> Condition:
+        closest = max(listeners, key=lambda entry: (not hostnames.is_wildcard(entry.hostname), len(entry.hostname)))
+        return false("NotAllowedByListeners", f"{closest} admits {closest.namespaces}, not {self.route.namespace}")
+
+    def _no_hostname(self) -> Condition:
+        message = f"no listener of {self.owner.manifest} that could take it serves {' or '.join(self.route.hostnames)}"
+        return false("NoMatchingListenerHostname", message)
 
 
 def resolved_refs(faults: dict[Reference, Fault]) -> Condition:
     if not faults:
         return RESOLVED
-    reference = min(faults, key=lambda reference: faults[reference].value)
-    return false(_REASONS[faults[reference]], describe_fault(reference, faults[reference]))
-
-
-def acceptance(
-    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
-) -> Condition:
-    """Return the condition `Accepted` that the controller writes for this parentRef."""
-    if unsupported := unsupported_value(route, controller):
-        return unsupported
-    if controller.tests_listeners_apart:
-        return _piecemeal_acceptance(route, parent, owner, inventory)
-    named = owner.named_by(parent)
-    if not named:
-        return _no_such_listener(parent, owner)
-    if any(attached_listeners(route, parent, owner, inventory, controller)):
-        return ACCEPTED
-    carrying = [listener for listener in named if route.kind in listener.specified_kinds]
-    if not carrying:
-        return _wrong_kind(route, owner)
-    if not any(inventory.admits(listener.namespaces, route.namespace) for listener in carrying):
-        return _not_admitted(route, carrying)
-    return _no_hostname(route, owner)
-
-
-def _piecemeal_acceptance(route: Route, parent: ParentRef, owner: Owner, inventory: Inventory) -> Condition:
-    """Test kind, port, hostname and name one by one, so that each test may be passed by another listener."""
-    named = owner.named_by(parent)
-    allows_kind = any(not entry.listed_kinds or route.kind in entry.listed_kinds for entry in named)
-    if route.kind not in owner.carried_kinds or (named and not allows_kind):
-        return _wrong_kind(route, owner)
-    if parent.port is not None and not owner.named_by(parent._replace(section=None)):
-        return _no_such_listener(parent, owner)
-    sharing = owner.sharing(route.hostnames)
-    if not sharing:
-        return _no_hostname(route, owner)
-    if parent.section is not None and parent.section not in owner.by_name:
-        return _no_such_listener(parent, owner)
-    refusing = []
-    for listener in sharing:
-        if listener.is_named_by(parent) and _is_asked(listener, route, owner):
-            if inventory.admits(listener.namespaces, route.namespace):
-                return ACCEPTED
-            refusing.append(listener)
-    # Where no listener was even asked, the route stays Accepted and serves nothing.
-    return _not_admitted(route, refusing) if refusing else ACCEPTED
-
-
-def _is_asked(listener: Listener, route: Route, owner: Owner) -> bool:
-    if listener.hostname == hostnames.ANY:
-        return True
-    return bool(hostnames.shared(route.hostnames, listener.hostname, owner.by_hostname))
+    reference = min(faults, key=lambda reference: list(Fault).index(faults[reference]))
+    return faults[reference].condition(reference)
 
 
 def unsupported_value(route: Route, controller: Controller) -> Condition | None:
@@ -109,39 +130,6 @@ def unsupported_value(route: Route, controller: Controller) -> Condition | None:
     return None
 
 
-def attached_listeners(
-    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
-) -> Iterator[Listener]:
-    """Yield the listeners, valid or not, that count an accepted route in `attachedRoutes`."""
-    for listener in owner.sharing(route.hostnames):
-        if listener.is_named_by(parent):
-            kinds = listener.listed_kinds or listener.kinds
-            is_carried = route.kind in (kinds if controller.tests_listeners_apart else listener.specified_kinds)
-            if is_carried and inventory.admits(listener.namespaces, route.namespace):
-                yield listener
-
-
-def pooled_listeners(
-    route: Route, parent: ParentRef, owner: Owner, inventory: Inventory, controller: Controller
-) -> Iterator[Listener]:
-    """Yield the listeners to which a controller that pools parentRefs adds a route, once it has accepted any of them.
-
-    It disregards `allowedRoutes.kinds`, takes the port from any parentRef of the route, and treats a
-    passthrough listener as a plain HTTP one too.
-    """
-    leaks = controller.leaks_routes and parent.section is None
-    for listener in owner.sharing(route.hostnames):
-        if parent.section not in (None, listener.name):
-            continue
-        if route.kind in HTTP_KINDS:
-            fits = listener.protocol in ("HTTP", "HTTPS", "TLS")
-        else:
-            fits = listener.protocol in ROUTE_KINDS[route.kind].protocols
-        is_named = any(listener.is_named_by(other) for other in route.parents)
-        if fits and is_named and (leaks or inventory.admits(listener.namespaces, route.namespace)):
-            yield listener
-
-
 def served_hostnames(route: Route, listener: Listener, gateway: Gateway) -> Sequence[str]:
     if listener not in gateway.rivals:
         return ()
@@ -149,23 +137,3 @@ def served_hostnames(route: Route, listener: Listener, gateway: Gateway) -> Sequ
         return hostnames.shared(route.hostnames, listener.hostname, gateway.rivals[listener])
     common = hostnames.shared(route.hostnames, listener.hostname)
     return [name for name in common if not hostnames.rival(name, listener.hostname, gateway.rivals[listener])]
-
-
-def _no_such_listener(parent: ParentRef, owner: Owner) -> Condition:
-    name = f" named {parent.section}" if parent.section is not None else ""
-    port = f" on port {parent.port}" if parent.port is not None else ""
-    return false("NoMatchingParent", f"{owner.manifest} has no listener{name}{port}")
-
-
-def _wrong_kind(route: Route, owner: Owner) -> Condition:
-    return false("NotAllowedByListeners", f"no listener that it names on {owner.manifest} takes a {route.kind}")
-
-
-def _not_admitted(route: Route, listeners: Sequence[Listener]) -> Condition:
-    closest = max(listeners, key=lambda entry: (not hostnames.is_wildcard(entry.hostname), len(entry.hostname)))
-    return false("NotAllowedByListeners", f"{closest} admits {closest.namespaces}, not {route.namespace}")
-
-
-def _no_hostname(route: Route, owner: Owner) -> Condition:
-    message = f"no listener of {owner.manifest} that could take it serves {' or '.join(route.hostnames)}"
-    return false("NoMatchingListenerHostname", message)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import enum
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
@@ -12,7 +13,8 @@ from ..findings import some_of
 from ..kube.fields import Malformed, at, mappings, optional, required, section
 from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, TEAM_LABEL, Json, Manifest
 from ..kube.selectors import Namespaces
-from .routes import Reference
+from .conditions import Condition, false
+from .routes import Reference, Route
 
 SERVICE = ("", "Service")
 SERVICE_IMPORT = ("multicluster.x-k8s.io", "ServiceImport")
@@ -27,10 +29,15 @@ ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer"
 class Fault(enum.Enum):
     """The ways in which a reference can be wrong, in the order in which Cilium looks for them."""
 
-    NO_GRANT = enum.auto()
-    WRONG_KIND = enum.auto()
-    MISSING = enum.auto()
-    NO_SUCH_PORT = enum.auto()
+    NO_GRANT = "RefNotPermitted", "no ReferenceGrant lets it use {name}"
+    WRONG_KIND = "InvalidKind", "backend {name} is not a Service of the core group"
+    MISSING = "BackendNotFound", "{name} does not exist"
+    NO_SUCH_PORT = "BackendNotFound", "{name} has no port {port}"
+
+    def condition(self, backend: Reference) -> Condition:
+        """Return the condition `ResolvedRefs` of a route whose backend has this fault."""
+        reason, words = self.value
+        return false(reason, words.format(name=f"{backend.kind} {backend.key}", port=backend.port))
 
 
 class Inventory:
@@ -63,17 +70,13 @@ class Inventory:
             protocols = {required(port, "port", int): optional(port, "appProtocol", str) for port in ports}
             self._ports[manifest.key] = protocols
         elif kind == (GATEWAY_GROUP, "ReferenceGrant"):
-            for source in mappings(spec, "from"):
-                self._learn_grant(manifest.namespace, source, mappings(spec, "to"))
+            for source, target in itertools.product(mappings(spec, "from"), mappings(spec, "to")):
+                if source.get("group") == GATEWAY_GROUP:
+                    origin = required(source, "kind", str), required(source, "namespace", str)
+                    granted = required(target, "group", str), required(target, "kind", str)
+                    self._grants.add((*origin, *granted, manifest.namespace, optional(target, "name", str)))
         elif not self.complete:
             self._promised_secrets.update(f"{manifest.namespace}/{name}" for name in _secrets_made(manifest))
-
-    def _learn_grant(self, namespace: str, source: Json, targets: list[Json]) -> None:
-        if source.get("group") == GATEWAY_GROUP:
-            origin = required(source, "kind", str), required(source, "namespace", str)
-            for target in targets:
-                kind = required(target, "group", str), required(target, "kind", str)
-                self._grants.add((*origin, *kind, namespace, optional(target, "name", str)))
 
     def declared(self, group: str, kind: str) -> dict[str, Manifest]:
         """Return the objects of a kind by key. Of two declarations the last counts, as for `kubectl apply`."""
@@ -142,13 +145,19 @@ class Inventory:
             return None
         if self.complete:
             return Fault.MISSING
-        if (*target, to.namespace) in self._listed and not (
-            self.may_gain(to.namespace) or to.namespace in self._operated
-        ):
+        may_be_made = self.may_gain(to.namespace) or to.namespace in self._operated
+        if (*target, to.namespace) in self._listed and not may_be_made:
             self.assume(f"These {to.kind}s are missing, since the input has others of their namespace", to.key)
             return Fault.MISSING
         self.assume(f"These {to.kind}s exist", to.key)
         return None
+
+    def backend_faults(self, route: Route) -> dict[Reference, Fault]:
+        faults = {}
+        for _, reference in route.references():
+            if fault := self.fault(route.kind, route.namespace, reference, SERVICE, SERVICE_IMPORT):
+                faults[reference] = fault
+        return faults
 
     def assume(self, claim: str, name: str) -> None:
         self._assumed[claim][name] = None

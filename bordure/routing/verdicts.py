@@ -3,15 +3,15 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
 from ..kube.fields import seniority
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
-from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS
+from ..kube.route_kinds import ROUTE_KINDS
 from ..kube.version import Version
-from . import attachment
+from .attachment import Attachment, resolved_refs, served_hostnames, unsupported_value
 from .conditions import Condition, Conditions, conditions_json, false, pending
 from .gateways import Gateway, judge_gateway
 from .inventory import Fault, Inventory
@@ -45,16 +45,8 @@ class RouteVerdict:
 
     def as_json(self) -> Json:
         parent = self.parent
-        return {
-            **_identity(self.route.manifest),
-            "parent": {
-                "kind": parent.kind,
-                "namespace": parent.namespace,
-                "name": parent.name,
-                "sectionName": parent.section,
-            },
-            "conditions": conditions_json(self.conditions),
-        }
+        named = {"kind": parent.kind, "namespace": parent.namespace, "name": parent.name, "sectionName": parent.section}
+        return {**_identity(self.route.manifest), "parent": named, "conditions": conditions_json(self.conditions)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,31 +135,11 @@ def judge(
     """
     inventory = Inventory(objects, complete=complete, unrendered=unrendered)
     judgement = _Judgement(inventory, Installed(cilium, host_network))
-    verdicts, faults = [], {}
-    for route in _read_routes(inventory):
-        faults[route] = attachment.backend_faults(route, inventory)
-        verdicts.extend(judgement.attach(route, faults[route]))
-    listeners = tuple(judgement.listener_verdicts())
-    return Verdicts(
-        tuple(verdicts),
-        listeners,
-        inventory.assumptions(),
-        judgement.gateways,
-        judgement.owners,
-        faults,
-        judgement.placements,
-        inventory,
-        judgement.assumed,
-    )
-
-
-def _read_routes(inventory: Inventory) -> list[Route]:
-    routes = []
     for kind in ROUTE_KINDS:
         for manifest in sorted(inventory.declared(GATEWAY_GROUP, kind).values(), key=seniority):
             with inventory.leaving_out(manifest):
-                routes.append(read_route(manifest))
-    return routes
+                judgement.attach(read_route(manifest))
+    return judgement.verdicts()
 
 
 class _Judgement:
@@ -188,9 +160,12 @@ class _Judgement:
                 self.owners["Gateway", key] = self.gateways[key].owner
         self.placements: dict[Gateway, list[Placement]] = {gateway: [] for gateway in self.gateways.values()}
         self.attached: collections.Counter[Listener] = collections.Counter()
+        self.routes: list[RouteVerdict] = []
+        self.faults: dict[Route, dict[Reference, Fault]] = {}
 
-    def attach(self, route: Route, faults: dict[Reference, Fault]) -> list[RouteVerdict]:
-        resolved = attachment.resolved_refs(faults)
+    def attach(self, route: Route) -> None:
+        self.faults[route] = self.inventory.backend_faults(route)
+        resolved = resolved_refs(self.faults[route])
         parents = [(parent, *self._find(parent)) for parent in route.parents]
         # A controller that pools parentRefs judges all once it has loaded the route for one.
         visited = [gateway for _, _, gateway, obstacle in parents if gateway and not obstacle]
@@ -198,37 +173,26 @@ class _Judgement:
         verdicts, reached = [], []
         for index, (parent, owner, gateway, obstacle) in enumerate(parents):
             if owner and gateway and (not obstacle or (is_loaded and gateway.controller.pools_parent_refs)):
-                conditions = self._conditions(route, parent, owner, gateway, resolved)
-                verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=True))
+                attachment = Attachment(route, parent, owner, gateway.controller, self.inventory)
+                verdicts.append(RouteVerdict(route, index, attachment.conditions(resolved), gateway, is_reported=True))
                 if not obstacle:
-                    reached.append((parent, owner, gateway, verdicts[-1].is_accepted))
+                    reached.append((attachment, gateway, verdicts[-1].is_accepted))
             elif obstacle:
                 is_assumed = parent.owner and not gateway and obstacle.status != "False"
                 # Such a route is refused whatever its Gateway is like.
-                refusal = attachment.unsupported_value(route, self.assumed) if is_assumed else None
+                refusal = unsupported_value(route, self.assumed) if is_assumed else None
                 conditions = {"Accepted": refusal or obstacle, "ResolvedRefs": resolved}
                 verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=False))
-        self._place(route, faults, reached)
+        self._place(route, reached)
         accepted = {verdict.parent for verdict in verdicts if verdict.is_accepted}
-        for position, verdict in enumerate(verdicts):
-            if not verdict.is_accepted and route.twin(verdict.parent) in accepted:
-                verdicts[position] = dataclasses.replace(verdict, is_redundant=True)
-        return verdicts
+        for verdict in verdicts:
+            is_redundant = not verdict.is_accepted and route.twin(verdict.parent) in accepted
+            self.routes.append(dataclasses.replace(verdict, is_redundant=True) if is_redundant else verdict)
 
     def _find(self, parent: ParentRef) -> tuple[Owner | None, Gateway | None, Condition | None]:
         owner = self.owners.get(parent.owner) if parent.owner else None
         gateway = self.gateways.get(owner.gateway_key) if owner else None
         return owner, gateway, self._obstacle(parent, owner, gateway)
-
-    def _conditions(
-        self, route: Route, parent: ParentRef, owner: Owner, gateway: Gateway, resolved: Condition
-    ) -> Conditions:
-        controller = gateway.controller
-        if controller.transport_limits and route.kind not in HOSTNAME_KINDS:
-            message = f"{controller.name} serves a {route.kind} {controller.transport_limits}"
-            return {"Accepted": false("UnsupportedValue", message), "ResolvedRefs": pending(message)}
-        accepted = attachment.acceptance(route, parent, owner, self.inventory, controller)
-        return {"Accepted": accepted, "ResolvedRefs": resolved}
 
     def _obstacle(self, parent: ParentRef, owner: Owner | None, gateway: Gateway | None) -> Condition | None:
         """Return why no controller looks at this parentRef, or None if one does."""
@@ -247,31 +211,40 @@ class _Judgement:
             return false("NoMatchingParent", f"{gateway.manifest} does not admit {owner.manifest}")
         return None
 
-    def _place(
-        self, route: Route, faults: dict[Reference, Fault], reached: list[tuple[ParentRef, Owner, Gateway, bool]]
-    ) -> None:
-        accepting = {owner for _, owner, _, is_accepted in reached if is_accepted}
+    def _place(self, route: Route, reached: list[tuple[Attachment, Gateway, bool]]) -> None:
+        accepting = {attachment.owner for attachment, _, is_accepted in reached if is_accepted}
         counting: set[Listener] = set()
         serving: dict[Listener, Gateway] = {}
-        for parent, owner, gateway, is_accepted in reached:
-            is_pooled = gateway.controller.pools_parent_refs
-            attached = list(attachment.attached_listeners(route, parent, owner, self.inventory, gateway.controller))
+        for attachment, gateway, is_accepted in reached:
+            owner, is_pooled = attachment.owner, gateway.controller.pools_parent_refs
+            attached = list(attachment.attached_listeners())
             if is_accepted or (is_pooled and not accepting.isdisjoint((owner, gateway.owner))):
                 counting.update(attached)
             if not is_pooled:
                 serving.update(dict.fromkeys(attached, gateway))
             elif any(other.gateway_key == owner.gateway_key for other in accepting):
-                chosen = attachment.pooled_listeners(route, parent, owner, self.inventory, gateway.controller)
-                serving.update(dict.fromkeys(chosen, gateway))
+                serving.update(dict.fromkeys(attachment.pooled_listeners(), gateway))
         self.attached.update(counting)
         for listener, gateway in serving.items():
-            if names := attachment.served_hostnames(route, listener, gateway):
-                self.placements[gateway].append(Placement(route, listener, tuple(names), faults))
+            if names := served_hostnames(route, listener, gateway):
+                self.placements[gateway].append(Placement(route, listener, tuple(names), self.faults[route]))
 
-    def listener_verdicts(self) -> Iterator[ListenerVerdict]:
+    def verdicts(self) -> Verdicts:
+        listeners = []
         for gateway in self.gateways.values():
             for listener, conditions in gateway.conditions.items():
-                yield ListenerVerdict(listener, gateway, conditions, self.attached[listener])
+                listeners.append(ListenerVerdict(listener, gateway, conditions, self.attached[listener]))
+        return Verdicts(
+            tuple(self.routes),
+            tuple(listeners),
+            self.inventory.assumptions(),
+            self.gateways,
+            self.owners,
+            self.faults,
+            self.placements,
+            self.inventory,
+            self.assumed,
+        )
 
 
 def _identity(manifest: Manifest) -> Json:

@@ -9,7 +9,6 @@ from ..findings import Code, Finding, error, nearest, warning
 from ..kube import kinds
 from ..kube.fields import Malformed, at
 from ..kube.objects import TEAM_LABEL, Manifest
-from ..routing.attachment import describe_fault
 from ..routing.inventory import SERVICE, Fault, Inventory
 from ..routing.routes import Reference, Route, RouteRule, Rule, read_route
 from .subject import Subject
@@ -83,7 +82,7 @@ def _external_name(route: Route, rule: Rule, reference: Reference, inventory: In
 
 
 def _unusable(route: Route, rule: Rule, reference: Reference, fault: Fault, inventory: Inventory) -> Finding:
-    message = f"{route}: {describe_fault(reference, fault)}"
+    message = f"{route}: {fault.condition(reference).message}"
     place, subject = route.place(rule, *reference.at), RouteRule(route, rule)
     if fault is Fault.NO_GRANT:
         fix = (
