@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..kube import hostnames
 from ..routing import Request, Verdicts, Witness, regexes, route_request
-from ..routing.dispatch import Arrival, consulted_hosts, dispatch
+from ..routing.proxies import Arrival, consulted_hosts, dispatch
 from ..routing.routes import ROOT, Compare, Match, Rule
 from ..routing.tables import Entry, VirtualHost, rank
 from . import trials
@@ -96,7 +96,7 @@ class Side:
 
     def presence(self, site: Site, found: Sequence[Witness]) -> _Presence:
         requests = [site.request, *(witness.request for witness in found)]
-        if self.matches(site) or any(_rule(self.arrival(request)) for request in requests):
+        if self.matches(site) or any(self.arrival(request).rule for request in requests):
             return _Presence.ROUTED
         return _Presence.LISTENING if self.listens(site) else _Presence.ABSENT
 
@@ -131,7 +131,7 @@ def compare_traffic(old: Side, new: Side, *, real_listeners: bool) -> Traffic:
             notes.append(f"{site} has too many rules with conditions for every pair of them to be tried.")
         for request, change in _changed_requests(requests, old, new):
             changes.append(dataclasses.replace(change, subject=change.subject + on))
-            rules.update(filter(None, (_rule(edge.arrival(request)) for edge in (old, new))))
+            rules.update(filter(None, (edge.arrival(request).rule for edge in (old, new))))
         changes += _reordered(site, old, new, rules, on)
     return Traffic(changes if real_listeners else _without_http_twins(changes), frozenset(rules), notes)
 
@@ -191,7 +191,7 @@ def _changed_requests(requests: Iterable[Request], old: Side, new: Side) -> Iter
     shown = set()
     for request in requests:
         arrivals = old.arrival(request), new.arrival(request)
-        way = tuple(arrival.entry or _rule(arrival) for arrival in arrivals)
+        way = tuple(arrival.entry or arrival.rule for arrival in arrivals)
         if way in shown or not any(way):
             continue
         before, after = old.answer(request), new.answer(request)
@@ -212,11 +212,6 @@ def of_request(request: Request, action: Action, aspects: Sequence[str], before:
     sides = (before, after) if "treatment" in aspects else (before.without_the_usual(), after.without_the_usual())
     texts = starred(str(sides[0])), starred(str(sides[1]))
     return Change(Topic.REQUESTS, action, subject, effect, *texts, _flows(before, after), details)
-
-
-def _rule(arrival: Arrival) -> Rule | None:
-    source = arrival.entry.source if arrival.entry else arrival.chain and arrival.chain.stream
-    return source.rule if source else None
 
 
 def _name(site: Site, *edges: Side) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..kube import hostnames
-from .dispatch import dispatch
-from .proxies import Proxy
+from .proxies import Proxy, dispatch
 from .requests import DEFAULT_PORTS, Request
 from .routes import ROOT, Compare, Match, Pattern, Route, Rule
 from .samples import samples
@@ -36,8 +35,7 @@ def witnesses(verdicts: Verdicts, *, gate_rules: bool = False) -> Iterator[Witne
                 for source in {source.rule: source for source in entry.acting}.values():
                     yield Witness(source.route, source.rule, request)
         for stream in proxy.streams:
-            for request in stream_requests(proxy, stream):
-                yield Witness(stream.route, stream.rule, request)
+            yield from _stream_witnesses(proxy, stream)
 
 
 def entries(proxy: Proxy, *, gate_rules: bool = False) -> Iterator[tuple[str, Entry]]:
@@ -61,20 +59,18 @@ def attempts(proxy: Proxy, hostname: str, entry: Entry) -> Iterator[Request]:
         if not any(name.lower() == "content-type" for name, _ in headers):
             headers += (("content-type", "application/grpc"),)
     suffix = "?" + "&".join(f"{name}={value}" for name, value in query) if query else ""
-    host, listener = hostnames.sample(hostname), source.placement.listener
+    host, listener, gateway = hostnames.sample(hostname), source.placement.listener, proxy.gateway.manifest.key
     is_secure = listener.certificates if entry.controller.tls_follows_certificate else listener.protocol == "HTTPS"
     scheme = "https" if is_secure else "http"
     client = str(match.clients[0][0]) if match.allow_list else None
     for method, path in itertools.product(methods, _paths(match)):
-        request = Request(
-            scheme, host, listener.port, path + suffix, method, headers, proxy.gateway.manifest.key, client
-        )
+        request = Request(scheme, host, listener.port, path + suffix, method, headers, gateway, client)
         yield request
         if listener.port != DEFAULT_PORTS[scheme] and hostnames.is_wildcard(hostname):
             yield dataclasses.replace(request, headers=(*headers, ("Host", host)))
 
 
-def stream_requests(proxy: Proxy, stream: Source) -> Iterator[Request]:
+def _stream_witnesses(proxy: Proxy, stream: Source) -> Iterator[Witness]:
     """Yield the connections that a rule of a TLSRoute or TCPRoute gets, one for each hostname."""
     scheme = "https" if stream.route.kind == "TLSRoute" else "http"
     for hostname in stream.placement.hostnames:
@@ -82,7 +78,7 @@ def stream_requests(proxy: Proxy, stream: Source) -> Iterator[Request]:
         request = Request(scheme, hostnames.sample(hostname), port, gateway=proxy.gateway.manifest.key)
         chain = dispatch(proxy, request).chain
         if chain and chain.stream is stream:
-            yield request
+            yield Witness(stream.route, stream.rule, request)
 
 
 def deeper(request: Request) -> Request:

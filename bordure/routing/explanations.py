@@ -2,23 +2,21 @@
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..kube import hostnames
 from ..kube.objects import Json
 from . import actions, headers
-from .dispatch import Arrival, consulted_hosts, dispatch
 from .headers import Changes
 from .listeners import Listener
 from .protection import Protection, of_rule
-from .proxies import Proxy
+from .proxies import Arrival, Proxy, consulted_hosts, dispatch
 from .requests import Request, describe_path
 from .routes import Route, Rule
 from .tables import Backend, Entry, Source, rank
 from .verdicts import Verdicts
-
-_PREFLIGHT = "the CORS filter answers preflights itself"
 
 
 class Outcome(enum.StrEnum):
@@ -106,7 +104,7 @@ def route_connection(verdicts: Verdicts, protocol: str, port: int, gateway: str 
         on_port = (listener for listener in proxy.gateway.serving if listener.port == port)
         listener = next((listener for listener in on_port if listener.protocol == protocol), None)
         if listener and gateway in (None, key):
-            oldest = next((stream for stream in proxy.streams if stream.placement.listener is listener), None)
+            oldest = proxy.oldest(listener)
             unserved = Explanation(Outcome.UNREACHABLE, reason=f"no route is on {listener}", listener=listener)
             return dataclasses.replace(_passed_on(proxy, listener, oldest) if oldest else unserved, gateway=key)
     return Explanation(Outcome.UNREACHABLE, reason=f"no listener takes {protocol} on port {port}")
@@ -114,10 +112,10 @@ def route_connection(verdicts: Verdicts, protocol: str, port: int, gateway: str 
 
 def _passed_on(proxy: Proxy, listener: Listener | None, stream: Source) -> Explanation:
     backends = Entry(stream.rule.matches[0], [stream], proxy.gateway.controller).backends()
-    decided = Explanation(Outcome.FORWARD, listener=listener, route=stream.route, rule=stream.rule)
+    decided = functools.partial(Explanation, listener=listener, route=stream.route, rule=stream.rule)
     if _is_served(backends):
-        return dataclasses.replace(decided, backends=backends)
-    return dataclasses.replace(decided, outcome=Outcome.UNREACHABLE, reason=f"{stream} has no backend")
+        return decided(Outcome.FORWARD, backends=backends)
+    return decided(Outcome.UNREACHABLE, reason=f"{stream} has no backend")
 
 
 def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) -> Explanation:
@@ -130,14 +128,10 @@ def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) 
     explanation = _answer(proxy, arrival, request)
     notes = list(_notes(arrival, request))
     for other, elsewhere in arrivals:
-        if other is not proxy and _is_taken(elsewhere):
+        if other is not proxy and elsewhere.rule:
             notes.append(f"{other.gateway.manifest} also has a route for it; DNS decides which one is asked.")
     lost = tuple(dict.fromkeys(_losers(verdicts, proxy, arrival, request))) if losers else ()
     return dataclasses.replace(explanation, gateway=proxy.gateway.manifest.key, lost=lost, notes=tuple(notes))
-
-
-def _is_taken(arrival: Arrival) -> bool:
-    return bool(arrival.entry or (arrival.chain and arrival.chain.stream))
 
 
 def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, bool, bool, int]:
@@ -145,7 +139,7 @@ def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, b
     listener = _intended_listener(proxy, request)
     names = list(hostnames.covering(request.bare_authority.lower()))
     hostname = listener.hostname if listener else hostnames.ANY
-    return not _is_taken(arrival), not arrival.chain, not listener, names.index(hostname)
+    return not arrival.rule, not arrival.chain, not listener, names.index(hostname)
 
 
 def _intended_listener(proxy: Proxy, request: Request) -> Listener | None:
@@ -192,26 +186,23 @@ def _apply(entry: Entry, request: Request) -> Explanation:
     source, is_envoy = entry.source, entry.controller.is_envoy
     listeners = [acting.placement.listener for acting in entry.acting]
     listener = next((listener for listener in listeners if listener.port == request.port), listeners[0])
-    decided = Explanation(Outcome.RESPOND, listener=listener, route=source.route, rule=source.rule)
-    changes = headers.of_response(source.rule, request) if is_envoy else {}
+    decided = functools.partial(Explanation, listener=listener, route=source.route, rule=source.rule)
+    granted = headers.of_cors(source.rule, request) if is_envoy else {}
+    changes = granted | headers.of_filters(source.rule, on_request=False) if is_envoy else {}
     if redirect := source.rule.redirect:
-        decided = dataclasses.replace(decided, response_headers=changes)
         location = actions.location(entry, redirect, request)
-        return dataclasses.replace(decided, outcome=Outcome.REDIRECT, status=redirect.status, location=location)
+        return decided(Outcome.REDIRECT, redirect.status, location=location, response_headers=changes)
     backends = entry.backends()
     if source.rule.cors_origins is not None and request.is_preflight and backends:
-        granted = headers.of_cors(source.rule, request) if is_envoy else {}
-        return dataclasses.replace(decided, status=200, reason=_PREFLIGHT, response_headers=granted)
+        return decided(Outcome.RESPOND, 200, "the CORS filter answers preflights itself", response_headers=granted)
     if not _is_served(backends):
         status = next((backend.failure for backend in backends if backend.weight), None) or 500
-        reason = f"{source} has no working backend"
         # Envoy's 503 for a cluster without endpoints passes the rule's filters.
-        return dataclasses.replace(
-            decided, status=status, reason=reason, response_headers=changes if status == 503 else {}
-        )
-    forwarded, sent = actions.rewritten(entry, request), headers.of_request(source.rule) if is_envoy else {}
-    decided = dataclasses.replace(decided, request_headers=sent, response_headers=changes)
-    return dataclasses.replace(decided, outcome=Outcome.FORWARD, backends=backends, forwarded=forwarded)
+        changes = changes if status == 503 else {}
+        return decided(Outcome.RESPOND, status, f"{source} has no working backend", response_headers=changes)
+    target = actions.rewritten(entry, request)
+    sent = headers.of_filters(source.rule, on_request=True) if is_envoy else {}
+    return decided(Outcome.FORWARD, backends=backends, forwarded=target, request_headers=sent, response_headers=changes)
 
 
 def _notes(arrival: Arrival, request: Request) -> Iterator[str]:
@@ -230,7 +221,7 @@ def _losers(verdicts: Verdicts, proxy: Proxy, arrival: Arrival, request: Request
     name = request.bare_authority.lower()
     table = (arrival.chain and arrival.chain.table) or {}
     consulted = list(consulted_hosts(table, request, proxy.gateway.controller))
-    acting = arrival.entry.acting if arrival.entry else ()
+    winners = {source.rule for source in arrival.entry.acting} if arrival.entry else set()
     reasons: dict[Rule, Loser] = {}
     seen = {arrival.chain.stream.route} if arrival.chain and arrival.chain.stream else set()
     for host in (table[hostname] for hostname in hostnames.covering(name) if hostname in table):
@@ -244,7 +235,6 @@ def _losers(verdicts: Verdicts, proxy: Proxy, arrival: Arrival, request: Request
                 seen.add(source.route)
                 if not source.rule.is_gate_rule and (source.rule not in reasons or not missed):
                     reasons[source.rule] = Loser(source.route, source.rule, reason)
-    winners = {source.rule for source in acting}
     yield from (loser for rule, loser in reasons.items() if rule not in winners)
     yield from _absent_routes(verdicts, proxy, name, seen)
 
@@ -276,10 +266,6 @@ def _why_outranked(entry: Entry, winner: Entry | None) -> str:
     for index, merit in enumerate((*merits, "the winner matches more query parameters")):
         if ours[index] != theirs[index]:
             return f"matches, but {merit}"
-    return f"matches as well, but {_tie_break(entry.sources[-1], winner.source)}"
-
-
-def _tie_break(loser: Source, winner: Source) -> str:
-    if loser.route is winner.route:
-        return "the winner comes first in the route"
-    return "the winner's route comes first, by hostname, age and then name"
+    if entry.sources[-1].route is winner.source.route:
+        return "matches as well, but the winner comes first in the route"
+    return "matches as well, but the winner's route comes first, by hostname, age and then name"

@@ -27,15 +27,7 @@ def has_hsts(rule: Rule) -> bool:
     return any(change.name.lower() == HSTS and not change.on_request for change in rule.header_changes)
 
 
-def of_request(rule: Rule) -> Changes:
-    return _changes(rule, on_request=True)
-
-
-def of_response(rule: Rule, request: Request) -> Changes:
-    return of_cors(rule, request) | _changes(rule, on_request=False)
-
-
-def _changes(rule: Rule, *, on_request: bool) -> Changes:
+def of_filters(rule: Rule, *, on_request: bool) -> Changes:
     """Return the rule's header changes, without per-backend or computed ones. Envoy removes before it sets."""
     own = [change for change in rule.header_changes if change.on_request == on_request and not change.on_backend]
     changes: Changes = {change.name.lower(): None for change in own if change.verb == "remove"}

@@ -6,11 +6,14 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..controllers.traits import Controller
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS, TRANSPORTS
 from .gateways import Gateway
 from .listeners import Listener
-from .tables import Entry, Placement, Source, Table, build_table
+from .requests import Request
+from .routes import Rule
+from .tables import Entry, Placement, Source, Table, VirtualHost, build_table
 
 
 class FilterChain(NamedTuple):
@@ -42,6 +45,10 @@ class Proxy:
     contested_ports: Sequence[int] = ()
     """The ports that the controller gives to two Envoy listeners at once."""
 
+    def oldest(self, listener: Listener) -> Source | None:
+        """Return the first rule of the oldest route on a TCP or UDP listener, which serves no other."""
+        return next((stream for stream in self.streams if stream.placement.listener is listener), None)
+
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """Yield every entry of every route table, with its hostname."""
         for table in self.tables:
@@ -50,6 +57,8 @@ class Proxy:
 
 
 def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
+    if gateway.rejection:
+        return Proxy(gateway, {}, (), ())
     order = {listener: index for index, listener in enumerate(gateway.serving)}
     http: list[Placement] = []
     streams: list[Source] = []
@@ -59,13 +68,10 @@ def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
         else:
             streams.extend(Source(placement, rule) for rule in placement.route.rules)
     proxy = (_sharing_proxy if gateway.controller.shares_tables else _specified_proxy)(gateway, http, streams)
-    if gateway.rejection:
-        return Proxy(gateway, {}, (), ())
     forwarded = {}
     for listener in gateway.serving:
         if listener.protocol == "TCP":
-            oldest = next((stream for stream in streams if stream.placement.listener is listener), None)
-            chains = {hostnames.ANY: FilterChain(listener, stream=oldest)}
+            chains = {hostnames.ANY: FilterChain(listener, stream=proxy.oldest(listener))}
             forwarded[listener.port] = Port(chains, chains, is_proxied=False)
     return dataclasses.replace(proxy, ports={**proxy.ports, **forwarded})
 
@@ -104,10 +110,13 @@ def _sharing_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequenc
         tables.append(build_table((entry for entry in http if entry.listener in members), gateway.controller))
         return {listener.hostname: FilterChain(listener, tables[-1]) for listener in chosen}
 
-    if not _needs_separate_ports(secure, passing):
+    secure_ports = {listener.port for listener in secure}
+    passing_ports = {stream.placement.listener.port for stream in passing}
+    pairs = itertools.product(secure, _stream_chains(passing))
+    overlaps = (hostnames.overlap(listener.hostname, name) for listener, name in pairs)
+    if len(secure_ports) <= 1 and len(passing_ports) <= 1 and (secure_ports == passing_ports or not any(overlaps)):
         shared = Port(plain, {**_stream_chains(working), **terminating(secure)})
         return Proxy(gateway, {listener.port: shared for listener in listeners}, tables, streams)
-    passing_ports = {stream.placement.listener.port for stream in passing}
     plain_ports = {listener.port for listener in listeners if not listener.certificates} - passing_ports
     if len(passing_ports) > 1:
         ports = dict.fromkeys(plain_ports, Port(plain, {}))
@@ -116,22 +125,10 @@ def _sharing_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequenc
             ports[port] = Port({}, _stream_chains(on_port))
     else:
         ports = dict.fromkeys(plain_ports | passing_ports, Port(plain if plain_ports else {}, _stream_chains(working)))
-    secure_ports = sorted({listener.port for listener in secure})
-    contested = [port for port in secure_ports if port in ports]
-    for port in secure_ports:
+    contested = sorted(secure_ports.intersection(ports))
+    for port in sorted(secure_ports):
         ports[port] = Port({}, terminating([listener for listener in secure if listener.port == port]))
     return Proxy(gateway, ports, tables, streams, contested)
-
-
-def _needs_separate_ports(secure: Sequence[Listener], passing: Sequence[Source]) -> bool:
-    secure_ports = {listener.port for listener in secure}
-    passing_ports = {stream.placement.listener.port for stream in passing}
-    if len(secure_ports) > 1 or len(passing_ports) > 1:
-        return True
-    if secure_ports == passing_ports:
-        return False
-    pairs = itertools.product(secure, _stream_chains(passing))
-    return any(hostnames.overlap(listener.hostname, name) for listener, name in pairs)
 
 
 def _stream_chains(streams: Iterable[Source]) -> dict[str, FilterChain]:
@@ -140,3 +137,48 @@ def _stream_chains(streams: Iterable[Source]) -> dict[str, FilterChain]:
         for hostname in stream.placement.hostnames:
             chains.setdefault(hostname, FilterChain(stream.placement.listener, stream=stream))
     return chains
+
+
+class Arrival(NamedTuple):
+    chain: FilterChain | None
+    """The filter chain that takes the connection, or None if that is refused or reset."""
+    entry: Entry | None = None
+    is_misdirected: bool = False
+
+    @property
+    def rule(self) -> Rule | None:
+        """Return the rule that takes the request, or its whole connection."""
+        source = self.entry.source if self.entry else self.chain and self.chain.stream
+        return source.rule if source else None
+
+
+def dispatch(proxy: Proxy, request: Request) -> Arrival:
+    port = proxy.ports.get(request.port)
+    if port is None:
+        return Arrival(None)
+    name, controller = request.bare_authority.lower(), proxy.gateway.controller
+    if request.scheme == "https":
+        chain = hostnames.most_specific(port.tls, request.host)
+        if chain and chain.table is not None and not controller.shares_tables:
+            rightful = hostnames.most_specific(port.tls, name)
+            if rightful is not chain:
+                return Arrival(chain, is_misdirected=rightful is not None)
+    else:
+        chain = hostnames.most_specific(port.plain, name) or (FilterChain(None, {}) if port.plain else None)
+    if chain and chain.table:
+        for host in consulted_hosts(chain.table, request, controller):
+            for entry in host.candidates(request):
+                if entry.mismatch(request) is None:
+                    return Arrival(chain, entry)
+    return Arrival(chain)
+
+
+def consulted_hosts(table: Table, request: Request, controller: Controller) -> Iterator[VirtualHost]:
+    """Yield the virtual hosts whose entries the proxy tries for a request, the most specific first."""
+    name = request.bare_authority.lower()
+    hides_wildcards = controller.port_hides_wildcards and request.authority != request.bare_authority
+    for hostname in (name, hostnames.ANY) if hides_wildcards else hostnames.covering(name):
+        if hostname in table:
+            yield table[hostname]
+            if controller.tries_one_hostname:
+                return

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from ..findings import Code, Finding, warning
 from ..routing import Verdicts, assumed, gate_rule, judge
-from ..routing.dispatch import dispatch
 from ..routing.examples import attempts, entries, find_request
-from ..routing.proxies import Proxy
+from ..routing.proxies import Proxy, dispatch
 from ..routing.routes import Route, Rule
 from ..routing.tables import Entry, Source
 from .subject import Subject
@@ -29,10 +28,8 @@ def _findings(verdicts: Verdicts) -> Iterator[Finding]:
     skipped: set[Rule] = set()
     for proxy in verdicts.proxies.values():
         for hostname, entry in entries(proxy):
-            if all(source.rule in reachable for source in entry.sources):
-                obstacle = None
-            else:
-                obstacle = _obstacle(proxy, hostname, entry)
+            is_reached = all(source.rule in reachable for source in entry.sources)
+            obstacle = None if is_reached else _obstacle(proxy, hostname, entry)
             if entry.skipped_scheme == entry.source.placement.listener.protocol.lower():
                 skipped.add(entry.source.rule)
             if not obstacle:
