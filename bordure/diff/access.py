@@ -28,7 +28,7 @@ def compare_access(old: Verdicts, new: Verdicts) -> Iterator[Change]:
 
 def _by_host(verdicts: Verdicts) -> dict[str, set[Protection]]:
     found = collections.defaultdict(set)
-    for opening in protection.every_opening(verdicts):
+    for opening in protection.openings(verdicts, always=True):
         found[opening.hostname].add(opening.protection)
     return dict(found)
 

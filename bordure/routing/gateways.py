@@ -3,12 +3,12 @@
 import collections
 import dataclasses
 import functools
-import ipaddress
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
 from ..kube import hostnames
+from ..kube.addresses import is_ip
 from ..kube.fields import default, mappings, required, section
 from ..kube.objects import Manifest
 from ..kube.route_kinds import KINDS_BY_PROTOCOL, TRANSPORTS
@@ -91,9 +91,7 @@ def _refusal(gateway: Manifest, controller: Controller) -> str | None:
         return f"{controller.name} does not support infrastructure.parametersRef"
     for address in mappings(gateway.spec, "addresses"):
         value = default(address, "value", "")
-        try:
-            ipaddress.ip_address(value if default(address, "type", "IPAddress") == "IPAddress" else "")
-        except ValueError:
+        if default(address, "type", "IPAddress") != "IPAddress" or not is_ip(value):
             return f"{controller.name} takes only addresses of type IPAddress with a value, not {value!r}"
     return None
 
@@ -102,17 +100,11 @@ def _conflicts(owners: Sequence[Owner], clash: _Clash) -> Iterator[tuple[Listene
     """Yield each listener with its conflict. Within one owner all that clash lose; between owners the older wins."""
     settled: list[Listener] = []
     for owner in owners:
-        lost = {}
-        for listener in owner.listeners:
-            if found := _first_clash(listener, settled, clash):
-                lost[listener] = found
-        contenders = [listener for listener in owner.listeners if listener not in lost]
-        for listener in contenders:
-            if found := _first_clash(listener, contenders[::-1], clash):
-                lost[listener] = found
-        settled.extend(listener for listener in contenders if listener not in lost)
-        for listener in owner.listeners:
-            yield listener, lost.get(listener)
+        conflicts = {listener: _first_clash(listener, settled, clash) for listener in owner.listeners}
+        contenders = [listener for listener, conflict in conflicts.items() if not conflict]
+        conflicts |= {listener: _first_clash(listener, contenders[::-1], clash) for listener in contenders}
+        settled.extend(listener for listener in contenders if not conflicts[listener])
+        yield from conflicts.items()
 
 
 def _first_clash(listener: Listener, others: Sequence[Listener], clash: _Clash) -> Condition | None:
@@ -167,7 +159,7 @@ def _strict_conditions(
 def _specified_conditions(
     listener: Listener, conflict: Condition | None, inventory: Inventory, gateway: Manifest
 ) -> Conditions:
-    authorities = client_authorities(gateway, listener)
+    authorities = _client_authorities(gateway, listener)
     broken = [found for entry in authorities if (found := _authority_problem(entry, gateway, inventory))]
     accepted = _protocol_problem(listener) or ACCEPTED
     if conflict:
@@ -209,7 +201,7 @@ def _certificate_problem(listener: Listener, inventory: Inventory) -> Condition 
     return None
 
 
-def client_authorities(gateway: Manifest, listener: Listener) -> list[Reference]:
+def _client_authorities(gateway: Manifest, listener: Listener) -> list[Reference]:
     """Return the CAs against which a listener is asked to validate clients."""
     if listener.protocol != "HTTPS":
         return []

@@ -40,10 +40,9 @@ class Listener:
     @property
     def specified_kinds(self) -> tuple[str, ...]:
         """Return the kinds by the specification, which also lets a listener that ends TLS feed a TCPRoute."""
-        takes_tcp = (
-            self.protocol == "TLS" and not self.is_passthrough and "TCPRoute" in (self.listed_kinds or ["TCPRoute"])
-        )
-        return (*self.kinds, *["TCPRoute"] * takes_tcp)
+        allows_tcp = not self.listed_kinds or "TCPRoute" in self.listed_kinds
+        ends_tls = self.protocol == "TLS" and not self.is_passthrough
+        return (*self.kinds, "TCPRoute") if ends_tls and allows_tcp else self.kinds
 
     def is_named_by(self, parent: ParentRef) -> bool:
         return parent.section in (None, self.name) and parent.port in (None, self.port)
@@ -105,9 +104,8 @@ def read_owner(manifest: Manifest) -> Owner:
     """Read a Gateway or a ListenerSet. Raise Malformed if it breaks its schema."""
     spec = section(manifest.body, "spec")
     listeners = tuple(_listener(manifest, *entry) for entry in enumerate(mappings(spec, "listeners")))
-    if manifest.kind == "Gateway":
-        return Owner(manifest, listeners, manifest.key)
-    return Owner(manifest, listeners, read_parent(section(spec, "parentRef"), manifest.namespace).key)
+    gateway = manifest if manifest.kind == "Gateway" else read_parent(section(spec, "parentRef"), manifest.namespace)
+    return Owner(manifest, listeners, gateway.key)
 
 
 def _listener(manifest: Manifest, index: int, body: Json) -> Listener:

@@ -53,14 +53,10 @@ def of_rule(route: Route, rule: Rule) -> Protection:
     return Protection(f"{rule.auth.key}:{rule.auth.port}" if rule.auth else None, tuple(clients))
 
 
-def openings(verdicts: Verdicts) -> Iterator[Opening]:
-    """Yield every opening, or nothing at all, and cheaply, if no rule has any protection."""
-    if not any(rule.has_auth or rule.clients for route in verdicts.backend_faults for rule in route.rules):
+def openings(verdicts: Verdicts, *, always: bool = False) -> Iterator[Opening]:
+    """Yield every opening. Without `always`, yield nothing at all, and cheaply, if no rule has any protection."""
+    if not always and not any(rule.auth or rule.clients for route in verdicts.backend_faults for rule in route.rules):
         return
-    yield from every_opening(verdicts)
-
-
-def every_opening(verdicts: Verdicts) -> Iterator[Opening]:
     for placement in (entry for placed in verdicts.placements.values() for entry in placed):
         for rule in placement.route.rules if placement.route.kind in HTTP_KINDS else ():
             if rule.shares and not rule.is_gate_rule:

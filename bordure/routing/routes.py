@@ -234,16 +234,10 @@ class RouteRule(NamedTuple):
 def read_route(manifest: Manifest) -> Route:
     """Read a route of any kind. Raise Malformed if it breaks its schema."""
     kind, namespace, spec = manifest.kind, manifest.namespace, section(manifest.body, "spec")
-    rules: list[Json] = [{}] if kind == "HTTPRoute" and spec.get("rules") is None else mappings(spec, "rules")
-    return Route(
-        manifest,
-        kind,
-        namespace,
-        manifest.key,
-        tuple(read_parent(parent, namespace) for parent in mappings(spec, "parentRefs")),
-        texts(spec, "hostnames"),
-        tuple(_rule(kind, namespace, index, body) for index, body in enumerate(rules)),
-    )
+    bodies: list[Json] = [{}] if kind == "HTTPRoute" and spec.get("rules") is None else mappings(spec, "rules")
+    parents = tuple(read_parent(parent, namespace) for parent in mappings(spec, "parentRefs"))
+    rules = tuple(_rule(kind, namespace, index, body) for index, body in enumerate(bodies))
+    return Route(manifest, kind, namespace, manifest.key, parents, texts(spec, "hostnames"), rules)
 
 
 def read_parent(body: Json, namespace: str) -> ParentRef:
@@ -271,17 +265,15 @@ def read_reference(body: Json, kind: str, namespace: str, at: Path) -> Reference
 
 def _rule(kind: str, namespace: str, index: int, body: Json) -> Rule:
     backends = []
-    own = [(entry, ("filters", number)) for number, entry in enumerate(mappings(body, "filters"))]
-    nested: list[tuple[Json, Path]] = []
+    written: list[tuple[Json, Path]] = [(entry, ("filters", at)) for at, entry in enumerate(mappings(body, "filters"))]
     for position, backend in enumerate(mappings(body, "backendRefs")):
         backends.append(read_reference(backend, "Service", namespace, ("backendRefs", position)))
         for number, entry in enumerate(mappings(backend, "filters")):
-            nested.append((entry, ("backendRefs", position, "filters", number)))
-    rule = Rule(index, body, _matches(kind, body), tuple(backends))
-    for entry, at in (*own, *nested):
+            written.append((entry, ("backendRefs", position, "filters", number)))
+    rule = Rule(index, body, _matches(kind, body), tuple(backends), gate_rule.revision_of(body) or None)
+    for entry, at in written:
         rule = _with_filter(rule, entry, namespace, at)
-    revision = gate_rule.revision_of(body)
-    return dataclasses.replace(rule, revision=revision) if revision else rule
+    return rule
 
 
 def _with_filter(rule: Rule, body: Json, namespace: str, at: Path) -> Rule:
@@ -348,11 +340,8 @@ def _http_match(body: Json) -> Match:
 
 
 def _is_allow_list(name: str, pattern: Pattern) -> bool:
-    return (
-        name.lower() == allow_lists.HEADER
-        and pattern.compare is Compare.REGEX
-        and bool(allow_lists.networks(pattern.value))
-    )
+    is_candidate = name.lower() == allow_lists.HEADER and pattern.compare is Compare.REGEX
+    return is_candidate and bool(allow_lists.networks(pattern.value))
 
 
 def _grpc_match(body: Json) -> Match:
