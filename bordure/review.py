@@ -18,7 +18,6 @@ from .rules import (
     expectations,
     gateway_listeners,
     helm_values,
-    issuers,
     node_ports,
     proof,
     protection,
@@ -45,7 +44,6 @@ _OBJECT_RULES = (
     node_ports,
     *cilium_rules.OF_ADDRESSES,
     certificates,
-    issuers,
     route_attachment,
     route_backends,
     route_precedence,
@@ -130,11 +128,11 @@ def judged_kinds(subject: Subject) -> collections.Counter[str]:
 def _stack_findings(plan: "Plan") -> Iterator[Finding]:
     # These bring pydantic, which a check of plain files should not wait for.
     from .controllers.cilium.rules import stack as cilium_stack
-    from .rules import stack_certificates, stack_hosts
+    from .rules import stack
 
     yield from plan.findings
-    for rule in (cilium_stack, stack_certificates, stack_hosts):
-        yield from rule.check(plan)
+    yield from cilium_stack.check(plan)
+    yield from stack.check(plan)
 
 
 def apply_ignores(plan: "Plan | None", findings: Iterable[Finding]) -> Iterator[Finding]:

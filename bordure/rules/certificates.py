@@ -1,8 +1,11 @@
-"""Finds certificates that cert-manager would never make, or an ACME server never issue through HTTP-01."""
+"""Finds issuers and certificates that cert-manager would refuse or never make, or an ACME server never issue."""
 
 import contextlib
+import functools
 import ipaddress
+import re
 from collections.abc import Iterator
+from typing import Any
 
 from ..controllers.cilium import versions
 from ..findings import Code, Finding, error, warning
@@ -12,23 +15,49 @@ from ..kube.objects import Json, Manifest, make
 from ..routing.gateways import Gateway
 from ..routing.inventory import ISSUER_ANNOTATIONS, SECRET
 from ..routing.listeners import Listener
-from ..routing.routes import read_parent
+from ..routing.routes import ParentRef, read_parent
 from ..sources.manifests import beneath
+from ..sources.variables import holds_placeholder
 from .subject import Subject
 
 _USE_DNS01 = "Give the issuer a dns01 solver, or use another issuer for this host."
+_LETS_ENCRYPT = re.compile(r"https://acme(-staging)?-v02\.api\.letsencrypt\.org/")
+_EXAMPLE_DOMAINS = ("example.com", "example.net", "example.org")
+_PROVIDERS = (
+    *("akamai", "azureDNS", "cloudDNS", "cloudflare", "route53"),
+    *("acmeDNS", "digitalocean", "rfc2136", "webhook"),
+)
+_AZURE_SECRET = ("clientID", "clientSecretSecretRef", "tenantID")
+_TOGETHER = {
+    "azureDNS": [(key, other) for key in _AZURE_SECRET for other in _AZURE_SECRET if key != other],
+    "cloudflare": [("apiKeySecretRef", "email")],
+    "rfc2136": [("tsigKeyName", "tsigSecretSecretRef"), ("tsigSecretSecretRef", "tsigKeyName")],
+}
+_APART = {
+    "azureDNS": [("managedIdentity", key) for key in _AZURE_SECRET],
+    "cloudflare": [("apiKeySecretRef", "apiTokenSecretRef")],
+    "route53": [("accessKeyID", "accessKeyIDSecretRef")],
+}
+_WHOLE_SECRET_BY_DEFAULT = ("secretAccessKeySecretRef",)
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    yield from _passed_over(subject)
-    for certificate in every_certificate(subject):
+    certificates = _every_certificate(subject)
+    yield from _passed_over(subject, certificates)
+    for certificate in certificates:
         with contextlib.suppress(Malformed):
-            issuer = issuer_of(subject, certificate)
+            issuer = _issuer_of(subject, certificate)
             if issuer and section(issuer.body, "spec", "acme") and subject.is_whole("tls", "issuers", issuer.name):
                 yield from _challenge(subject, certificate, issuer)
+    for issuer in subject.of_kind(kinds.ISSUER, kinds.CLUSTER_ISSUER):
+        with contextlib.suppress(Malformed):
+            yield from _issuer(subject, issuer, section(issuer.body, "spec", "acme"))
+    for certificate in certificates:
+        with contextlib.suppress(Malformed):
+            yield from _certificate(subject, certificate)
 
 
-def every_certificate(subject: Subject) -> list[Manifest]:
+def _every_certificate(subject: Subject) -> list[Manifest]:
     """Return the declared Certificates, and those that cert-manager makes for an annotated Gateway's listeners."""
     made: dict[str, Manifest] = {}
     for listener, issuer in _annotated_listeners(subject):
@@ -38,8 +67,12 @@ def every_certificate(subject: Subject) -> list[Manifest]:
             made.setdefault(secret.key, make(kinds.CERTIFICATE, secret.key, origin, spec=spec))
             made[secret.key].spec["dnsNames"].append(listener.hostname)
     declared = subject.of_kind(kinds.CERTIFICATE)
-    secrets = {f"{cert.namespace}/{at(cert.body, 'spec', 'secretName')}" for cert in declared}
+    secrets = set(map(_secret_of, declared))
     return [*declared, *(cert for key, cert in made.items() if key not in secrets)]
+
+
+def _secret_of(certificate: Manifest) -> str:
+    return f"{certificate.namespace}/{at(certificate.body, 'spec', 'secretName')}"
 
 
 def _annotated_listeners(subject: Subject) -> Iterator[tuple[Listener, Json]]:
@@ -58,18 +91,16 @@ def _why_passed_over(listener: Listener) -> str | None:
     return "its Secret is in another namespace" if is_foreign else None
 
 
-def _passed_over(subject: Subject) -> Iterator[Finding]:
-    passed = [(found, why) for found, _ in _annotated_listeners(subject) if (why := _why_passed_over(found))]
-    certificates = every_certificate(subject) if passed else ()
-    made = {f"{cert.namespace}/{at(cert.body, 'spec', 'secretName')}" for cert in certificates}
-    for listener, why in passed:
-        if (secret := listener.certificates[0].key) not in made.union(subject.verdicts.inventory.declared(*SECRET)):
+def _passed_over(subject: Subject, certificates: list[Manifest]) -> Iterator[Finding]:
+    secrets = {*map(_secret_of, certificates), *subject.verdicts.inventory.declared(*SECRET)}
+    for listener, _ in _annotated_listeners(subject):
+        if (why := _why_passed_over(listener)) and (secret := listener.certificates[0].key) not in secrets:
             message = f"cert-manager makes no Certificate for {listener}, whatever its annotation: {why}"
             fix = f"Change that, or write a Certificate that makes the Secret {secret}."
             yield warning(Code.CERTIFICATE_NOT_MADE, message, fix, listener.place(), listener)
 
 
-def issuer_of(subject: Subject, certificate: Manifest) -> Manifest | None:
+def _issuer_of(subject: Subject, certificate: Manifest) -> Manifest | None:
     ref = section(certificate.body, "spec", "issuerRef")
     kind, name = ref.get("kind") or "Issuer", required(ref, "name", str)
     issuers = subject.verdicts.inventory.declared(kinds.CERTIFICATE.group, str(kind))
@@ -101,8 +132,7 @@ def _challenge(subject: Subject, certificate: Manifest, issuer: Manifest) -> Ite
 
 
 def _misdirected(subject: Subject, certificate: Manifest, solvers: list[Json]) -> Iterator[Finding]:
-    verdicts, place = subject.verdicts, certificate.place()
-    secret = f"{certificate.namespace}/{certificate.spec.get('secretName')}"
+    verdicts, place, secret = subject.verdicts, certificate.place(), _secret_of(certificate)
     is_served = any(ref.key == secret for verdict in verdicts.listeners for ref in verdict.listener.certificates)
     if solvers and is_served and all("ingress" in section(solver, "http01") for solver in solvers):
         message = f"the challenges for {certificate} go to an Ingress, and its names lead to a Gateway"
@@ -110,35 +140,36 @@ def _misdirected(subject: Subject, certificate: Manifest, solvers: list[Json]) -
             "Give the issuer a gatewayHTTPRoute solver, unless an Ingress controller answers on port 80 of these names."
         )
         yield warning(Code.HTTP01_UNREACHABLE, message, fix, place, certificate)
+    plain: list[Listener] = []
+    for parent in _solver_parents(certificate, solvers):
+        if not parent.owner or parent.owner not in verdicts.owners:
+            return
+        plain += (
+            listener for listener in verdicts.owners[parent.owner].named_by(parent) if listener.protocol == "HTTP"
+        )
+    namespace = certificate.namespace
+    if plain and not any(verdicts.inventory.admits(listener.namespaces, namespace) for listener in plain):
+        message = f"the challenge's route is made in {namespace}, and {plain[0]} admits {plain[0].namespaces}"
+        yield error(Code.HTTP01_IMPOSSIBLE, message, "Admit that namespace in its allowedRoutes.", place, certificate)
+
+
+def _solver_parents(certificate: Manifest, solvers: list[Json]) -> list[ParentRef]:
+    """Return the parents of the challenges' routes, or none if some solver makes no route."""
     routes = [section(solver, "http01", "gatewayHTTPRoute") for solver in solvers]
     parents = [read_parent(ref, certificate.namespace) for route in routes for ref in mappings(route, "parentRefs")]
-    owners = [verdicts.owners.get(parent.owner) if parent.owner else None for parent in parents]
-    named = (
-        listener for parent, owner in zip(parents, owners, strict=True) if owner for listener in owner.named_by(parent)
-    )
-    plain = [listener for listener in named if listener.protocol == "HTTP"]
-    is_admitted = any(verdicts.inventory.admits(listener.namespaces, certificate.namespace) for listener in plain)
-    if plain and all(routes) and all(owners) and not is_admitted:
-        message = (
-            f"the challenge's route is made in {certificate.namespace}, and {plain[0]} admits {plain[0].namespaces}"
-        )
-        yield error(Code.HTTP01_IMPOSSIBLE, message, "Admit that namespace in its allowedRoutes.", place, certificate)
+    return parents if all(routes) else []
 
 
 def _challenged_gateways(subject: Subject, certificate: Manifest, issuer: Manifest) -> list[Gateway]:
     """Return the Gateways that take the challenges, or none if something outside the input may, as an Ingress."""
     gateways, secret = subject.verdicts.gateways, certificate.spec.get("secretName")
     if issuer.is_planned:  # A stack's solvers follow its listeners, and a closed Gateway gets none.
-        served = (
-            (gateway, ref)
-            for gateway in gateways.values()
-            for listener in gateway.conditions
-            for ref in listener.certificates
-        )
-        return list(dict.fromkeys(gateway for gateway, ref in served if ref.name == secret))
-    routes = [section(solver, "http01", "gatewayHTTPRoute") for solver in issuer.spec["acme"].get("solvers") or ()]
-    keys = [read_parent(ref, certificate.namespace).key for route in routes for ref in mappings(route, "parentRefs")]
-    return [gateways[key] for key in dict.fromkeys(keys)] if all(routes) and set(keys) <= gateways.keys() else []
+        served = ((verdict.gateway, verdict.listener.certificates) for verdict in subject.verdicts.listeners)
+        return list(dict.fromkeys(gateway for gateway, refs in served if any(ref.name == secret for ref in refs)))
+    keys = dict.fromkeys(
+        parent.key for parent in _solver_parents(certificate, mappings(issuer.spec["acme"], "solvers"))
+    )
+    return [gateways[key] for key in keys] if keys.keys() <= gateways.keys() else []
 
 
 def _http_ports(gateway: Gateway) -> list[int]:
@@ -152,3 +183,70 @@ def _obstacle(subject: Subject, gateway: Gateway) -> str | None:
         if ranges and all(network.is_private and network.prefixlen for network in ranges):
             return "admits only private sources"
     return None if 80 in (ports := _http_ports(gateway)) else f"listens on {ports[0]}"
+
+
+def _issuer(subject: Subject, issuer: Manifest, acme: Json) -> Iterator[Finding]:
+    email = str(acme.get("email")).lower().rpartition("@")[2]
+    if acme.get("email") and _is_lets_encrypt(issuer) and (email in _EXAMPLE_DOMAINS or not _is_public(email)):
+        message, place = f"Let's Encrypt refuses an email address at {email}", issuer.place("spec", "acme", "email")
+        yield error(Code.ACME_REFUSES, message, "Write your own, or remove it.", place, issuer)
+    for index, solver in enumerate(mappings(acme, "solvers")):
+        if "dns01" in solver and not (subject.plan and subject.plan.stack.hides(solver)):
+            for problem in _solver_problems(section(solver, "dns01")):
+                message = f"cert-manager would refuse the {issuer}: its DNS-01 solver {problem}"
+                fix = "See https://cert-manager.io/docs/configuration/acme/dns01/."
+                place = issuer.place("spec", "acme", "solvers", index, "dns01")
+                yield error(Code.INVALID_OBJECT, message, fix, place, issuer)
+
+
+def _solver_problems(solver: Json) -> Iterator[str]:
+    named = [name for name in _PROVIDERS if solver.get(name) is not None]
+    if len(named) != 1:
+        yield f"must name one provider, of {', '.join(named or _PROVIDERS)}"
+        return
+    provider, given = named[0], section(solver, named[0])
+    if provider == "rfc2136" and not (given.get("tsigKeyName") or section(given, "tsigSecretSecretRef").get("key")):
+        return  # The webhook takes half a reference as none.
+    for first, second in _TOGETHER.get(provider, ()):
+        if given.get(first) and not given.get(second):
+            yield f"needs {second} beside {first}"
+    for first, second in _APART.get(provider, ()):
+        if given.get(first) not in (None, "") and given.get(second) not in (None, ""):
+            yield f"cannot have both {first} and {second}"
+    if provider == "cloudflare" and not any(map(given.get, _APART[provider][0])):
+        yield "needs apiTokenSecretRef or apiKeySecretRef"
+    for key in (name for name in given if name.endswith("SecretRef") and name not in _WHOLE_SECRET_BY_DEFAULT):
+        if given[key] is not None and not all(map(section(given, key).get, ("name", "key"))):
+            yield f"needs a name and a key in {key}"
+
+
+def _certificate(subject: Subject, certificate: Manifest) -> Iterator[Finding]:
+    ref = section(certificate.body, "spec", "issuerRef")
+    is_built_in = ref.get("group") in (None, "", "cert-manager.io")
+    if is_built_in and ref.get("kind") not in (None, "", "Issuer", "ClusterIssuer"):
+        message = f"cert-manager has no issuer of the kind {ref['kind']}, and would refuse the {certificate}"
+        fix = "Give the issuer its API group, as `group`."
+        yield error(Code.INVALID_OBJECT, message, fix, certificate.place("spec", "issuerRef", "kind"), certificate)
+    issuer = _issuer_of(subject, certificate)
+    for name in texts(certificate.spec, "dnsNames") if issuer and _is_lets_encrypt(issuer) else ():
+        if not _is_public(name):
+            message = f"Let's Encrypt issues nothing for {name}, which is under no public domain"
+            fix = "Give this host a private CA as its issuer."
+            yield error(Code.ACME_REFUSES, message, fix, certificate.place(), certificate)
+
+
+def _is_lets_encrypt(issuer: Manifest) -> bool:
+    return _LETS_ENCRYPT.match(str(section(issuer.body, "spec", "acme").get("server"))) is not None
+
+
+def _is_public(name: str) -> bool:
+    """Tell whether a name is under a public domain. One with a variable that is yet to be filled in counts."""
+    is_listed = _suffixes().privatesuffix(name.removeprefix("*.")) is not None and not name.endswith(".arpa")
+    return is_listed or "$" in name or holds_placeholder(name)
+
+
+@functools.cache
+def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Slow to load, and few inputs need it.
+
+    return PublicSuffixList(accept_unknown=False, only_icann=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,9 @@ class Subject:
     is_cilium_assumed: bool = False
     """True if nothing told Cilium's version."""
 
-    def of_kind(self, kind: Kind) -> list[Manifest]:
-        return list(self.verdicts.inventory.declared(kind.group, kind.kind).values())
+    def of_kind(self, *kinds: Kind) -> list[Manifest]:
+        declared = (self.verdicts.inventory.declared(kind.group, kind.kind).values() for kind in kinds)
+        return list(itertools.chain(*declared))
 
     @functools.cached_property
     def teams(self) -> dict[str, str]:

@@ -1,16 +1,19 @@
-"""Finds hosts that do not fit their Gateway, and objects that two parts of the config both make."""
+"""Finds mistakes in a stack's config: in `tls`, in hosts that do not fit their Gateway, and in objects made twice."""
 
 from collections.abc import Iterator
 
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..kube.objects import Manifest
+from ..plan.clients import LETS_ENCRYPT, acme_url
 from ..plan.contract import TeamListener
 from ..plan.listeners import LISTENERS_PER_OBJECT
 from ..plan.model import Plan
+from ..plan.references import unknown_name
 
 
 def check(plan: Plan) -> Iterator[Finding]:
+    yield from _tls(plan)
     yield from _listener_counts(plan)
     yield from _split_listener_sets(plan)
     yield from _beneath_passthrough(plan)
@@ -81,3 +84,29 @@ def _made_twice(plan: Plan) -> Iterator[Finding]:
         if first is not manifest and manifest.kind != "Namespace":
             message = f"{manifest} is also made at {first.place()}"
             yield error(Code.OBJECT_MADE_TWICE, message, "Rename or remove one.", manifest.place(), manifest.key)
+
+
+def _tls(plan: Plan) -> Iterator[Finding]:
+    """Report keys of `tls` that name nothing, or that would have certificates issued too often."""
+    tls = plan.config.tls
+    if tls.default_issuer and tls.default_issuer not in tls.issuers:
+        at = ("tls", "defaultIssuer")
+        yield from filter(None, [unknown_name(plan.stack, ("tls", "issuers"), tls.default_issuer, tls.issuers, at)])
+    if plan.gateways and not plan.findings:
+        yield from _unused_certificates(plan)
+    for name, issuer in tls.issuers.items():
+        if issuer.acme and acme_url(issuer.acme) == LETS_ENCRYPT["production"] and not tls.backup:
+            message = (
+                "a rebuilt cluster would order its certificates anew, and Let's Encrypt gives five alike in a week"
+            )
+            fix = "Set tls.backup to a file, and run `bordure certs save` after `up`."
+            yield warning(Code.CERTIFICATES_NOT_KEPT, message, fix, plan.stack.place("tls", "issuers", name), name)
+
+
+def _unused_certificates(plan: Plan) -> Iterator[Finding]:
+    served = [listener.host for listener in plan.listeners if listener.protocol == "HTTPS"]
+    for name, certificate in plan.config.tls.certificates.items():
+        if not any(hostnames.certifies(subject, host) for subject in certificate.names for host in served):
+            message = f"the certificate {name} covers no host, and is not made (its wildcard spans one label)"
+            fix = "Correct its names, or remove it."
+            yield warning(Code.SETTING_UNUSED, message, fix, plan.stack.place("tls", "certificates", name), name)
