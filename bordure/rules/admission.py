@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..findings import Code, Finding, error, has_errors, warning
 from ..kube import hostnames, kinds
@@ -21,88 +21,79 @@ _KEEP_TO_CONTRACT = "Keep to the team's contract, or ask the platform to widen i
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    routes: dict[str, list[Manifest]] = collections.defaultdict(list)
-    for manifest in subject.objects:
-        if manifest.is_route:
-            routes[manifest.namespace].append(manifest)
+    routes, catalogue = [manifest for manifest in subject.objects if manifest.is_route], schemas.catalogue(subject)
     yield from _over_quota(subject, routes)
-    admission = _Admission([manifest for manifest in subject.objects if manifest.is_route], schemas.catalogue(subject))
+    defaulted = functools.cache(catalogue.defaulted)
     for policy, bindings in _denying_policies(subject).items():
         try:
-            yield from admission.denied(policy, bindings)
+            yield from _denied(policy, bindings, routes, catalogue, defaulted)
         except (Unsupported, Malformed) as problem:
             message = f"{policy} was not evaluated, for it cannot be read at: {problem}"
             fix = "Render the team's file again, with this version of bordure."
             yield warning(Code.ADMISSION_NOT_CHECKED, message, fix, policy.place(), policy.key)
 
 
-def _over_quota(subject: Subject, routes: Mapping[str, list[Manifest]]) -> Iterator[Finding]:
+def _over_quota(subject: Subject, routes: Sequence[Manifest]) -> Iterator[Finding]:
+    held: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for route in routes:
+        held[route.namespace][route.kind] += 1
     for quota in (found for found in subject.of_kind(kinds.RESOURCE_QUOTA) if found.is_planned):
         with contextlib.suppress(Malformed):
-            hard = section(quota.body, "spec", "hard")
-            for kind, count in collections.Counter(route.kind for route in routes.get(quota.namespace, ())).items():
+            hard, namespace = section(quota.body, "spec", "hard"), quota.namespace
+            for kind, count in held[namespace].items():
                 limit = str(hard.get(f"count/{kind.lower()}s.{GATEWAY_GROUP}"))
                 if limit.isdecimal() and count > int(limit):
-                    message = (
-                        f"the namespace {quota.namespace} would hold {count} {kind}s, and its team may have {limit}"
-                    )
+                    message = f"the namespace {namespace} would hold {count} {kind}s, and its team may have {limit}"
                     fix = "Join routes, or ask the platform to raise maxRoutes."
                     yield error(Code.ADMISSION_DENIED, message, fix, quota.place(), quota.key)
 
 
 def _denying_policies(subject: Subject) -> dict[Manifest, list[Json]]:
     """Map bordure's denying policies to their bindings' specs. Others may use CEL that only Kubernetes has."""
-    ours = [
-        made
-        for made in subject.objects
-        if made.group == policies.GROUP and made.is_planned and isinstance(made.spec, dict)
-    ]
+    planned = (made for made in subject.objects if made.group == policies.GROUP and made.is_planned)
+    ours = [made for made in planned if isinstance(made.spec, dict)]
     bindings = collections.defaultdict(list)
     for binding in ours:
         if "Deny" in str(binding.spec.get("validationActions")):
             bindings[str(binding.spec.get("policyName"))].append(binding.spec)
-    return {
-        made: bindings[made.name] for made in ours if made.kind == "ValidatingAdmissionPolicy" and made.name in bindings
-    }
+    bound = (made for made in ours if made.kind == "ValidatingAdmissionPolicy" and made.name in bindings)
+    return {policy: bindings[policy.name] for policy in bound}
 
 
-class _Admission:
-    """Takes routes as if they were applied in their order, so that the later of two is the one to be denied."""
+def _denied(
+    policy: Manifest,
+    bindings: Sequence[Json],
+    routes: Sequence[Manifest],
+    catalogue: Catalogue,
+    defaulted: Callable[[Manifest], Json | None],
+) -> Iterator[Finding]:
+    """Take the routes as if they were applied in their order, so that the later of two is the one to be denied."""
+    parameter_kind = section(policy.spec, "paramKind").get("kind")
 
-    def __init__(self, routes: Sequence[Manifest], catalogue: Catalogue) -> None:
-        self._routes, self._catalogue = routes, catalogue
-        self._defaulted = functools.cache(catalogue.defaulted)
-
-    def denied(self, policy: Manifest, bindings: Sequence[Json]) -> Iterator[Finding]:
-        parameter_kind = section(policy.spec, "paramKind").get("kind")
-        if parameter_kind and all(route.kind != parameter_kind for route in self._routes):
-            return
-        in_scope = functools.cache(lambda name: policies.selects_namespace(policy.spec, _namespace(name)))
-        for position, route in enumerate(self._routes):
-            if not (in_scope(route.namespace) and policies.selects(policy.spec, route) and self._defaulted(route)):
-                continue
-            earlier = (other for other in self._routes[:position] if other.kind == parameter_kind)
-            body, denials = self._defaulted(route) or {}, []
-            for params in self._siblings(policy, bindings, route, earlier) if parameter_kind else [None]:
-                if denials := list(policies.denials(policy.spec, route, body, _namespace(route.namespace), params)):
-                    break
-            if denials and not has_errors(self._catalogue.findings(route)):  # An invalid route fails sooner.
-                for denial in denials:
-                    message = f"the admission policy {policy.name} would deny {route}: {denial}"
-                    fix = "Change one of the two." if parameter_kind else _KEEP_TO_CONTRACT
-                    yield error(Code.ADMISSION_DENIED, message, fix, route.place("spec"), route.key)
-
-    def _siblings(
-        self, policy: Manifest, bindings: Sequence[Json], route: Manifest, earlier: Iterable[Manifest]
-    ) -> Iterator[Json]:
+    def siblings(route: Manifest, earlier: Sequence[Manifest]) -> Iterator[Json]:
         """Yield the routes that the API server would give the policy as parameters."""
-        if not policies.may_apply(policy.spec, route, self._defaulted(route) or {}):
-            return
         visible = policies.parameter_namespaces(bindings, _namespace(route.namespace))
         for other in earlier:
-            is_near = other.namespace in visible and _may_clash(route, other)
-            if is_near and (body := self._defaulted(other)) and not has_errors(self._catalogue.findings(other)):
+            is_near = other.kind == parameter_kind and other.namespace in visible and _may_clash(route, other)
+            if is_near and (body := defaulted(other)) and not has_errors(catalogue.findings(other)):
                 yield body | {"metadata": body["metadata"] | {"namespace": other.namespace}}
+
+    if parameter_kind and all(route.kind != parameter_kind for route in routes):
+        return
+    in_scope = functools.cache(lambda name: policies.selects_namespace(policy.spec, _namespace(name)))
+    for position, route in enumerate(routes):
+        body = in_scope(route.namespace) and policies.selects(policy.spec, route) and defaulted(route)
+        if not body or (parameter_kind and not policies.may_apply(policy.spec, route, body)):
+            continue
+        denials = []
+        for params in siblings(route, routes[:position]) if parameter_kind else [None]:
+            if denials := list(policies.denials(policy.spec, route, body, _namespace(route.namespace), params)):
+                break
+        if denials and not has_errors(catalogue.findings(route)):  # An invalid route fails sooner.
+            for denial in denials:
+                message = f"the admission policy {policy.name} would deny {route}: {denial}"
+                fix = "Change one of the two." if parameter_kind else _KEEP_TO_CONTRACT
+                yield error(Code.ADMISSION_DENIED, message, fix, route.place("spec"), route.key)
 
 
 def _namespace(name: str) -> Json:

@@ -37,9 +37,8 @@ def _check_release(release: "Release | DeclaredRelease", version: str, *, run_te
     try:
         problems = list(values.problems(release.values, chart))
     except Unsupported as problem:
-        yield _not_checked(
-            release, f"cannot compile the schema of {title}: {problem}", "Check them with helm template."
-        )
+        reason = f"cannot compile the schema of {title}: {problem}"
+        yield _not_checked(release, reason, "Check them with helm template.")
         return
     if chart.version != version:
         message = f"the Helm values were checked against {title}, since {version} is not at hand"

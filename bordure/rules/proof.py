@@ -47,18 +47,13 @@ def _is_named_by_placeholder(subject: Subject, finding: Finding) -> bool:
     unknowns = subject.files.unknowns
     wanted = "spec.ports[" if finding.code is Code.BACKEND_PORT_MISSING else "spec.listeners["
     at_target = (field.path or "" for field in unknowns.fields)
-    is_listed = any(
-        path.startswith(wanted) and path.endswith((".port", "].name")) and ".tls." not in path for path in at_target
-    )
+    ends = (".port", "].name")
+    is_listed = any(path.startswith(wanted) and path.endswith(ends) and ".tls." not in path for path in at_target)
     is_renamed = any(map(unknowns.named_in, subject.verdicts.gateways))
     return is_listed or is_renamed or bool(unknowns.named_in(finding.message.partition(": ")[2]))
 
 
 def _is_at(place: Place, field: Place) -> bool:
     """Return whether the place is that of the field, or of the entry that holds the field."""
-    is_same = (place.file, place.line, place.path) == (field.file, field.line, field.path)
-    return is_same or (
-        place.file == field.file
-        and (field.path or "").rpartition(".")[0] == place.path != "spec"
-        and "listeners" not in (place.path or "")
-    )
+    is_holder = (field.path or "").rpartition(".")[0] == place.path != "spec" and "listeners" not in (place.path or "")
+    return place == field or (place.file == field.file and is_holder)

@@ -14,8 +14,7 @@ from .subject import Subject
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    openings = list(protection.openings(subject.verdicts))
-    yield from _bypasses(openings)
+    yield from _bypasses(list(protection.openings(subject.verdicts)))
     yield from _failing_open(subject)
     yield from _without_hsts(subject)
 
@@ -35,9 +34,8 @@ def _bypasses(openings: Sequence[Opening]) -> Iterator[Finding]:
 
 def _goes_around(other: Opening, guarded: Opening) -> bool:
     """Tell whether `other` bypasses `guarded`. A name with its own listener is not part of the wildcard above it."""
-    is_same_host = (
-        other.hostname == guarded.hostname or other.placement.listener.hostname == guarded.placement.listener.hostname
-    )
+    listener, above = other.placement.listener, guarded.placement.listener
+    is_same_host = other.hostname == guarded.hostname or listener.hostname == above.hostname
     reached = {f"{to.key}:{to.port}" for to in other.rule.shares}
     behind = {f"{to.key}:{to.port}" for to in guarded.rule.shares}
     # An app that is its own auth Service serves more there than the login's pages.

@@ -43,9 +43,7 @@ def left_to_the_cluster(objects: Sequence[Manifest]) -> Iterator[tuple[Reference
     """Yield each backend, perhaps a typo, that is not among the Services which the stack holds in its namespace."""
     own = [manifest for manifest in objects if TEAM_LABEL in manifest.labels]
     services = {manifest.key for manifest in objects if manifest.api_kind == kinds.SERVICE}
-    namespaces = {
-        manifest.namespace for manifest in own if manifest.api_kind == kinds.SERVICE and not manifest.is_planned
-    }
+    namespaces = {made.namespace for made in own if made.api_kind == kinds.SERVICE and not made.is_planned}
     for manifest in (manifest for manifest in own if manifest.is_route and namespaces):
         with contextlib.suppress(Malformed):
             for rule, to in (route := read_route(manifest)).references():
@@ -60,10 +58,9 @@ def left_to_the_cluster(objects: Sequence[Manifest]) -> Iterator[tuple[Reference
 def _mistyped(subject: Subject) -> Iterator[Finding]:
     """Warn of Services that are assumed to exist, although the input has one of almost that name."""
     services, names = subject.verdicts.inventory.declared(*SERVICE), collections.defaultdict(list)
-    for service in (
-        service for service in services.values() if not service.is_planned and TEAM_LABEL not in service.labels
-    ):
-        names[service.namespace].append(service.name)
+    for service in services.values():
+        if not service.is_planned and TEAM_LABEL not in service.labels:
+            names[service.namespace].append(service.name)
     for route, faults in subject.verdicts.backend_faults.items() if names else ():
         for rule, to in route.references():
             is_assumed = to.key not in services and to not in faults and to.namespace not in subject.files.unrendered
@@ -91,8 +88,7 @@ def _unusable(route: Route, rule: Rule, reference: Reference, fault: Fault, inve
         )
         return error(Code.BACKEND_NOT_GRANTED, message, fix, place, subject)
     if fault is Fault.WRONG_KIND:
-        fix = "Point the route at a Service."
-        return error(Code.BACKEND_UNSUPPORTED_KIND, message, fix, place, subject)
+        return error(Code.BACKEND_UNSUPPORTED_KIND, message, "Point the route at a Service.", place, subject)
     if fault is Fault.NO_SUCH_PORT:
         ports = ", ".join(map(str, inventory.ports(reference.key) or ())) or "it has none"
         fix = f"Use one of the Service's ports ({ports}), not the pod's targetPort."
@@ -100,8 +96,7 @@ def _unusable(route: Route, rule: Rule, reference: Reference, fault: Fault, inve
     if not inventory.complete:  # Something that the files do not show may make it.
         message = f"{route}: {reference.kind} {reference.key} is not in the input, which has others of that namespace"
         return warning(Code.BACKEND_MISSING, message, f"Correct the name, or add the {reference.kind}.", place, subject)
-    fix = f"Correct the name, or deploy the {reference.kind}."
-    return error(Code.BACKEND_MISSING, message, fix, place, subject)
+    return error(Code.BACKEND_MISSING, message, f"Correct the name, or deploy the {reference.kind}.", place, subject)
 
 
 def _without_h2c(route: Route, rule: Rule, reference: Reference, inventory: Inventory) -> Iterator[Finding]:

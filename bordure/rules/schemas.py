@@ -22,12 +22,8 @@ def check(subject: Subject) -> Iterator[Finding]:
         for other in others if manifest.group == GATEWAY_GROUP and has_errors(found) else ():
             fewer = list(other.findings(manifest))
             if len(fewer) < len(found) and all(left.severity is Severity.ERROR for left in fewer):
-                needing[other].append(
-                    (
-                        manifest,
-                        next(earlier for earlier in found if earlier.place not in (left.place for left in fewer)),
-                    )
-                )
+                places = {left.place for left in fewer}
+                needing[other].append((manifest, next(earlier for earlier in found if earlier.place not in places)))
                 found = fewer
                 break
         findings.update(dict.fromkeys(found))
@@ -52,10 +48,9 @@ def _needs(subject: Subject, known: Catalogue, other: Catalogue, users: list[tup
     fix = f"Install those CRDs. If the cluster has them, give --gateway-api {other.gateway_api} --channel {channel}."
     if subject.plan or subject.contracts:
         fix = "In the platform's stack, set gatewayApi.channel to experimental."
-    is_proven = subject.is_channel_known and (
-        other.gateway_api == known.gateway_api or other.experimental > known.experimental
-    )
-    return (error if is_proven else warning)(Code.NEEDS_OTHER_CRDS, message, fix, finding.place, first.key)
+    needs_channel = other.gateway_api == known.gateway_api or other.experimental > known.experimental
+    report = error if subject.is_channel_known and needs_channel else warning
+    return report(Code.NEEDS_OTHER_CRDS, message, fix, finding.place, first.key)
 
 
 def typos(subject: Subject) -> Iterator[Finding]:

@@ -39,11 +39,11 @@ class Subject:
     @functools.cached_property
     def teams(self) -> dict[str, str]:
         """Return the team of each namespace that has one."""
-        return {
-            namespace.name: namespace.labels[TEAM_LABEL]
-            for namespace in self.of_kind(NAMESPACE)
-            if TEAM_LABEL in namespace.labels
-        }
+        return {found.name: found.labels[TEAM_LABEL] for found in self.of_kind(NAMESPACE) if TEAM_LABEL in found.labels}
+
+    @functools.cached_property
+    def crds(self) -> GatewayApiSetup:
+        return GatewayApiSetup(self.of_kind(CRD))
 
     @functools.cached_property
     def contracts(self) -> "list[Contract]":
@@ -62,23 +62,20 @@ class Subject:
             return self.plan.config.gateway_api.channel == "experimental"
         if self.files.experimental is not None:
             return self.files.experimental
-        return any(terms.experimental for terms in self.contracts) or bool(
-            GatewayApiSetup(self.of_kind(CRD)).experimental
-        )
+        return any(terms.experimental for terms in self.contracts) or bool(self.crds.experimental)
 
     @functools.cached_property
     def gateway_api(self) -> str | None:
         """Return the version of the Gateway API's CRDs, if the input tells it."""
         if self.plan:
             return self.plan.gateway_api
-        declared = GatewayApiSetup(self.of_kind(CRD)).version
+        declared = self.crds.version
         told = (self.files.gateway_api, *(terms.gateway_api for terms in self.contracts), declared and f"v{declared}")
         return next(filter(None, told), None)
 
     @property
     def is_channel_known(self) -> bool:
-        has_crds = bool(GatewayApiSetup(self.of_kind(CRD)).crds)
-        return bool(self.plan or self.contracts or has_crds) or self.files.experimental is not None
+        return bool(self.plan or self.contracts or self.crds.crds) or self.files.experimental is not None
 
     def is_whole(self, *path: str) -> bool:
         """Tell whether this part of the config could be read. If not, what the objects lack proves nothing."""

@@ -11,7 +11,6 @@ from ....kube.objects import Json, Origin
 from ....kube.version import Version
 from ....rules.subject import Subject
 from .. import settings, versions
-from ..installation import GatewayApiSetup
 from ..traits import is_cilium
 
 
@@ -47,10 +46,9 @@ def _version(subject: Subject) -> Iterator[Finding]:
 def _gateway_api(subject: Subject) -> Iterator[Finding]:
     needed, plan = versions.minor(subject.cilium).gateway_api, subject.plan
     if plan is None:
-        found = GatewayApiSetup(subject.of_kind(kinds.CRD))
         is_proven = not subject.is_cilium_assumed and subject.cilium.series >= min(versions.MINORS)
-        if problem := found.mismatch(subject.cilium):
-            place = next(iter(found.crds.values())).place()
+        if problem := subject.crds.mismatch(subject.cilium):
+            place = next(iter(subject.crds.crds.values())).place()
             yield (error if is_proven else warning)(Code.GATEWAY_API_MISMATCH, problem, f"Use {needed}.", place)
         return
     config, place = plan.config.gateway_api, plan.stack.place("gatewayApi", "version")
@@ -99,9 +97,8 @@ def _capabilities(subject: Subject) -> Iterator[Finding]:
         from ..install import binds_low_ports  # It brings pydantic, for which plain files should not wait.
 
         if (own := plan.cilium.release) and subject.is_whole("exposition"):
-            yield from _missing_capabilities(
-                own.values, own.origin, plan.config.cilium.envoy, binds_low_ports(plan.config)
-            )
+            low_ports = binds_low_ports(plan.config)
+            yield from _missing_capabilities(own.values, own.origin, plan.config.cilium.envoy, low_ports)
     elif release := subject.files.release("cilium"):
         layout = settings.layout(release.values)
         if release.is_whole and value_at(release.values, settings.CAPABILITIES_PATH[layout]) is not None:
