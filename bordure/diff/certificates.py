@@ -31,7 +31,6 @@ def compare_certificates(old: Subject, new: Subject) -> Iterator[Change]:
 
 def _certificates(side: Subject) -> Facts:
     """Describe the certificates by Secret, since cert-manager keeps one that fits under any Certificate's name."""
-    certificates = {}
     for manifest in side.of_kind(kinds.CERTIFICATE):
         if not isinstance(manifest.spec, dict):
             continue
@@ -43,30 +42,26 @@ def _certificates(side: Subject) -> Facts:
             spelled(rest) if rest else "",
         ]
         subject = f"the certificate in {manifest.namespace}/{manifest.spec.get('secretName')}"
-        certificates[subject] = " ".join(filter(None, parts))
-    return certificates
+        yield subject, " ".join(filter(None, parts))
 
 
 def _shown(side: Subject) -> Facts:
-    secrets = {}
-    for key, gateway in side.verdicts.gateways.items():
-        for listener in gateway.serving:
-            if listener.protocol in ("HTTPS", "TLS"):
-                names = ", ".join(reference.key for reference in listener.certificates)
-                secrets[f"{listener.hostname}:{listener.port} on {key}"] = names or "the backend's own"
-    return secrets
+    for key, listener in side.verdicts.serving():
+        if listener.protocol in ("HTTPS", "TLS"):
+            names = ", ".join(reference.key for reference in listener.certificates)
+            yield f"{listener.hostname}:{listener.port} on {key}", names or "the backend's own"
 
 
 def _client_validation(side: Subject) -> Facts:
     specs = {key: gateway.manifest.spec for key, gateway in side.verdicts.gateways.items()}
-    return {f"mutual TLS on {key}": spelled(spec["tls"]) for key, spec in specs.items() if spec.get("tls")}
+    return ((f"mutual TLS on {key}", spelled(spec["tls"])) for key, spec in specs.items() if spec.get("tls"))
 
 
 def _roots(side: Subject) -> Facts:
-    trust = side.plan.client.trust if side.plan else {}
-    bundles = {name: entry.pem for name, entry in trust.items() if entry.pem}
-    return {f"the CA bundle of {name}": f"digest {metadata.digest(pem)}" for name, pem in bundles.items()}
+    for name, trust in side.plan.client.trust.items() if side.plan else ():
+        if trust.pem:
+            yield f"the CA bundle of {name}", f"digest {metadata.digest(trust.pem)}"
 
 
 def _issuers(side: Subject) -> dict[str, Json]:
-    return {str(issuer): issuer.spec for kind in (kinds.ISSUER, kinds.CLUSTER_ISSUER) for issuer in side.of_kind(kind)}
+    return {str(issuer): issuer.spec for issuer in side.of_kind(kinds.ISSUER, kinds.CLUSTER_ISSUER)}

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..kube.objects import Json
@@ -82,13 +82,14 @@ class Effects(NamedTuple):
     changed: str | None = None
 
 
-Facts = Mapping[str, str]
-"""What holds on one side: a value, perhaps empty, for each subject."""
+Facts = Iterator[tuple[str, str]]
+"""What holds on one side: each subject with a value, which may be empty. Of two for one subject, the last counts."""
 
 
 def differences(topic: Topic, old: Facts, new: Facts, effects: Effects) -> Iterator[Change]:
-    for subject in sorted(old.keys() | new.keys()):
-        before, after = old.get(subject), new.get(subject)
+    was, now = dict(old), dict(new)
+    for subject in sorted(was.keys() | now.keys()):
+        before, after = was.get(subject), now.get(subject)
         action = action_of(before is not None, after is not None)
         if before != after and (effect := getattr(effects, action)):
             yield Change(topic, action, subject, effect, before or None, after or None)

@@ -14,15 +14,13 @@ from .certificates import compare_certificates
 from .changes import Difference, Topic
 from .platform import SETTINGS, compare_platform
 from .rights import compare_rights
-from .routes import compare_listeners, compare_routes
+from .routes import compare_routes
 from .services import compare_services
 from .traffic import Side, compare_traffic
 
 _COMPARED = {
-    *(
-        (kind.group, kind.kind)
-        for kind in (*SETTINGS, kinds.CERTIFICATE, kinds.ISSUER, kinds.CLUSTER_ISSUER, kinds.SERVICE)
-    ),
+    *((kind.group, kind.kind) for kind in (*SETTINGS, kinds.SERVICE)),
+    *((kind.group, kind.kind) for kind in (kinds.CERTIFICATE, kinds.ISSUER, kinds.CLUSTER_ISSUER)),
     *((GATEWAY_GROUP, kind) for kind in (*ROUTE_KINDS, "Gateway", "ListenerSet", "ReferenceGrant")),
 }
 
@@ -36,7 +34,6 @@ def compare(old: Subject, new: Subject) -> Difference:
         *traffic.changes,
         *compare_services(old, new),
         *compare_routes(old.verdicts, new.verdicts, traffic.shown_rules),
-        *compare_listeners(old.verdicts, new.verdicts),
         *compare_rights(old, new),
         *compare_certificates(old, new),
         *compare_platform(old, new),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..controllers.cilium import settings
 from ..kube import kinds
 from ..kube.helm_values import differing_paths
+from ..kube.objects import Kind
 from ..plan.model import Plan, Release
 from ..rules.subject import Subject
 from .changes import Action, Change, Effects, Facts, Topic, differences, spelled
@@ -47,8 +48,11 @@ def compare_platform(old: Subject, new: Subject) -> Iterator[Change]:
     if old.plan and new.plan:
         yield from _changed_values(old.plan, new.plan)
     for kind, effects in SETTINGS.items():
-        before, after = ({str(found): spelled(found.spec) for found in side.of_kind(kind)} for side in (old, new))
-        yield from differences(Topic.PLATFORM, before, after, effects)
+        yield from differences(Topic.PLATFORM, _specs(old, kind), _specs(new, kind), effects)
+
+
+def _specs(side: Subject, kind: Kind) -> Facts:
+    return ((str(found), spelled(found.spec)) for found in side.of_kind(kind))
 
 
 def _name(release: Release) -> str:
@@ -56,23 +60,22 @@ def _name(release: Release) -> str:
 
 
 def _cluster(side: Subject) -> Facts:
-    return {"the cluster": f"context {side.plan.step_options.context}"} if side.plan else {}
+    if side.plan:
+        yield "the cluster", f"context {side.plan.step_options.context}"
 
 
 def _gateway_api(side: Subject) -> Facts:
-    crds = side.plan.cilium.crds if side.plan else None
-    return {"the Gateway API's CRDs": crds.version + ", experimental" * crds.experimental} if crds else {}
+    if side.plan and (crds := side.plan.cilium.crds):
+        yield "the Gateway API's CRDs", crds.version + ", experimental" * crds.experimental
 
 
 def _releases(side: Subject) -> Facts:
-    return {
-        _name(release): f"release {release.namespace}/{release.name}"
-        for release in (side.plan.releases if side.plan else ())
-    }
+    for release in side.plan.releases if side.plan else ():
+        yield _name(release), f"release {release.namespace}/{release.name}"
 
 
 def _versions(side: Subject) -> Facts:
-    return {_name(release): release.version for release in (side.plan.releases if side.plan else ())}
+    return ((_name(release), release.version) for release in (side.plan.releases if side.plan else ()))
 
 
 def _changed_values(old: Plan, new: Plan) -> Iterator[Change]:
@@ -99,7 +102,6 @@ def _effect_of_values(release: Release, paths: Sequence[str]) -> str:
 def _addresses(side: Subject) -> Facts:
     frontends = side.plan.client.frontends.values() if side.plan else ()
     planned = {f"{frontend.namespace}/{frontend.name}": frontend for frontend in frontends}
-    addresses = {}
     for key, gateway in side.verdicts.gateways.items():
         if frontend := planned.get(key):
             nodes = f" on nodes {spelled(frontend.node_selector)}" if frontend.node_selector else ""
@@ -107,14 +109,11 @@ def _addresses(side: Subject) -> Facts:
         else:
             pins = gateway.manifest.spec.get("addresses")
             text = spelled(pins) if pins else "chosen by its controller"
-        addresses[str(gateway.manifest)] = text
-    return addresses
+        yield str(gateway.manifest), text
 
 
 def _load_balancers(side: Subject) -> Facts:
-    requests = {}
     for gateway in side.verdicts.gateways.values():
         spec = gateway.manifest.spec
         infrastructure = f" {spelled(spec['infrastructure'])}" if spec.get("infrastructure") else ""
-        requests[str(gateway.manifest)] = f"class {spec['gatewayClassName']}{infrastructure}"
-    return requests
+        yield str(gateway.manifest), f"class {spec['gatewayClassName']}{infrastructure}"

@@ -22,32 +22,25 @@ def compare_rights(old: Subject, new: Subject) -> Iterator[Change]:
 
 
 def _teams_rights(side: Subject) -> Facts:
-    """Return the teams' rights, from the contracts and the bindings, which the state holds too."""
-    rights: dict[str, str] = {}
+    """Yield the teams' rights, from the contracts and the bindings, which the state holds too."""
     for terms in side.contracts:
         owner = f"team {terms.team}"
-        rights |= {f"the namespace {namespace}": owner for namespace in terms.namespaces}
-        rights |= {
-            f"the host {listener.host} on {listener.namespace}/{listener.gateway}": owner
-            for listener in terms.listeners
-        }
-        rights |= {
-            f"the port {port.port}/{port.protocol} on {port.namespace}/{port.gateway}": owner for port in terms.ports
-        }
+        yield from ((f"the namespace {namespace}", owner) for namespace in terms.namespaces)
+        for listener in terms.listeners:
+            yield f"the host {listener.host} on {listener.namespace}/{listener.gateway}", owner
+        for port in terms.ports:
+            yield f"the port {port.port}/{port.protocol} on {port.namespace}/{port.gateway}", owner
         if terms.regex:
-            rights[f"the right of {owner} to use regular expressions"] = ""
+            yield f"the right of {owner} to use regular expressions", ""
         if terms.max_routes:
-            rights[f"the right of {owner} to no more than {terms.max_routes} routes"] = ""
+            yield f"the right of {owner} to no more than {terms.max_routes} routes", ""
     for binding in (bound for bound in side.of_kind(ROLE_BINDING) if bound.is_planned and TEAM_LABEL in bound.labels):
         with contextlib.suppress(Malformed):
             for entry in mappings(binding.body, "subjects"):
-                kind, name = (
-                    str(entry.get("kind")),
-                    "/".join(str(entry[key]) for key in ("namespace", "name") if key in entry),
-                )
+                kind = str(entry.get("kind"))
+                name = "/".join(str(entry[key]) for key in ("namespace", "name") if key in entry)
                 who = f"{kind[:1].lower()}{kind[1:]} {name}"
-                rights[f"the right of {who} to change the routes of team {binding.labels[TEAM_LABEL]}"] = ""
-    return rights
+                yield f"the right of {who} to change the routes of team {binding.labels[TEAM_LABEL]}", ""
 
 
 def _grants(side: Subject) -> Facts:
@@ -59,15 +52,12 @@ def _grants(side: Subject) -> Facts:
             for source, target in itertools.product(mappings(spec, "from"), mappings(spec, "to")):
                 used = f"{target.get('kind')} {grant.namespace}/{target.get('name') or '*'}"
                 kinds[f"the right of namespace {source.get('namespace')} to use {used}"].add(str(source.get("kind")))
-    return {right: ", ".join(sorted(names)) for right, names in kinds.items()}
+    return ((right, ", ".join(sorted(names))) for right, names in kinds.items())
 
 
 def _admission(side: Subject) -> Facts:
-    """Return what the listeners of plain files admit. Those of a stack admit what its teams' rights say."""
-    admitted = {}
-    for key, gateway in side.verdicts.gateways.items():
-        for listener in gateway.serving:
-            if not listener.manifest.is_planned:
-                subject = f"{listener.protocol} {listener.hostname}:{listener.port} on {key}"
-                admitted[subject] = f"{', '.join(listener.kinds)} of {listener.namespaces}"
-    return admitted
+    """Yield what the listeners of plain files admit. Those of a stack admit what its teams' rights say."""
+    for key, listener in side.verdicts.serving():
+        if not listener.manifest.is_planned:
+            subject = f"{listener.protocol} {listener.hostname}:{listener.port} on {key}"
+            yield subject, f"{', '.join(listener.kinds)} of {listener.namespaces}"

@@ -16,8 +16,8 @@ _VERDICT_EFFECTS = {
 
 def compare_routes(old: Verdicts, new: Verdicts, shown: Container[Rule]) -> Iterator[Change]:
     """Yield the changes of routes. `shown` are the rules whose change a request already shows."""
-    for condition, effects in _VERDICT_EFFECTS.items():
-        yield from _changed_verdicts(_refusals(old, condition), _refusals(new, condition), *effects)
+    for condition in _VERDICT_EFFECTS:
+        yield from _changed_verdicts(old, new, condition)
     moved = "attaches elsewhere, on a Gateway that is not in the input"
     yield from differences(Topic.ROUTES, _assumed_parents(old), _assumed_parents(new), Effects(None, None, moved))
     before, after = _untried_rules(old), _untried_rules(new)
@@ -27,20 +27,15 @@ def compare_routes(old: Verdicts, new: Verdicts, shown: Container[Rule]) -> Iter
             if signature not in theirs and rule not in shown:
                 texts = (None, spelled(rule.body)) if action is Action.ADDED else (spelled(rule.body), None)
                 yield Change(Topic.ROUTES, action, str(route), effect, *texts)
-
-
-def compare_listeners(old: Verdicts, new: Verdicts) -> Iterator[Change]:
-    moves = Effects(None, None, "is named otherwise, which detaches routes outside this input that name it the old way")
-    return differences(Topic.ROUTES, _homes(old), _homes(new), moves)
+    renamed = "is named otherwise, which detaches routes outside this input that name it the old way"
+    yield from differences(Topic.ROUTES, _homes(old), _homes(new), Effects(None, None, renamed))
 
 
 def _homes(verdicts: Verdicts) -> Facts:
-    """Return how a parentRef names each listener."""
-    return {
-        f"the listener for {entry.protocol} {entry.hostname}:{entry.port} on {key}": f"{entry.name} of {entry.manifest}"
-        for key, gateway in verdicts.gateways.items()
-        for entry in gateway.serving
-    }
+    """Yield how a parentRef names each listener."""
+    for key, listener in verdicts.serving():
+        subject = f"the listener for {listener.protocol} {listener.hostname}:{listener.port} on {key}"
+        yield subject, f"{listener.name} of {listener.manifest}"
 
 
 def _visible(verdicts: Verdicts) -> Iterator[RouteVerdict]:
@@ -61,9 +56,10 @@ def _refusals(verdicts: Verdicts, condition: str) -> dict[str, str]:
     return {route: "; ".join(sorted(texts)) for route, texts in reasons.items()}
 
 
-def _changed_verdicts(old: Facts, new: Facts, broken: str, born_broken: str, restored: str) -> Iterator[Change]:
-    for route, after in sorted(new.items()):
-        before = old.get(route)
+def _changed_verdicts(old: Verdicts, new: Verdicts, condition: str) -> Iterator[Change]:
+    earlier, (broken, born_broken, restored) = _refusals(old, condition), _VERDICT_EFFECTS[condition]
+    for route, after in sorted(_refusals(new, condition).items()):
+        before = earlier.get(route)
         if after and after != before:
             effect = broken if before == "" else born_broken
             yield Change(Topic.ROUTES, Action.REMOVED, route, effect, before or None, after)
@@ -85,7 +81,7 @@ def _assumed_parents(verdicts: Verdicts) -> Facts:
     parents = collections.defaultdict(set)
     for verdict in filter(_is_assumed, _visible(verdicts)):
         parents[str(verdict.route)].add(_parent(verdict))
-    return {route: ", ".join(sorted(names)) for route, names in parents.items()}
+    return ((route, ", ".join(sorted(names))) for route, names in parents.items())
 
 
 def _untried_rules(verdicts: Verdicts) -> dict[str, tuple[Route, Rule]]:

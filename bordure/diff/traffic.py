@@ -46,10 +46,9 @@ class Side:
     @functools.cached_property
     def listening(self) -> set[Site]:
         sites = set()
-        for key, gateway in self.verdicts.gateways.items():
-            for listener in gateway.serving:
-                scheme = "https" if listener.protocol in ("HTTPS", "TLS") else "http"
-                sites.add(Site(hostnames.sample(listener.hostname), scheme, listener.port, key))
+        for key, listener in self.verdicts.serving():
+            scheme = "https" if listener.protocol in ("HTTPS", "TLS") else "http"
+            sites.add(Site(hostnames.sample(listener.hostname), scheme, listener.port, key))
         return sites
 
     def arrival(self, request: Request) -> Arrival:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
@@ -98,6 +98,11 @@ class Verdicts:
         """Return the routes that name a Gateway or a ListenerSet that is not in the input."""
         lone = (verdict.route for verdict in self.routes if verdict.parent.owner and not verdict.gateway)
         return list(dict.fromkeys(lone))
+
+    def serving(self) -> Iterator[tuple[str, Listener]]:
+        """Yield each listener that serves, after its Gateway's `namespace/name`."""
+        for key, gateway in self.gateways.items():
+            yield from ((key, listener) for listener in gateway.serving)
 
     def gateways_of(self, is_meant: Callable[[Controller], bool]) -> list[Gateway]:
         """Return the Gateways whose controller passes this test."""
