@@ -33,10 +33,10 @@ class Answer:
     def destinations(self) -> dict[str, str]:
         """Return each place where the request ends, with its percentage."""
         if self.outcome is Outcome.FORWARD:
-            return {backend: _percent(share) for backend, share in self.shares.items()}
+            return {backend: f"{float(share) * 100:.6g}%" for backend, share in self.shares.items()}
         if self.outcome is Outcome.REDIRECT:
-            return {f"{self.status} to {self.location}": _percent(Fraction(1))}
-        return {f"{self.status} from {self.answerer}" if self.status else "no answer": _percent(Fraction(1))}
+            return {f"{self.status} to {self.location}": "100%"}
+        return {f"{self.status} from {self.answerer}" if self.status else "no answer": "100%"}
 
     def without_the_usual(self) -> "Answer":
         """Leave out what every route of a stack does by default."""
@@ -119,7 +119,3 @@ def _scope(rule: Rule, at: tuple[str | int, ...]) -> str:
 def _seconds(duration: str) -> str:
     parts = re.findall(r"(\d{1,5})(ms|h|m|s)", duration)
     return f"{sum(int(number) * _MILLISECONDS[unit] for number, unit in parts) / 1000:.12g}s" if parts else duration
-
-
-def _percent(share: Fraction) -> str:
-    return f"{float(share) * 100:.6g}%"

@@ -2,10 +2,10 @@
 
 import bisect
 import dataclasses
-import enum
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
 
 from ..kube import hostnames
 from ..routing import Request, Verdicts, Witness, regexes, route_request
@@ -17,20 +17,14 @@ from .answers import Answer, answer, what_differs
 from .changes import Action, Change, Flow, Topic, action_of
 from .trials import Site, starred
 
-
-class _Presence(enum.Enum):
-    ABSENT = enum.auto()
-    LISTENING = enum.auto()
-    ROUTED = enum.auto()
-
-
-_HOST_EFFECTS = {
-    (_Presence.ABSENT, _Presence.ROUTED): (Action.ADDED, "is newly public"),
-    (_Presence.LISTENING, _Presence.ROUTED): (Action.ADDED, "is newly public: it gets its first route"),
-    (_Presence.ABSENT, _Presence.LISTENING): (Action.ADDED, "is newly public, with no route in this input"),
-    (_Presence.ROUTED, _Presence.ABSENT): (Action.REMOVED, "is gone"),
-    (_Presence.ROUTED, _Presence.LISTENING): (Action.REMOVED, "is gone: it loses its last route"),
-    (_Presence.LISTENING, _Presence.ABSENT): (Action.REMOVED, "is gone: it loses its listener"),
+_Presence = Literal["absent", "listening", "routed"]
+_HOST_EFFECTS: dict[tuple[_Presence, _Presence], tuple[Action, str]] = {
+    ("absent", "routed"): (Action.ADDED, "is newly public"),
+    ("listening", "routed"): (Action.ADDED, "is newly public: it gets its first route"),
+    ("absent", "listening"): (Action.ADDED, "is newly public, with no route in this input"),
+    ("routed", "absent"): (Action.REMOVED, "is gone"),
+    ("routed", "listening"): (Action.REMOVED, "is gone: it loses its last route"),
+    ("listening", "absent"): (Action.REMOVED, "is gone: it loses its listener"),
 }
 
 
@@ -82,9 +76,8 @@ class Side:
                     route, port = source.route, source.placement.listener.port
                     if not source.rule.is_gate_rule:
                         owner, backends = self.teams.get(route.namespace), source.backends(entry.controller)
-                        parts.append(
-                            (entry.match, source.rule.body, route.kind, route.namespace, owner, port, backends)
-                        )
+                        sender = route.kind, route.namespace, owner, port
+                        parts.append((entry.match, source.rule.body, sender, backends))
             self._outlines[host] = repr(parts)
         return self._outlines[host]
 
@@ -93,11 +86,11 @@ class Side:
         entries = itertools.chain.from_iterable(host.entries for host in self.virtual_hosts(site))
         return [entry.match for entry in entries if not entry.source.rule.is_gate_rule]
 
-    def presence(self, site: Site, found: Sequence[Witness]) -> _Presence:
+    def presence(self, site: Site, found: Sequence[Witness], real_listeners: bool) -> _Presence:
         requests = [site.request, *(witness.request for witness in found)]
         if self.matches(site) or any(self.arrival(request).rule for request in requests):
-            return _Presence.ROUTED
-        return _Presence.LISTENING if self.listens(site) else _Presence.ABSENT
+            return "routed"
+        return "listening" if real_listeners and self.listens(site) else "absent"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,10 +112,8 @@ def compare_traffic(old: Side, new: Side, *, real_listeners: bool) -> Traffic:
             continue
         consulted = {hostnames.sample(host.hostname) for side in (old, new) for host in side.virtual_hosts(site)}
         witnesses, on = trials.witnesses_for(site, found, consulted), f" on {site.gateway}" if several else ""
-        presences = [edge.presence(site, witnesses) for edge in (old, new)]
-        if not real_listeners:
-            presences = [_Presence.ABSENT if state is _Presence.LISTENING else state for state in presences]
-        if effect := _HOST_EFFECTS.get((presences[0], presences[1])):
+        was, now = (side.presence(site, witnesses, real_listeners) for side in (old, new))
+        if effect := _HOST_EFFECTS.get((was, now)):
             details = {"host": starred(site.host), "gateway": site.gateway}
             changes.append(Change(Topic.HOSTS, effect[0], f"{_name(site, old, new)}{on}", effect[1], details=details))
         requests, is_complete = _requests(site, witnesses, old, new)
@@ -147,26 +138,19 @@ def _reordered(site: Site, old: Side, new: Side, shown: set[Rule], on: str) -> I
                 pair = {entry.source.rule, other.source.rule}
                 if len(pair) == 2 and not pair <= shown and _may_share_requests(entry.match, other.match):
                     effect = "tries two regular expressions in another order, and a request may match both"
-                    yield Change(
-                        Topic.REQUESTS,
-                        Action.CHANGED,
-                        f"{site}{on}",
-                        effect,
-                        after=f"{other.source} before {entry.source}",
-                    )
+                    order = f"{other.source} before {entry.source}"
+                    yield Change(Topic.REQUESTS, Action.CHANGED, f"{site}{on}", effect, after=order)
                     return
             passed.insert(at, entry)
 
 
 def _may_share_requests(first: Match, second: Match) -> bool:
     ours, theirs = ({"/": match.path or ROOT, **dict(match.headers)} for match in (first, second))
-    pairs = ((ours[part], theirs[part]) for part in ours.keys() & theirs.keys())
-    apart = (
-        not regexes.may_overlap(left.value, right.value) if left.compare is Compare.REGEX else left != right
-        for left, right in pairs
-        if left.compare is right.compare
-    )
-    return bool(first.regexes or second.regexes) and not any(apart)
+    for part in ours.keys() & theirs.keys():
+        (compare, left), (other, right) = ours[part], theirs[part]
+        if compare is other and not (regexes.may_overlap(left, right) if compare is Compare.REGEX else left == right):
+            return False
+    return bool(first.regexes or second.regexes)
 
 
 def _without_http_twins(changes: Sequence[Change]) -> list[Change]:

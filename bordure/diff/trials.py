@@ -87,11 +87,8 @@ def neighbours(found: Sequence[Witness]) -> list[Request]:
 def combinations(found: Sequence[Witness], requests: Sequence[Request]) -> Iterator[Request]:
     """Yield requests that meet the conditions of two rules at once, where precedence decides."""
     methods = _named_methods(found)
-    demanding = {
-        witness.request
-        for witness in found
-        if witness.request.headers or "?" in witness.request.target or witness.request.method in methods
-    }
+    sent = {witness.request for witness in found}
+    demanding = (request for request in sent if request.headers or "?" in request.target or request.method in methods)
     for extra in sorted(demanding, key=_simplest_first):
         for request in requests:
             own = {name.lower() for name, _ in request.headers}
