@@ -10,8 +10,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ...config.parse import at
 from ...config.stackfile import descendants
+from ...kube.fields import at
 from ...kube.objects import GATEWAY_GROUP, Json, Manifest
 from ...validation.structural import Schema
 from .differences import Comparison, Drift, Path, field_names
@@ -95,9 +95,8 @@ def _with_derived_fields(body: Json) -> Json:
     """Return the body with the defaults that depend on its other fields."""
     spec = body.get("spec") or {}
     if body["kind"] == "Service":
-        return body | {
-            "spec": spec | {"ports": [{"targetPort": port.get("port")} | port for port in spec.get("ports") or ()]}
-        }
+        ports = [{"targetPort": port.get("port")} | port for port in spec.get("ports") or ()]
+        return body | {"spec": spec | {"ports": ports}}
     if body["kind"] == "NetworkPolicy":
         return body | {"spec": {"policyTypes": ["Ingress", *(["Egress"] if spec.get("egress") else [])]} | spec}
     if body["kind"] == "Secret":
@@ -115,10 +114,8 @@ def _written_by_others(declared: Json, live: Json) -> set[Path]:
             continue
         owned = dict(_owned(entry.get("fieldsV1") or {}, _content(live), ()))
         # Whoever created the object is recorded as the writer of its defaults too.
-        is_creator = entry.get("operation") == "Update" and any(
-            _declared_at(declared, path) == value for path, value in owned.items() if value is not None
-        )
-        if not is_creator:
+        wrote_ours = any(at(declared, *path) == value for path, value in owned.items() if value is not None)
+        if not (entry.get("operation") == "Update" and wrote_ours):
             paths = [*owned, *_within_atomic_values(declared, owned)]
             written.update(path for path in paths if field_names(path)[:4] != _RESTART_STAMP)
     return written
@@ -129,8 +126,8 @@ def _within_atomic_values(declared: Json, owned: dict[Path, Any]) -> Iterator[Pa
     parents = {path[:-1] for path in owned}
     for path, value in owned.items():
         # A mapping that was written empty has no recorded fields either, and holds only defaults.
-        if path not in parents and (isinstance(value, list) or _declared_at(declared, path)):
-            yield from (tuple(at) for at, _ in descendants(value, path) if at[-1] not in _DEFAULTS_IN_ATOMIC_VALUES)
+        if path not in parents and (isinstance(value, list) or at(declared, *path)):
+            yield from (tuple(way) for way, _ in descendants(value, path) if way[-1] not in _DEFAULTS_IN_ATOMIC_VALUES)
 
 
 def _owned(fields: Json, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
@@ -145,10 +142,3 @@ def _owned(fields: Json, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         if key is not None:
             yield (*path, key), value[key]
             yield from _owned(beneath, value[key], (*path, key))
-
-
-def _declared_at(declared: Json, path: Path) -> Any:
-    try:
-        return at(declared, path)
-    except (LookupError, TypeError):
-        return None

@@ -1,20 +1,25 @@
 """Compares the stack's objects with the cluster's, and finds the changed, the missing and the extra ones."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator
 
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
+from ...deploy import helper_routes
+from ...deploy.state import PulumiFailed, StateBackend
 from ...findings import CannotTell, Code, Finding, FindingsError, error, some_of, warning
 from ...health import backends
 from ...kube import kinds, selectors
+from ...kube.helm_values import value_at
 from ...kube.objects import GATEWAY_GROUP, MANAGED_BY, TEAM_LABEL, Json, Kind, Manifest, condition
 from ...kube.route_kinds import ROUTE_KINDS
 from ...plan import metadata
 from ...plan.model import NodePortPlan, Plan
 from ...routing import logins
+from ...routing.routes import Route, read_route
 from ...validation.structural import Schema
-from . import defaults, serving
+from . import defaults
 from .differences import Drift, summary
 
 PUT_BACK = "Run `pulumi up --refresh`"
@@ -32,6 +37,7 @@ _EDGE_KINDS = (
 )
 # Others' objects of these kinds are large or private, so they are never fetched in bulk.
 _READ_SINGLY = (kinds.SECRET, kinds.CONFIG_MAP)
+_PATIENCE_SECONDS = 15
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -86,16 +92,14 @@ def _with_backend(snapshot: Snapshot, plan: NodePortPlan, live: Manifest) -> Jso
         raise
     except FindingsError as problem:
         snapshot.skip(f"the selector of {live}", problem.findings[0].message)
-        backend = {
-            "selector": live.spec.get("selector"),
-            "targetPort": live.spec.get("ports", [{}])[0].get("targetPort"),
-        }
+        target = live.spec.get("ports", [{}])[0].get("targetPort")
+        backend = {"selector": live.spec.get("selector"), "targetPort": target}
     return plan.service.body | {"spec": plan.spec(backend)}
 
 
 def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     planned = {manifest.identity for manifest in plan.objects}
-    has_failed = functools.cache(lambda: serving.last_run_failed(plan))
+    has_failed = functools.cache(lambda: _last_run_failed(plan))
     for live in _marked(snapshot, plan):
         if live.identity not in planned:
             planned.add(live.identity)
@@ -103,7 +107,7 @@ def _extra(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     for live, effect, report in _unmarked(snapshot, plan):
         if live.identity not in planned:
             message, fix = f"{live} is not in the stack, and {effect}", "Declare it in the stack"
-            if routes := serving.routes_using(snapshot, live):
+            if routes := _routes_using(snapshot, live):
                 message, fix = f"{message}; it serves {some_of(routes, 3)}", f"{fix}, or move those routes off it."
             else:
                 fix += f", or `{live.kubectl('delete')}`." if _is_surely_unused(snapshot, live) else "."
@@ -124,7 +128,7 @@ def _left_over(snapshot: Snapshot, live: Manifest, has_failed: bool) -> Finding:
     if has_failed:
         message, fix = f"{message}; the last run failed", "Keep it. Correct what failed, and run `pulumi up` again."
     whole = snapshot.get(live.api_kind, live.name, live.namespace or None)
-    if routes := serving.routes_using(snapshot, whole or live):
+    if routes := _routes_using(snapshot, whole or live):
         message += f"{', and' if has_failed else ';'} it still serves {some_of(routes, 3)}"
         fix = fix if has_failed else "Keep it until those routes have moved off it, or declare it in the stack again."
     return error(Code.DRIFT_EXTRA, message, fix, subject=live.key)
@@ -151,19 +155,14 @@ def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, C
         if (parent := _parent(live.spec["parentRef"], live)) in gateways and live.namespace in platform:
             yield live, f"adds listeners to the Gateway {parent}", error
     for live in snapshot.all(kinds.REFERENCE_GRANT):
-        is_for_logins = logins.LABEL in live.labels and all(
-            guest["namespace"] in platform for guest in live.spec["from"]
-        )
+        is_for_logins = logins.LABEL in live.labels and {guest["namespace"] for guest in live.spec["from"]} <= platform
         if live.namespace in platform | teams and not is_for_logins:
             yield live, f"opens the namespace {live.namespace} to references from others", warning
     parents = gateways | {made.key for gateway in plan.gateways.values() for made in gateway.listener_sets}
     for live in snapshot.routes():
         if live.namespace not in teams and not _solves_challenge(snapshot, live):
-            accepted = [
-                entry["parentRef"]
-                for entry in live.status.get("parents") or ()
-                if condition(entry, "Accepted").get("status") == "True"
-            ]
+            statuses = live.status.get("parents") or ()
+            accepted = [own["parentRef"] for own in statuses if condition(own, "Accepted").get("status") == "True"]
             refs = (live.spec.get("parentRefs") or ()) if live.namespace in platform else accepted
             named = (_parent(ref, live) for ref in refs if ref.get("group", GATEWAY_GROUP) == GATEWAY_GROUP)
             if attached := sorted(parents.intersection(named)):
@@ -178,7 +177,44 @@ def _solves_challenge(snapshot: Snapshot, route: Manifest) -> bool:
     owner = route.controller
     if owner.get("kind") != kinds.CHALLENGE.kind:
         return False
-    challenges = snapshot.all(kinds.CHALLENGE, route.namespace, only_metadata=True)
-    return owner["uid"] in (challenge.uid for challenge in challenges) or not snapshot.sees(
-        kinds.CHALLENGE, route.namespace
-    )
+    uids = [challenge.uid for challenge in snapshot.all(kinds.CHALLENGE, route.namespace, only_metadata=True)]
+    return owner["uid"] in uids or not snapshot.sees(kinds.CHALLENGE, route.namespace)
+
+
+def _routes_using(snapshot: Snapshot, used: Manifest) -> list[str]:
+    """Return the routes that use a Service, workload, grant or parent. No finding advises deleting other kinds."""
+    routes = (read_route(live) for live in snapshot.routes() if helper_routes.LABEL not in live.labels)
+    services = _services_of(snapshot, used)
+    return [str(route) for route in routes if _uses(route, used, services)]
+
+
+def _last_run_failed(plan: Plan) -> bool:
+    """Tell whether the last update failed. Return False if Pulumi cannot say: an auditor needs no state access."""
+    backend = StateBackend(plan.stack.name, plan.stack.folder)
+    try:
+        runs = json.loads(backend.run("stack", "history", "--json", timeout=_PATIENCE_SECONDS))
+    except (PulumiFailed, ValueError):
+        return False
+    return next((run.get("result") for run in runs if run.get("kind") == "update"), None) == "failed"
+
+
+def _uses(route: Route, used: Manifest, services: set[str]) -> bool:
+    backends = [reference for _, reference in route.references()]
+    if used.kind == kinds.REFERENCE_GRANT.kind:
+        guests = {(source.get("kind"), source.get("namespace")) for source in used.spec.get("from") or ()}
+        names = {target.get("name") for target in used.spec.get("to") or ()}
+        is_let_in = (route.kind, route.namespace) in guests
+        return is_let_in and any(to.namespace == used.namespace and names & {None, to.name} for to in backends)
+    is_attached = any(parent.owner == (used.kind, used.key) for parent in route.parents)
+    return is_attached or any(to.kind == kinds.SERVICE.kind and to.key in services for to in backends)
+
+
+def _services_of(snapshot: Snapshot, used: Manifest) -> set[str]:
+    """Return the object's key if it is a Service, or the keys of the Services that lead to its pods."""
+    if used.api_kind == kinds.SERVICE:
+        return {used.key}
+    if used.api_kind not in kinds.ROLLING:
+        return set()
+    pods = value_at(used.body, "spec.template.metadata.labels") or {}
+    selecting = (service for service in snapshot.all(kinds.SERVICE, used.namespace) if service.spec.get("selector"))
+    return {service.key for service in selecting if selectors.selects({"matchLabels": service.spec["selector"]}, pods)}

@@ -1,9 +1,10 @@
 """Finds ways into the cluster that go around the Gateway, except the platform's own and the declared ones."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
-from ...cluster import lookup
+from ...cluster import helm, lookup
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
 from ...config.platform import KnownExposureConfig
@@ -11,10 +12,26 @@ from ...controllers.cilium.installation import service_of
 from ...controllers.cilium.rules import source_ranges
 from ...findings import Code, Finding, error, warning
 from ...kube import kinds
-from ...kube.objects import Json, Manifest
+from ...kube.objects import Json, Kind, Manifest
 from ...kube.selectors import selects_service
 from ...plan.model import Plan
-from . import pods
+
+_CRON_JOB = Kind("batch/v1", "CronJob")
+_TEMPLATED = (*kinds.ROLLING, _CRON_JOB)
+_OWNERS = {kind.kind: kind for kind in (*_TEMPLATED, Kind("apps/v1", "ReplicaSet"), Kind("batch/v1", "Job"))}
+_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "cloud-controller-manager")
+_CILIUM_WORKLOADS = (
+    ("DaemonSet", "cilium"),
+    ("DaemonSet", "cilium-envoy"),
+    ("DaemonSet", "cilium-node-init"),
+    ("Deployment", "cilium-operator"),
+)
+_STATIC_POD = "static pod"
+_MIRROR = "kubernetes.io/config.mirror"
+_LONGEST_CHAIN = 3
+
+Workload = tuple[str, str]
+"""A workload's kind and name."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +63,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     yield from _past_source_ranges(snapshot, plan)
 
     # A CronJob between its runs, or a Deployment scaled to zero, still needs its exception.
-    for workload, spec in pods.templates(snapshot) if exceptions else ():
+    for workload, spec in _templates(snapshot) if exceptions else ():
         openings += _host_openings(workload.kind, workload.namespace, workload.name, spec)
     for index, exception in enumerate(exceptions):
         if _sees_all(snapshot, exception.namespace) and not any(opened.is_excused_by(exception) for opened in openings):
@@ -57,8 +74,8 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 
 def _sees_all(snapshot: Snapshot, namespace: str) -> bool:
-    others = (kinds.SERVICE, kinds.INGRESS, kinds.GATEWAY)
-    return pods.sees_all(snapshot, namespace) and all(snapshot.sees(kind, namespace) for kind in others)
+    exposing = (kinds.POD, *_TEMPLATED, kinds.SERVICE, kinds.INGRESS, kinds.GATEWAY)
+    return all(snapshot.sees(kind, namespace) for kind in exposing)
 
 
 def _finding(opening: ExposedPort, ports: list[int]) -> Finding:
@@ -70,7 +87,7 @@ def _finding(opening: ExposedPort, ports: list[int]) -> Finding:
 
 
 def _pods(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
-    owners = pods.Owners(snapshot, plan)
+    owners = _Owners(snapshot, plan)
     for pod in snapshot.all(kinds.POD):
         has_ended = pod.status.get("phase") in ("Succeeded", "Failed")
         if has_ended or not _host_openings(pod.kind, pod.namespace, pod.name, pod.spec):
@@ -88,10 +105,8 @@ def _host_openings(kind: str, namespace: str, name: str, spec: Json) -> list[Exp
     if spec.get("hostNetwork"):
         whole = ExposedPort(Code.EXPOSED_HOST_NETWORK, kind, namespace, name, "can listen on any port of its node")
         return [dataclasses.replace(whole, ports=(port["containerPort"],)) for port in ports] or [whole]
-    numbers = (port["hostPort"] for port in ports if port.get("hostPort"))
-    return [
-        ExposedPort(Code.EXPOSED_HOST_PORT, kind, namespace, name, "takes a hostPort", (number,)) for number in numbers
-    ]
+    taken = ExposedPort(Code.EXPOSED_HOST_PORT, kind, namespace, name, "takes a hostPort")
+    return [dataclasses.replace(taken, ports=(port["hostPort"],)) for port in ports if port.get("hostPort")]
 
 
 def _opening(code: Code, manifest: Manifest, effect: str, *ports: int | None) -> ExposedPort:
@@ -104,9 +119,8 @@ def _services(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
     for service in snapshot.all(kinds.SERVICE):
         type_, addresses = service.spec.get("type"), ", ".join(service.spec.get("externalIPs") or ())
         is_known = _is_a_gateways(snapshot, plan, service) or (type_ == "NodePort" and service.key in declared)
-        is_known |= type_ == "LoadBalancer" and bool(
-            plan.pool and selects_service(plan.pool.pool.spec["serviceSelector"], service) and service.key in planned
-        )
+        if type_ == "LoadBalancer" and plan.pool and service.key in planned:
+            is_known |= selects_service(plan.pool.pool.spec["serviceSelector"], service)
         for port in service.spec.get("ports") or ():
             own, on_nodes = port["port"], port.get("nodePort")
             if addresses:
@@ -150,6 +164,57 @@ def _gateways(snapshot: Snapshot, plan: Plan) -> Iterator[ExposedPort]:
     for gateway in snapshot.all(kinds.GATEWAY):
         if gateway.key not in ours:
             effect = f"is not this stack's, and has the class {gateway.spec['gatewayClassName']}"
-            yield from (
-                _opening(Code.EXPOSED_GATEWAY, gateway, effect, entry["port"]) for entry in gateway.spec["listeners"]
-            )
+            for listener in gateway.spec["listeners"]:
+                yield _opening(Code.EXPOSED_GATEWAY, gateway, effect, listener["port"])
+
+
+def _templates(snapshot: Snapshot) -> Iterator[tuple[Manifest, Json]]:
+    """Yield each workload with the spec of its pods, whether or not one runs now."""
+    for kind in _TEMPLATED:
+        for workload in snapshot.all(kind):
+            spec = workload.spec["jobTemplate"]["spec"] if kind == _CRON_JOB else workload.spec
+            yield workload, spec["template"]["spec"]
+
+
+class _Owners:
+    """Traces pods to their workloads by namespace and UID, since anyone can copy names, labels and annotations."""
+
+    def __init__(self, snapshot: Snapshot, plan: Plan) -> None:
+        self._snapshot = snapshot
+        self._cilium = plan.config.cilium
+
+    def workload(self, pod: Manifest) -> Workload | None:
+        """Return the pod's workload, or None if these credentials cannot follow the chain of its owners."""
+        owner = pod.controller
+        # A kubelet never runs a pod that has this annotation, so copying it opens no port.
+        if owner.get("kind") == "Node" and pod.annotations.get(_MIRROR) is not None:
+            return _STATIC_POD, pod.name.removesuffix(f"-{owner['name']}")
+        current = pod
+        for _ in range(_LONGEST_CHAIN):
+            owner = current.controller
+            if not owner or owner["kind"] == "Node" or current.api_kind in _TEMPLATED:
+                break
+            kind = Kind(owner["apiVersion"], owner["kind"])
+            if kind != _OWNERS.get(kind.kind):  # An operator's own kind, which only an exception can excuse.
+                return f"{kind.kind} (of {kind.api_version})", owner["name"]
+            parent = self._snapshot.get(kind, owner["name"], pod.namespace)
+            if not self._snapshot.sees(kind, pod.namespace, owner["name"]):
+                return None
+            if parent is None or parent.uid != owner["uid"]:
+                break
+            current = parent
+        return current.kind, current.name
+
+    def is_platform(self, namespace: str, workload: Workload) -> bool:
+        if workload[0] == _STATIC_POD:
+            return namespace == "kube-system" and workload[1] in _CONTROL_PLANE
+        if (namespace, workload) == ("kube-system", ("DaemonSet", "kube-proxy")):
+            return True
+        return namespace == self._cilium.namespace and workload in self._cilium_workloads
+
+    @functools.cached_property
+    def _cilium_workloads(self) -> set[Workload]:
+        """Return the workloads of Cilium's Helm release, or those that every Cilium has if that cannot be read."""
+        cluster, cilium = self._snapshot.cluster, self._cilium
+        record = if_allowed(lambda: helm.latest(cluster, cilium.namespace, cilium.release_name))
+        return {(made.kind, made.name) for made in record.objects().values()} if record else set(_CILIUM_WORKLOADS)

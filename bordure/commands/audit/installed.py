@@ -63,16 +63,14 @@ def _edits(snapshot: Snapshot, release: Release, record: helm.Revision) -> Itera
             continue
         scope = {} if kind == kinds.GATEWAY_CLASS else {"namespace": made.namespace or release.namespace}
         rendered = Manifest(made.body | {"metadata": {"name": made.name, **scope}})
-        question = (rendered.namespace or None, rendered.name)
         manifest = f"helm get manifest {release.name} -n {release.namespace}"
         if live := snapshot.get(kind, rendered.name, rendered.namespace or None):
             if found := defaults.differences(rendered.body, live.body):
                 message = f"{rendered} differs from what its Helm release made: {summary(found)}"
                 fix = f"Move the change into the stack's values, or undo it with `{rendered.kubectl('edit')}`."
-                yield warning(
-                    Code.RELEASE_EDITED, message, f"{fix} `{manifest}` shows the original.", subject=rendered.key
-                )
-        elif snapshot.sees(kind, *question):
+                fix += f" `{manifest}` shows the original."
+                yield warning(Code.RELEASE_EDITED, message, fix, subject=rendered.key)
+        elif snapshot.sees(kind, rendered.namespace or None, rendered.name):
             message = f"{rendered} is in the Helm release {release.name}, and not in the cluster"
             yield error(Code.DRIFT_MISSING, message, f"Apply it from `{manifest}`.", subject=rendered.key)
 

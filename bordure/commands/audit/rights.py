@@ -9,7 +9,7 @@ from ...findings import Code, Finding, warning
 from ...kube import kinds
 from ...kube.objects import GATEWAY_GROUP, Json, Manifest
 from ...kube.route_kinds import ROUTE_RESOURCES
-from ...plan.model import Plan, TeamPlan
+from ...plan.model import Plan
 
 _GUARDED = (*ROUTE_RESOURCES, "gateways", "listenersets", "referencegrants")
 _WRITES = frozenset(("*", "create", "update", "patch", "delete", "deletecollection"))
@@ -28,20 +28,19 @@ class RbacSubject(NamedTuple):
     name: str
     """The subject's name, which is NAMESPACE/NAME for a ServiceAccount."""
 
-    @classmethod
-    def all_of(cls, binding: Manifest) -> list["RbacSubject"]:
-        return [cls._of(entry, binding.namespace) for entry in binding.body.get("subjects") or ()]
-
-    @classmethod
-    def _of(cls, entry: Json, namespace: str) -> "RbacSubject":
-        if entry["kind"] == "ServiceAccount":
-            return cls("ServiceAccount", f"{entry.get('namespace') or namespace}/{entry['name']}")
-        if entry["kind"] == "User" and entry["name"].startswith(_ACCOUNT_PREFIX):
-            return cls("ServiceAccount", entry["name"].removeprefix(_ACCOUNT_PREFIX).replace(":", "/"))
-        return cls(entry["kind"], entry["name"])
-
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+
+def _subjects(*bindings: Manifest) -> Iterator[RbacSubject]:
+    for binding in bindings:
+        for entry in binding.body.get("subjects") or ():
+            kind, name = entry["kind"], entry["name"]
+            if kind == "ServiceAccount":
+                name = f"{entry.get('namespace') or binding.namespace}/{name}"
+            elif kind == "User" and name.startswith(_ACCOUNT_PREFIX):
+                kind, name = "ServiceAccount", name.removeprefix(_ACCOUNT_PREFIX).replace(":", "/")
+            yield RbacSubject(kind, name)
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -51,7 +50,9 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     yield from filter(None, map(_aggregated, roles.values()))
 
     # Routes elsewhere reach no listener. The stack's own bindings are compared with the plan.
-    deployers = {name: _deployers(team) for team in plan.teams.values() for name in team.contract.namespaces}
+    deployers: dict[str, set[RbacSubject]] = {}
+    for team in plan.teams.values():
+        deployers |= {name: set(_subjects(*team.rights)) for name in team.contract.namespaces}
     admitted = {"", *deployers, *(gateway.gateway.namespace for gateway in plan.gateways.values())}
     own = {made.identity for team in plan.teams.values() for made in team.rights}
     cluster_wide = snapshot.all(kinds.CLUSTER_ROLE_BINDING)
@@ -63,14 +64,9 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         if role is None or binding.namespace not in admitted or binding.identity in own:
             continue
         resources = writable(role)
-        allowed = trusted | (
-            deployers.get(binding.namespace, set()) if set(resources) <= set(ROUTE_RESOURCES) else set()
-        )
-        others = [
-            holder
-            for holder in RbacSubject.all_of(binding)
-            if holder not in allowed and not _is_controller(holder, role)
-        ]
+        is_only_routes = set(resources) <= set(ROUTE_RESOURCES)
+        allowed = trusted.union(deployers.get(binding.namespace, ())) if is_only_routes else trusted
+        others = [holder for holder in _subjects(binding) if holder not in allowed and not _is_controller(holder, role)]
         if resources and others:
             yield _too_wide(binding, role, others, resources)
 
@@ -115,10 +111,6 @@ def _aggregated(role: Manifest) -> Finding | None:
     return warning(Code.ROUTE_RIGHTS_AGGREGATED, message, fix, subject=role.key)
 
 
-def _deployers(team: TeamPlan) -> set[RbacSubject]:
-    return {subject for made in team.rights for subject in RbacSubject.all_of(made)}
-
-
 def _administrators(cluster_wide: list[Manifest], deployers: dict[str, set[RbacSubject]]) -> set[RbacSubject]:
     """Return the subjects that hold cluster-admin, except teams and crowds such as system:authenticated."""
     of_teams = {subject for subjects in deployers.values() for subject in subjects}
@@ -129,7 +121,7 @@ def _administrators(cluster_wide: list[Manifest], deployers: dict[str, set[RbacS
         return not (runs_in_a_team or subject in of_teams or subject.name in _CROWDS)
 
     bindings = (binding for binding in cluster_wide if binding.body["roleRef"]["name"] == _ADMINISTRATOR)
-    return {subject for binding in bindings for subject in RbacSubject.all_of(binding) if is_administrator(subject)}
+    return set(filter(is_administrator, _subjects(*bindings)))
 
 
 def _is_controller(subject: RbacSubject, role: Manifest) -> bool:

@@ -22,16 +22,14 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         return
     gateways = [(gateway.gateway.namespace, gateway.gateway.name) for gateway in plan.gateways.values()]
     routes = snapshot.routes()
-    yield from _protection(
-        LiveEdge(snapshot, plan.listeners, plan.client, plan), [owner.contract_map for owner in plan.teams.values()]
-    )
+    contracts = [team.contract_map for team in plan.teams.values()]
+    yield from _protection(LiveEdge(snapshot, plan.listeners, plan.client, plan), contracts)
     for team in plan.teams.values():
         if plan.stack.hides(team.contract_map.body):
             snapshot.skip(f"the routes of the team {team.contract.team} against its policy", HOLDS_SECRET)
             continue
-        yield from refused(
-            team.contract, gateways, [route for route in routes if route.namespace in team.contract.namespaces]
-        )
+        own = [route for route in routes if route.namespace in team.contract.namespaces]
+        yield from refused(team.contract, gateways, own)
 
 
 def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
@@ -52,15 +50,11 @@ def _protection(edge: LiveEdge, contracts: list[Manifest]) -> Iterator[Finding]:
 def refused(contract: Contract, gateways: Collection[tuple[str, str]], routes: list[Manifest]) -> Iterator[Finding]:
     """Report the routes that the team's policy would refuse. They come from the cluster, with their defaults."""
     variables, validations = policy.route_checks(contract, gateways)
-    spec = {
-        "variables": [{"name": name, "expression": text} for name, text in variables.items()],
-        "validations": validations,
-    }
+    named = [{"name": name, "expression": text} for name, text in variables.items()]
+    spec = {"variables": named, "validations": validations}
     for route in routes:
         namespace = {"metadata": {"name": route.namespace}}
-        if denials := list(policies.denials(spec, route, route.body, namespace)):
-            message = (
-                f"{route} is live, and the policy of the team {contract.team} would refuse it: {' '.join(denials)}"
-            )
+        if denials := " ".join(policies.denials(spec, route, route.body, namespace)):
+            message = f"{route} is live, and the policy of the team {contract.team} would refuse it: {denials}"
             fix = f"Bring it within the team's contract, widen teams.{contract.team}, or delete it."
             yield error(Code.ROUTE_OUTSIDE_POLICY, message, fix, subject=route.key)
