@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from ...kube.fields import text_at
 from ...kube.objects import Manifest
 from . import settings
 
@@ -19,14 +20,10 @@ class Distribution(NamedTuple):
     """The address of the proxy to the API server, if every node has one."""
 
 
-def _info(node: Manifest, key: str) -> str:
-    return str(node.status.get("nodeInfo", {}).get(key, ""))
-
-
 FORBIDDEN_ON_TALOS = "SYS_MODULE"
 TALOS = Distribution(
     "Talos",
-    lambda node: _info(node, "osImage").startswith("Talos"),
+    lambda node: text_at(node.status, "nodeInfo", "osImage").startswith("Talos"),
     "Set cluster.network.cni.name to none in the machine config, delete the plugin's DaemonSet, and reset each node",
     {
         settings.CAPABILITIES_PATH["embedded"]: [
@@ -40,12 +37,12 @@ TALOS = Distribution(
 )
 K3S = Distribution(
     "k3s",
-    lambda node: "+k3s" in _info(node, "kubeletVersion"),
+    lambda node: "+k3s" in text_at(node.status, "nodeInfo", "kubeletVersion"),
     "Start k3s with --flannel-backend=none --disable-network-policy, and delete its CNI config on each node",
 )
 EKS = Distribution(
     "EKS",
-    lambda node: "-eks-" in _info(node, "kubeletVersion"),
+    lambda node: "-eks-" in text_at(node.status, "nodeInfo", "kubeletVersion"),
     "Stop it with `kubectl -n kube-system patch daemonset aws-node -p "
     """'{"spec":{"template":{"spec":{"nodeSelector":{"io.cilium/aws-node-enabled":"true"}}}}}'`""",
     {"eni.enabled": True, "ipam.mode": "eni", "routingMode": "native"},

@@ -4,8 +4,8 @@ Envoy has the identity `ingress`, so a request makes two hops: from the client t
 backend. This reads less of a policy than Cilium does, and takes a rule that may admit the traffic to admit it.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ...kube.fields import items_at, mappings, section, texts
 from ...kube.objects import Json, Manifest
@@ -23,11 +23,8 @@ _WITH_CLIENTS = {"world", "world-ipv4", "all"}
 _WITH_PODS = {"cluster", "all"}
 _SOURCES = ("", "k8s:", "any:")
 
-
-class Closure(NamedTuple):
-    policy: Manifest
-    effect: str
-    """What the policy does, as the rest of a sentence about it."""
+Closure = tuple[Manifest, str]
+"""A policy, and what it does as the rest of a sentence about it."""
 
 
 def parts(policies: Iterable[Manifest]) -> Iterator[Manifest]:
@@ -41,10 +38,10 @@ def closing_envoy(policies: Sequence[Manifest], backends: Mapping[str, Mapping[s
     """Yield the policies for `ingress` that close a hop. `backends` has the known labels of each Service's pods."""
     applying = [policy for policy in policies if not policy.namespace and _selects(policy, _ENVOY_LABELS)]
     if policy := _closing(applying, "ingress", _WITH_CLIENTS, _admits_clients):
-        yield Closure(policy, "selects reserved:ingress and keeps clients outside the cluster from it, so they get 403")
+        yield policy, "selects reserved:ingress and keeps clients outside the cluster from it, so they get 403"
     for service, labels in backends.items():
-        if policy := _closing(applying, "egress", _WITH_PODS, _reaching(labels)):
-            yield Closure(policy, f"selects reserved:ingress and allows it no egress to {service}, so clients get 403")
+        if policy := _closing(applying, "egress", _WITH_PODS, functools.partial(_reaches, _sourced(labels))):
+            yield policy, f"selects reserved:ingress and allows it no egress to {service}, so clients get 403"
             return
 
 
@@ -81,16 +78,17 @@ def _admits_clients(policy: Manifest) -> bool:
     return any(_names(rule, _WITH_CLIENTS) or rule.get("fromCIDR") or rule.get("fromCIDRSet") for rule in rules)
 
 
-def _reaching(labels: Mapping[str, str]) -> Callable[[Manifest], bool]:
-    known = _sourced(labels)
-
-    def may_select(peer: Json) -> bool:
-        return all(known.get(label, value) == value for label, value in section(peer, "matchLabels").items())
-
+def _reaches(labels: Mapping[str, str], policy: Manifest) -> bool:
     def allows(rule: Json) -> bool:
-        return _names(rule, _WITH_PODS) or "toServices" in rule or any(map(may_select, mappings(rule, "toEndpoints")))
+        is_wide = _names(rule, _WITH_PODS) or "toServices" in rule
+        return is_wide or any(may_select(peer, labels) for peer in mappings(rule, "toEndpoints"))
 
-    return lambda policy: any(map(allows, _rules(policy, "egress")))
+    return any(map(allows, _rules(policy, "egress")))
+
+
+def may_select(selector: Json, known: Mapping[str, str]) -> bool:
+    """Tell whether the selector may take pods of which only these labels are known."""
+    return all(known.get(label, value) == value for label, value in section(selector, "matchLabels").items())
 
 
 def _names(rule: Json, entities: set[str]) -> bool:

@@ -24,22 +24,17 @@ LARGEST_NUMBERS = {
 }
 
 PLAIN_COMMANDS = frozenset(
-    re.findall(
-        r"\w+",
-        """
-        BYTES_RECEIVED BYTES_SENT CONNECTION_ID DURATION HOSTNAME PROTOCOL REQUESTED_SERVER_NAME
-        REQUEST_DURATION RESPONSE_CODE RESPONSE_CODE_DETAILS RESPONSE_DURATION RESPONSE_FLAGS ROUTE_NAME
-        START_TIME STREAM_ID TRACE_ID VIRTUAL_CLUSTER_NAME
-        DOWNSTREAM_DIRECT_REMOTE_ADDRESS DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT
-        DOWNSTREAM_DIRECT_REMOTE_PORT DOWNSTREAM_LOCAL_ADDRESS DOWNSTREAM_LOCAL_ADDRESS_WITHOUT_PORT
-        DOWNSTREAM_LOCAL_PORT DOWNSTREAM_LOCAL_SUBJECT DOWNSTREAM_LOCAL_URI_SAN DOWNSTREAM_PEER_CERT
-        DOWNSTREAM_PEER_FINGERPRINT_256 DOWNSTREAM_PEER_ISSUER DOWNSTREAM_PEER_SERIAL DOWNSTREAM_PEER_SUBJECT
-        DOWNSTREAM_PEER_URI_SAN DOWNSTREAM_REMOTE_ADDRESS DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT
-        DOWNSTREAM_REMOTE_PORT DOWNSTREAM_TLS_CIPHER DOWNSTREAM_TLS_SESSION_ID DOWNSTREAM_TLS_VERSION
-        UPSTREAM_CLUSTER UPSTREAM_HOST UPSTREAM_LOCAL_ADDRESS UPSTREAM_REMOTE_ADDRESS
-        UPSTREAM_REMOTE_ADDRESS_WITHOUT_PORT UPSTREAM_REMOTE_PORT
-        """,
-    )
+    """BYTES_RECEIVED BYTES_SENT CONNECTION_ID DURATION HOSTNAME PROTOCOL REQUESTED_SERVER_NAME
+    REQUEST_DURATION RESPONSE_CODE RESPONSE_CODE_DETAILS RESPONSE_DURATION RESPONSE_FLAGS ROUTE_NAME
+    START_TIME STREAM_ID TRACE_ID VIRTUAL_CLUSTER_NAME
+    DOWNSTREAM_DIRECT_REMOTE_ADDRESS DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT
+    DOWNSTREAM_DIRECT_REMOTE_PORT DOWNSTREAM_LOCAL_ADDRESS DOWNSTREAM_LOCAL_ADDRESS_WITHOUT_PORT
+    DOWNSTREAM_LOCAL_PORT DOWNSTREAM_LOCAL_SUBJECT DOWNSTREAM_LOCAL_URI_SAN DOWNSTREAM_PEER_CERT
+    DOWNSTREAM_PEER_FINGERPRINT_256 DOWNSTREAM_PEER_ISSUER DOWNSTREAM_PEER_SERIAL DOWNSTREAM_PEER_SUBJECT
+    DOWNSTREAM_PEER_URI_SAN DOWNSTREAM_REMOTE_ADDRESS DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT
+    DOWNSTREAM_REMOTE_PORT DOWNSTREAM_TLS_CIPHER DOWNSTREAM_TLS_SESSION_ID DOWNSTREAM_TLS_VERSION
+    UPSTREAM_CLUSTER UPSTREAM_HOST UPSTREAM_LOCAL_ADDRESS UPSTREAM_REMOTE_ADDRESS
+    UPSTREAM_REMOTE_ADDRESS_WITHOUT_PORT UPSTREAM_REMOTE_PORT""".split()  # noqa: SIM905
 )
 """Envoy's format commands that are of use in a header. It has more, which are refused with the mistakes."""
 COMMANDS_WITH_ARGUMENT = frozenset(["REQ", "RESP", "START_TIME", "DYNAMIC_METADATA", "FILTER_STATE"])
@@ -74,23 +69,22 @@ def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
             fix = "Use smaller weights, and no match twice."
             yield Stall(heaviest.route, heaviest.rule, ("backendRefs",), cause, fix)
     taken: dict[tuple[int, str], Source] = {}
-    for stream in proxy.streams:
-        if stream.route.kind == "TLSRoute" and stream.backends(proxy.gateway.controller):
-            for hostname in dict.fromkeys(stream.placement.hostnames):
-                first = taken.setdefault((stream.placement.listener.port, hostname), stream)
-                if first is not stream:
-                    cause = f"{first} passes {hostname} through too"
-                    yield Stall(stream.route, stream.rule, (), cause, "Keep one TLSRoute for each hostname.")
-    yield from _shared_ports(proxy)
-    yield from _empty_port(proxy)
+    passing = [stream for stream in proxy.streams if stream.route.kind == "TLSRoute"]
+    for stream in (stream for stream in passing if stream.backends(proxy.gateway.controller)):
+        for hostname in dict.fromkeys(stream.placement.hostnames):
+            first = taken.setdefault((stream.placement.listener.port, hostname), stream)
+            if first is not stream:
+                cause = f"{first} passes {hostname} through too"
+                yield Stall(stream.route, stream.rule, (), cause, "Keep one TLSRoute for each hostname.")
+    yield from _shared_ports(proxy, passing)
+    yield from _empty_port(proxy, passing)
 
 
-def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
+def _shared_ports(proxy: Proxy, passing: list[Source]) -> Iterator[Stall]:
     """Report a Service port that gets both passthrough and HTTP. Cilium's agent would skip the whole configuration."""
     passed: dict[tuple[str, int | None], Source] = {}
-    for stream in proxy.streams:
-        if stream.route.kind == "TLSRoute":
-            passed |= {(backend.service, backend.port): stream for backend in stream.backends(proxy.gateway.controller)}
+    for stream in passing:
+        passed |= {(backend.service, backend.port): stream for backend in stream.backends(proxy.gateway.controller)}
     sources = itertools.chain.from_iterable(entry.sources for _, entry in proxy.entries())
     for source in sources if passed else ():
         mirrors = [helper for helper in source.rule.helpers if helper is not source.rule.auth]
@@ -102,9 +96,8 @@ def _shared_ports(proxy: Proxy) -> Iterator[Stall]:
             yield Stall(stream.route, stream.rule, ("backendRefs",), cause, fix)
 
 
-def _empty_port(proxy: Proxy) -> Iterator[Stall]:
+def _empty_port(proxy: Proxy, passing: list[Source]) -> Iterator[Stall]:
     """Report a lone passthrough port with nothing to serve. Cilium leaves out an empty one only among several."""
-    passing = [stream for stream in proxy.streams if stream.route.kind == "TLSRoute"]
     ports = {stream.placement.listener.port: proxy.ports[stream.placement.listener.port] for stream in passing}
     if len(ports) == 1 and not any(port.plain or port.tls for port in ports.values()):
         cause = "no TLSRoute on its port has a working backend, which leaves that port with nothing to serve"

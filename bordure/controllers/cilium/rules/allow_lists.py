@@ -1,6 +1,7 @@
 """Finds allow-lists that let in more than they seem to: every pod, or whoever claims a listed address."""
 
 import ipaddress
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ....findings import Code, Finding, error, warning
@@ -19,28 +20,21 @@ def check(subject: Subject) -> Iterator[Finding]:
         setup = installation.from_values(release.values, release.origin)
     judged = []
     for route in subject.verdicts.routes_of(is_cilium):
-        if clients := _clients(route):
+        listed = itertools.chain.from_iterable(rule.clients for rule in route.rules)
+        if clients := list(ipaddress.collapse_addresses(listed)):
             if clients not in judged:  # Every route on a host repeats the host's list.
                 judged.append(clients)
                 yield from _admitting_pods(route, clients, setup)
             # For a stack, the plan and the teams' policies refuse these already.
             if setup and setup.hiding_clients and not subject.plan:
                 message = f"the allow-list of {route} cannot hold: {why_not_held(setup)}"
-                yield error(
-                    Code.ACCESS_IMPOSSIBLE, message, LIST_ELSEWHERE, route.manifest.place("spec", "rules"), route
-                )
+                place = route.manifest.place("spec", "rules")
+                yield error(Code.ACCESS_IMPOSSIBLE, message, LIST_ELSEWHERE, place, route)
 
 
 def why_not_held(setup: CiliumSetup) -> str:
     paths = " and ".join(setting.path for setting in setup.hiding_clients)
     return f"as Cilium has {paths} set, Envoy may see a proxy's address, or one that the client chose"
-
-
-def _clients(route: Route) -> list[ipaddress.IPv4Network]:
-    listed: list[ipaddress.IPv4Network] = []
-    for rule in route.rules:
-        listed += rule.clients
-    return list(ipaddress.collapse_addresses(listed))
 
 
 def _admitting_pods(

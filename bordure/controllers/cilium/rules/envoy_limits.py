@@ -43,9 +43,8 @@ def _size(subject: Subject, proxy: Proxy) -> Iterator[Finding]:
     manifest, size = proxy.gateway.manifest, envoy_config_size(proxy)
     if size <= _NEAR * ETCD_LIMIT:
         return
-    largest = (
-        f"{_with_team(subject, route)} ({own / ETCD_LIMIT:.0%})" for route, own in route_sizes(proxy).most_common(3)
-    )
+    sizes = route_sizes(proxy).most_common(3)
+    largest = (f"{_with_team(subject, route)} ({own / ETCD_LIMIT:.0%})" for route, own in sizes)
     message = (
         f"the Envoy configuration of {manifest} takes about {size / ETCD_LIMIT:.0%} of the 1.5 MiB that etcd"
         " stores in one object; past that, changes stop going live."

@@ -67,12 +67,12 @@ def _backend_policies(subject: Subject) -> Iterator[_Gap]:
                 continue
             if subject.cilium < Since.BACKEND_TLS:
                 yield policy, (), "the kind BackendTLSPolicy", _upgrade(Since.BACKEND_TLS)
-            elif subject.cilium < Since.BACKEND_SYSTEM_ROOTS and section(spec, "validation").get(
-                "wellKnownCACertificates"
-            ):
+                continue
+            validation = section(spec, "validation")
+            if subject.cilium < Since.BACKEND_SYSTEM_ROOTS and validation.get("wellKnownCACertificates"):
                 fix = "Cilium accepts it, and sends plain text. Name a ConfigMap of roots in caCertificateRefs."
                 yield policy, ("validation", "wellKnownCACertificates"), "wellKnownCACertificates", fix
-            elif subject.cilium < Since.BACKEND_ALT_NAMES and mappings(section(spec, "validation"), "subjectAltNames"):
+            elif subject.cilium < Since.BACKEND_ALT_NAMES and mappings(validation, "subjectAltNames"):
                 fix = "Remove it, and name the backend in validation.hostname."
                 yield policy, ("validation", "subjectAltNames"), "subjectAltNames", fix
 

@@ -12,16 +12,14 @@ from ....kube.selectors import selects
 from ....routing.inventory import SERVICE, Inventory
 from ....rules.subject import Subject
 from .. import settings
-from ..policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, parts
+from ..policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, may_select, parts
 from ..traits import is_cilium
 
 _POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    policies: list[Manifest] = []
-    for kind in NETWORK_POLICIES:
-        policies += subject.of_kind(kind)
+    policies = subject.of_kind(*NETWORK_POLICIES)
     if policies and not (subject.setup and subject.setup.value(settings.POLICY_MODE) == "never"):
         yield from _closed_hops(subject, policies)
         yield from _by_namespace(subject, policies)
@@ -48,10 +46,13 @@ def _by_namespace(subject: Subject, policies: list[Manifest]) -> Iterator[Findin
     for policy in policies:
         with contextlib.suppress(Malformed):
             for service, homes in exposed[policy.namespace].items():
-                if _may_select(policy, known := inventory.declared(*SERVICE).get(service)):
+                selector, labels = _selectors(policy, inventory.declared(*SERVICE).get(service))
+                if may_select(selector, labels):
                     if admits_envoy(policy):
                         opened.add(service)
-                    if _is_for(policy, service, known):
+                    # The labels of the Service's pods, or else its name, show that the policy selects them.
+                    names = section(selector, "matchLabels").values()
+                    if selects(selector, labels) or service.partition("/")[2] in names:
                         suspects.extend((policy, service, *found) for found in _admitted(policy, homes, inventory))
             if not policy.namespace and admits_envoy(policy):
                 return
@@ -75,18 +76,6 @@ def _exposed_services(subject: Subject) -> dict[str, dict[str, set[str]]]:
 def _selectors(policy: Manifest, service: Manifest | None) -> tuple[Json, Json]:
     key = "podSelector" if policy.kind == "NetworkPolicy" else "endpointSelector"
     return section(policy.body, "spec", key), section(service.body, "spec", "selector") if service else {}
-
-
-def _may_select(policy: Manifest, service: Manifest | None) -> bool:
-    selector, known = _selectors(policy, service)
-    return all(known.get(label, value) == value for label, value in section(selector, "matchLabels").items())
-
-
-def _is_for(policy: Manifest, key: str, service: Manifest | None) -> bool:
-    """Tell whether the labels of the Service's pods, or else its name, show that the policy selects them."""
-    selector, known = _selectors(policy, service)
-    names = section(selector, "matchLabels").values()
-    return selects(selector, known) or key.partition("/")[2] in names
 
 
 def _admitted(policy: Manifest, homes: set[str], inventory: Inventory) -> Iterator[tuple[int, str]]:

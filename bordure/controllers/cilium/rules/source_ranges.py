@@ -45,15 +45,12 @@ def _of_gateway(subject: Subject, gateway: Manifest, *, host_network: bool) -> I
     if not texts(service, RANGES):
         if _ANNOTATION in mapping_at(gateway.spec, "infrastructure", "annotations"):
             message = f"the {gateway} has its source ranges in an annotation, so its node ports take any client"
-            fix = (
-                "Write them as service.sourceRanges." if gateway.is_planned else f"Write them as its class's {RANGES}."
-            )
-            yield report(Code.EXPOSED_NODE_PORT, message, fix, place, name)
+            key = "service.sourceRanges" if gateway.is_planned else f"its class's {RANGES}"
+            yield report(Code.EXPOSED_NODE_PORT, message, f"Write them as {key}.", place, name)
     elif host_network:
         message = f"in hostNetwork Cilium ignores the source ranges of the {gateway}, so any client gets in"
-        yield error(
-            Code.IGNORED_IN_HOST_NETWORK, message, "Use a load balancer, or allow-lists in its routes.", place, name
-        )
+        fix = "Use a load balancer, or allow-lists in its routes."
+        yield error(Code.IGNORED_IN_HOST_NETWORK, message, fix, place, name)
     elif service.get("type") == "NodePort":
         message = f"the {gateway} has source ranges, which Kubernetes allows only on a Service of the type LoadBalancer"
         fix = "Make it a LoadBalancer. Or remove the ranges, and keep clients out with a firewall before the nodes."

@@ -23,7 +23,6 @@ def check(plan: Plan) -> Iterator[Finding]:
         yield from _lost_mark(plan, planned)
     if (release := plan.cilium.release) and plan.stack.is_whole("exposition"):
         yield from _undone(plan, release)
-        yield from _risky(release)
         yield from _pod_range(plan, release)
     yield from _exposition(plan)
     if release and plan.stack.is_whole("exposition") and not plan.stack.hides(release.values):
@@ -53,6 +52,7 @@ def _lost_mark(plan: Plan, release: Release) -> Iterator[Finding]:
 
 
 def _undone(plan: Plan, release: Release) -> Iterator[Finding]:
+    """Report values that override those which bordure sets."""
     needs = [(need.path, value, need.otherwise) for need, value in install.requirements(plan.config).items()]
     if install.serves_gateways(plan.config):
         needs.append((settings.CREATE_CLASS, "true", "there is no GatewayClass"))
@@ -66,9 +66,6 @@ def _undone(plan: Plan, release: Release) -> Iterator[Finding]:
             message = f"{path} must be {json.dumps(value)}: otherwise {otherwise}"
             fix = "Remove it from values. bordure sets it from exposition and cilium.envoy."
             yield error(Code.HELM_VALUE_UNDOES_EDGE, message, fix, release.origin(path.split(".")))
-
-
-def _risky(release: Release) -> Iterator[Finding]:
     for path in settings.ROLL_OUT_PATHS:
         if not value_at(release.values, path):
             message = f"with {path} off, a changed value restarts nothing and takes no effect"
@@ -100,17 +97,8 @@ def _exposition(plan: Plan) -> Iterator[Finding]:
     elif exposition.node_selector and not (exposition.pool and exposition.pool.announce != "none"):
         message = "nodeSelector chooses the nodes that listen (hostNetwork) or announce (L2 or BGP), and here none does"
         yield warning(Code.SETTING_UNUSED, message, "Remove it.", plan.stack.place("exposition", "nodeSelector"))
-    yield from _ignored_by_other_controllers(plan)
-    yield from _access_logs(plan)
+    yield from _ignored_by_controller(plan)
     yield from _unselected_gateways(plan)
-
-
-def _access_logs(plan: Plan) -> Iterator[Finding]:
-    for name, gateway in plan.config.gateways.items():
-        if gateway.access_log and not plan.config.controller(name).has_access_logs:
-            message = f"only Cilium, from {Since.ACCESS_LOGS} on, takes a Gateway's access log from its class"
-            place = plan.stack.place("gateways", name, "accessLog")
-            yield error(Code.FEATURE_UNSUPPORTED, message, "Upgrade Cilium, or remove it.", place, name)
 
 
 def _unselected_gateways(plan: Plan) -> Iterator[Finding]:
@@ -147,7 +135,7 @@ def _ignored_in_host_network(plan: Plan) -> Iterator[Finding]:
             yield error(Code.IGNORED_IN_HOST_NETWORK, message, fix, plan.stack.place("gateways", name, key), name)
 
 
-def _ignored_by_other_controllers(plan: Plan) -> Iterator[Finding]:
+def _ignored_by_controller(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
         if gateway.service.needs_own_class and not plan.config.controller(name).follows_exposition:
             message = (
@@ -155,6 +143,11 @@ def _ignored_by_other_controllers(plan: Plan) -> Iterator[Finding]:
             )
             fix = "Remove them, and set them as that controller's documentation says."
             yield error(Code.CONFLICTING_KEYS, message, fix, plan.stack.place("gateways", name, "service"), name)
+    for name, gateway in plan.config.gateways.items():
+        if gateway.access_log and not plan.config.controller(name).has_access_logs:
+            message = f"only Cilium, from {Since.ACCESS_LOGS} on, takes a Gateway's access log from its class"
+            place = plan.stack.place("gateways", name, "accessLog")
+            yield error(Code.FEATURE_UNSUPPORTED, message, "Upgrade Cilium, or remove it.", place, name)
 
 
 def protocol_problems(plan: Plan, setup: CiliumSetup, nodes: Sequence[Sequence[str]] = ()) -> Iterator[Finding]:
