@@ -13,8 +13,8 @@ from ...kube.objects import Manifest
 from ...plan import contract
 from ...plan.contract import ClientSettings
 from ...plan.model import Plan, TeamPlan
-from . import defaults, drift
-from .differences import Comparison, Drift
+from . import drift
+from .differences import Comparison, Drift, differences
 
 
 def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
@@ -45,7 +45,7 @@ def departed_nodes(plan: Plan, nodes: list[Manifest]) -> Iterator[Finding]:
 def compare(team: TeamPlan, live: Manifest, today: ClientSettings) -> Iterator[Finding]:
     """Yield how a live contract differs from the plan, and from the frontends and roots known `today`."""
     declared, data = team.contract_map, live.body.get("data") or {}
-    found = defaults.differences(declared.body | {"data": data}, live.body)
+    found = differences(declared.body | {"data": data}, live.body)
     terms = json.loads(team.contract.as_text())
     found += Comparison().between(terms, _parsed(data.get(contract.CONTRACT_KEY)), (contract.CONTRACT_KEY,))
     if (promised := contract.read_client(live)) is None:

@@ -19,8 +19,7 @@ from ...plan.model import NodePortPlan, Plan
 from ...routing import logins
 from ...routing.routes import Route, read_route
 from ...validation.structural import Schema
-from . import defaults
-from .differences import Drift, summary
+from .differences import Drift, differences, is_custom, schema_in, summary
 
 PUT_BACK = "Run `pulumi up --refresh`"
 HOLDS_SECRET = "it holds a secret, which only Pulumi can read"
@@ -58,7 +57,7 @@ def _declared(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
     @functools.cache
     def schema(kind: Kind) -> Schema | None:
-        return defaults.schema_in(open_api(kind.api_version), kind.kind)
+        return schema_in(open_api(kind.api_version), kind.kind)
 
     node_ports = {app.node_port.service: app.node_port for app in plan.apps.values() if app.node_port}
     contracts = {team.contract_map for team in plan.teams.values()}
@@ -76,11 +75,11 @@ def _declared(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
                 yield error(Code.DRIFT_MISSING, message, f"{PUT_BACK}.", declared.place(), declared.key)
         elif declared in revisions_of_secrets or plan.stack.hides(declared.body):
             snapshot.skip(f"the fields of {declared}", HOLDS_SECRET)
-        elif defaults.is_custom(declared) and schema(kind) is None:
+        elif is_custom(declared) and schema(kind) is None:
             snapshot.skip(f"the fields of each {kind.kind}", "the API server does not show its schema")
         elif declared not in contracts:
             body = _with_backend(snapshot, node_ports[declared], live) if declared in node_ports else declared.body
-            if found := defaults.differences(body, live.body, schema(kind) if defaults.is_custom(declared) else None):
+            if found := differences(body, live.body, schema(kind) if is_custom(declared) else None):
                 yield changed(declared, found)
 
 

@@ -10,8 +10,7 @@ from ...findings import Code, Finding, error, warning
 from ...kube import kinds
 from ...kube.objects import Manifest
 from ...plan.model import Plan, Release
-from . import defaults
-from .differences import Comparison, summary
+from .differences import Comparison, differences, summary
 from .drift import PUT_BACK
 
 # These kinds decide how a chart's programs run. Its Secrets and webhooks are rewritten in normal use.
@@ -65,7 +64,7 @@ def _edits(snapshot: Snapshot, release: Release, record: helm.Revision) -> Itera
         rendered = Manifest(made.body | {"metadata": {"name": made.name, **scope}})
         manifest = f"helm get manifest {release.name} -n {release.namespace}"
         if live := snapshot.get(kind, rendered.name, rendered.namespace or None):
-            if found := defaults.differences(rendered.body, live.body):
+            if found := differences(rendered.body, live.body):
                 message = f"{rendered} differs from what its Helm release made: {summary(found)}"
                 fix = f"Move the change into the stack's values, or undo it with `{rendered.kubectl('edit')}`."
                 fix += f" `{manifest}` shows the original."

@@ -8,8 +8,8 @@ import pytest
 from bench.projects import workload
 from bordure.cluster.helm import Revision
 from bordure.cluster.snapshot import Snapshot
-from bordure.commands.audit import certificates, contracts, defaults, drift, installed
-from bordure.commands.audit.differences import Comparison, summary
+from bordure.commands.audit import certificates, contracts, drift, installed
+from bordure.commands.audit.differences import Comparison, differences, summary
 from bordure.findings import NOWHERE
 from bordure.kube import helm_values
 from bordure.kube.objects import Manifest
@@ -24,7 +24,7 @@ A, B, C = ({"name": name, "port": 80} for name in "abc")
 
 
 def described(declared, live, schema=None):
-    return summary(defaults.differences(declared, live, schema))
+    return summary(differences(declared, live, schema))
 
 
 @pytest.mark.parametrize(

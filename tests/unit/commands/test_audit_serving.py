@@ -7,8 +7,8 @@ import pytest
 from bench.projects import minimal_config, workload, write_stack
 from bordure.cli.inputs import read_plan
 from bordure.cluster.snapshot import Snapshot
-from bordure.commands.audit import defaults, drift, rights
-from bordure.commands.audit.differences import summary
+from bordure.commands.audit import drift, rights
+from bordure.commands.audit.differences import differences, summary
 from bordure.kube.objects import Manifest
 from tests.manifests import make
 
@@ -76,7 +76,7 @@ def test_an_addition_to_an_atomic_value_is_drift(field, declared, live, text):
     ours["spec"]["template"]["spec"][field], theirs["spec"]["template"]["spec"][field] = declared, live
     fields = {"f:spec": {"f:template": {"f:spec": {f"f:{field}": {}}}}}
     theirs["metadata"]["managedFields"] = [{"manager": "kubectl-edit", "operation": "Update", "fieldsV1": fields}]
-    assert summary(defaults.differences(ours, theirs)) == f"spec.template.spec.{text}"
+    assert summary(differences(ours, theirs)) == f"spec.template.spec.{text}"
 
 
 @pytest.mark.parametrize(
