@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ..kube import hostnames
 from .proxies import Proxy, dispatch
+from .regexes import samples
 from .requests import DEFAULT_PORTS, Request
 from .routes import ROOT, Compare, Match, Pattern, Route, Rule
-from .samples import samples
 from .tables import Entry, Source
 from .verdicts import Verdicts
 

@@ -8,7 +8,7 @@ import pytest
 from pulumi_bordure import AppRoutes, Cluster, _checks, stack_config
 
 from bordure.config.stackfile import read_stack
-from bordure.routing.samples import samples
+from bordure.routing.regexes import samples
 from tests.manifests import make
 from tests.unit.components.mocked import preview
 from tests.unit.diff.repository import Repository, bordure

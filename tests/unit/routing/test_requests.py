@@ -3,7 +3,7 @@
 import pytest
 
 from bordure.routing import Outcome, Request, gate_rule, route_request, witnesses
-from bordure.routing.samples import samples
+from bordure.routing.regexes import samples
 
 from . import objects as o
 
