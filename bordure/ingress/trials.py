@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..kube import hostnames
 from ..routing import Request
+from ..routing.regexes import samples
 from ..routing.requests import DEFAULT_PORTS
-from ..routing.samples import samples
 from .locations import Location, is_listed
 from .servers import CATCH_ALL, Nginx, Server
 
