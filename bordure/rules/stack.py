@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..config.load import unknown_name
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..kube.objects import Manifest
@@ -9,7 +10,6 @@ from ..plan.clients import LETS_ENCRYPT, acme_url
 from ..plan.contract import TeamListener
 from ..plan.listeners import LISTENERS_PER_OBJECT
 from ..plan.model import Plan
-from ..plan.references import unknown_name
 
 
 def check(plan: Plan) -> Iterator[Finding]:
