@@ -1,49 +1,9 @@
 """bordure's Pulumi components. They register and order resources; the package `bordure` decides."""
 
+# ruff: noqa: F403, F405 (`__all__` names what comes from the generated module)
+
 from .app_routes import AppRoutes
-from .args import (
-    AccessArgs,
-    AcmeArgs,
-    AppRoutesArgs,
-    AuthArgs,
-    BackendArgs,
-    BackendTlsArgs,
-    BgpArgs,
-    BgpPeerArgs,
-    CertificateIssuersArgs,
-    CertManagerArgs,
-    CiliumReleaseArgs,
-    ClusterArgs,
-    CorsArgs,
-    DeployerArgs,
-    EdgeArgs,
-    ExistingIssuerArgs,
-    ExpectationArgs,
-    ExpositionArgs,
-    GateArgs,
-    GatewayApiArgs,
-    GatewayServiceArgs,
-    HeaderChangesArgs,
-    HostArgs,
-    HstsArgs,
-    IgnoreArgs,
-    IssuerArgs,
-    KnownExposureArgs,
-    LbIpamPoolArgs,
-    PlatformGatewayArgs,
-    PortsArgs,
-    PrivateCaArgs,
-    ProbeArgs,
-    RedirectArgs,
-    RequirementArgs,
-    RewriteArgs,
-    RuleArgs,
-    SelectorArgs,
-    ShareArgs,
-    SharedCertificateArgs,
-    TeamAccessArgs,
-    TeamPortArgs,
-)
+from .args import *
 from .cluster import Cluster
 from .edge import Edge
 from .stack_config import read_plan
