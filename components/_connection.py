@@ -12,7 +12,7 @@ from bordure.plan.steps import StepOptions
 
 from . import _provider, _run
 from ._inputs import eventually, settled
-from ._steps import server, workspace
+from ._steps import Steps
 
 if TYPE_CHECKING:
     from bordure.cluster.api import ApiClient
@@ -28,11 +28,8 @@ class Connection:
     ) -> None:
         self.run, self.name, self.upsert = _run.current(), name, upsert
         self.kubeconfig = None if kubeconfig is None else pulumi.Output.secret(kubeconfig).apply(_as_text)
-        own_files = f"{pulumi.get_stack()}.{name}"
-        failed_gates = self.run.folder / workspace.FOLDER / "gates" / own_files
-        self.steps = server.Steps(options, self.run.client, self.run.masked, failed_gates)
-        self.launcher = workspace.launcher(own_files, self.steps)
-        self.removal_launcher = f"{self.launcher}.removal"
+        self.steps = Steps(f"{pulumi.get_stack()}.{name}", options, self.run.client, self.run.masked, self.run.folder)
+        self.steps.start()
         self.provider = _provider.make(name, options.context, self.kubeconfig, opts, upsert=upsert)
         self.is_known = self.kubeconfig is None
         """This stays false in the preview of a cluster that is yet to be made."""

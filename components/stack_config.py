@@ -17,8 +17,7 @@ from bordure.findings import KeyPath
 from bordure.plan.build import make_plan
 from bordure.plan.model import Plan
 
-from . import _checks, _run
-from ._steps import server
+from . import _checks, _run, _steps
 
 
 def read_plan() -> Plan:
@@ -48,7 +47,7 @@ def _tune_process(run: _run.ProgramRun) -> None:
     gc.set_threshold(100_000)  # The plan and the resources stay alive, so scanning them often is waste.
     atexit.register(gc.freeze)  # So is scanning them on the way out, while Pulumi waits.
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # It warns of each retry.
-    signal.signal(signal.SIGINT, server.end_quietly)
+    signal.signal(signal.SIGINT, _steps.end_quietly)
 
 
 def _as_received(file: stackfile.StackFile) -> tuple[stackfile.StackFile, dict[KeyPath, Any]]:

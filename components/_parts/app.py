@@ -16,7 +16,6 @@ from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
 from .._resources import Resources, once_passed
-from .._steps import workspace
 from .base import Component, printed
 
 
@@ -134,9 +133,10 @@ def _change(
     mark = functools.reduce(operator.or_, (app._mark("step") for app in members))
     changes = pulumi.Output.all(*(app._change for app in members))
 
-    def hold(found: list[_Change]) -> pulumi.Input[str]:
+    def hold(found: list[_Change]) -> Any:
         due = [change.step for change in found if change.step and has_users]
-        return holder._held(metadata.digest(["change", *(change.digest for change in found)]), due, mark)
+        digest = metadata.digest(["change", *(change.digest for change in found)])
+        return holder._connection.steps.hold(digest, due, mark)
 
     after = list(ready)
     for app in members:
@@ -147,15 +147,15 @@ def _change(
 
 def _removal_gate(holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources) -> Resources:
     """Routes depend on this step, so Pulumi deletes it after them; and it is replaced whenever one comes or goes."""
-    outline, connection = apps.plan_removal([app.planned.outline for app in members]), holder._connection
+    outline = apps.plan_removal([app.planned.outline for app in members])
     if outline is None:
         return []
 
     def final(plans: list[AppPlan]) -> Any:
-        workspace.write_removal_launcher(connection.removal_launcher, connection.steps)
+        holder._connection.steps.write_removal_launcher()
         return holder._mark("step")((apps.plan_removal(plans) or outline).as_text())
 
     stdin = pulumi.Output.all(*(app.planned.value for app in members)).apply(final)
-    launcher = shlex.quote(connection.removal_launcher)
+    launcher = shlex.quote(holder._connection.steps.removal_launcher)
     script, triggers = f"[ ! -f {launcher} ] || sh {launcher}", [metadata.digest(list(outline.routes))]
     return [holder._on_delete(f"removal/{name}", script, ready, {}, stdin=stdin, triggers=triggers)]

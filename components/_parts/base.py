@@ -13,14 +13,13 @@ from pulumi_kubernetes.helm import v3 as helm
 
 from bordure.findings import Code, warning
 from bordure.kube.objects import Manifest
-from bordure.plan import metadata, steps
+from bordure.plan import steps
 from bordure.plan.model import Release
 
 from .._connection import RESUMED, Connection
 from .._planned import Planned, T
 from .._resources import KubernetesObject, Resources, fingerprint, secret_outputs, without_stack_trace
 from .._secrecy import Mark
-from .._steps import workspace
 
 _HELM_HISTORY = 10
 _INPUTS = "BORDURE_INPUTS"
@@ -93,7 +92,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
         step = self.planned.map(lambda plan: _required(pick(plan)))
         kind = steps.kind_of(step.outline)
         mark = dataclasses.replace(self._mark(kind, "step"), is_always_secret=is_secret)
-        stdin = step.apply(lambda final: self._as_input(final, mark))
+        stdin = step.apply(lambda final: self._connection.steps.stdin(final, mark))
         inputs = fingerprint(reruns_on) if reruns_on else None
         return self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed, once=once)
 
@@ -108,29 +107,13 @@ class Component(pulumi.ComponentResource, Generic[P]):
         """Register a gate. It holds a digest of the objects that it proves, so it is as secret as they are."""
         kind, marks = steps.kind_of(step.outline), (made.mark for made in after if isinstance(made, KubernetesObject))
         mark = functools.reduce(operator.or_, marks, self._mark("step"))
-        stdin = step.apply(lambda final: self._as_input(final, mark))
+        stdin = step.apply(lambda final: self._connection.steps.stdin(final, mark))
         inputs = fingerprint([*proves, self._connection.steps.options.probe_namespace])
         gate = self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed)
         if self._connection.run.is_live:
             compared = pulumi.Output.all(name, gate.stdin, gate.environment, stdin, inputs)
             compared.apply(_warn_if_skipped, run_with_unknowns=True)
         return gate
-
-    def _as_input(self, step: steps.Step, mark: Mark) -> pulumi.Input[str]:
-        text = step.as_text()
-        if steps.kind_of(step) in steps.HELD:
-            return self._held(metadata.digest(text), [step], mark)
-        return self._stdin(text, mark)
-
-    def _held(self, digest: str, held: Sequence[steps.Step], mark: Mark) -> pulumi.Input[str]:
-        """Keep these steps in the program, and return the digest by which their Command asks for them."""
-        self._connection.steps.held[digest] = held
-        return self._stdin(digest, mark)
-
-    def _stdin(self, text: str, mark: Mark) -> pulumi.Input[str]:
-        if mark.is_secret:
-            self._connection.steps.secret.add(text)
-        return mark(text)  # type: ignore[no-any-return]
 
     @without_stack_trace()
     def _command(
@@ -152,7 +135,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
         opts = pulumi.ResourceOptions(parent=self, depends_on=after, aliases=self._connection.aliases(name))
         return local.Command(
             self._connection.qualified(name),
-            create=shlex.join(["sh", self._connection.launcher, kind]),
+            create=shlex.join(["sh", self._connection.steps.launcher, kind]),
             update="true" if once else None,
             stdin=stdin,
             environment=variables or None,
@@ -197,7 +180,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
             name=release.name,
             namespace=release.namespace,
             create_namespace=True,
-            chart=self.planned.apply(lambda _: workspace.chart(release)),
+            chart=self.planned.apply(lambda _: self._connection.steps.chart(release)),
             values=self.planned.apply(lambda plan: secrecy.helm_values(release.chart, _required(pick(plan)).values)),
             replace=True,
             skip_await=True,  # A step does the waiting, and can name the cause.

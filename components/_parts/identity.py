@@ -64,9 +64,9 @@ class Preparation(Component[Plan]):
         prepared = pulumi.Output.from_input(planned.apply(lambda plan: self._prepared(name, plan, section)))
         mark = self._mark("Prepare")
 
-        def hold(both: list[Any]) -> pulumi.Input[str]:
+        def hold(both: list[Any]) -> Any:
             (step, _), holder = both
-            return self._as_input(step.model_copy(update={"holder": holder}), mark)
+            return connection.steps.stdin(step.model_copy(update={"holder": holder}), mark)
 
         stdin = pulumi.Output.all(prepared, identity.holder).apply(hold)
         self._command(name, "Prepare", stdin, mark, (), resumed=prepared.apply(lambda both: both[1]))
@@ -93,7 +93,7 @@ class DestroyGuard(Component[Plan]):
         """`name` is empty for a whole edge."""
         connection = identity._connection
         # Where the whole edge goes, no route's removal needs a proof, which a broken edge could never give.
-        unneeded = "" if name else connection.removal_launcher
+        unneeded = "" if name else connection.steps.removal_launcher
         name = f"{state.DESTROY_GUARD}/{name}" if name else state.DESTROY_GUARD
         super().__init__("DestroyGuard", name, identity.planned, connection, opts)
         self._on_delete(name, _GUARD, guarded, {"CLUSTER": identity.uid, "UNNEEDED": unneeded})

@@ -14,8 +14,7 @@ from bordure.cluster import waiting
 from bordure.deploy import runner
 from bordure.findings import Code, FindingsError, error
 from bordure.plan import steps
-from pulumi_bordure import _run, stack_config
-from pulumi_bordure._steps import server, workspace
+from pulumi_bordure import _run, _steps, stack_config
 
 def run(cluster, options, given):
     kind, step = given
@@ -34,9 +33,10 @@ runner.run = run
 this_run = type("Run", (), {"is_live": "preview" not in sys.argv, "folder": Path()})()
 _run.current = lambda: this_run
 stack_config._tune_process(this_run)
-served = server.Steps(steps.StepOptions(context="é"), lambda *_: None, str, Path("failed"))
+served = _steps.Steps("test", steps.StepOptions(context="é"), lambda *_: None, str, Path())
 served.held["team"] = [("Wait", "go"), ("Echo", "done")]
-print(workspace.launcher("test", served), flush=True)
+served.start()
+print(served.launcher, flush=True)
 sys.stdin.read()
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

@@ -1,4 +1,4 @@
-"""What a step's Command runs: `python client.py SOCKET KIND < STEP`. It imports little, so as to start fast."""
+"""What a step's Command runs: `python _step_client.py SOCKET KIND < STEP`. It imports little, so as to start fast."""
 
 import json
 import socket

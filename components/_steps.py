@@ -11,23 +11,30 @@ import shlex
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from bordure import upstream
 from bordure.findings import FindingsError, faults
 from bordure.plan import metadata, steps
+from bordure.plan.model import Release
 from bordure.upstream.files import write_whole
 
-from .._masking import Mask
-from .._run import Clients
+from . import _run
+from ._masking import Mask
+from ._secrecy import Mark
 
 if TYPE_CHECKING:
     from bordure.cluster.api import ApiClient
 
+_FOLDER = ".bordure"
+"""Through this git-ignored folder, resources name a machine's files by the same path on every machine."""
+_CLIENT = Path(__file__).with_name("_step_client.py")
 _closers: list[Callable[[], object]] = []
 _running: dict[threading.Thread, threading.Event] = {}
 _CLEAN_UP_SECONDS = 45
@@ -37,16 +44,26 @@ _CLEAN_UP_SECONDS = 45
 class Steps:
     """How the steps of one cluster are run. None of it is in the state, so a longer timeout reruns no gate."""
 
+    name: str
+    """The names of its files start with this."""
     options: steps.StepOptions
-    clients: Clients
+    clients: _run.Clients
     masked: Mask
-    failed_gates: Path
-    """The names of the files that hold failed gates start with this."""
+    folder: Path
     kubeconfig: str | None = dataclasses.field(default=None, repr=False)
     held: dict[str, Sequence[steps.Step]] = dataclasses.field(default_factory=dict, repr=False)
     """The steps that each digest stands for. Pulumi rewrites its whole state at every step, so that holds no more."""
     secret: set[str] = dataclasses.field(default_factory=set, repr=False)
     """The standard input of each Command that holds a secret."""
+
+    @property
+    def launcher(self) -> str:
+        """The script through which a Command has this program run a step."""
+        return f"{_FOLDER}/steps/{self.name}"
+
+    @property
+    def removal_launcher(self) -> str:
+        return f"{self.launcher}.removal"
 
     def flags(self, left_out: set[str] | None = None) -> list[str]:
         """Return the options as `bordure step` takes them."""
@@ -56,15 +73,53 @@ class Steps:
     def client(self) -> "ApiClient":
         return self.clients(self.options.context, self.kubeconfig)
 
+    def hold(self, digest: str, held: Sequence[steps.Step], mark: Mark) -> Any:
+        """Keep these steps in the program, and return the digest by which their Command asks for them."""
+        self.held[digest] = held
+        return self._marked(digest, mark)
 
-def start(served: Steps, run: object) -> str:
-    """Return the path of a socket, in a folder that only this user can enter. It is there as long as `run` is."""
-    folder = tempfile.mkdtemp(prefix="bordure-")
-    address = str(Path(folder, "steps"))
-    listener = socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
-    _closers.append(weakref.finalize(run, _close, listener, folder))
-    threading.Thread(target=_accept, args=(listener, served), daemon=True).start()
-    return address
+    def stdin(self, step: steps.Step, mark: Mark) -> Any:
+        """Return the standard input of the Command that runs this step."""
+        text = step.as_text()
+        if steps.kind_of(step) in steps.HELD:
+            return self.hold(metadata.digest(text), [step], mark)
+        return self._marked(text, mark)
+
+    def _marked(self, text: str, mark: Mark) -> Any:
+        if mark.is_secret:
+            self.secret.add(text)
+        return mark(text)
+
+    def start(self) -> None:
+        """Listen on a socket, in a folder that only this user can enter. It is there as long as the run is."""
+        if not _run.current().is_live:  # A preview runs no step, and must not take the script from a running `up`.
+            return
+        folder = tempfile.mkdtemp(prefix="bordure-")
+        address = str(Path(folder, "steps"))
+        listener = socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+        _closers.append(weakref.finalize(_run.current(), _close, listener, folder))
+        threading.Thread(target=_accept, args=(listener, self), daemon=True).start()
+        command = shlex.join([sys.executable, "-I", "-S", str(_CLIENT), address])
+        self._write(self.launcher, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
+
+    def write_removal_launcher(self) -> None:
+        """Pulumi deletes after the program has ended, so the removal gate runs in a process of its own."""
+        if _run.current().is_live:
+            command = shlex.join([sys.executable, "-m", "bordure", "step", "ProveRemoval", "-", *self.flags()])
+            script = f"#!/bin/sh\n[ ! -x {shlex.quote(sys.executable)} ] || exec {command}\n"
+            self._write(self.removal_launcher, script.encode())
+
+    def chart(self, release: Release) -> str:
+        path = f"./{_FOLDER}/charts/{release.chart}-{release.version}.tgz"
+        if not _run.current().is_mocked:
+            self._write(path, upstream.chart(release.chart, release.version).read_bytes())
+        return path
+
+    def _write(self, path: str, content: bytes) -> None:
+        """Write the whole file or nothing, since another stack may be running in this folder."""
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / _FOLDER / ".gitignore").write_text("*\n")
+        write_whole(self.folder / path, content)
 
 
 def end_quietly(number: int, frame: object) -> None:
@@ -161,7 +216,8 @@ class _Answer:
             return ""
         if self._given in self._served.secret:
             return "This gate holds a secret, so it was not saved. To run it again: pulumi up\n"
-        file = Path(f"{self._served.failed_gates}.{self._kind}.{metadata.digest(step)[:6]}.json")
+        name = f"{self._served.name}.{self._kind}.{metadata.digest(step)[:6]}.json"
+        file = self._served.folder / _FOLDER / "gates" / name
         try:
             file.parent.mkdir(exist_ok=True)
             write_whole(file, step.encode())

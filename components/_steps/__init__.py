@@ -1,1 +1,0 @@
-"""The way from a Command to the step that this program runs for it."""
