@@ -94,22 +94,21 @@ class AppPart(Component[AppPlan]):
         found: list[pulumi.Output[list[str]]] = []
         if outline.proof:
             resumed = self._change.apply(operator.attrgetter("resumed"))
-            gate = self._gate(f"gate/{name}", self.planned.map(operator.attrgetter("proof")), made, proves, resumed)
+            gate = self._step(f"gate/{name}", lambda plan: plan.proof, made, reruns_on=proves, resumed=resumed)
             found.append(once_passed(gate, self._marked(lambda plan: plan.urls, "urls")))
         if outline.node_port:
-            found.append(self._node_port(name, self.planned.map(operator.attrgetter("node_port")), proves))
+            found.append(self._node_port(name, proves))
         self.urls = pulumi.Output.all(*found).apply(lambda lists: functools.reduce(operator.add, lists, []))
         self.url = self.urls.apply(lambda urls: urls[0] if urls else None)
 
-    def _node_port(
-        self, name: str, planned: Planned[NodePortPlan], proves: Sequence[pulumi.Input[object]]
-    ) -> pulumi.Output[list[str]]:
+    def _node_port(self, name: str, proves: Sequence[pulumi.Input[object]]) -> pulumi.Output[list[str]]:
+        planned: Planned[NodePortPlan] = self.planned.map(operator.attrgetter("node_port"))
         after, reruns_on = [*self._beneath.ready, *self._support], [made.fingerprint for made in self._support]
         lookup = self._step(f"backend/{name}", operator.attrgetter("node_port.lookup"), after, reruns_on=reruns_on)
         backend = printed(lookup, '{"selector": {}, "targetPort": 80}').apply(json.loads)
         service = self._object(planned.outline.service, spec=planned.apply(lambda plan: backend.apply(plan.spec)))
         proves = [*proves, service.fingerprint, lookup.stdout]
-        gate = self._gate(f"node-port-gate/{name}", planned.map(operator.attrgetter("proof")), [service], proves)
+        gate = self._step(f"node-port-gate/{name}", operator.attrgetter("node_port.proof"), [service], reruns_on=proves)
         return printed(gate, "[]").apply(json.loads)
 
 

@@ -92,28 +92,17 @@ class Component(pulumi.ComponentResource, Generic[P]):
         step = self.planned.map(lambda plan: _required(pick(plan)))
         kind = steps.kind_of(step.outline)
         mark = dataclasses.replace(self._mark(kind, "step"), is_always_secret=is_secret)
+        if kind in steps.GATES:  # A gate holds a digest of the objects that it proves, so it is as secret as they are.
+            marks = (made.mark for made in after if isinstance(made, KubernetesObject))
+            mark = functools.reduce(operator.or_, marks, mark)
+            reruns_on = [*reruns_on, self._connection.steps.options.probe_namespace]
         stdin = step.apply(lambda final: self._connection.steps.stdin(final, mark))
         inputs = fingerprint(reruns_on) if reruns_on else None
-        return self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed, once=once)
-
-    def _gate(
-        self,
-        name: str,
-        step: Planned[steps.Step],
-        after: Resources,
-        proves: Sequence[pulumi.Input[Any]],
-        resumed: pulumi.Input[str] | None = None,
-    ) -> local.Command:
-        """Register a gate. It holds a digest of the objects that it proves, so it is as secret as they are."""
-        kind, marks = steps.kind_of(step.outline), (made.mark for made in after if isinstance(made, KubernetesObject))
-        mark = functools.reduce(operator.or_, marks, self._mark("step"))
-        stdin = step.apply(lambda final: self._connection.steps.stdin(final, mark))
-        inputs = fingerprint([*proves, self._connection.steps.options.probe_namespace])
-        gate = self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed)
-        if self._connection.run.is_live:
-            compared = pulumi.Output.all(name, gate.stdin, gate.environment, stdin, inputs)
+        command = self._command(name, kind, stdin, mark, after, inputs=inputs, resumed=resumed, once=once)
+        if kind in steps.GATES and self._connection.run.is_live:
+            compared = pulumi.Output.all(name, command.stdin, command.environment, stdin, inputs)
             compared.apply(_warn_if_skipped, run_with_unknowns=True)
-        return gate
+        return command
 
     @without_stack_trace()
     def _command(

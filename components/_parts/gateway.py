@@ -77,7 +77,7 @@ class GatewayPart(Component[GatewayPlan]):
         found = self._step(f"address/{name}", _address_step, parents, reruns_on=reruns_on)
         reissued = [self._step(f"reissue/{name}", lambda plan: plan.reissue, made)] if outline.reissue else []
         proves = [self.fingerprint, *(resource.fingerprint for resource in made)]
-        gate = self._gate(f"gate/{name}", planned.map(self._proof), [*made, found, *reissued], proves)
+        gate = self._step(f"gate/{name}", self._proof, [*made, found, *reissued], reruns_on=proves)
 
         unresolved = _address_step(outline).client.as_text()
         self.client = printed(found, unresolved).apply(ClientSettings.model_validate_json)
