@@ -8,11 +8,9 @@ from bordure.plan.model import AppPlan, Plan, TeamPlan
 
 from ._connection import Connection
 from ._parts.app import Beneath
-from ._parts.cilium import CiliumPart
+from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import IdentityPart
-from ._parts.issuers import IssuersPart
-from ._parts.pool import PoolPart
 from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import after, namespace

@@ -16,6 +16,7 @@ from ._connection import Connection
 from ._planned import Planned
 from ._secrecy import Mark
 
+Options = pulumi.ResourceOptions | None
 Resources = Sequence[pulumi.Resource]
 
 _PATCH_ANNOTATIONS = {
@@ -138,7 +139,7 @@ def secret_outputs(mark: Mark, names: list[str]) -> pulumi.ResourceOptions:
     return pulumi.ResourceOptions(transforms=[encrypt])
 
 
-def after(opts: pulumi.ResourceOptions | None, earlier: Iterable[pulumi.Resource | None]) -> pulumi.ResourceOptions:
+def after(opts: Options, earlier: Iterable[pulumi.Resource | None]) -> pulumi.ResourceOptions:
     resources = list(dict.fromkeys(filter(None, earlier)))
     return pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=resources))
 

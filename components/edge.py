@@ -13,11 +13,9 @@ from . import _checks, _config, _preview, _run
 from ._inputs import as_mapping, eventually, settled
 from ._parts.app import AppPart, serve
 from ._parts.base import Component
-from ._parts.cilium import CiliumPart
+from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
-from ._parts.issuers import IssuersPart
-from ._parts.pool import PoolPart
 from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import after

@@ -14,14 +14,12 @@ from bordure.plan.model import Plan
 from . import _checks, _config, _preview
 from ._inputs import as_mapping
 from ._parts.base import Component
-from ._parts.cilium import CiliumPart
+from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
-from ._parts.issuers import IssuersPart
-from ._parts.pool import PoolPart
 from ._parts.team import TeamPart
 from ._planned import Planned
-from ._resources import after
+from ._resources import Options, after
 from ._secrecy import ConfigPath
 from .args import CertificateIssuersArgs, CiliumReleaseArgs, LbIpamPoolArgs, PlatformGatewayArgs, TeamAccessArgs
 from .cluster import Cluster
@@ -35,8 +33,6 @@ SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 """For each component, where its arguments go in the config, and the other sections that it can be told of."""
 
-_Options = pulumi.ResourceOptions | None
-
 
 class CiliumRelease(CiliumPart):
     """The Gateway API's CRDs, Cilium's Helm release and its GatewayClass, ready for use.
@@ -45,7 +41,7 @@ class CiliumRelease(CiliumPart):
     """
 
     def __init__(
-        self, name: str, args: CiliumReleaseArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+        self, name: str, args: CiliumReleaseArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
     ) -> None:
         planned, opts = _declare("CiliumRelease", name, args, cluster, opts)
         super().__init__(name, planned, cluster.connection, opts)
@@ -57,7 +53,7 @@ class LbIpamPool(PoolPart):
     """The address pool, and its announcement by ARP or BGP."""
 
     def __init__(
-        self, name: str, args: LbIpamPoolArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+        self, name: str, args: LbIpamPoolArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
     ) -> None:
         planned, opts = _declare("LbIpamPool", name, args, cluster, opts)
         super().__init__(name, planned, cluster.connection, opts)
@@ -69,7 +65,7 @@ class CertificateIssuers(IssuersPart):
     """cert-manager and the issuers. It is done when each private root exists; it waits for no ACME server."""
 
     def __init__(
-        self, name: str, args: CertificateIssuersArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+        self, name: str, args: CertificateIssuersArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
     ) -> None:
         planned, opts = _declare("CertificateIssuers", name, args, cluster, opts)
         super().__init__(name, planned, cluster.connection, opts)
@@ -81,7 +77,7 @@ class PlatformGateway(GatewayPart):
     """A Gateway with its listeners, Certificates and redirect, and the gate that proves every host."""
 
     def __init__(
-        self, name: str, args: PlatformGatewayArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+        self, name: str, args: PlatformGatewayArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
     ) -> None:
         planned, opts = _declare("PlatformGateway", name, args, cluster, opts)
         super().__init__(name, planned, cluster.connection, opts, cluster.platform.gateway_gate_triggers())
@@ -93,7 +89,7 @@ class TeamAccess(TeamPart):
     """A team's namespaces, admission policy, rights, grants and contract. Its namespaces outlive `destroy`."""
 
     def __init__(
-        self, name: str, args: TeamAccessArgs | Mapping[str, Any], cluster: Cluster, opts: _Options = None
+        self, name: str, args: TeamAccessArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
     ) -> None:
         planned, opts = _declare("TeamAccess", name, args, cluster, opts)
         made = cluster.platform
@@ -102,7 +98,7 @@ class TeamAccess(TeamPart):
         _finish(self, cluster)
 
 
-def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: _Options) -> tuple[Planned[Any], _Options]:
+def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -> tuple[Planned[Any], Options]:
     """Return a component's plan and options, having made what an Edge would have made before it."""
     section = tuple(name if key == "NAME" else key for key in SECTIONS[kind][0])
     connection, made, written = cluster.connection, cluster.platform, f"{kind} {name}"

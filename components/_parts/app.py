@@ -15,7 +15,7 @@ from bordure.plan.model import AppPlan, NodePortPlan
 from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
-from .._resources import Resources, once_passed
+from .._resources import Options, Resources, once_passed
 from .base import Component, printed
 
 
@@ -51,7 +51,7 @@ class AppPart(Component[AppPlan]):
         name: str,
         planned: Planned[AppPlan],
         connection: Connection,
-        opts: pulumi.ResourceOptions | None,
+        opts: Options,
         beneath: Beneath,
         rests_on: Sequence[pulumi.Input[object]] = (),
         tried: dict[object, Any] | None = None,

@@ -18,7 +18,7 @@ from bordure.plan.model import Release
 
 from .._connection import RESUMED, Connection
 from .._planned import Planned, T
-from .._resources import KubernetesObject, Resources, fingerprint, secret_outputs, without_stack_trace
+from .._resources import KubernetesObject, Options, Resources, fingerprint, secret_outputs, without_stack_trace
 from .._secrecy import Mark
 
 _HELM_HISTORY = 10
@@ -41,9 +41,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
     """Gives its children their parent, their provider, their secret marks and names that are their cluster's alone."""
 
     @without_stack_trace()
-    def __init__(
-        self, kind: str, name: str, planned: Planned[P], connection: Connection, opts: pulumi.ResourceOptions | None
-    ) -> None:
+    def __init__(self, kind: str, name: str, planned: Planned[P], connection: Connection, opts: Options) -> None:
         if planned.outputs:
             # Pulumi takes the resources that an Output comes from for dependencies.
             sources = pulumi.Output.all(*planned.outputs).apply(lambda _: list[Any](), run_with_unknowns=True)
@@ -186,10 +184,6 @@ def _required(value: T | None) -> T:
 def printed(step: local.Command, mocked: str) -> pulumi.Output[str]:
     """Return what a step printed. Mocks run no step, so under them it is `mocked`."""
     return step.stdout.apply(lambda text: mocked if text is None else text)
-
-
-def revision(release: helm.Release) -> pulumi.Output[int | None]:
-    return release.status.apply(lambda status: status.revision if status else None)
 
 
 def _warn_if_skipped(compared: list[Any]) -> None:

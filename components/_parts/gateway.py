@@ -14,7 +14,7 @@ from bordure.routing import logins
 from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
-from .._resources import KubernetesObject, Resources, fingerprint, once_passed
+from .._resources import KubernetesObject, Options, Resources, fingerprint, once_passed
 from .base import Component, printed
 
 _AWAIT_SERVICE_GONE = (
@@ -53,7 +53,7 @@ class GatewayPart(Component[GatewayPlan]):
         name: str,
         planned: Planned[GatewayPlan],
         connection: Connection,
-        opts: pulumi.ResourceOptions | None,
+        opts: Options,
         rests_on: Sequence[pulumi.Input[object]],
         sets_after: pulumi.Output[Any] | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ from bordure.plan.model import Plan
 from .. import _checks
 from .._connection import Connection
 from .._planned import Planned
-from .._resources import Resources, after
+from .._resources import Options, Resources, after
 from .base import Component
 
 # `destroy` runs no program, and so no preflight.
@@ -35,7 +35,7 @@ found=$(kubectl get "$@" --ignore-not-found --output="jsonpath={.data.$HOLDER}")
 class IdentityPart(Component[Plan]):
     """Records which cluster the stack is made on, and gives up the stack's claim there when it is destroyed."""
 
-    def __init__(self, planned: Planned[Plan], connection: Connection, opts: pulumi.ResourceOptions | None) -> None:
+    def __init__(self, planned: Planned[Plan], connection: Connection, opts: Options) -> None:
         # The provider depends on whatever makes the cluster.
         beneath = [] if connection.kubeconfig is None else [connection.provider]
         super().__init__("ClusterIdentity", "cluster", planned, connection, after(opts, beneath))
@@ -55,7 +55,7 @@ class Preparation(Component[Plan]):
         name: str,
         planned: Planned[Plan],
         connection: Connection,
-        opts: pulumi.ResourceOptions | None,
+        opts: Options,
         identity: IdentityPart,
         section: tuple[str, ...] = (),
     ) -> None:
@@ -87,9 +87,7 @@ class Preparation(Component[Plan]):
 class DestroyGuard(Component[Plan]):
     """Has `destroy` stop before it deletes any of the guarded parts, if the context leads to another cluster."""
 
-    def __init__(
-        self, name: str, identity: IdentityPart, guarded: Resources, opts: pulumi.ResourceOptions | None
-    ) -> None:
+    def __init__(self, name: str, identity: IdentityPart, guarded: Resources, opts: Options) -> None:
         """`name` is empty for a whole edge."""
         connection = identity._connection
         # Where the whole edge goes, no route's removal needs a proof, which a broken edge could never give.

@@ -10,10 +10,10 @@ from bordure.plan.model import TeamPlan
 
 from .._connection import Connection
 from .._planned import Planned
-from .._resources import Resources, namespace, once_passed
+from .._resources import Options, Resources, namespace, once_passed
 from .base import Component
+from .foundation import IssuersPart
 from .gateway import GatewayPart
-from .issuers import IssuersPart
 
 
 class TeamPart(Component[TeamPlan]):
@@ -27,7 +27,7 @@ class TeamPart(Component[TeamPlan]):
         name: str,
         planned: Planned[TeamPlan],
         connection: Connection,
-        opts: pulumi.ResourceOptions | None,
+        opts: Options,
         gateways: Sequence[GatewayPart],
         issuers: IssuersPart | None,
     ) -> None:

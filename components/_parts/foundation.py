@@ -1,14 +1,52 @@
+"""What every Gateway rests on: Cilium, the address pool and the issuers."""
+
 import pulumi
+from pulumi_kubernetes.helm import v3 as helm
 
 from bordure.deploy import state
 from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
-from bordure.plan.model import IssuersPlan
+from bordure.plan.model import CiliumPlan, IssuersPlan, PoolPlan
 
 from .._connection import Connection
 from .._planned import Planned
+from .._resources import Options, fingerprint
 from .._secrecy import Mark
-from .base import Component, printed, revision
+from .base import Component, printed
+
+
+class CiliumPart(Component[CiliumPlan]):
+    fingerprint: pulumi.Output[str]
+    """This changes whenever Cilium does."""
+
+    def __init__(self, name: str, planned: Planned[CiliumPlan], connection: Connection, opts: Options) -> None:
+        super().__init__("CiliumRelease", name, planned, connection, opts)
+        outline = planned.outline
+        done: list[pulumi.Resource] = []
+        changes: list[pulumi.Input[object]] = [outline.crds.version if outline.crds else None]
+        if outline.crds:
+            if outline.crds.experimental:
+                changes.append("experimental")
+            done.append(self._step("gateway-api-crds", lambda plan: plan.crds))
+        if outline.release:
+            release = self._release(lambda plan: plan.release, list(done), keep=outline.keep)
+            done.append(release)
+            changes.append(_revision(release))
+        elif not outline.host_network:
+            changes.append("loadBalancer")  # The step must also see a move through that Cilium's owner has begun.
+        ready = self._step("cilium-ready", lambda plan: plan.ready, done, reruns_on=changes)
+        self.fingerprint = fingerprint([*changes, ready.id])
+        self.register_outputs({})
+
+
+class PoolPart(Component[PoolPlan]):
+    fingerprint: pulumi.Output[str]
+    """This changes whenever the pool or its announcement does."""
+
+    def __init__(self, name: str, planned: Planned[PoolPlan], connection: Connection, opts: Options) -> None:
+        super().__init__("LbIpamPool", name, planned, connection, opts)
+        self.fingerprint = fingerprint(made.fingerprint for made in self._objects(planned.outline.objects))
+        self.register_outputs({})
 
 
 class IssuersPart(Component[IssuersPlan]):
@@ -17,9 +55,7 @@ class IssuersPart(Component[IssuersPlan]):
     ca_certificate: pulumi.Output[str | None]
     """The certificates of the private roots as PEM, the default issuer's first."""
 
-    def __init__(
-        self, name: str, planned: Planned[IssuersPlan], connection: Connection, opts: pulumi.ResourceOptions | None
-    ) -> None:
+    def __init__(self, name: str, planned: Planned[IssuersPlan], connection: Connection, opts: Options) -> None:
         super().__init__("CertificateIssuers", name, planned, connection, opts)
         outline = planned.outline
         before: list[pulumi.Resource] = []
@@ -32,7 +68,7 @@ class IssuersPart(Component[IssuersPlan]):
         if outline.release:
             release = self._release(lambda plan: plan.release, list(before))
             before.append(release)
-            changes.append(revision(release))
+            changes.append(_revision(release))
             if outline.release.adopt:
                 prune = steps.PruneRelease(namespace=outline.release.namespace, name=outline.release.name)
                 before.append(self._step("prune/cert-manager", lambda _: prune, [release]))
@@ -57,3 +93,7 @@ class IssuersPart(Component[IssuersPlan]):
         mark = Mark(self.planned.secrecy, is_always_secret=True)
         stdin = printed(kept, "").apply(lambda saved: steps.RestoreRoots(secrets=secrets, saved=saved).as_text())
         return self._command("restore-roots", "RestoreRoots", mark(stdin), mark, [kept], once=True)
+
+
+def _revision(release: helm.Release) -> pulumi.Output[int | None]:
+    return release.status.apply(lambda status: status.revision if status else None)
