@@ -1,4 +1,4 @@
-"""The checks that come before a component's first write, and how their findings reach the user."""
+"""The checks that come before a component's first write, and how findings and traffic changes reach the user."""
 
 import contextlib
 import threading
@@ -10,6 +10,7 @@ import pulumi
 from bordure import upstream
 from bordure.deploy import transitions
 from bordure.deploy.state import State
+from bordure.diff import Difference, text
 from bordure.findings import Code, Finding, FindingsError, Severity, error, faults
 from bordure.findings.causes import by_cause
 from bordure.kube.objects import Manifest
@@ -23,6 +24,8 @@ from . import _run
 
 if TYPE_CHECKING:
     from bordure.cluster.api import ApiClient
+
+_MOST_LINES = 60
 
 
 @contextlib.contextmanager
@@ -48,11 +51,20 @@ def report(findings: Iterable[Finding]) -> None:
         raise FindingsError(*errors)
 
 
+def report_traffic(difference: Difference | None, component: pulumi.Resource) -> None:
+    """Log what a run does to traffic, as `bordure diff` would."""
+    run = _run.current()
+    if difference is None or run.lacks_state:
+        return
+    *lines, headline = text.lines(difference, lambda words, **style: words)
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines, which `bordure diff` shows"]
+    pulumi.log.info(run.masked("\n".join([*lines, headline])), component)
+
+
 def of_objects(subject: Subject, earlier: Sequence[Finding] = ()) -> list[Finding]:
     """Return what `bordure check` would find. Under mocks, only the CRDs and charts at hand are used."""
-    if not _run.current().is_mocked:
-        return review(subject, earlier)
-    with upstream.offline():
+    with upstream.offline() if _run.current().is_mocked else contextlib.nullcontext():
         return review(subject, earlier)
 
 

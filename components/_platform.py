@@ -1,6 +1,7 @@
 """The parts of the platform that a program has made on one cluster, and what each further part waits for."""
 
 import dataclasses
+from typing import Any
 
 import pulumi
 
@@ -62,3 +63,10 @@ class Platform:
         fingerprints = [part.fingerprint for part in (self.cilium, *gateways) if part]
         ready = [*team, *(gateway.gateway for gateway in gateways)]
         return Beneath(ready, sets, [*fingerprints, *(listener_set.identity for listener_set in sets)])
+
+
+def part_of(plan: Plan, kind: str, name: str) -> Any:
+    """Return the plan of a component, or None if the edge has no such part."""
+    single = {"CiliumRelease": plan.cilium, "LbIpamPool": plan.pool, "CertificateIssuers": plan.issuers}
+    named: dict[str, Any] = {"PlatformGateway": plan.gateways, "TeamAccess": plan.teams, "AppRoutes": plan.apps}
+    return single[kind] if kind in single else named[kind].get(name)

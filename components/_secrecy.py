@@ -99,6 +99,10 @@ class Secrecy:
         metadata = ("metadata",) if kinds and manifest.kind == "Gateway" else ()
         return self.mark(component, name, *kinds), self.mark(component, name, *metadata)
 
+    def withheld(self, component: str, name: str, objects: Iterable[Manifest]) -> set[Manifest]:
+        """Return the objects of a component that are made from a secret or an unknown value."""
+        return {made for made in objects if self.of_object(component, name, made)[0].hides}
+
     def of_release(self, chart: str) -> "Mark":
         return Mark(self, (_USERS_VALUES[chart], *(_OUR_VALUES.values() if chart == "cilium" else ())))
 

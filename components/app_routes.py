@@ -17,7 +17,7 @@ from bordure.plan.model import AppPlan, Plan
 from bordure.review import apply_ignores, assemble
 from bordure.sources.manifests import read_manifests
 
-from . import _checks, _preview, _run
+from . import _checks, _run
 from ._connection import Connection
 from ._inputs import Arguments
 from ._parts.app import AppPart, serve
@@ -57,7 +57,7 @@ class AppRoutes(AppPart):
         beneath = cluster.platform.beneath(planned.outline)
         super().__init__(name, planned, cluster.connection, after(opts, beneath.ready), beneath, rests_on)
         cluster.declared.add(planned)
-        _preview.of_part(self, planned.outline.listeners)
+        self._show_traffic(planned.outline.listeners)
         serve(self, name, [self])
         self.register_outputs({"url": self.url, "urls": self.urls})
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import pulumi
 
-from bordure.deploy import state
+from bordure.deploy import recorded, state
 from bordure.plan.model import Plan
 
-from . import _checks, _config, _preview, _run
+from . import _checks, _config, _run
+from ._connection import Connection
 from ._inputs import as_mapping, eventually, settled
 from ._parts.app import AppPart, serve
 from ._parts.base import Component
@@ -18,8 +19,9 @@ from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
 from ._planned import Planned
+from ._platform import part_of
 from ._resources import after
-from ._secrecy import ConfigPath
+from ._secrecy import ConfigPath, Secrecy
 from .args import EdgeArgs
 from .cluster import Cluster
 
@@ -65,11 +67,12 @@ class Edge(Component[Plan]):
             routes = self._make_apps(whole, inside)
         finally:
             set_written(pulumi.Output.all(*(route.urn for route in routes)))
-        _preview.of_edge(whole, cluster.connection, self)
 
-        parts = [self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values()]
+        platform_parts = [self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values()]
+        parts: list[Component[Any]] = [*filter(None, platform_parts), *self.apps.values()]
+        whole.apply(lambda plan: self._compare(plan, whole.secrecy, parts))
         # Whatever depends on the Edge depends on its guard, and so on every part.
-        DestroyGuard("", identity, [*filter(None, parts), *self.apps.values()], self._within(as_parent=True))
+        DestroyGuard("", identity, parts, self._within(as_parent=True))
         self.urls = pulumi.Output.from_input({key: app.urls for key, app in self.apps.items()})
         self.addresses = pulumi.Output.from_input({key: gateway.addresses for key, gateway in self.gateways.items()})
         self.ca_certificate = pulumi.Output.from_input(self.issuers.ca_certificate if self.issuers else None)
@@ -87,21 +90,17 @@ class Edge(Component[Plan]):
         made.identity = IdentityPart(planned, connection, inside)
         prepared = after(inside, [Preparation("prepare", planned, connection, inside, made.identity)])
         made.make_namespaces(outline, connection, prepared.merge(pulumi.ResourceOptions(provider=self._kubernetes)))
-        made.cilium = CiliumPart("cilium", planned.map(operator.attrgetter("cilium")), connection, prepared)
-        if outline.pool:
-            opts = made.options("LbIpamPool", inside)
-            made.pool = PoolPart("pool", planned.map(operator.attrgetter("pool")), connection, opts)
-        if outline.issuers:
-            opts = made.options("CertificateIssuers", inside)
-            made.issuers = IssuersPart("issuers", planned.map(operator.attrgetter("issuers")), connection, opts)
-        gateways, opts = planned.map(lambda plan: plan.gateways), made.options("PlatformGateway", inside)
+
+        def part(kind: str, name: str) -> tuple[str, Planned[Any], Connection, pulumi.ResourceOptions]:
+            return name, planned.map(lambda plan: part_of(plan, kind, name)), connection, made.options(kind, inside)
+
+        made.cilium = CiliumPart("cilium", planned.map(lambda plan: plan.cilium), connection, prepared)
+        made.pool = PoolPart(*part("LbIpamPool", "pool")) if outline.pool else None
+        made.issuers = IssuersPart(*part("CertificateIssuers", "issuers")) if outline.issuers else None
         for name in outline.gateways:
-            gateway = gateways.map(operator.itemgetter(name))
-            made.gateways[name] = GatewayPart(name, gateway, connection, opts, made.gateway_gate_triggers(), sets_after)
-        teams, opts = planned.map(lambda plan: plan.teams), made.options("TeamAccess", inside)
-        for name in outline.teams:
-            team = teams.map(operator.itemgetter(name))
-            made.teams[name] = TeamPart(name, team, connection, opts, made.gateways_of(team.outline), made.issuers)
+            made.gateways[name] = GatewayPart(*part("PlatformGateway", name), made.gateway_gate_triggers(), sets_after)
+        for name, team in outline.teams.items():
+            made.teams[name] = TeamPart(*part("TeamAccess", name), made.gateways_of(team), made.issuers)
         self.cilium, self.pool, self.issuers = made.cilium, made.pool, made.issuers
         self.gateways, self.teams = dict(made.gateways), dict(made.teams)
         return made.identity
@@ -118,6 +117,13 @@ class Edge(Component[Plan]):
             members = [app for app in self.apps.values() if app.planned.outline.team == team]
             serve(self, f"team/{team}", members, has_users=self._has_users)
         return [route for app in self.apps.values() for route in app.routes]
+
+    @_checks.stopping("compared the traffic")
+    def _compare(self, plan: Plan, secrecy: Secrecy, parts: list[Component[Any]]) -> None:
+        withheld = set()
+        for kind, name in (part._named for part in parts):
+            withheld |= secrecy.withheld(kind, name, part_of(plan, kind, name).objects)
+        _checks.report_traffic(recorded.stack_difference(plan, self._connection.last, withheld), self)
 
     def _within(self, *, as_parent: bool) -> pulumi.ResourceOptions:
         """Return the options of its parts. With the aliases, a stack can move between config and arguments."""

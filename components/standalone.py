@@ -11,7 +11,7 @@ from bordure.findings import Code, Finding, FindingsError, Place, error
 from bordure.plan import metadata
 from bordure.plan.model import Plan
 
-from . import _checks, _config, _preview
+from . import _checks, _config
 from ._inputs import as_mapping
 from ._parts.base import Component
 from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
@@ -19,6 +19,7 @@ from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
 from ._planned import Planned
+from ._platform import Platform, part_of
 from ._resources import Options, after
 from ._secrecy import ConfigPath
 from .args import CertificateIssuersArgs, CiliumReleaseArgs, LbIpamPoolArgs, PlatformGatewayArgs, TeamAccessArgs
@@ -105,7 +106,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
     with _checks.stopping(f"wrote {written}"):
         _give(kind, name, section, args, cluster)
         planned = _config.plan(cluster.arguments.planned(), connection, written)
-        _require_earlier(planned.outline, kind, name, section, cluster)
+        _require_earlier(planned.outline, kind, name, made)
     if made.planned and cluster.sections:
         same = _checks.stopping(f"wrote {written}")(_require_unchanged)
         sections = dict(cluster.sections)
@@ -125,14 +126,14 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
     if kind in ("PlatformGateway", "TeamAccess"):
         beside = pulumi.ResourceOptions(provider=connection.provider, depends_on=[prepared])
         made.make_namespaces(planned.outline, connection, beside)
-    return planned.map(lambda plan: _part(plan, section)), after(made.options(kind, opts), [prepared])
+    return planned.map(lambda plan: part_of(plan, kind, name)), after(made.options(kind, opts), [prepared])
 
 
 def _finish(part: Component[Any], cluster: Cluster) -> None:
     assert cluster.platform.identity
     DestroyGuard("/".join(part._named), cluster.platform.identity, [part], None)
     cluster.declared.add(part.planned)
-    _preview.of_part(part)
+    part._show_traffic()
 
 
 def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster) -> None:
@@ -147,8 +148,7 @@ def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster
     cluster.arguments.give(section, own, name)
 
 
-def _require_earlier(plan: Plan, kind: str, name: str, section: ConfigPath, cluster: Cluster) -> None:
-    made = cluster.platform
+def _require_earlier(plan: Plan, kind: str, name: str, made: Platform) -> None:
     if kind == "PlatformGateway" and plan.pool and not made.pool:
         raise _needs("LbIpamPool", name)
     if kind == "PlatformGateway" and plan.issuers and not made.issuers:
@@ -156,14 +156,14 @@ def _require_earlier(plan: Plan, kind: str, name: str, section: ConfigPath, clus
     for gateway in plan.teams[name].client.frontends if kind == "TeamAccess" else ():
         if gateway not in made.gateways:
             raise _needs(f"PlatformGateway named {gateway}", name)
-    if _part(plan, section) is None:
+    if part_of(plan, kind, name) is None:
         message = "with this exposition and these hosts, the edge has no use for it"
         raise FindingsError(error(Code.CONFLICTING_KEYS, message, f"Leave the {kind} out.", Place(path=name)))
 
 
 def _require_unchanged(plan: Plan, earlier: Plan, sections: Mapping[ConfigPath, tuple[str, str]]) -> None:
     for section, (kind, name) in sections.items():
-        if _digest(_part(earlier, section)) != _digest(_part(plan, section)):
+        if _digest(part_of(earlier, kind, name)) != _digest(part_of(plan, kind, name)):
             message = f"{kind} {name} is already made, and would have been made otherwise for this component"
             fix = f"Tell it beforehand, through its arguments {', '.join(SECTIONS[kind][1]) or 'or an earlier one'}."
             raise FindingsError(error(Code.CONFLICTING_KEYS, message, fix, plan.stack.place(*section)))
@@ -172,12 +172,6 @@ def _require_unchanged(plan: Plan, earlier: Plan, sections: Mapping[ConfigPath, 
 def _needs(other: str, name: str) -> FindingsError:
     fix = "Make that first, on the same Cluster."
     return FindingsError(error(Code.MISSING_KEY, f"it needs a {other}", fix, Place(path=name)))
-
-
-def _part(plan: Plan, section: ConfigPath) -> Any:
-    """Return the plan of the component for this section of the config, or None if the edge has no such part."""
-    parts: dict[Any, Any] = {"cilium": plan.cilium, "exposition": plan.pool, "tls": plan.issuers}
-    return parts[section[0]] if section[0] in parts else getattr(plan, str(section[0])).get(section[1])
 
 
 def _digest(part: Any) -> str | None:

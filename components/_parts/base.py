@@ -11,11 +11,14 @@ import pulumi
 from pulumi_command import local
 from pulumi_kubernetes.helm import v3 as helm
 
+from bordure.deploy import recorded
 from bordure.findings import Code, warning
 from bordure.kube.objects import Manifest
 from bordure.plan import steps
+from bordure.plan.contract import TeamListener
 from bordure.plan.model import Release
 
+from .. import _checks
 from .._connection import RESUMED, Connection
 from .._planned import Planned, T
 from .._resources import KubernetesObject, Options, Resources, fingerprint, secret_outputs, without_stack_trace
@@ -62,6 +65,19 @@ class Component(pulumi.ComponentResource, Generic[P]):
     def _marked(self, pick: Callable[[P], object], *kinds: str) -> pulumi.Input[Any]:
         """Return a value of the final plan, as secret or unknown as the keys that it is made of."""
         return self.planned.apply(lambda plan: self._mark(*kinds)(pick(plan)))
+
+    def _show_traffic(self, listeners: Sequence[TeamListener] = ()) -> None:
+        """Compare a component that is no part of an Edge with the state."""
+        (kind, name), connection = self._named, self._connection
+        parent = f"bordure:index:{kind}::{connection.qualified(name)}"
+
+        @_checks.stopping("compared the traffic")
+        def show(plan: P) -> None:
+            withheld = self.planned.secrecy.withheld(kind, name, plan.objects)
+            difference = recorded.component_difference(plan.objects, connection.last, parent, listeners, withheld)
+            _checks.report_traffic(difference, self)
+
+        self.planned.apply(show)
 
     @functools.cached_property
     def _manifests(self) -> Planned[dict[object, Manifest]]:
