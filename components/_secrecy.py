@@ -4,6 +4,7 @@ The plan rewrites values in many ways, so a thing is marked by the config keys t
 """
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -74,20 +75,20 @@ class Secrecy:
         """An Output stays here until its value has come."""
         self.teams: Mapping[str, str] = {}
         """The team of each app."""
-        self._secret: set[ConfigPath] = set()
-        self._layers: list[Secrecy] = [self, beneath] if beneath else [self]
+        self.secret: set[ConfigPath] = set()
+        self.layers: list[Secrecy] = [self, beneath] if beneath else [self]
 
     def add(self, path: KeyPath, secret: Any, mask: Mask) -> None:
         for at, value in descendants(secret, path):
             if not isinstance(value, dict | list):
-                self._secret.add(tuple(at))
+                self.secret.add(tuple(at))
             if isinstance(value, str | int | float) and not isinstance(value, bool):
                 mask.add(next(key for key in reversed(at) if isinstance(key, str)), str(value))
 
     def mark(self, component: str, name: str, *kinds: str) -> "Mark":
         """Return the mark of the first of `kinds` that this component has a row for."""
         rows, sources = _SOURCES.get(component, {}), list[ConfigPath]()
-        if any(layer._secret or layer.unknown for layer in self._layers):
+        if any(layer.secret or layer.unknown for layer in self.layers):
             for source in next((rows[kind] for kind in kinds if kind in rows), ()):
                 path = tuple(name if key == "NAME" else key for key in source.split("."))
                 sources += self._access(component, name) if source == "ACCESS" else [path]
@@ -114,20 +115,13 @@ class Secrecy:
             return {key: self.helm_values(chart, item, (*path, key)) for key, item in value.items()}
         return Mark(self, (written, ours or written))(value)
 
-    def has_secret(self, sources: Iterable[ConfigPath]) -> bool:
-        return any(any(_touches(path, sources) for path in layer._secret) for layer in self._layers)
-
-    def unknown_among(self, sources: Iterable[ConfigPath]) -> Iterator[pulumi.Output[Any]]:
-        for layer in self._layers:
-            yield from (output for path, output in layer.unknown.items() if _touches(path, sources))
-
     def _access(self, component: str, name: str) -> Iterator[ConfigPath]:
         team = {"TeamAccess": name, "AppRoutes": self.teams.get(name)}.get(component)
         if team is None:
             yield from [("teams", "*", "hosts"), ("apps", "*", "access")]
             return
         yield "teams", team, "hosts"
-        for layer in self._layers:
+        for layer in self.layers:
             yield from (("apps", app, "access") for app, owner in layer.teams.items() if owner == team)
 
 
@@ -141,11 +135,13 @@ class Mark:
 
     @property
     def is_secret(self) -> bool:
-        return self.is_always_secret or self.secrecy.has_secret(self.sources)
+        secret = itertools.chain.from_iterable(layer.secret for layer in self.secrecy.layers)
+        return self.is_always_secret or any(map(self._touches, secret))
 
     @property
     def unknown(self) -> list[pulumi.Output[Any]]:
-        return list(self.secrecy.unknown_among(self.sources))
+        unknown = itertools.chain.from_iterable(layer.unknown.items() for layer in self.secrecy.layers)
+        return [output for path, output in unknown if self._touches(path)]
 
     @property
     def hides(self) -> bool:
@@ -160,7 +156,6 @@ class Mark:
         marked = pulumi.Output.all(*unknown).apply(lambda _: value) if unknown else value
         return pulumi.Output.secret(marked) if self.is_secret else marked
 
-
-def _touches(path: ConfigPath, sources: Iterable[ConfigPath]) -> bool:
-    """Say whether a path lies at, above or beneath one of the sources. In a source, `*` stands for any key."""
-    return any(all(map(lambda wanted, key: wanted in ("*", key), source, path)) for source in sources)
+    def _touches(self, path: ConfigPath) -> bool:
+        """Say whether a path lies at, above or beneath one of the sources. In a source, `*` stands for any key."""
+        return any(all(map(lambda wanted, key: wanted in ("*", key), source, path)) for source in self.sources)
