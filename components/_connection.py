@@ -14,7 +14,7 @@ from bordure.findings import Code, FindingsError, error
 from bordure.plan.steps import StepOptions
 
 from . import _checks, _run
-from ._inputs import eventually, settled
+from ._planned import eventually, settled
 from ._steps import Steps
 
 if TYPE_CHECKING:

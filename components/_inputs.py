@@ -1,10 +1,11 @@
-"""A component's arguments, as config: plain values under the config's keys."""
+"""From a component's arguments to config, and from the platform's config to a plan that has passed every check."""
 
 import copy
 import dataclasses
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pulumi
@@ -12,11 +13,17 @@ import pulumi
 from bordure.config import hidden, parse
 from bordure.config.backends import BackendConfig
 from bordure.config.fields import Section
-from bordure.findings import FindingsError, KeyPath, Place, dotted
+from bordure.config.load import from_values
+from bordure.findings import Code, Finding, FindingsError, KeyPath, Place, dotted, error
+from bordure.plan.build import make_plan
+from bordure.plan.model import Plan
 
 from . import _checks, _run
-from ._planned import Planned, T
+from ._connection import Connection
+from ._planned import Planned, eventually, settled
 from ._secrecy import ConfigPath, Secrecy
+
+_NOT_GIVEN = Place(path="(default)")
 
 
 class Arguments:
@@ -100,20 +107,63 @@ class Arguments:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-async def settled(output: pulumi.Output[Any]) -> tuple[Any, bool]:
-    """Return an Output's value, which may be `pulumi.UNKNOWN`, and whether it is secret."""
-    values: list[Any] = []
-    is_secret = await output.apply(values.append, run_with_unknowns=True).is_secret()
-    return values[0], is_secret
-
-
-def eventually(value: Awaitable[T]) -> pulumi.Output[T]:
-    """Return an Output that depends on no resource, whichever Outputs were awaited for it."""
-    return pulumi.Output.from_input(value)
-
-
 def as_mapping(value: Any) -> Any:
     """Return the fields of an Args object that were given. Anything else stays as it is."""
     if dataclasses.is_dataclass(value):
         return {key: item for key, item in vars(value).items() if item is not None}
     return value
+
+
+def plan(arguments: Planned[Arguments], connection: Connection, written: str) -> Planned[Plan]:
+    """Plan the arguments, and run the checks that need no cluster. `written` is what a failure keeps from that."""
+    stopping, context = _checks.stopping(f"wrote {written}"), connection.steps.options.context
+
+    def make(given: Arguments) -> Plan:
+        made = _plan(given, context)
+        _report(_checks.of_plan(made))
+        if made.config.given("gate"):
+            connection.steps.options = made.step_options.model_copy(update={"context": context})
+        return made
+
+    planned = arguments.map(stopping(make))
+    planned.secrecy.teams = {name: app.team for name, app in planned.outline.apps.items()}
+    same = stopping(_checks.require_same_objects)
+    return planned.checked(lambda final: same(planned.outline.objects, final.objects)).after(connection.ready)
+
+
+def preflight(
+    planned: Planned[Plan],
+    connection: Connection,
+    written: str,
+    gateways: list[str] | None = None,
+    is_settled: Callable[[Finding], bool] = lambda _: False,
+) -> Planned[Plan]:
+    """`gateways` are those that the plan is complete for, and `is_settled` picks what was judged earlier."""
+
+    def check(final: Plan) -> None:
+        with _checks.stopping(f"wrote {written}"):
+            options = connection.steps.options
+            found = _checks.before_writing(final, connection.last, connection.live_client(), options, gateways)
+            _report(finding for finding in found if not is_settled(finding))
+
+    return planned.checked(check)
+
+
+def _plan(arguments: Arguments, context: str | None) -> Plan:
+    values, section = arguments.values, arguments.values.get("cluster") or {}
+    if isinstance(section, Mapping):
+        if section.get("context") not in (None, context):
+            message, place = f"the Cluster has the context {context}", arguments.locate(("cluster", "context"))
+            raise FindingsError(error(Code.CONFLICTING_KEYS, message, "Leave it out here.", place))
+        values = values | {"cluster": {**section, "context": context or "NAME"}}
+
+    def place_of(path: KeyPath) -> Place:
+        return arguments.locate(path) if arguments.locate(path).path else _NOT_GIVEN
+
+    locator = parse.Locator(place_of)
+    return make_plan(from_values(pulumi.get_stack(), Path(), values, locator, (), arguments.placeholders))
+
+
+def _report(findings: Iterable[Finding]) -> None:
+    """What concerns the defaults of a component that is yet to come is left for that one."""
+    _checks.report(finding for finding in findings if finding.place != _NOT_GIVEN)

@@ -1,7 +1,7 @@
 """A plan whose names are known at once, and whose content may have to wait for Outputs."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
 import pulumi
@@ -58,3 +58,15 @@ class Planned(Generic[T]):
     def value(self) -> pulumi.Input[T]:
         """The final value, which is an Output only if it has to wait."""
         return self.outline if self.final is None else self.final
+
+
+async def settled(output: pulumi.Output[Any]) -> tuple[Any, bool]:
+    """Return an Output's value, which may be `pulumi.UNKNOWN`, and whether it is secret."""
+    values: list[Any] = []
+    is_secret = await output.apply(values.append, run_with_unknowns=True).is_secret()
+    return values[0], is_secret
+
+
+def eventually(value: Awaitable[T]) -> pulumi.Output[T]:
+    """Return an Output that depends on no resource, whichever Outputs were awaited for it."""
+    return pulumi.Output.from_input(value)

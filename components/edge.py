@@ -9,16 +9,15 @@ import pulumi
 from bordure.deploy import recorded, state
 from bordure.plan.model import Plan
 
-from . import _checks, _config, _run
+from . import _checks, _inputs, _run
 from ._connection import Connection
-from ._inputs import as_mapping, eventually, settled
 from ._parts.app import AppPart, serve
 from ._parts.base import Component
 from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
-from ._planned import Planned
+from ._planned import Planned, eventually, settled
 from ._platform import part_of
 from ._resources import after
 from ._secrecy import ConfigPath, Secrecy
@@ -138,7 +137,7 @@ def _cluster_of(given: Any) -> Cluster:
     """It may take over objects, since the preflight makes sure that whatever has a planned name is this stack's."""
     if isinstance(given, Plan):
         return Cluster(**given.step_options.model_dump(by_alias=False), upsert=True)
-    section = as_mapping(as_mapping(given).get("cluster"))
+    section = _inputs.as_mapping(_inputs.as_mapping(given).get("cluster"))
     return Cluster(section.get("context") if isinstance(section, Mapping) else None, upsert=True)
 
 
@@ -150,12 +149,12 @@ def _plans(name: str, given: Any, cluster: Cluster) -> tuple[Planned[Plan], Plan
         planned.secrecy.teams = {key: app.team for key, app in given.apps.items()}
         return planned, planned
     with _checks.stopping(f"wrote Edge {name}"):
-        cluster.arguments.give((), as_mapping(given), name)
-    platform = _config.plan(cluster.arguments.planned(_shapes_the_platform), connection, f"Edge {name}")
-    platform = _config.preflight(platform, connection, f"Edge {name}")
+        cluster.arguments.give((), _inputs.as_mapping(given), name)
+    platform = _inputs.plan(cluster.arguments.planned(_shapes_the_platform), connection, f"Edge {name}")
+    platform = _inputs.preflight(platform, connection, f"Edge {name}")
     if all(map(_shapes_the_platform, cluster.arguments.outputs)):
         return platform, platform
-    whole = _config.plan(cluster.arguments.planned(), connection, f"the apps of Edge {name}")
+    whole = _inputs.plan(cluster.arguments.planned(), connection, f"the apps of Edge {name}")
     return platform, whole.after(platform.final)
 
 

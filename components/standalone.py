@@ -11,8 +11,7 @@ from bordure.findings import Code, Finding, FindingsError, Place, error
 from bordure.plan import metadata
 from bordure.plan.model import Plan
 
-from . import _checks, _config
-from ._inputs import as_mapping
+from . import _checks, _inputs
 from ._parts.base import Component
 from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
@@ -105,7 +104,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
     connection, made, written = cluster.connection, cluster.platform, f"{kind} {name}"
     with _checks.stopping(f"wrote {written}"):
         _give(kind, name, section, args, cluster)
-        planned = _config.plan(cluster.arguments.planned(), connection, written)
+        planned = _inputs.plan(cluster.arguments.planned(), connection, written)
         _require_earlier(planned.outline, kind, name, made)
     if made.planned and cluster.sections:
         same = _checks.stopping(f"wrote {written}")(_require_unchanged)
@@ -118,7 +117,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
     def is_settled(finding: Finding) -> bool:
         return finding.code.startswith("release-") and finding.place.lies_in(installed)
 
-    planned = _config.preflight(planned, connection, written, [name] if kind == "PlatformGateway" else [], is_settled)
+    planned = _inputs.preflight(planned, connection, written, [name] if kind == "PlatformGateway" else [], is_settled)
     cluster.sections[section] = kind, name
     made.planned, cluster.declared.cilium = planned, planned.outline.cilium_version
     made.identity = made.identity or IdentityPart(planned, connection, None)
@@ -137,7 +136,7 @@ def _finish(part: Component[Any], cluster: Cluster) -> None:
 
 
 def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster) -> None:
-    own = {"gateway_api" if key == "gatewayApi" else key: value for key, value in as_mapping(args).items()}
+    own = {"gateway_api" if key == "gatewayApi" else key: value for key, value in _inputs.as_mapping(args).items()}
     if kind == "CiliumRelease":  # What it is not told of these is their default, and not left to others.
         own = {"cluster": {}, "gateway_api": {}, "exposition": {}} | own
     elif cluster.platform.planned is None:
