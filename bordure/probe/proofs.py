@@ -29,7 +29,9 @@ class Round(NamedTuple):
 
 
 def of_gateway(step: ProveGateway, client: ClientSettings, run: curl.Runner) -> list[Finding]:
-    return list(filter(None, _send(list(_gateway_checks(step, client)), run)))
+    judges = dict(_gateway_checks(step, client))
+    sent = exchanges(list(judges), client, run)
+    return list(filter(None, (judges[check](attempt, replies[0]) for check, attempt, replies in sent)))
 
 
 def of_checks(
@@ -63,7 +65,9 @@ def exchanges(
     """Send each check to each address, and return the replies to its repeats."""
     shares, batches = _shares(checks), []
     for check in checks:
-        attempts = list(_attempts(client, check))
+        listener = check.listener
+        trust = client.trust[listener.trust] if listener.trust else None
+        attempts = list(answers.attempts(client.frontends[listener.gateway], listener, trust, check.request))
         for attempt in attempts:
             batches.append((check, attempt, max(check.repeats, math.ceil(samples * shares[check] / len(attempts)))))
     transfers = itertools.chain.from_iterable([attempt.transfer] * count for _, attempt, count in batches)
@@ -111,19 +115,16 @@ def of_forgeries(
 
 def of_removals(checks: Sequence[Check], client: ClientSettings, run: curl.Runner) -> list[Finding]:
     """Report each check that still gets its route's revision, or a handshake that is passed through."""
-
-    def still_served(check: Check, attempt: Attempt, reply: curl.Reply) -> Finding | None:
+    findings = []
+    for check, attempt, (reply, *_) in exchanges(checks, client, run):
         revision = answers.served_revision(reply)
         is_served = revision is not None and check.expected.revision in (None, revision)
-        if attempt.listener.protocol == "TLS":
-            is_served = reply.shook_hands
         what = f"{check.about} is deleted, and the proxy still serves it"
         if check.expected.revision:
             what = f"the proxy still serves the former revision of {check.about}"
-        return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None
-
-    sent = [(attempt, functools.partial(still_served, gone)) for gone in checks for attempt in _attempts(client, gone)]
-    return list(filter(None, _send(sent, run)))
+        if reply.shook_hands if attempt.listener.protocol == "TLS" else is_served:
+            findings.append(attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX))
+    return findings
 
 
 def of_node_port(urls: Sequence[str], probe: Probe, run: curl.Runner, samples: int = 0) -> Round:
@@ -157,17 +158,6 @@ def _node_port_problem(transfer: curl.Transfer, reply: curl.Reply, wanted: int |
     return None
 
 
-def _send(sent: Sequence[tuple[Attempt, _Judge]], run: curl.Runner) -> list[Finding | None]:
-    replies = curl.send([attempt.transfer for attempt, _ in sent], run)
-    return [judge(attempt, reply) for (attempt, judge), reply in zip(sent, replies, strict=True)]
-
-
-def _attempts(client: ClientSettings, check: Check) -> Iterator[Attempt]:
-    listener = check.listener
-    trust = client.trust[listener.trust] if listener.trust else None
-    return answers.attempts(client.frontends[listener.gateway], listener, trust, check.request)
-
-
 def _problem(check: Check, attempt: Attempt, reply: curl.Reply, standard: Standard) -> Finding | None:
     if problem := answers.transport_problem(attempt, reply):
         return problem
@@ -175,28 +165,25 @@ def _problem(check: Check, attempt: Attempt, reply: curl.Reply, standard: Standa
     return found and attempt.finding(found.code, f"for {check.about}, {found.what}", found.fix)
 
 
-def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tuple[Attempt, _Judge]]:
-    def at(host: str, protocol: Literal["HTTP", "HTTPS"], port: int) -> Iterator[Attempt]:
+def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tuple[Check, _Judge]]:
+    def at(host: str, protocol: Literal["HTTP", "HTTPS"], port: int) -> Check:
         where = {"gateway": step.gateway, "namespace": client.frontends[step.gateway].namespace}
-        return _attempts(
-            client, any_answer(TeamListener(name=host, host=host, protocol=protocol, port=port, **where), host)
-        )
+        return any_answer(TeamListener(name=host, host=host, protocol=protocol, port=port, **where), host)
 
     ports = secure_ports(step.listeners)
     for listener in step.listeners:
         if listener.protocol != "TLS":
-            yield from (
-                (sent, answers.transport_problem) for sent in _attempts(client, any_answer(listener, listener.host))
-            )
+            yield any_answer(listener, listener.host), answers.transport_problem
     for host in step.earlier_hosts:
         if not hostnames.governing({listener.host for listener in step.listeners}, host):
-            yield from ((attempt, _removed_host_problem) for attempt in at(host, "HTTPS", step.https_port))
+            yield at(host, "HTTPS", step.https_port), _removed_host_problem
     plain = {listener.host for listener in step.listeners if listener.protocol == "HTTP"}
     terminated = {listener.host for listener in step.listeners if listener.protocol == "HTTPS"}
     redirected = [host for host in sorted(terminated) if not hostnames.governing(plain, host)]
     for host in redirected if step.http == "redirect" and redirected else [hostnames.ANY]:
-        for attempt in at(host, "HTTP", step.http_port) if step.http_port else ():
-            yield attempt, functools.partial(_plain_http_problem, step, ports.get(host, step.https_port))
+        if step.http_port:
+            judge = functools.partial(_plain_http_problem, step, ports.get(host, step.https_port))
+            yield at(host, "HTTP", step.http_port), judge
 
 
 def _removed_host_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
