@@ -1,7 +1,7 @@
 """Sends calls to every address that should serve them, and judges the connection."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from ..cluster.api import Forbidden
@@ -11,7 +11,7 @@ from ..findings import CannotTell, Code, Finding, Severity
 from ..plan import contract
 from ..plan.contract import Frontend, Trust
 from ..routing.gateways import Gateway
-from . import answers, certificates, curl, proofs
+from . import answers, certificates, curl
 from .calls import NOBODYS_HOST, Call
 
 
@@ -68,10 +68,6 @@ class Sender:
             answer = second.get(index, reply)
             exchanges.append(Exchange(call, attempt, answer, self._problem(call, attempt, reply, answer)))
         return exchanges
-
-    def forgeries(self, exchanges: Sequence[Exchange]) -> Iterator[Finding]:
-        answered = ((exchange.attempt, exchange.reply, exchange.call.predicted) for exchange in exchanges)
-        return proofs.of_forgeries(answered, self.transfer)
 
     def transfer(self, requests: Sequence[curl.Transfer]) -> list[curl.Reply]:
         try:

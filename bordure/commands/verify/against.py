@@ -14,7 +14,7 @@ from ...probe import answers, comparison, curl, splits
 from ...probe.calls import NOBODYS_HOST, Call, predict
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
-from ...routing.requests import same_url
+from ...routing.requests import Request, same_url
 from ...sources.inputs import ClusterInput
 
 _MINOR = (Variant.UNCLEAN, Variant.CASE, Variant.SUFFIX, Variant.DEEPER_NAME, Variant.CORS, Variant.SCHEME)
@@ -35,12 +35,11 @@ def differences(
     sent = {exchange.call.request for exchange in exchanges}
     drawn = {call: variant for call, variant in _from_old_rules(edge) if call.request not in sent}
     exchanges = [*exchanges, *(sender.send(list(drawn)) if drawn else ())]
-    worthy = (
-        exchange
-        for exchange in exchanges
-        if not exchange.call.is_gate_rule and exchange.call.request.host != NOBODYS_HOST
-    )
-    answered = list({exchange.call.request: exchange for exchange in worthy if exchange.is_answered}.values())
+    worthy: dict[Request, Exchange] = {}
+    for exchange in exchanges:
+        if exchange.is_answered and not exchange.call.is_gate_rule and exchange.call.request.host != NOBODYS_HOST:
+            worthy[exchange.call.request] = exchange
+    answered = list(worthy.values())
     requests = [_redirected(old, exchange) for exchange in answered]
     replies = sender.transfer(requests)
     if replies and not any(reply.status for reply in replies):
@@ -52,14 +51,9 @@ def differences(
             route = new.call.predicted.route
             message = f"{new.call}: at {request.endpoint} {found[1]}; through the Gateway {found[2]}"
             # No route can cure how nginx cleans a path or reads a prefix, and few clients send such a request.
-            is_minor = drawn.get(new.call) in _MINOR
-            yield Finding(
-                Code.DIFFERS_FROM_OLD,
-                Severity.WARNING if is_minor else found[0],
-                message,
-                _FIX,
-                subject=route.key if route else new.call.request.host,
-            )
+            severity = Severity.WARNING if drawn.get(new.call) in _MINOR else found[0]
+            subject = route.key if route else new.call.request.host
+            yield Finding(Code.DIFFERS_FROM_OLD, severity, message, _FIX, subject=subject)
 
 
 def _from_old_rules(edge: LiveEdge) -> Iterator[tuple[Call, Variant]]:
@@ -70,21 +64,16 @@ def _from_old_rules(edge: LiveEdge) -> Iterator[tuple[Call, Variant]]:
         for request, variant in trials(Nginx(NginxController(given, name))):
             call = None if request.client or request in seen else predict(edge.intended.verdicts, request)
             seen.add(request)
-            is_moved = call and (call.predicted.route or call.listener.hostname != ANY)
-            if (
-                call
-                and is_moved
-                and call.is_safe
-                and (call.listener.hostname == ANY or edge.concerns_listener(call.listener))
-            ):
-                yield call, variant
+            if call and call.is_safe:
+                listener = call.listener
+                is_moved = call.predicted.route if listener.hostname == ANY else edge.concerns_listener(listener)
+                if is_moved:
+                    yield call, variant
 
 
 def _redirected(old: OldController, exchange: Exchange) -> curl.Transfer:
-    port = exchange.call.request.port
-    return dataclasses.replace(
-        exchange.attempt.transfer, address=old.address, port=old.ports.get(port, port), verify=False
-    )
+    port = old.ports.get(exchange.call.request.port, exchange.call.request.port)
+    return dataclasses.replace(exchange.attempt.transfer, address=old.address, port=port, verify=False)
 
 
 def _difference(old: Exchange, new: Exchange, pods: Pods) -> tuple[Severity, str, str] | None:

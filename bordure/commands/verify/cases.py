@@ -1,25 +1,50 @@
-"""Chooses the requests that together reach every rule and every host."""
+"""Chooses the requests that together reach every rule and every host, and those of the stack's `expect`."""
 
-import dataclasses
 from collections.abc import Iterator
 
 from ...cluster.edge import LiveEdge
+from ...findings import Code, Finding, error
+from ...kube import hostnames
 from ...kube.hostnames import ANY
 from ...plan.model import Expectation
 from ...probe import calls
 from ...probe.calls import Call
-from ...routing import Request
+from ...routing import Request, route_request
 from ...routing.routes import Rule
+from ...rules import expectations
+
+ASSERTION_FIX = "Change the routes, the application or the assertion."
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Case:
-    call: Call
-    expectation: Expectation | None = None
+def asserted(edge: LiveEdge, *, unsafe: bool) -> tuple[dict[Call, Expectation], list[Finding]]:
+    """Return the call of each assertion that can be sent, and a finding for each that the routes contradict."""
+    verdicts, chosen, findings = edge.intended.verdicts, {}, []
+    for expectation in edge.plan.expectations if edge.plan else ():
+        name = f"{expectation.method} {expectation.url}"
+        try:
+            request = expectations.request_of(expectation)
+        except ValueError as problem:
+            message = f"{name} cannot be requested: {problem}"
+            findings.append(error(Code.EXPECTATION_FAILED, message, ASSERTION_FIX, expectation.place))
+            continue
+        if edge.team and not any(hostnames.covers(host, request.host) for host in edge.team.hosts):
+            continue
+        predicted, call = route_request(verdicts, request, losers=False), calls.predict(verdicts, request)
+        if not edge.can_predict(predicted):
+            edge.snapshot.skip(f"the assertion on {name}", "these credentials may not read its routes")
+        elif wish := expectations.unmet(expectation, predicted):
+            message = f"{name} should {wish}, but by the routes in the cluster it {predicted}"
+            findings.append(error(Code.EXPECTATION_FAILED, message, ASSERTION_FIX, expectation.place))
+        elif call and (unsafe or call.is_safe):
+            chosen[call] = expectation
+        else:
+            reason = "its method is not safe; --unsafe sends it" if call else "no listener takes it"
+            edge.snapshot.skip(f"the assertion on {name}", reason)
+    return chosen, findings
 
 
-def derived(edge: LiveEdge, *, unsafe: bool) -> list[Case]:
-    """Return the cases that reach every rule and host, and record the rules that get no request."""
+def derived(edge: LiveEdge, *, unsafe: bool) -> list[Call]:
+    """Return the calls that reach every rule and host, and record the rules that get no request."""
     verdicts = edge.intended.verdicts
     chosen: dict[Request, Call] = {}
     reached: set[Rule] = set()
@@ -34,7 +59,7 @@ def derived(edge: LiveEdge, *, unsafe: bool) -> list[Case]:
         if (request.gateway, request.host, request.port) not in visited and (page := calls.predict(verdicts, request)):
             chosen[request] = page
     _note_unsent(edge, reached, withheld)
-    return [Case(call) for call in chosen.values()]
+    return list(chosen.values())
 
 
 def _front_pages(edge: LiveEdge) -> Iterator[Request]:

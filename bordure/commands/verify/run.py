@@ -9,10 +9,11 @@ from ...cluster.edge import LiveEdge
 from ...cluster.waiting import Pending
 from ...controllers.cilium.rules import envoy_limits
 from ...deploy import gates
-from ...findings import NOWHERE, Finding, Severity, has_errors
+from ...findings import NOWHERE, Code, Finding, Severity, error, has_errors
 from ...kube import kinds
 from ...kube.objects import Json
-from ...probe import answers, comparison, splits
+from ...plan.model import Expectation
+from ...probe import answers, comparison, proofs, splits
 from ...probe.calls import Call
 from ...probe.checks import Check, Prediction
 from ...probe.failures import Standard
@@ -21,8 +22,7 @@ from ...probe.sending import Exchange, Sender
 from ...probe.splits import Split
 from ...routing import Outcome
 from ...rules import gateway_listeners, protection, route_attachment, route_backends
-from . import against, assertions, cases
-from .cases import Case
+from . import against, cases
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,25 +69,20 @@ class Result:
 
 def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
     findings = list(_unservable(edge))
-    chosen = cases.derived(edge, unsafe=options.unsafe)
-    for prepared in assertions.prepare(edge, unsafe=options.unsafe):
-        if isinstance(prepared, Case):
-            chosen.append(prepared)
-        else:
-            findings.append(prepared)
-    asserted = {(case.call.gateway, str(case.call)) for case in chosen if case.expectation}
-    by_call = {
-        case.call: case for case in chosen if case.expectation or (case.call.gateway, str(case.call)) not in asserted
-    }
-    exchanges, pods = sender.send(list(by_call)), Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE))
-    meant = _meant_statuses(edge)
-    checked = [_check(edge, by_call[exchange.call], exchange, pods, meant) for exchange in exchanges]
+    derived = cases.derived(edge, unsafe=options.unsafe)
+    asserted, contradictions = cases.asserted(edge, unsafe=options.unsafe)
+    findings += contradictions
+    covered = {(call.gateway, str(call)) for call in asserted}
+    exchanges = sender.send([*(call for call in derived if (call.gateway, str(call)) not in covered), *asserted])
+    pods, meant = Pods(edge.snapshot.all(kinds.ENDPOINT_SLICE)), _meant_statuses(edge)
+    checked = [_check(edge, exchange, asserted.get(exchange.call), pods, meant) for exchange in exchanges]
     findings += (finding for obstacles in sender.obstacles.values() for finding in obstacles)
     findings += (finding for result in checked for finding in result.findings)
-    findings += sender.forgeries(exchanges)
+    answered = ((exchange.attempt, exchange.reply, exchange.call.predicted) for exchange in exchanges)
+    findings += proofs.of_forgeries(answered, sender.transfer)
     measured = []
     for repeats in _repeated(edge, sender, checked, options.samples):
-        failures = (_check(edge, by_call[exchange.call], exchange, pods, meant).findings for exchange in repeats)
+        failures = (_check(edge, repeat, asserted.get(repeat.call), pods, meant).findings for repeat in repeats)
         if failure := next(filter(has_errors, failures), None):
             findings += failure
         else:
@@ -141,17 +136,21 @@ def _meant_statuses(edge: LiveEdge) -> dict[str, Standard]:
     return standards
 
 
-def _check(edge: LiveEdge, case: Case, exchange: Exchange, pods: Pods, meant: Mapping[str, Standard]) -> Checked:
-    found = [exchange.problem]
+def _check(
+    edge: LiveEdge, exchange: Exchange, expectation: Expectation | None, pods: Pods, meant: Mapping[str, Standard]
+) -> Checked:
+    call, found = exchange.call, [exchange.problem]
     if exchange.is_answered:
-        difference = comparison.mismatch(exchange, pods) if edge.can_predict(exchange.call.predicted) else None
-        if case.expectation and case.expectation.status:
-            found += [difference, assertions.failure(case.expectation, exchange)]
-        else:
-            call = exchange.call
+        difference = comparison.mismatch(exchange, pods) if edge.can_predict(call.predicted) else None
+        found.append(difference)
+        if expectation and expectation.status:  # The prediction has covered an assertion's backend and location.
+            if expectation.status != exchange.reply.status:
+                message = f"{exchange} should get {expectation.status}, but {answers.summary(exchange.reply)}"
+                found.append(error(Code.EXPECTATION_FAILED, message, cases.ASSERTION_FIX, expectation.place))
+        elif not difference:
             check = Check(exchange.attempt.listener, call.request, call.expected, predicted=call.predicted)
-            is_meant = meant.get(str(call.predicted.route), Standard()).is_meant(check, exchange.reply.status)
-            found.append(difference or (None if is_meant else comparison.application_error(exchange)))
+            if not meant.get(str(call.predicted.route), Standard()).is_meant(check, exchange.reply.status):
+                found.append(comparison.application_error(exchange))
     return Checked(exchange, list(filter(None, found)), sorted(comparison.backends_seen(exchange, pods)))
 
 
