@@ -2,25 +2,27 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..controllers.cilium import installation, versions
 from ..kube import kinds
-from ..kube.objects import Manifest
+from ..kube.fields import Malformed
+from ..kube.objects import Manifest, make
 from ..kube.version import Version
 from ..plan import contract
 from ..plan.contract import ClientSettings, Contract, Frontend, Trust
 from ..plan.model import Plan
-from ..routing import Explanation, judge
+from ..routing import Explanation, assumed, judge
 from ..routing.gateways import Gateway
-from ..routing.listeners import Listener
-from ..routing.routes import Route
+from ..routing.listeners import Listener, read_owner
+from ..routing.routes import Reference, Route, read_route
 from ..rules.subject import Subject
-from . import gathering, lookup
+from . import lookup
 from .api import Forbidden, if_allowed
 from .snapshot import Snapshot
 
-_TRAFFIC_KINDS = ("Gateway", "ListenerSet", "ReferenceGrant")
+_OWNERS = ("Gateway", "ListenerSet")
+_TRAFFIC_KINDS = (*_OWNERS, "ReferenceGrant")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,16 +72,26 @@ class LiveEdge:
     @functools.cached_property
     def running(self) -> Subject:
         """Return the cluster's objects, judged afresh."""
-        return self._judged(gathering.live(self.snapshot, self.declared, self.promised, self.client))
+        return self._judged(self._live())
 
     @functools.cached_property
     def intended(self) -> Subject:
         """Return the cluster's objects, judged as if the declared ones had been applied."""
-        live = gathering.live(self.snapshot, self.declared, self.promised, self.client)
-        return self._judged(gathering.overlaid(live, self.declared))
+        return self._judged(_overlaid(self._live(), self.declared))
+
+    def _live(self) -> list[Manifest]:
+        """Return the live objects. For a kind that may not be read, assume those that were declared or promised."""
+        wanted = (kinds.GATEWAY_CLASS, kinds.GATEWAY, kinds.LISTENER_SET, kinds.REFERENCE_GRANT)
+        served = {kind.kind: kind for kind in (*wanted, *self.snapshot.route_kinds())}
+        objects = [manifest for kind in wanted for manifest in self.snapshot.all(kind)] + self.snapshot.routes()
+        parents = assumed.parents((listener.assumed for listener in self.promised), self.client.foreign)
+        for manifest in {expected.identity: expected for expected in (*parents, *self.declared)}.values():
+            if manifest.kind in served and not self.snapshot.sees(served[manifest.kind], manifest.namespace):
+                objects.append(manifest)
+        return objects
 
     def _judged(self, objects: Sequence[Manifest]) -> Subject:
-        objects = [*objects, *gathering.referenced(self.snapshot, objects)]
+        objects = [*objects, *_referenced(self.snapshot, objects)]
         complete = all(map(self.snapshot.sees, (kinds.GATEWAY, kinds.SERVICE, kinds.NAMESPACE)))
         verdicts = judge(objects, cilium=self.version, complete=complete, host_network=self.host_network)
         return Subject(objects, verdicts, self.version, self.plan)
@@ -161,9 +173,47 @@ class LiveEdge:
 
     def secret_text(self, listener: Listener, key: str) -> str | None:
         """Return the text under `key`, which must be a public part, in the listener's TLS Secret."""
-        for reference in listener.certificates[:1]:
-            if not self.snapshot.sees(kinds.SECRET, reference.namespace):
-                return None
-            secret = self.snapshot.get(kinds.SECRET, reference.name, reference.namespace)
-            return lookup.secret_text(secret, key) or None if secret else None
-        return None
+        reference = next(iter(listener.certificates), None)
+        if reference is None or not self.snapshot.sees(kinds.SECRET, reference.namespace):
+            return None
+        secret = self.snapshot.get(kinds.SECRET, reference.name, reference.namespace)
+        return lookup.secret_text(secret, key) or None if secret else None
+
+
+def _overlaid(objects: Sequence[Manifest], declared: Sequence[Manifest]) -> list[Manifest]:
+    """Replace live objects with the declared ones. Each keeps its live age, which breaks ties between routes."""
+    result = {(manifest.kind, manifest.key): manifest for manifest in objects}
+    for manifest in declared:
+        current = result.get((manifest.kind, manifest.key), manifest)
+        body = manifest.body | {"metadata": current.metadata, "status": current.status}
+        result[manifest.kind, manifest.key] = Manifest(body, manifest.origin)
+    return list(result.values())
+
+
+def _referenced(snapshot: Snapshot, objects: Sequence[Manifest]) -> Iterator[Manifest]:
+    """Yield the Namespaces, the Services and the listeners' Secrets. Only the metadata of Secrets is read."""
+    yield from snapshot.all(kinds.NAMESPACE, only_metadata=True)
+    yield from snapshot.all(kinds.SERVICE)
+    homes = set()
+    for source, reference in _references(objects):
+        if source.kind in _OWNERS:
+            homes.add(reference.namespace)
+            snapshot.all(kinds.SECRET, reference.namespace, only_metadata=True)
+            if not snapshot.sees(kinds.SECRET, reference.namespace):
+                yield make(kinds.SECRET, reference.key)
+        if reference.namespace != source.namespace and not snapshot.sees(kinds.REFERENCE_GRANT, reference.namespace):
+            yield assumed.grant(source, reference)
+    for namespace in sorted(homes):
+        yield from snapshot.all(kinds.SECRET, namespace, only_metadata=True)
+
+
+def _references(objects: Sequence[Manifest]) -> Iterator[tuple[Manifest, Reference]]:
+    for manifest in objects:
+        try:
+            if manifest.is_route:
+                yield from ((manifest, reference) for _, reference in read_route(manifest).references())
+            elif manifest.kind in _OWNERS:
+                for listener in read_owner(manifest).listeners:
+                    yield from ((manifest, reference) for reference in listener.certificates)
+        except Malformed:
+            continue  # The judgement leaves it out too, and says so.

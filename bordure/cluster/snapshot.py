@@ -88,11 +88,6 @@ class Snapshot:
         self._skipped[NotChecked(what, reason)] = None
 
     @property
-    def is_whole(self) -> bool:
-        """Tell whether every read so far was allowed."""
-        return not self._refused and not any(self._closed.values())
-
-    @property
     def not_checked(self) -> list[NotChecked]:
         unread = [self._scope(kind) for kind, closed in self._closed.items() if closed]
         unread += (f"{kind.kind} {'/'.join(filter(None, key))}" for kind, *key in self._refused)
