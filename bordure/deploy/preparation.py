@@ -1,10 +1,15 @@
 """Prepares a run's first write: takes the stack's claim, and makes the live changes that Pulumi cannot express."""
 
+from collections.abc import Mapping
+
 from ..cluster.api import ApiClient
-from ..findings import Finding
+from ..cluster.waiting import Pending, wait_for
+from ..controllers.cilium.installation import service_of
+from ..findings import Code, Finding, error
+from ..kube import kinds
 from ..plan.model import Plan
 from ..plan.steps import Prepare
-from . import claims, pool_labels, route_drift
+from . import claims, route_drift
 from .preflight import live_routes
 from .state import GATEWAY, LISTENER_SET, State
 
@@ -35,6 +40,23 @@ def run(cluster: ApiClient, step: Prepare) -> None:
     if step.moves_listeners:
         live_routes.keep_attached(cluster, step.plan)
     if step.pool_labels:
-        pool_labels.label_gateways(cluster, step.plan)
+        _label_gateways(cluster, step.plan, step.pool_labels)
     for route in step.edited:  # A Gateway's own routes have no backend to rehearse.
         route_drift.restore(cluster, route)
+
+
+def _label_gateways(cluster: ApiClient, plan: Plan, labels: Mapping[str, str]) -> None:
+    """Keep live Gateways in the pool while its selector changes. Pulumi writes the pool before a Gateway."""
+    planned = (gateway_plan.gateway for gateway_plan in plan.gateways.values())
+    live = [gateway for gateway in planned if cluster.get(kinds.GATEWAY, gateway.name, gateway.namespace)]
+    for gateway in live:
+        cluster.patch(gateway, {"spec": {"infrastructure": {"labels": labels}}})
+
+    def attempt() -> None:
+        for gateway in live:
+            service = cluster.get(kinds.SERVICE, service_of(gateway.name), gateway.namespace)
+            if service and not labels.items() <= service.labels.items():
+                message = f"Cilium has not given the {service} the labels that keep it in the pool"
+                raise Pending(error(Code.NO_ADDRESS, message, "See the log of Cilium's operator."))
+
+    wait_for(attempt, plan.step_options.timeout)
