@@ -15,10 +15,10 @@ from ..kube.objects import Json, Manifest
 from ..plan.build import make_plan
 from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
-from . import claims, identity, pinning, roots
+from . import claims, identity, pinning
 from .editing import Operation, Repair, disturbed
 from .preflight import leftovers, ownership
-from .state import COMMAND, IDENTITY, PROVIDER, RELEASE, PulumiFailed, Resource, State, StateBackend
+from .state import COMMAND, IDENTITY, KEPT_ROOTS, PROVIDER, RELEASE, SAVED_ROOTS, PulumiFailed, Resource, State, StateBackend
 
 _REPEAT = "bordure recover: the run that was updating this was killed"
 
@@ -109,15 +109,19 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
 
 def rebound(state: State, uid: str | None) -> State:
     """Return the state without this cluster's resources or references to them. A team's stack records no UID."""
-    record, kept_roots = state.find(COMMAND, IDENTITY), roots.handed_on(state)
+    record, kept_roots, saved = (state.find(COMMAND, name) for name in (IDENTITY, KEPT_ROOTS, SAVED_ROOTS))
     staying = {resource.urn for resource in (record, kept_roots) if resource}
     gone = {entry.urn: entry for entry in state.resources if entry.urn not in staying and entry.is_on(state.cluster)}
     kept = [resource for resource in state.resources if resource.urn not in gone]
     if record:
-        kept[kept.index(record)] = Resource(record.body | {"outputs": record.outputs | {"stdout": uid}})
-    if kept_roots:
-        kept = [kept_roots if resource.urn == kept_roots.urn else resource for resource in kept]
+        kept[kept.index(record)] = _printing(record, uid)
+    if kept_roots and saved and saved.outputs.get("stdout"):  # This carries the private roots to the new cluster.
+        kept[kept.index(kept_roots)] = _printing(kept_roots, saved.outputs["stdout"])
     return state.holding([_without(resource, gone) for resource in kept])
+
+
+def _printing(step: Resource, output: object) -> Resource:
+    return Resource(step.body | {"outputs": step.outputs | {"stdout": output}})
 
 
 def _without(resource: Resource, gone: dict[str, Resource]) -> Json:

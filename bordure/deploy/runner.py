@@ -9,7 +9,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..health import backends, cert_manager
 from ..plan import steps
-from . import app_gate, backup, closure, gates, identity, logins, preparation, reissue, removals, roots, setup, stages
+from . import app_gate, backup, closure, gates, identity, logins, preparation, reissue, removals, setup, stages
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
@@ -28,11 +28,12 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
         case steps.AwaitCilium():
             setup.await_cilium(cluster, options, step)
         case steps.RestoreCertificates():
-            _restore(cluster, Path(step.file))
+            if (file := Path(step.file)).exists():  # The file is missing until the first `bordure certs save`.
+                say(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}")
         case steps.SaveRoots():
-            return roots.save(cluster, step)
+            return backup.save_roots(cluster, step)
         case steps.RestoreRoots():
-            roots.restore(cluster, step)
+            backup.restore_roots(cluster, step)
         case steps.AwaitCertManager():
             wait_for(lambda: require_none(cert_manager.obstacles(cluster)), options.setup_timeout)
         case steps.ReissueCertificates():
@@ -62,8 +63,3 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
         case steps.ProveNodePort():
             return json.dumps(gates.prove_node_port(cluster, options, step))
     return None
-
-
-def _restore(cluster: ApiClient, file: Path) -> None:
-    if file.exists():  # The file is missing until the first `bordure certs save`.
-        say(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}")

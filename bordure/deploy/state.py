@@ -26,7 +26,7 @@ CLAIMS = "bordure-claims"
 DEFAULT_CLUSTER = "cluster"
 """The name of the default cluster. The names of another cluster's resources start with `NAME:`."""
 KEPT_ROOTS, SAVED_ROOTS = "kept-roots", "save-roots"
-"""The names of the steps whose outputs hold the private roots: see `roots`."""
+"""The names of the steps whose outputs hold the private roots: see `backup`."""
 COMMAND = "command:local:Command"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 
