@@ -17,7 +17,7 @@ from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
 from . import claims, identity, pinning
 from .editing import Operation, Repair, disturbed
-from .preflight import leftovers, ownership
+from .preflight import ownership
 from .state import COMMAND, IDENTITY, KEPT_ROOTS, PROVIDER, RELEASE, SAVED_ROOTS, PulumiFailed, Resource, State, StateBackend
 
 _REPEAT = "bordure recover: the run that was updating this was killed"
@@ -161,7 +161,7 @@ def _made_but_unrecorded(cluster: ApiClient, state: State) -> Iterator[Resource]
 def _stuck_releases(cluster: ApiClient, plan: Plan, state: State) -> Iterator[tuple[Release, helm.Revision]]:
     for release in plan.releases:
         live = helm.latest(cluster, release.namespace, release.name)
-        if live and ownership.owns(plan, release, live) and leftovers.stuck_release(plan, state, release, live):
+        if live and ownership.owns(plan, release, live) and ownership.stuck_release(plan, state, release, live):
             yield release, live
 
 

@@ -17,9 +17,8 @@ from ...kube.helm_values import value_at
 from ...kube.objects import Json, Kind, Manifest
 from ...plan import metadata
 from ...plan.model import Plan, Release
-from .. import transitions
-from ..state import State
-from . import leftovers
+from .. import identity, transitions
+from ..state import COMMAND, RELEASE, State
 
 _SECTIONS = {"cilium": ("cilium",), "cert-manager": ("tls", "certManager")}
 
@@ -36,6 +35,20 @@ def owns(plan: Plan, release: Release, live: helm.Revision) -> bool:
     return _owner(release, live) == metadata.stack_mark(plan.stack.name)[metadata.STACK_LABEL]
 
 
+def stuck_release(plan: Plan, state: State, release: Release, live: helm.Revision) -> Finding | None:
+    """Return why Pulumi could neither install nor upgrade one of this stack's releases, or None if it can."""
+    name, recover = f"{release.namespace}/{release.name}", identity.repair_command("recover", plan, state)
+    if live.is_under_way:
+        message = f"the Helm release {name} is {live.status}: a run was killed, or someone is running Helm"
+        return error(Code.RELEASE_PENDING, message, f"If nobody is, run {recover}.", release.origin(()), name)
+    # Helm installs over a release only if it failed, and the step that marks it as failed runs only once.
+    was_reclaimed = state.find(COMMAND, f"reclaim/{release.chart}") is not None
+    if was_reclaimed and state.find(RELEASE, release.chart) is None and live.status != "failed":
+        message = f"the Helm release {name} is installed, and missing from the state"
+        return error(Code.RELEASE_NOT_IN_STATE, message, f"Run {recover}.", release.origin(()), name)
+    return None
+
+
 def _owner(release: Release, live: helm.Revision) -> str | None:
     return (value_at(live.values, release.mark_path) or {}).get(metadata.STACK_LABEL)
 
@@ -49,7 +62,7 @@ def _release(cluster: ApiClient, plan: Plan, state: State, release: Release) -> 
         return
     owner = _owner(release, live)
     if owns(plan, release, live):
-        yield from filter(None, [leftovers.stuck_release(plan, state, release, live)])
+        yield from filter(None, [stuck_release(plan, state, release, live)])
     elif live.is_under_way:
         message = f"the Helm release {name} is {live.status}: a run is under way, or was killed"
         fix = f"If none is, run `helm rollback {release.name} -n {release.namespace}`, or uninstall a first revision."
