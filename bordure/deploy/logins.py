@@ -1,4 +1,4 @@
-"""Keeps each login's filter in Envoy, from before its first route until the Gateway goes.
+"""Keeps each login's filter in Envoy, from before its first route until the Gateway goes, and proves hosts closed.
 
 A connection keeps the filters that it began with, and takes the newest routes. Cilium puts every login's filter on
 every connection, and each route switches off those that it does not use. So an older connection goes past a new login,
@@ -11,20 +11,22 @@ import time
 from collections.abc import Iterator
 
 from ..cluster.api import ApiClient
-from ..cluster.waiting import Pending, wait_for
+from ..cluster.snapshot import Snapshot
+from ..cluster.waiting import Pending, require_none, wait_for
 from ..controllers.cilium import installation
 from ..controllers.cilium.settings import drain_seconds
-from ..findings import Code, FindingsError, Place, error, some_of
+from ..findings import Code, Finding, FindingsError, Place, error, some_of
 from ..health import route_status
 from ..kube import hostnames, kinds
 from ..kube.fields import items_at
 from ..kube.objects import Json, Manifest
-from ..plan import bindings, metadata, probes
+from ..plan import bindings, metadata, policy, policy_access, probes
 from ..plan.contract import Login
-from ..plan.steps import GatedRoute, KeepLogins, ProveApp, ServedHost, StepOptions
+from ..plan.steps import GatedRoute, KeepLogins, ProveApp, ProveClosed, ServedHost, StepOptions
 from ..routing import gate_rule, logins
 from ..routing.routes import Route, read_route
-from . import twins
+from ..validation import policies
+from . import helper_routes, twins
 from .app_gate import AppGate
 
 _DRAINED = "bordure/drained"
@@ -59,11 +61,9 @@ def is_stale(cluster: ApiClient, step: KeepLogins) -> bool:
     for login in step.logins:
         name = f"{gateway}.login-{metadata.digest(login.filter['externalAuth'])}"
         grant = bindings.grant(namespace, gateway, f"{login.namespace}/{login.service}")
-        if not (
-            cluster.get(kinds.HTTP_ROUTE, name, namespace) and cluster.get(grant.api_kind, grant.name, grant.namespace)
-        ):
-            return True
-        if not twins.is_current(cluster, login):
+        holder = cluster.get(kinds.HTTP_ROUTE, name, namespace)
+        is_there = holder and cluster.get(grant.api_kind, grant.name, grant.namespace)
+        if not (is_there and twins.is_current(cluster, login)):
             return True
     return False
 
@@ -153,3 +153,33 @@ def _drain_seconds(cluster: ApiClient, namespace: str) -> int:
     pods = cluster.list(kinds.POD, namespace, labels=f"k8s-app={installation.ENVOY}")
     arguments = (items_at(installation.main_container(pod), "args") for pod in pods)
     return max(map(drain_seconds, arguments), default=drain_seconds(()))
+
+
+def prove_closed(cluster: ApiClient, options: StepOptions, step: ProveClosed) -> None:
+    """Prove that a team's protected hosts are closed. Admission judges only writes, so an older route may open one."""
+    used = [login for login in dict.fromkeys(access.login for access in step.contract.access.values()) if login]
+
+    def attempt() -> None:
+        for login in used:
+            twins.follow(cluster, login.namespace, login.service)
+        require_none([*_open_routes(Snapshot(cluster), step), *(twins.obstacle(cluster, login) for login in used)])
+
+    wait_for(attempt, options.timeout)
+
+
+def _open_routes(snapshot: Snapshot, step: ProveClosed) -> Iterator[Finding]:
+    contract = step.contract
+    gateways = {(listener.namespace, listener.gateway) for listener in contract.listeners}
+    variables, _ = policy.route_checks(contract, gateways)
+    spec = {
+        "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
+        "validations": [{"expression": test, "message": message} for test, message in policy_access.checks(contract)],
+    }
+    for namespace in contract.namespaces:
+        for route in snapshot.routes(namespace):
+            if step.labels.items() <= route.labels.items() or helper_routes.LABEL in route.labels:
+                continue
+            if denial := next(policies.denials(spec, route, route.body, {"metadata": {"name": namespace}}), None):
+                message = f"{route} of the team {contract.team} is older than its host's protection, and lacks it"
+                fix = f"Have the team apply it anew, or delete it. Then run `pulumi up`. {denial}"
+                yield error(Code.PROTECTION_BYPASSED, message, fix, subject=route)

@@ -9,7 +9,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..health import backends, cert_manager
 from ..plan import steps
-from . import app_gate, backup, closure, gates, identity, logins, preparation, reissue, removals, setup, stages
+from . import app_gate, backup, gates, identity, logins, preparation, reissue, removals, setup, stages
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
@@ -43,7 +43,7 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
         case steps.KeepLogins():
             logins.keep(cluster, options, step)
         case steps.ProveClosed():
-            closure.prove_closed(cluster, options, step)
+            logins.prove_closed(cluster, options, step)
         case steps.FindClientSettings(client=wanted):
             timeout = options.timeout if wanted.frontends else options.setup_timeout
             found = wait_for(lambda: lookup.resolve(cluster, wanted), timeout)
