@@ -12,7 +12,7 @@ from bordure.config.apps import AppConfig
 from bordure.findings import CannotTell, Code, Finding, Place, error
 from bordure.kube.objects import TEAM_LABEL, Manifest
 from bordure.plan import apps, contract, metadata, standalone
-from bordure.plan.contract import ClientSettings, Contract
+from bordure.plan.contract import Contract
 from bordure.plan.model import AppPlan, Plan
 from bordure.review import apply_ignores, assemble
 from bordure.sources.manifests import read_manifests
@@ -70,9 +70,8 @@ class _Terms:
     objects: Sequence[Manifest]
     """The platform's objects that are at hand."""
     findings: Sequence[Finding] = ()
-    client: ClientSettings | None = None
-    """Only the program that makes the team knows this beforehand."""
     platform: Plan | None = None
+    """Only the program that makes the team has this."""
 
 
 def _plan(name: str, args: Any, cluster: Cluster, contract_file: str | None) -> Planned[AppPlan]:
@@ -84,7 +83,7 @@ def _plan(name: str, args: Any, cluster: Cluster, contract_file: str | None) -> 
     given = arguments.planned(beneath=platform.secrecy if platform else None)
     given.secrecy.teams = {name: team}
     if platform:
-        terms = platform.map(lambda plan: _terms_in(plan, team))
+        terms = platform.map(lambda plan: _Terms(plan.teams[team].contract, plan.for_team(team), platform=plan))
     else:
         terms = Planned(_read_terms(team, connection, contract_file), given.secrecy)
     planned = given.beside(terms).map(stopping(lambda both: _plan_app(name, *both))).after(connection.ready)
@@ -101,16 +100,13 @@ def _plan(name: str, args: Any, cluster: Cluster, contract_file: str | None) -> 
 def _plan_app(name: str, arguments: Arguments, terms: _Terms) -> AppPlan:
     app = standalone.read_app(name, arguments.values, arguments.locate)
     nodes = terms.platform.config.cluster.nodes if terms.platform else ()
-    context = apps.AppContext(terms.contract, Path(), {TEAM_LABEL: app.team}, terms.client, nodes)
+    client = terms.platform.teams[app.team].client if terms.platform else None
+    context = apps.AppContext(terms.contract, Path(), {TEAM_LABEL: app.team}, client, nodes)
     plan, found = apps.plan_app(name, app, context, lambda *path: arguments.locate(path))
     subject = assemble(None, [*terms.objects, *plan.support, *plan.routes], terms.contract.cilium_version)
     placeholders = [*arguments.placeholders, *(terms.platform.stack.placeholders if terms.platform else ())]
     _checks.report(hidden.provable(_checks.of_objects(subject, [*terms.findings, *found]), placeholders))
     return plan
-
-
-def _terms_in(plan: Plan, team: str) -> _Terms:
-    return _Terms(plan.teams[team].contract, plan.for_team(team), (), plan.teams[team].client, plan)
 
 
 def _read_terms(team: str, connection: Connection, file: str | None) -> _Terms:

@@ -18,11 +18,10 @@ from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
 from ._planned import Planned, eventually, settled
-from ._platform import part_of
 from ._resources import after
 from ._secrecy import ConfigPath, Secrecy
 from .args import EdgeArgs
-from .cluster import Cluster
+from .cluster import Cluster, part_of
 
 _NAME = "edge"
 

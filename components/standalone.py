@@ -18,11 +18,10 @@ from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
 from ._planned import Planned
-from ._platform import Platform, part_of
 from ._resources import Options, after
 from ._secrecy import ConfigPath
 from .args import CertificateIssuersArgs, CiliumReleaseArgs, LbIpamPoolArgs, PlatformGatewayArgs, TeamAccessArgs
-from .cluster import Cluster
+from .cluster import Cluster, Platform, part_of
 
 SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "CiliumRelease": (("cilium",), ("cluster", "gateway_api", "exposition", "gateways", "gate", "ignore")),
