@@ -42,13 +42,7 @@ class AppRoutesArgs:
     """The hosts that `to` or `rules` serve."""
     port: str | None = None
     """In place of `hosts`: the name of one of the team's TCP or UDP ports, which `to` serves."""
-    to: (
-        Input[Sequence[BackendArgs | Mapping[str, Any] | Input[str]]]
-        | BackendArgs
-        | Mapping[str, Any]
-        | Input[str]
-        | None
-    ) = None
+    to: Input[Sequence[_Backend]] | _Backend | None = None
     """Sends every request to `SERVICE:PORT`, or to a list of backends with weights."""
     rules: Sequence[RuleArgs | Mapping[str, Any]] | None = None
     """The Gateway API's precedence decides between them, not their order."""
@@ -537,13 +531,7 @@ class RuleArgs:
     """By default, any."""
     headers: Input[Mapping[str, Input[str]]] | None = None
     """Headers that must have these exact values."""
-    to: (
-        Input[Sequence[BackendArgs | Mapping[str, Any] | Input[str]]]
-        | BackendArgs
-        | Mapping[str, Any]
-        | Input[str]
-        | None
-    ) = None
+    to: Input[Sequence[_Backend]] | _Backend | None = None
     """`SERVICE:PORT`, or a list of backends with weights."""
     redirect: RedirectArgs | Mapping[str, Any] | None = None
     """Answer with a redirect, in place of `to`."""
@@ -619,3 +607,6 @@ class TeamPortArgs:
     """Either needs a load balancer, and Cilium 1.20."""
     gateways: Sequence[str] | None = None
     """By default, the team's."""
+
+
+_Backend = BackendArgs | Mapping[str, Any] | Input[str]

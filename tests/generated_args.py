@@ -64,12 +64,15 @@ def spelt(annotation, is_input):
     return f"Input[{text}]" if is_input and text != "Any" else text
 
 
+BACKEND = spelt(backends.BackendConfig, is_input=True)
+
+
 def field_lines(model, name, *, optional=False):
     field = model.model_fields[name]
     is_input = (field.alias or name) in hidden.FORMS.get(model, ())
     text = spelt(field.annotation, is_input)
     if "Sequence[BackendArgs" in text:  # One backend needs no list.
-        text += f" | {spelt(backends.BackendConfig, is_input)}"
+        text = f"{text} | {BACKEND}".replace(BACKEND, "_Backend")
     text += " | bool" * ("ProbeArgs" in text or "HstsArgs" in text)
     is_required = field.is_required() and not optional and (model, name) not in FROM_THE_CLUSTER
     default = "" if is_required else " | None = None"
@@ -85,5 +88,6 @@ def source():
             lines.append("\n    # Other sections of the config that it depends on. Later components keep them.\n")
             lines += (field_lines(stack.EdgeConfig, name, optional=True) for name in others)
         text += "".join(lines) or "    pass\n"
+    text += f"\n\n_Backend = {BACKEND}\n"
     formatter = [sys.executable, "-m", "ruff", "format", "--line-length=120", "-"]
     return subprocess.run(formatter, input=text, capture_output=True, text=True, check=True).stdout
