@@ -10,7 +10,7 @@ from ...ingress.servers import Nginx
 from ...ingress.trials import Variant, trials
 from ...kube import kinds
 from ...kube.hostnames import ANY
-from ...probe import answers, comparison, curl, splits
+from ...probe import answers, comparison, curl
 from ...probe.calls import NOBODYS_HOST, Call, predict
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
@@ -86,7 +86,7 @@ def _difference(old: Exchange, new: Exchange, pods: Pods) -> tuple[Severity, str
         # A redirect's status, such as ingress-nginx's 308 for a 301, matters little: browsers end at the same place.
         return Severity.WARNING if places[0] else Severity.ERROR, *told
     before, now = comparison.backends_seen(old, pods), comparison.backends_seen(new, pods)
-    if before and now and before.isdisjoint(now.union(splits.shares(new.call))):
+    if before and now and before.isdisjoint(now.union(comparison.shares(new.call))):
         return Severity.ERROR, f"{' or '.join(sorted(before))} answers", f"{' or '.join(sorted(now))} does"
     if old.reply.http_version == "2" and new.reply.http_version != "2":
         return Severity.WARNING, "it gets HTTP/2", f"HTTP/{new.reply.http_version}"

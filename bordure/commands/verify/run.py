@@ -13,13 +13,13 @@ from ...findings import NOWHERE, Code, Finding, Severity, error, has_errors
 from ...kube import kinds
 from ...kube.objects import Json
 from ...plan.model import Expectation
-from ...probe import answers, comparison, proofs, splits
+from ...probe import answers, comparison, proofs
 from ...probe.calls import Call
 from ...probe.checks import Check, Prediction
+from ...probe.comparison import Split
 from ...probe.failures import Standard
 from ...probe.pods import Pods
 from ...probe.sending import Exchange, Sender
-from ...probe.splits import Split
 from ...routing import Outcome
 from ...rules import gateway_listeners, protection, route_attachment, route_backends
 from . import against, cases
@@ -86,7 +86,7 @@ def verify(edge: LiveEdge, sender: Sender, options: Options) -> Result:
         if failure := next(filter(has_errors, failures), None):
             findings += failure
         else:
-            measured.append(splits.measure(repeats, pods))
+            measured.append(comparison.measure(repeats, pods))
     findings += filter(None, (split.finding for split in measured))
     _note_unshown(edge, checked, measured)
     if options.old:
@@ -159,7 +159,7 @@ def _repeated(edge: LiveEdge, sender: Sender, checked: Sequence[Checked], sample
     failed = {result.exchange.call for result in checked if has_errors(result.findings)}
     calls = {(call.gateway, call.predicted.rule): call for call in (result.exchange.call for result in checked)}
     for call in calls.values():
-        if len(splits.shares(call)) < 2 or call in failed:
+        if len(comparison.shares(call)) < 2 or call in failed:
             continue
         if not call.is_safe or not call.predicted.forwarded or call.predicted.access or not samples:
             reason = "only safe, unprotected HTTP and gRPC requests are repeated" if samples else "--samples is 0"
