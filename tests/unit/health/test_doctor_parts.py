@@ -10,7 +10,7 @@ from bordure.cluster.snapshot import Snapshot
 from bordure.controllers.cilium.health.envoy_log import standing
 from bordure.kube.objects import Manifest
 from bordure.plan.contract import ClientSettings, Frontend, TeamListener
-from bordure.probe.splits import is_plausible
+from bordure.probe.comparison import is_plausible
 from bordure.routing import Request, route_request
 from tests.cluster.foreign_edge import route
 
