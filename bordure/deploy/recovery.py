@@ -11,14 +11,14 @@ from ..config.load import from_values
 from ..config.parse import Locator
 from ..controllers.cilium import versions
 from ..findings import NOWHERE, CannotTell, Code, Finding, FindingsError, error, warning
-from ..kube.objects import Json, Manifest
+from ..kube.objects import Manifest
 from ..plan.build import make_plan
 from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
 from . import claims, identity, pinning
 from .editing import Operation, Repair, disturbed
 from .preflight import ownership
-from .state import COMMAND, IDENTITY, KEPT_ROOTS, PROVIDER, RELEASE, SAVED_ROOTS, PulumiFailed, Resource, State, StateBackend
+from .state import COMMAND, PROVIDER, RELEASE, PulumiFailed, Resource, State, StateBackend
 
 _REPEAT = "bordure recover: the run that was updating this was killed"
 
@@ -57,15 +57,12 @@ def recover(backend: StateBackend, cluster: ApiClient, plan: Plan, state: State)
         if recorded := state.find(RELEASE, release.chart):
             half_done.add(recorded.urn)
             edits.append(Operation("tell", "told", f"the next run to upgrade the Helm release {release.chart}"))
-        operation = Operation(
-            "mark", "marked", f"the Helm release {release.chart} as failed, so that Helm takes it up again"
-        )
-        afterwards.append((operation, functools.partial(_free, cluster, release, live, is_recorded=bool(recorded))))
+        what = f"the Helm release {release.chart} as failed, so that Helm takes it up again"
+        free = functools.partial(_free, cluster, release, live, is_recorded=bool(recorded))
+        afterwards.append((Operation("mark", "marked", what), free))
     if in_doubt := _unfinished_of_ours(state, "deleting"):
-        operation = Operation(
-            "refresh", "refreshed", f"what may have been deleted: {', '.join(resource.name for resource in in_doubt)}"
-        )
-        afterwards.insert(0, (operation, functools.partial(_refresh, backend, in_doubt)))
+        what = f"what may have been deleted: {', '.join(resource.name for resource in in_doubt)}"
+        afterwards.insert(0, (Operation("refresh", "refreshed", what), functools.partial(_refresh, backend, in_doubt)))
 
     # A resource with an error is updated by the next run, even if its config has been put back meanwhile.
     marked = [entry.body | ({"initErrors": [_REPEAT]} if entry.urn in half_done else {}) for entry in state.resources]
@@ -92,7 +89,7 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
         raise FindingsError(error(Code.RUN_KILLED, "an earlier run was killed", fix, place))
     if is_same:
         return Repair(after, [Operation("bind", "bound", f"the stack to its cluster at {cluster.server}")])
-    after = rebound(after, uid)
+    after = after.rebound(uid)
     count = len(state.resources) - len(after.resources)
     edits = [
         Operation("forget", "forgot", f"{count} resources of the cluster {state.cluster_uid or 'that it last ran on'}"),
@@ -101,43 +98,9 @@ def rebind(cluster: ApiClient, plan: Plan, state: State) -> Repair:
     findings = list(_not_ours_to_settle(state))
     if others := [resource.name for resource in after.resources if PROVIDER in resource.body.get("provider", "")]:
         message = f"these have a Kubernetes provider of their own, and stay in the state: {', '.join(others)}"
-        findings.append(
-            warning(Code.RESOURCE_IN_DOUBT, message, "If they lived in this cluster, add --refresh to `up`.")
-        )
+        fix = "If they lived in this cluster, add --refresh to `up`."
+        findings.append(warning(Code.RESOURCE_IN_DOUBT, message, fix))
     return Repair(after, edits, findings=findings)
-
-
-def rebound(state: State, uid: str | None) -> State:
-    """Return the state without this cluster's resources or references to them. A team's stack records no UID."""
-    record, kept_roots, saved = (state.find(COMMAND, name) for name in (IDENTITY, KEPT_ROOTS, SAVED_ROOTS))
-    staying = {resource.urn for resource in (record, kept_roots) if resource}
-    gone = {entry.urn: entry for entry in state.resources if entry.urn not in staying and entry.is_on(state.cluster)}
-    kept = [resource for resource in state.resources if resource.urn not in gone]
-    if record:
-        kept[kept.index(record)] = _printing(record, uid)
-    if kept_roots and saved and saved.outputs.get("stdout"):  # This carries the private roots to the new cluster.
-        kept[kept.index(kept_roots)] = _printing(kept_roots, saved.outputs["stdout"])
-    return state.holding([_without(resource, gone) for resource in kept])
-
-
-def _printing(step: Resource, output: object) -> Resource:
-    return Resource(step.body | {"outputs": step.outputs | {"stdout": output}})
-
-
-def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
-    def left(urns: list[str] | None) -> list[str]:
-        return [urn for urn in urns or () if urn not in gone]
-
-    body = dict(resource.body)
-    while body.get("parent") in gone:
-        body["parent"] = gone[body["parent"]].body.get("parent")
-    if body.get("deletedWith") in gone:
-        del body["deletedWith"]
-    for key in body.keys() & {"dependencies", "replaceWith"}:
-        body[key] = left(body[key])
-    if "propertyDependencies" in body:
-        body["propertyDependencies"] = {key: left(urns) for key, urns in body["propertyDependencies"].items()}
-    return body
 
 
 def _unfinished_of_ours(state: State, action: str) -> list[Resource]:

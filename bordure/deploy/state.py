@@ -46,9 +46,8 @@ _PAUSES_SECONDS = (0.2, 1)
 class PulumiFailed(CannotTell):
     def __init__(self, arguments: list[str], reason: str) -> None:
         message = f"`{shlex.join(arguments)}` failed: {reason}"
-        super().__init__(
-            error(Code.PULUMI_FAILED, message, "Put pulumi on PATH, log in, and name a stack that exists.")
-        )
+        fix = "Put pulumi on PATH, log in, and name a stack that exists."
+        super().__init__(error(Code.PULUMI_FAILED, message, fix))
         self.output = reason
         self.is_torn = _TORN in reason
         self.is_locked = _LOCKED.search(reason) is not None
@@ -155,9 +154,41 @@ class State:
         deployment = {key: value for key, value in self._deployment.items() if key != "pending_operations"}
         return State(self.document | {"deployment": deployment | {"resources": resources}}, self.cluster)
 
+    def rebound(self, uid: str | None) -> "State":
+        """Return a copy without this cluster's resources or references to them. A team's stack records no UID."""
+        record, kept_roots, saved = (self.find(COMMAND, name) for name in (IDENTITY, KEPT_ROOTS, SAVED_ROOTS))
+        staying = {resource.urn for resource in (record, kept_roots) if resource}
+        gone = {entry.urn: entry for entry in self.resources if entry.urn not in staying and entry.is_on(self.cluster)}
+        kept = [resource for resource in self.resources if resource.urn not in gone]
+        if record:
+            kept[kept.index(record)] = _printing(record, uid)
+        if kept_roots and saved and saved.outputs.get("stdout"):  # This carries the private roots to the new cluster.
+            kept[kept.index(kept_roots)] = _printing(kept_roots, saved.outputs["stdout"])
+        return self.holding([_without(resource, gone) for resource in kept])
+
     @property
     def _deployment(self) -> Json:
         return self.document.get("deployment") or {}
+
+
+def _printing(step: Resource, output: object) -> Resource:
+    return Resource(step.body | {"outputs": step.outputs | {"stdout": output}})
+
+
+def _without(resource: Resource, gone: dict[str, Resource]) -> Json:
+    def left(urns: list[str] | None) -> list[str]:
+        return [urn for urn in urns or () if urn not in gone]
+
+    body = dict(resource.body)
+    while body.get("parent") in gone:
+        body["parent"] = gone[body["parent"]].body.get("parent")
+    if body.get("deletedWith") in gone:
+        del body["deletedWith"]
+    for key in body.keys() & {"dependencies", "replaceWith"}:
+        body[key] = left(body[key])
+    if "propertyDependencies" in body:
+        body["propertyDependencies"] = {key: left(urns) for key, urns in body["propertyDependencies"].items()}
+    return body
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from bench.projects import minimal_config, write_stack
 from bordure.cli import main
 from bordure.cli.inputs import read_plan
-from bordure.deploy import recovery, transitions
+from bordure.deploy import transitions
 from bordure.deploy.state import RELEASE, State
 from bordure.kube.addresses import read_blocks
 from bordure.kube.objects import Manifest
@@ -115,7 +115,7 @@ def test_rebinding_keeps_what_belongs_to_another_cluster():
     record = resource("dns:index:Record", "web", dependencies=[gate["urn"], elsewhere[0]["urn"]])
     before = state_of(step("identity", "ClusterIdentity", "old"), route, gate, *elsewhere, record)
 
-    after = recovery.rebound(before, "new")
+    after = before.rebound("new")
 
     assert (before.cluster_uid, after.cluster_uid) == ("old", "new")
     assert [each.body for each in after.resources[1:]] == [*elsewhere, record | {"dependencies": [elsewhere[0]["urn"]]}]
