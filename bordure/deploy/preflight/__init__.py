@@ -17,7 +17,7 @@ from ...review import apply_ignores
 from ...rules import route_backends
 from .. import claims, identity, transitions
 from ..state import GATEWAY, State
-from . import additions, in_use, live_routes, ownership
+from . import in_use, live_routes, ownership
 
 
 def preflight(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None = None) -> list[Finding]:
@@ -40,7 +40,6 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
     yield from _kubectl(plan, state)
     yield from claims.check(cluster, plan, state)
     yield from ownership.check(cluster, plan, state)
-    yield from additions.check(cluster, plan, state)
     yield from transitions.back_to_staging(plan, lambda name: cluster.get(kinds.CLUSTER_ISSUER, name))
     yield from prerequisites.check(cluster, plan)
     yield from changes.check(cluster, plan)

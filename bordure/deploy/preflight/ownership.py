@@ -1,16 +1,17 @@
-"""Finds objects and releases that the stack is about to write, and that someone else has already made."""
+"""Finds objects and releases that the stack is about to write, and that someone else has made or added to."""
 
 import collections
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from ...cluster import helm
-from ...cluster.api import ApiClient
+from ...cluster.api import FIELD_MANAGER, ApiClient
 from ...cluster.snapshot import Snapshot
 from ...controllers.cilium import distributions, install, installation, settings
 from ...controllers.cilium.health import network
 from ...controllers.cilium.rules import pools
-from ...findings import Code, Finding, Place, error, warning
+from ...findings import Code, Finding, Place, error, some_of, warning
 from ...health import cert_manager
 from ...kube import kinds, selectors
 from ...kube.helm_values import value_at
@@ -21,6 +22,8 @@ from .. import identity, transitions
 from ..state import COMMAND, RELEASE, State
 
 _SECTIONS = {"cilium": ("cilium",), "cert-manager": ("tls", "certManager")}
+_GUARDED = ("Gateway", "ListenerSet", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+"""These kinds decide who gets in."""
 
 
 def check(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
@@ -29,6 +32,7 @@ def check(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
     yield from _objects(cluster, plan)
     if plan.pool:
         yield from pools.holding_nodes([plan.pool.pool], pools.node_addresses(cluster.list(kinds.NODE)))
+    yield from foreign_fields(cluster, plan, state)
 
 
 def owns(plan: Plan, release: Release, live: helm.Revision) -> bool:
@@ -83,9 +87,8 @@ def _release(cluster: ApiClient, plan: Plan, state: State, release: Release) -> 
 
 def _installed_otherwise(cluster: ApiClient, release: Release, key: str, place: Place) -> Iterator[Finding]:
     name, is_cilium = f"{release.namespace}/{release.name}", release.chart == "cilium"
-    found = (
-        next(iter(network.cilium_agents(Snapshot(cluster))), None) if is_cilium else cert_manager.controller(cluster)
-    )
+    agents = network.cilium_agents(Snapshot(cluster)) if is_cilium else ()
+    found = next(iter(agents), None) if is_cilium else cert_manager.controller(cluster)
     if found and is_cilium and found.name != installation.AGENT:
         yield network.renamed_cilium(found, place)
     elif found:
@@ -101,28 +104,22 @@ def _adopted_cilium(cluster: ApiClient, plan: Plan, release: Release) -> Iterato
         return
     path, replicas, place = "operator.replicas", operator.spec["replicas"], plan.stack.place("cilium", "values")
     # The release may have these from the chart's default, so its values do not show them.
-    if value_at(plan.config.cilium.values, path) is None and value_at(release.values, path) < replicas:
-        message = (
-            f"adopting the release would take its operator from {replicas} replicas to {value_at(release.values, path)}"
-        )
-        yield error(
-            Code.ADOPTION_LOSES_VALUES, message, f"Add operator: {{replicas: {replicas}}} to cilium.values.", place
-        )
+    if value_at(plan.config.cilium.values, path) is None and (planned := value_at(release.values, path)) < replicas:
+        message = f"adopting the release would take its operator from {replicas} replicas to {planned}"
+        fix = f"Add operator: {{replicas: {replicas}}} to cilium.values."
+        yield error(Code.ADOPTION_LOSES_VALUES, message, fix, place)
     if manager := distributions.manager(operator):
         message = f"{manager} has managed this release, and would undo what the stack changes"
-        yield warning(
-            Code.CILIUM_MANAGED, message, "Have it let go of the release first.", plan.stack.place("cilium", "adopt")
-        )
+        fix = "Have it let go of the release first."
+        yield warning(Code.CILIUM_MANAGED, message, fix, plan.stack.place("cilium", "adopt"))
 
 
 def _lost_values(plan: Plan, release: Release, live: Json) -> Iterator[str]:
     """Yield the Helm values that adoption would change, except those that the user set or that the edge needs."""
     is_cilium = release.chart == "cilium"
     written = plan.config.cilium.values if is_cilium else plan.config.tls.cert_manager.values
-    needed = {need.path for need in install.requirements(plan.config)} | {
-        settings.CREATE_CLASS,
-        "startupapicheck.enabled",
-    }
+    needed = {need.path for need in install.requirements(plan.config)}
+    needed |= {settings.CREATE_CLASS, "startupapicheck.enabled"}
     needed |= {f"{release.mark_path}.{metadata.STACK_LABEL}", "operator.podAnnotations.bordure/gateway-api"}
     planned, chosen = dict(_leaves(release.values)), dict(_leaves(written))
     for path, value in _leaves(live):
@@ -155,3 +152,45 @@ def _objects(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
                 message = f"{manifest} exists, and {whose}"
                 fix = f"Rename ours, or hand it over: `{manifest.kubectl('label', '--overwrite')} {mark}`."
                 yield error(Code.OBJECT_NOT_OURS, message, fix, manifest.place(), manifest.key)
+
+
+def foreign_fields(cluster: ApiClient, plan: Plan, state: State) -> Iterator[Finding]:
+    """Report foreign fields on recorded objects. One being handed over keeps its listeners while routes move.
+
+    A server-side apply leaves the fields of other writers, so `up` would pass and keep them, even with --refresh.
+    """
+    recorded = {(resource.type.rpartition(":")[2], resource.name) for resource in state.ours}
+    planned = {made.identity: made for made in plan.objects if made.kind in _GUARDED}
+    mark = selectors.as_text(metadata.stack_mark(plan.stack.name))
+    for kind in dict.fromkeys(made.api_kind for made in planned.values() if (made.kind, made.key) in recorded):
+        for live in cluster.list(kind, labels=mark, only_metadata=True):
+            if (made := planned.get(live.identity)) and (made.kind, made.key) in recorded:
+                yield from _added_to(made, live)
+
+
+def _added_to(planned: Manifest, live: Manifest) -> Iterator[Finding]:
+    for entry in live.metadata.get("managedFields") or ():
+        written = (entry.get("fieldsV1") or {}).get("f:spec") or {}
+        if entry.get("manager") != FIELD_MANAGER and (added := list(_added(written, planned.spec, "spec"))):
+            message = f"{entry.get('manager')} added {some_of(added, 5)} to {planned}, and `up` would leave that there"
+            fix = f"Once nothing needs it, remove it with `{planned.kubectl('edit')}`. Or declare it in the stack."
+            if any("listeners[" in path for path in added):
+                fix += " The stack takes over a listener that has the name that `bordure render` gives it."
+            yield error(Code.DRIFT_CHANGED, message, fix, planned.place(), planned.key)
+
+
+def _added(written: Json, planned: Any, path: str) -> Iterator[str]:
+    """Yield the written paths that the plan lacks. In FieldsV1, `f:NAME` is a field and `k:{...}` a list item."""
+    for step, beneath in written.items():
+        if step.startswith("f:"):
+            at, found = f"{path}.{step[2:]}", planned.get(step[2:])
+        elif step.startswith("k:"):
+            keys = json.loads(step[2:])
+            at = f"{path}[{', '.join(map(str, keys.values()))}]"
+            found = next((item for item in planned if keys.items() <= item.items()), None)
+        else:
+            continue
+        if found is not None:
+            yield from _added(beneath, found, at)
+        elif step.startswith("f:") or "." in beneath:  # An item that they only edited goes with the stack's own.
+            yield at

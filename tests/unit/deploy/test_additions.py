@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from bordure.deploy import transitions
-from bordure.deploy.preflight import additions
+from bordure.deploy.preflight import ownership
 from bordure.deploy.state import GATEWAY
 from bordure.kube.objects import Manifest
 from bordure.plan.clients import LETS_ENCRYPT
@@ -34,7 +34,7 @@ def test_only_what_up_would_leave_stops_it(tmp_path, manager, written, is_record
     live = copy.deepcopy(plan.gateways["shared"].gateway.body)
     live["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": written}}]
     state = state_of(resource(GATEWAY, "gateway/shared" if is_recorded else "gateway/other", "PlatformGateway"))
-    found = [finding.message for finding in additions.check(Shelf([live]), plan, state)]
+    found = [finding.message for finding in ownership.foreign_fields(Shelf([live]), plan, state)]
     assert [named in message for message in found] == ([True] if named else [])
 
 
