@@ -36,9 +36,8 @@ def read_plan() -> Plan:
         plan = make_plan(load_stack(name, project, file))
         _checks.report(_checks.of_plan(plan))
         last, options = run.last_state(), plan.step_options
-        _checks.report(
-            _checks.before_writing(plan, last, run.client(options.context) if run.is_live else None, options)
-        )
+        api = run.client(options.context) if run.is_live else None
+        _checks.report(_checks.before_writing(plan, last, api, options))
         return plan
 
 

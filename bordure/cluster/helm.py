@@ -89,9 +89,8 @@ def _records(cluster: ApiClient, namespace: str, name: str) -> list[Manifest]:
 def _read(cluster: ApiClient, record: Manifest) -> Revision:
     secret = cluster.get(kinds.SECRET, record.name, record.namespace)
     assert secret, "it was listed a moment ago"
-    return Revision(
-        secret, json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret.body["data"]["release"]))))
-    )
+    packed = base64.b64decode(base64.b64decode(secret.body["data"]["release"]))
+    return Revision(secret, json.loads(gzip.decompress(packed)))
 
 
 def _restate(cluster: ApiClient, revision: Revision, status: str) -> None:

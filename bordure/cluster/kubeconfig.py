@@ -57,9 +57,8 @@ def connect(context: str | None, text: str | None, files: str | None) -> Session
 
 def _unusable(context: str | None, reason: str) -> CannotTell:
     message = f"cannot use the context {context or 'that is current'} of the kubeconfig: {reason}"
-    return CannotTell(
-        error(Code.NO_CLUSTER, message, "`kubectl config get-contexts` lists those that KUBECONFIG offers.")
-    )
+    fix = "`kubectl config get-contexts` lists those that KUBECONFIG offers."
+    return CannotTell(error(Code.NO_CLUSTER, message, fix))
 
 
 def _read(files: str | None) -> list[tuple[Any, Path]]:

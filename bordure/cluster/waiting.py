@@ -44,9 +44,8 @@ def wait_for(attempt: Callable[[], T], timeout: float) -> T:
             return attempt()
         except (Pending, Unreachable) as pending:
             if (event := cancelled.get()) and event.is_set():
-                raise CannotTell(
-                    error(Code.RUN_KILLED, "the run ended before this step did", "Run it again.")
-                ) from None
+                message = "the run ended before this step did"
+                raise CannotTell(error(Code.RUN_KILLED, message, "Run it again.")) from None
             waited = time.monotonic() - start
             if waited >= timeout:
                 say(f"gave up after {timeout:g} s")

@@ -32,11 +32,8 @@ def stack_difference(plan: Plan, state: State, withheld: Collection[Manifest]) -
         return None
     new = {manifest.identity: manifest for manifest in plan.objects}
     # The platform's own namespaces bear no mark, and belong to no component.
-    patches = (
-        resource
-        for resource in state.resources
-        if resource.type.endswith(":NamespacePatch") and resource.is_on(state.cluster)
-    )
+    on_cluster = (resource for resource in state.resources if resource.is_on(state.cluster))
+    patches = (resource for resource in on_cluster if resource.type.endswith(":NamespacePatch"))
     old |= {key: manifest for key, manifest in _objects(patches).items() if key in new}
     notes = _set_aside_hidden(old, new, withheld)
     earlier = _plan_as_recorded(plan, state)
@@ -54,10 +51,8 @@ def component_difference(
     withheld: Collection[Manifest],
 ) -> Difference | None:
     """Compare a component with the state. `parent` ends its URN, and `listeners` come from a team's contract."""
-    old, own = (
-        _objects(state.ours),
-        _objects(resource for resource in state.ours if resource.body.get("parent", "").endswith(parent)),
-    )
+    old = _objects(state.ours)
+    own = _objects(resource for resource in state.ours if resource.body.get("parent", "").endswith(parent))
     new = {key: made for key, made in old.items() if key not in own} | {made.identity: made for made in objects}
     notes = _set_aside_hidden(old, new, withheld)
     if not (old or listeners):

@@ -32,10 +32,8 @@ def prove_removal(cluster: ApiClient, options: StepOptions, step: ProveRemoval) 
     except FindingsError as gone:  # The team or its Gateway went too, so there is no address to ask.
         say(f"the removal is not proven: {gone.findings[0].message}")
         return
-    checks, run = (
-        [check for check in checks if check.listener.gateway in client.frontends],
-        curl_pod.runner(cluster, options),
-    )
+    checks = [check for check in checks if check.listener.gateway in client.frontends]
+    run = curl_pod.runner(cluster, options)
     wait_for(lambda: require_none(proofs.of_removals(checks, client, run)), options.timeout)
 
 

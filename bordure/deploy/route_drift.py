@@ -136,9 +136,8 @@ def would_change(cluster: ApiClient, declared: Manifest, live: Manifest) -> bool
 
 def lacks_metadata(declared: Manifest, live: Manifest) -> bool:
     """Tell whether the live route lacks a declared label or annotation. Those that others added do not count."""
-    return not (
-        declared.labels.items() <= live.labels.items() and declared.annotations.items() <= live.annotations.items()
-    )
+    has_labels = declared.labels.items() <= live.labels.items()
+    return not (has_labels and declared.annotations.items() <= live.annotations.items())
 
 
 def replacing(spec: Json) -> Json:

@@ -56,13 +56,14 @@ def of_release(plan: Plan, version: str, values: Json) -> Iterator[Finding]:
     if not value_at(values, settings.GATEWAY_API.path):
         return
     yield from _node_ports_filtered(plan, values)
+    changed = differing_paths(values, release.values)
     if version != release.version:
         message = f"going from Cilium {version} to {release.version} restarts Envoy: {_ON_EACH_NODE}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium", "version"))
     elif _may_restart_envoy(values, release.values):
         message = f"the change of Cilium's Helm values can restart Envoy: {_ON_EACH_NODE}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, _QUIET_HOUR, plan.stack.place("cilium"))
-    elif not plan.config.exposition.host_network and _restarts_agents(values, release.values):
+    elif not plan.config.exposition.host_network and any(path.startswith(settings.RESTART_AGENTS) for path in changed):
         message = (
             "the change of Cilium's Helm values restarts its agents, and each node refuses new connections meanwhile"
         )
@@ -102,10 +103,6 @@ def _bgp_timers(plan: Plan, state: State) -> Iterator[Finding]:
             f"To take the defaults, write holdSeconds: {pooled.bgp.hold_seconds}, and run it at a quiet hour."
         )
         yield error(Code.MISSING_KEY, message, fix, place)
-
-
-def _restarts_agents(old: Json, new: Json) -> bool:
-    return any(path.startswith(settings.RESTART_AGENTS) for path in differing_paths(old, new))
 
 
 def _may_restart_envoy(old: Json, new: Json) -> bool:
@@ -181,10 +178,10 @@ def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:
 
 
 def _proxied_ports(bodies: list[Json], gateway: str) -> set[int]:
-    own = (
-        body for body in bodies if (value_at(body, "spec.parentRef.name") or value_at(body, "metadata.name")) == gateway
-    )
-    listeners = (listener for body in own for listener in value_at(body, "spec.listeners") or ())
+    listeners: list[Json] = []
+    for body in bodies:
+        if (value_at(body, "spec.parentRef.name") or value_at(body, "metadata.name")) == gateway:
+            listeners += value_at(body, "spec.listeners") or ()
     return {listener["port"] for listener in listeners if listener["protocol"] not in TRANSPORTS}
 
 
@@ -196,9 +193,8 @@ def back_to_staging(plan: Plan, find_issuer: Callable[[str], Manifest | None]) -
         if last and value_at(last.body, "spec.acme.server") == LETS_ENCRYPT["production"]:
             message = f"the issuer {name} would replace certificates that browsers trust with staging's"
             fix = "Keep it. To try staging, declare a second issuer, and give that to a host without users."
-            yield error(
-                Code.ISSUER_DOWNGRADED, message, fix, plan.stack.place("tls", "issuers", name, "acme", "server")
-            )
+            place = plan.stack.place("tls", "issuers", name, "acme", "server")
+            yield error(Code.ISSUER_DOWNGRADED, message, fix, place)
 
 
 def _release_kept(plan: Plan, state: State) -> Iterator[Finding]:
@@ -217,9 +213,8 @@ def _release_kept(plan: Plan, state: State) -> Iterator[Finding]:
         elif release is None and not last.body.get("retainOnDelete"):
             message = "the last `up` had cilium.onDestroy: remove, so this one would uninstall the cluster's network"
             fix = "Run `pulumi up` with onDestroy: keep first, and then set install to false."
-            yield error(
-                Code.RELEASE_REMOVED, message, fix, plan.stack.place("cilium", "install"), f"{namespace}/{name}"
-            )
+            place = plan.stack.place("cilium", "install")
+            yield error(Code.RELEASE_REMOVED, message, fix, place, f"{namespace}/{name}")
     if state.find(RELEASE, "cert-manager") and plan.issuers and not plan.issuers.release:
         message = "this stack installed cert-manager, so this run ends by uninstalling it, and renewals stop"
         fix = "Have its new owner install it right afterwards. Its CRDs and the certificates stay."

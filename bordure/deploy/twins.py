@@ -27,11 +27,8 @@ def make(cluster: ApiClient, login: Login) -> None:
 def follow(cluster: ApiClient, namespace: str, name: str) -> None:
     """Bring a Service's twin in line with it, if both exist."""
     twin = cluster.get(kinds.SERVICE, name + logins.TWIN_SUFFIX, namespace)
-    if (
-        twin
-        and logins.LABEL in twin.labels
-        and (changes := _changes(twin, cluster.get(kinds.SERVICE, name, namespace)))
-    ):
+    service = cluster.get(kinds.SERVICE, name, namespace) if twin and logins.LABEL in twin.labels else None
+    if twin and (changes := _changes(twin, service)):
         cluster.patch(twin, {"spec": changes})
 
 

@@ -1,10 +1,9 @@
 """Judges a reply: whether the edge is there and is ours, and whether the route did what it should."""
 
 import dataclasses
-import urllib.parse
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from ..controllers.cilium.policies import BOTH_HOPS
 from ..findings import Code, Finding, error
@@ -129,9 +128,8 @@ def _refusal_problem(expected: Expected, reply: curl.Reply) -> Mismatch | None:
     """Return what is wrong with a login's refusal. A bare 403 is Envoy's own, for an unreachable auth Service."""
     if reply.status >= 500 or (reply.status == 403 and not reply.body and UPSTREAM_HEADER not in reply.headers):
         what = f"it gets {reply.status}, as when the auth Service does not answer, so nobody could log in"
-        return Mismatch(
-            Code.AUTH_UNREACHABLE, what, "Get a pod of that Service ready on its port, and share it with the team."
-        )
+        fix = "Get a pod of that Service ready on its port, and share it with the team."
+        return Mismatch(Code.AUTH_UNREACHABLE, what, fix)
     if expected.is_anonymous and not _is_refusal(reply):
         what = f"a request with no credentials gets {reply.status}, and is not sent to log in"
         return Mismatch(Code.NOT_REFUSED, what, "The auth Service must answer it with a redirect, 401 or 403.")
@@ -142,9 +140,8 @@ def _header_mismatch(reply: curl.Reply, expected: Expected) -> Mismatch | None:
     for name, value in expected.headers:
         found = reply.headers.get(name)
         if (found is not None) if value is None else value.encode().decode("latin-1") not in (found or ""):
-            return Mismatch(
-                Code.UNEXPECTED_ANSWER, f"the answer's {name} is {found!r}, and should be {value!r}", STALE_FIX
-            )
+            what = f"the answer's {name} is {found!r}, and should be {value!r}"
+            return Mismatch(Code.UNEXPECTED_ANSWER, what, STALE_FIX)
     return None
 
 
@@ -220,7 +217,7 @@ def _answered_by_proxy(target: str, reply: curl.Reply) -> Mismatch:
 def served_revision(reply: curl.Reply) -> str | None:
     if stamp := reply.headers.get(gate_rule.REVISION_HEADER):
         return stamp
-    path = urllib.parse.urlsplit(reply.headers.get("location", "")).path
+    path = urlsplit(reply.headers.get("location", "")).path
     return path[1:] if reply.status == 302 and gate_rule.is_revision(path[1:]) else None
 
 
@@ -237,9 +234,8 @@ def _failure(attempt: Attempt, reply: curl.Reply) -> Finding:
         return attempt.finding(Code.NOTHING_LISTENING, "nothing listens, or the address is not reachable", fix)
     if reply.exit_code in (curl.TIMED_OUT, curl.CANNOT_RESOLVE):
         what = "the connection times out" if reply.exit_code == curl.TIMED_OUT else "the address does not resolve"
-        return attempt.finding(
-            Code.NO_ANSWER, what, f"Check firewalls, and that nothing else holds the port. {elsewhere}"
-        )
+        fix = f"Check firewalls, and that nothing else holds the port. {elsewhere}"
+        return attempt.finding(Code.NO_ANSWER, what, fix)
     if attempt.listener.protocol == "TLS":
         fix = "Get a pod of its Service ready, speaking TLS. One that demands a client certificate needs probe: false."
         return attempt.finding(Code.NO_READY_BACKEND, "no backend completes the TLS handshake", fix)

@@ -34,9 +34,9 @@ class Call:
         expected = guarded(predicted)._replace(headers=tuple(pair for pair in changes if pair[0] not in _ENVOYS_OWN))
         if predicted.outcome is not Outcome.FORWARD:
             return expected._replace(answerer="proxy", status=predicted.status, location=predicted.location)
-        matched = {
-            name.lower() for match in (predicted.rule.matches if predicted.rule else ()) for name, _ in match.headers
-        }
+        matched: set[str] = set()
+        for match in predicted.rule.matches if predicted.rule else ():
+            matched.update(name.lower() for name, _ in match.headers)
         has_more = any(name.lower() not in (*matched, "host") for name, _ in self.request.headers)
         is_promised = route is not None and protection.MARK in route.manifest.annotations
         return expected._replace(answerer="backend", is_anonymous=expected.behind_auth and is_promised and not has_more)
@@ -45,10 +45,8 @@ class Call:
     def is_safe(self) -> bool:
         """Tell whether the call is safe to send. A gRPC call is only if it is the health check, or no real method."""
         if self.request.is_grpc:
-            path = self.request.path
-            return (
-                path == HEALTH_CHECK or self.is_gate_rule or not re.fullmatch(r"/[^/]+/(?!bordure-probe$)[^/]+", path)
-            )
+            is_real = re.fullmatch(r"/[^/]+/(?!bordure-probe$)[^/]+", self.request.path)
+            return self.request.path == HEALTH_CHECK or self.is_gate_rule or not is_real
         return self.request.method in SAFE_METHODS
 
     @property

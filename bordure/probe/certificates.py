@@ -41,9 +41,8 @@ def problems(pem: str, host: str | None, now: datetime.datetime | None = None) -
         elif left < min(_LONGEST_NOTICE, (end - start) * _SHARE_OF_LIFE):
             minutes = left // datetime.timedelta(minutes=1)
             span = f"{left.days} days" if left.days > 1 else f"{minutes // 60} h {minutes % 60} min"
-            yield CertificateProblem(
-                Code.CERTIFICATE_EXPIRING, f"{which}expires in {span}, on {end:%Y-%m-%d at %H:%M} UTC"
-            )
+            what = f"{which}expires in {span}, on {end:%Y-%m-%d at %H:%M} UTC"
+            yield CertificateProblem(Code.CERTIFICATE_EXPIRING, what)
 
 
 def flaw(pem: str, host: str | None) -> CertificateProblem | None:

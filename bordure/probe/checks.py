@@ -80,9 +80,8 @@ class Prediction:
             elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT):
                 is_passed_on, about = listener.protocol == "TLS", f"rule {rule.index} of {route}"
                 where = _site(request) if is_passed_on else (listener.gateway, listener.protocol)
-                for call in (
-                    [witness] if is_passed_on else [witness, *self._further(witness), *self._past_login(witness)]
-                ):
+                further = [] if is_passed_on else [*self._further(witness), *self._past_login(witness)]
+                for call in (witness, *further):
                     check = Check(listener, call.request, call.expected, about, call.predicted)
                     chosen.setdefault((rule, where, call.request.target), check)
         return [*chosen.values(), *self.of_ports()]
@@ -94,9 +93,8 @@ class Prediction:
         # Routes with equal matches share the requests, and a dead backend of this one would still hurt.
         if now.route in (None, *self.routes) or not own.isdisjoint(backend.service for backend in now.backends):
             return check
-        return next(
-            (other for other in self.of_rules() if (other.about, other.listener) == (check.about, check.listener)), None
-        )
+        alike = (other for other in self.of_rules() if (other.about, other.listener) == (check.about, check.listener))
+        return next(alike, None)
 
     def services_for(self, request: Request) -> frozenset[str]:
         return services_of(route_request(self._verdicts, request, losers=False))
@@ -114,9 +112,8 @@ class Prediction:
             for name in check.rule.auth_headers if check.rule and check.expected.is_anonymous else ():
                 request = dataclasses.replace(check.request, headers=(*check.request.headers, (name, "forged")))
                 expected = Expected("proxy", 500, is_listed=check.expected.is_listed)
-                chosen.setdefault(
-                    (check.listener, name), Check(check.listener, request, expected, f"a client's {name}")
-                )
+                forgery = Check(check.listener, request, expected, f"a client's {name}")
+                chosen.setdefault((check.listener, name), forgery)
         return list(chosen.values())
 
     def of_hosts(self) -> list[Check]:
@@ -157,12 +154,10 @@ class Prediction:
 
     def _serving(self, host: str, gateway: str | None) -> list[ServedHost]:
         """Return where the host is served on each Gateway, preferring HTTPS to HTTP."""
-        serving = (
-            served for served in self.hosts if hostnames.covers(served.host, host) and served.listener.protocol != "TLS"
-        )
-        by_gateway = {
-            served.listener.gateway: served for served in sorted(serving, key=lambda served: served.listener.protocol)
-        }
+        by_gateway = {}
+        for served in sorted(self.hosts, key=lambda served: served.listener.protocol):
+            if hostnames.covers(served.host, host) and served.listener.protocol != "TLS":
+                by_gateway[served.listener.gateway] = served
         return [served for name, served in by_gateway.items() if gateway in (None, name)]
 
     def _past_login(self, call: calls.Call) -> Iterator[calls.Call]:

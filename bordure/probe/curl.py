@@ -113,9 +113,8 @@ def _send_batch(requests: Sequence[Transfer], run: Runner) -> list[Reply]:
         lines = (folder / REPORT).read_text(encoding="utf-8", errors="replace").split("\n")
         reports = {}
         with contextlib.suppress(ValueError):  # curl 7.76 writes numbers that are not JSON.
-            reports = {
-                int(index): json.loads(text) for index, _, text in (line.partition(" ") for line in lines if line)
-            }
+            parts = (line.partition(" ") for line in lines if line)
+            reports = {int(index): json.loads(text) for index, _, text in parts}
         if len(reports) != len(requests) or not all("exitcode" in report for report in reports.values()):
             raise CannotTell(error(Code.NO_CURL, "curl gave no report that can be read", _INSTALL))
         replies = [_reply(folder, index, reports[index], run is not run_here) for index in range(len(requests))]

@@ -32,10 +32,8 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
     before = judge([*kept, *live, *routes], cilium=plan.cilium_version)
     classes = [manifest for manifest in plan.objects if manifest.api_kind == kinds.GATEWAY_CLASS]
     after = judge([*kept, *classes, *planned, *routes], cilium=plan.cilium_version)
-    teams = {
-        namespace.name: namespace.labels.get(TEAM_LABEL)
-        for namespace in snapshot.all(kinds.NAMESPACE, only_metadata=True)
-    }
+    namespaces = snapshot.all(kinds.NAMESPACE, only_metadata=True)
+    teams = {namespace.name: namespace.labels.get(TEAM_LABEL) for namespace in namespaces}
     was, will_be = _served(before), _served(after)
     for route in before.backend_faults:
         lost = {
@@ -70,16 +68,10 @@ def _outline(holders: Iterable[Manifest]) -> set[object]:
     """Return the listener settings that decide which routes attach, without the API server's defaults."""
     outline: set[object] = set()
     for holder in holders:
-        listeners = read_owner(holder).listeners
-        outline.add(
-            (
-                holder.identity,
-                frozenset(
-                    (listener.name, listener.port, listener.protocol, listener.hostname, listener.namespaces)
-                    for listener in listeners
-                ),
-            )
-        )
+        outline.add(holder.identity)
+        for listener in read_owner(holder).listeners:
+            settings = listener.name, listener.port, listener.protocol, listener.hostname, listener.namespaces
+            outline.add((holder.identity, settings))
     return outline
 
 
