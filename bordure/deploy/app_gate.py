@@ -74,12 +74,16 @@ def _prove_routes(gate: "AppGate") -> None:
 def _prove_once(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequence[Check]) -> list[BackendTrial]:
     """Run the trials that no other gate of this run has taken on, and return those that failed in another gate.
 
-    Cilium rebuilds the whole Gateway for each helper, so of the apps that share a backend only one tries it.
+    Cilium rebuilds the whole Gateway for each helper, so of the apps that share a backend only one tries it alone.
+    The others reach it through their own rules.
     """
     own = Future[bool]()
     outcomes = [gate.app.tried.setdefault(trial.dedupe_key, own) if trial.dedupe_key else own for trial in trials]
+    taken = [trial for trial, outcome in zip(trials, outcomes, strict=True) if outcome is own]
+    repeated = list(filter(None, (trial.through_rule() for trial in trials if trial not in taken)))
+    gate.drawn.update(repeated)
     try:
-        _prove_with(gate, [trial for trial, outcome in zip(trials, outcomes, strict=True) if outcome is own], checks)
+        _prove_with(gate, taken, [*checks, *repeated])
         own.set_result(True)
     finally:
         if not own.done():
@@ -150,7 +154,7 @@ class AppGate:
         self.standard = Standard(may_throttle=bool(app.rehearsed))
         self._rejected_since: dict[Finding, float] = {}
         self._renamable: dict[tuple[str, str, str], bool] = {}
-        self._drawn: set[Check] = set()
+        self.drawn: set[Check] = set()
         """The requests that were made up for the app's rules."""
 
     @functools.cached_property
@@ -200,7 +204,7 @@ class AppGate:
         for route in (gated for gated in app.routes if gated.manifest.kind == "UDPRoute"):
             say(f"UDP cannot be proven: of the {route.manifest}, only its status and its pods are checked")
         needed = (check for check in drawn if app.needs_backend or check.is_revision)
-        self._drawn = {check for check in drawn if check.rule}
+        self.drawn = {check for check in drawn if check.rule}
         self.standard.asked = asked
         return [*needed, *asked] or self.prediction.of_hosts()
 
@@ -230,11 +234,11 @@ class AppGate:
 
     def _redrawn(self, checks: Sequence[Check]) -> list[Check]:
         """Replace each made-up request that another app of the team, deployed meanwhile, would now take."""
-        if self._drawn.isdisjoint(checks):
+        if self.drawn.isdisjoint(checks):
             return list(checks)
         prediction = self.among_others()
-        fresh = list(filter(None, (prediction.redrawn(check) if check in self._drawn else check for check in checks)))
-        self._drawn |= set(fresh) - set(checks)
+        fresh = list(filter(None, (prediction.redrawn(check) if check in self.drawn else check for check in checks)))
+        self.drawn |= set(fresh) - set(checks)
         return fresh
 
     def revisions_of(self, routes: Sequence[GatedRoute]) -> list[Check]:

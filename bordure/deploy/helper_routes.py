@@ -6,6 +6,7 @@ sends a route before its backend's endpoints, so a rule that names a new Service
 
 import dataclasses
 import itertools
+import math
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -26,6 +27,9 @@ LABEL = "bordure/helper"
 """The label of a helper route. Its value names the stack."""
 APP_LABEL = "bordure/app"
 _COPY_SUFFIX = ".next"
+_LEAST_SHARE = 0.05
+_EXPECTED_HITS = 5
+"""A gate sends its checks twice, so it misses a backend less than once in 22,000 runs."""
 _NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
 """A header match that no request meets, since a proxy removes that header before it routes."""
 
@@ -47,7 +51,15 @@ class BackendTrial(NamedTuple):
         asked = self.like and (self.like.expected.status or self.like.expected.location)
         if asked or self.rule.has_auth or self.rule.clients:
             return None
-        return self.served.listener.gateway, self.route.kind, self.service, _forwarded(self)[1]
+        target = None if self.through_rule() else _forwarded(self)[1]
+        return self.served.listener.gateway, self.route.kind, self.service, target
+
+    def through_rule(self) -> Check | None:
+        """Return the rule's own check, repeated until this backend is sure to get it. A small weight takes too many."""
+        share = self.backend.weight / sum(backend.weight for backend in self.rule.backends)
+        if not self.like or share < _LEAST_SHARE:
+            return None
+        return dataclasses.replace(self.like, repeats=math.ceil(_EXPECTED_HITS / share))
 
     @property
     def service(self) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from bench.projects import minimal_config, workload
+from tests.project import Project
 
 pytestmark = [pytest.mark.bench, pytest.mark.long]
 
@@ -28,3 +29,22 @@ def test_one_helper_serves_them_all_and_a_dead_backend_fails_them_all(project):
     assert "bad-a did not pass" in said and "bad-b did not pass" in said
     written = (each.get("name", "") for each in project.written())
     assert len({name for name in written if name.startswith("good-") and ".gate-" in name}) == 1
+
+
+def test_a_shared_canary_is_still_asked_for_each_apps_own_path(project, tmp_path):
+    project.bench.rebuild()
+    project = Project(project.bench, tmp_path, "paths")
+    split = [{"service": "web", "port": 8080, "weight": 90}, {"service": "canary", "port": 8080, "weight": 10}]
+    names = ("one", "two", "three", "broken")
+    apps = {
+        name: {"team": "shop", "hosts": [f"{name}.banc.test"], "rules": [{"path": f"/{name}", "to": split}]}
+        for name in names
+    }
+    project.write("web.yaml", [*workload("web"), *workload("canary", env={"FAIL_STATUS": 500, "FAIL_PATH": "/broken"})])
+    apps["workloads"] = {"team": "shop", "manifests": ["web.yaml"]}
+    teams = {"shop": {"hosts": [f"{name}.banc.test" for name in names]}}
+    project.init(minimal_config(teams=teams, apps=apps, gate={"timeout": 45}))
+    said = project.failing_up("--continue-on-error")
+
+    assert [name for name in names if f"{name} did not pass" in said] == ["broken"], said
+    assert "error[application-error]" in said
