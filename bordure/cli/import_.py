@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from os.path import lexists
@@ -12,19 +11,16 @@ from typing import Any
 import click
 
 from ..commands.importing import platform
-from ..commands.importing.draft import Draft, Imported
+from ..commands.importing.draft import Draft, Imported, OldEdge
 from ..commands.importing.from_gateway import from_gateways
 from ..commands.importing.from_ingress import from_ingresses
-from ..commands.importing.nginx_backends import SecretReader
-from ..commands.importing.obstacles import Obstacle, Screening, of_reading
+from ..commands.importing.obstacles import of_reading
 from ..diff import Difference, text
 from ..findings import CannotTell, Code, Finding, Severity, error, has_errors, plain, some_of
 from ..findings.causes import by_cause
 from ..ingress.controller import PREFIX, NginxController, every_ingress, nginx_classes
 from ..ingress.trials import Variant
-from ..kube.objects import Json
 from ..review import assemble
-from ..rules.subject import Subject
 from ..sources.variables import holds_placeholder
 from . import project
 from .inputs import FileOptions, bundled, files_options
@@ -32,20 +28,6 @@ from .output import counted, format_option, print_findings, tally
 
 _SHOWN = 5
 """The text output shows this many changed requests of each variant other than the plain one."""
-
-
-@dataclasses.dataclass(frozen=True)
-class _OldEdge:
-    given: Subject
-    sections: Json
-    """The stack's sections that describe the platform."""
-    read_secret: SecretReader
-    values: Json | None
-    """Cilium's Helm values, if they are known."""
-    findings: Sequence[Finding] = ()
-    unread: Sequence[Obstacle] = ()
-    """The obstacles for what the files or the cluster did not show."""
-    is_live: bool = False
 
 
 @click.command("import")
@@ -101,16 +83,21 @@ def command(
     """
     if bool(files.paths) == bool(context):
         raise click.UsageError("Give -f PATH, or --context NAME.")
-    old = _of_cluster(context) if context else _of_files(stack, files)
-    screening = Screening(waivers, old.unread)
-    imported = _imported(Draft(stack, old.sections, screening), old, kind, ingress_class, pool)
+    if context:
+        from ..commands.importing import live  # Slow to import, and needed only here.
+
+        old = live.read(context)
+    else:
+        old = _of_files(stack, files)
+    draft = Draft(stack, old, waivers)
+    imported = _imported(draft, kind, ingress_class, pool)
     has_project = lexists(files.folder / "Pulumi.yaml")
-    written, notes = (dict(imported.files), []) if has_project else project.around(imported.files, files.folder, source)
-    notes += imported.notes
+    written, notes = (draft.files, []) if has_project else project.around(draft.files, files.folder, source)
+    notes.append(imported.note)
     if not context:
         notes.append(f"The stack's cluster.context is {stack}: put your own there.")
     project.write_all({files.folder / name: content for name, content in written.items()})
-    findings = list(dict.fromkeys([*screening.findings(), *imported.findings, *old.findings]))
+    findings = list(dict.fromkeys([*draft.screening.findings(), *draft.findings, *old.findings]))
     if output == "json":
         changes = [change.as_json() for change in imported.changes]
         print_findings(findings, output, files=list(written), changes=changes, notes=notes, **imported.report)
@@ -127,58 +114,40 @@ def command(
         raise SystemExit(1)
 
 
-def _of_files(stack: str, files: FileOptions) -> _OldEdge:
+def _of_files(stack: str, files: FileOptions) -> OldEdge:
     """Read the old edge from files. `-f` starts at the project's folder, as in other commands, or else here."""
     is_there = all(lexists(files.folder / path) for path in files.paths)
     found, findings = dataclasses.replace(files, folder=files.folder if is_there else Path()).read_one()
     if has_errors(findings):
         raise CannotTell(*(finding for finding in findings if finding.severity is Severity.ERROR))
-    edge = (
-        manifest
-        for manifest in found.objects
-        if manifest.is_route or manifest.kind in ("Ingress", "Gateway", "ListenerSet")
-    )
+    edge = (own for own in found.objects if own.is_route or own.kind in ("Ingress", "Gateway", "ListenerSet"))
     if any(holds_placeholder(str(manifest.body)) for manifest in edge) and found.unknowns.places:
         unknown = (finding for finding in findings if finding.code is Code.VARIABLE_UNKNOWN)
         raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in unknown))
     given, release = assemble(None, found, None), found.release("cilium")
     secrets = {manifest.key: manifest for manifest in found.objects if manifest.kind == "Secret"}
     values = release.values if release and release.is_whole else None
-    return _OldEdge(
-        given, platform.of_files(stack, given), secrets.get, values, findings, list(of_reading(found, findings))
-    )
+    unread = list(of_reading(found, findings))
+    return OldEdge(given, platform.of_files(stack, given), secrets.get, values, unread, findings)
 
 
-def _of_cluster(context: str) -> _OldEdge:
-    from ..cluster.api import ApiClient  # Slow to import, and needed only here.
-    from ..commands.importing import live
-    from ..commands.survey import survey
-
-    cluster = ApiClient(context)
-    sections = survey(cluster).sections
-    values = live.cilium_values(cluster, sections["cilium"].get("namespace", "kube-system"))
-    objects, unlisted = live.read_objects(cluster)
-    read_secret = functools.partial(live.read_secret, cluster)
-    return _OldEdge(assemble(None, objects, None), sections, read_secret, values, unread=unlisted, is_live=True)
-
-
-def _imported(draft: Draft, old: _OldEdge, kind: str | None, ingress_class: str | None, pool: str | None) -> Imported:
-    given, classes = old.given, nginx_classes(old.given.objects)
+def _imported(draft: Draft, kind: str | None, ingress_class: str | None, pool: str | None) -> Imported:
+    old, given, classes = draft.old, draft.given, nginx_classes(draft.given.objects)
     if kind != "gateway" and not ingress_class and len(classes) > 1:
         raise click.UsageError(f"There are several ingress-nginx: {plain(', '.join(classes))}. Give --ingress-class.")
-    controller = NginxController(given.files, ingress_class or next(iter(classes), "nginx"))
+    controller = NginxController(given.files, ingress_class or next(iter(classes), "nginx"), old.is_live)
     if kind != "gateway" and controller.ingresses:
         if pool:
             draft.config["exposition"] = {"lbIpam": {"blocks": [pool]}}
         if given.verdicts.gateways:
             draft.lose("the input's Gateways were passed over", "To import those, give --from gateway.")
-        return from_ingresses(draft, controller, old.read_secret, is_live=old.is_live)
+        return from_ingresses(draft, controller)
     if kind != "ingress" and not ingress_class and given.verdicts.gateways:
         if pool:
             raise click.UsageError("--pool is for Ingresses. Gateways keep their own addresses.")
         if every_ingress(given.objects):
             draft.lose("the input's Ingresses were passed over", "Those of ingress-nginx can be imported apart.")
-        return from_gateways(draft, given, old.values)
+        return from_gateways(draft)
     fix = "Name the folder that holds them. For a chart, pipe in `helm template` with -f -."
     refusals = (error(Code.CLUSTER_REFUSED, obstacle.reason, obstacle.fix) for obstacle in old.unread if old.is_live)
     raise CannotTell(

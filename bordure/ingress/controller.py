@@ -53,6 +53,8 @@ def nginx_classes(objects: Sequence[Manifest]) -> list[str]:
 class NginxController:
     files: ClusterInput
     ingress_class: str = ""
+    is_live: bool = False
+    """Whether the input is a whole cluster, so that what it lacks does not exist."""
 
     @functools.cached_property
     def objects(self) -> Lookup:

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,24 +24,37 @@ from ...plan.listeners import LISTENERS_PER_OBJECT
 from ...plan.metadata import without_empty
 from ...plan.model import Plan
 from ...review import assemble, review
+from ...routing import Verdicts
 from ...rules.subject import Subject
 from ...sources.inputs import ClusterInput
 from . import charts
-from .obstacles import Screening
+from .obstacles import Obstacle, Screening
+from .policies import Policies
 
 _ORDER = ("cluster", "cilium", "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
 _PRIVATE_CA = "bordure-ca"
 
 
 @dataclasses.dataclass(frozen=True)
+class OldEdge:
+    given: Subject
+    sections: Json
+    """The stack's sections that describe the platform."""
+    read_secret: Callable[[str], Manifest | None]
+    values: Json | None
+    """Cilium's Helm values, if they are known."""
+    unread: Sequence[Obstacle]
+    """The obstacles for what the files or the cluster did not show."""
+    findings: Sequence[Finding] = ()
+    is_live: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class Imported:
-    files: Mapping[str, str]
-    """The text of the stack's file and of the files that it names, by path."""
     changes: Sequence[Change]
-    findings: Sequence[Finding]
-    report: Json = dataclasses.field(default_factory=dict)
+    report: Json
     """These fields are added to the JSON output."""
-    notes: Sequence[str] = ()
+    note: str
     assumption: str | None = None
     """What the comparison had to assume, because the input does not show it."""
 
@@ -55,10 +68,13 @@ def _as_yaml(*documents: Json) -> str:
 
 
 class Draft:
-    def __init__(self, stack: str, sections: Json, screening: Screening) -> None:
+    def __init__(self, stack: str, old: OldEdge, waivers: Sequence[str]) -> None:
         self.stack = stack
-        self.screening = screening
-        self.config: Json = collections.defaultdict(dict, sections)
+        self.old = old
+        self.given = old.given
+        self.screening = Screening(waivers, old.unread)
+        self.policies = Policies(old.given.files, self.lose)
+        self.config: Json = collections.defaultdict(dict, old.sections)
         self.findings: list[Finding] = []
         self.dropped: set[tuple[Manifest | None, str]] = set()
         """The annotations that can usually be carried over, but were not on these Ingresses."""
@@ -76,9 +92,9 @@ class Draft:
     def ask(self, message: str, fix: str, place: Place = NOWHERE) -> None:
         self.findings.append(warning(Code.STEP_NEEDED, message, fix, place))
 
-    def tell_of_charts(self, files: ClusterInput, hosts: Collection[str]) -> list[str]:
+    def tell_of_charts(self, hosts: Collection[str]) -> list[str]:
         """Report and return the hosts that only an unrendered chart has. `hosts` are those of the input's objects."""
-        missed = {host: obstacle for host, obstacle in charts.hosts(files) if host not in hosts}
+        missed = {host: obstacle for host, obstacle in charts.hosts(self.given.files) if host not in hosts}
         for host, obstacle in missed.items():
             self.lose(f"{host} is not imported: {obstacle.reason}", obstacle.fix, obstacle.place, host)
         return list(missed)
@@ -237,23 +253,16 @@ class Draft:
                 Path(name).write_text(text, encoding="utf-8")
             yield make_plan(load_stack(self.stack, Path(), read_stack(Path(), self.stack)))
 
-    def judged(self, objects: Sequence[Manifest], unrendered: frozenset[str]) -> Subject:
+    def judged(self, unrendered: frozenset[str]) -> Verdicts:
         """Judge the stack together with the input's Services, and add the errors that `check` would find."""
         if self._copies:
             pairs = some_of([f"{old} to {new}" for old, new in self._copies.items()], 20)
-            self.ask(
-                f"the Gateway needs a copy of these TLS Secrets: {pairs}", "Copy them, or give their hosts an issuer."
-            )
+            fix = "Copy them, or give their hosts an issuer."
+            self.ask(f"the Gateway needs a copy of these TLS Secrets: {pairs}", fix)
         with self.planned() as plan:
             own = {manifest.identity for manifest in plan.objects}
-            services = [
-                manifest for manifest in objects if manifest.api_kind == kinds.SERVICE and manifest.identity not in own
-            ]
+            services = [service for service in self.given.of_kind(kinds.SERVICE) if service.identity not in own]
             subject = assemble(plan, ClusterInput(objects=services, unrendered=unrendered), plan.cilium_version)
-            found = (
-                finding
-                for finding in review(subject)
-                if finding.severity == "error" and finding.place.file in (*self.files, None)
-            )
-            self.findings += found
-        return subject
+            errors = (finding for finding in review(subject) if finding.severity == "error")
+            self.findings += (finding for finding in errors if finding.place.file in (*self.files, None))
+        return subject.verdicts

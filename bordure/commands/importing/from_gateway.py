@@ -22,11 +22,10 @@ from ...routing.inventory import Fault
 from ...routing.listeners import Listener
 from ...routing.routes import ROOT, Match, Route
 from ...routing.tables import Placement
-from ...rules.subject import Subject
 from . import certificates, changes, charts, platform
 from .draft import Draft, Imported, as_name
 from .gateway_logins import HostLogin, host_login, without_access, without_repeats
-from .gateway_obstacles import GatewayObstacles, allowed_ranges, gateway_pools
+from .gateway_obstacles import allowed_ranges, of_gateway, of_listener, of_route
 from .obstacles import Obstacle
 
 _OF_TOOLS = re.compile(
@@ -52,16 +51,16 @@ class _Served:
         return f"{self.listener.protocol} port {self.listener.port}" if self.host == hostnames.ANY else self.host
 
 
-def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported:
-    """Import the input's Gateways and routes. `values` are Cilium's Helm values, if they are known."""
-    old = given.verdicts
+def from_gateways(draft: Draft) -> Imported:
+    """Import the input's Gateways and routes."""
+    given, old = draft.given, draft.given.verdicts
     names = _gateway_names(old)
     found: dict[Gateway, list[_Served]] = {}
     for key, name in names.items():
         gateway = old.gateways[key]
         found[gateway] = list(_served(draft, old, key, name))
-        draft.config["gateways"][name] = _gateway(draft, given, gateway, found[gateway])
-    logins, obstacles = _logins(old), _obstacles(draft, given, found)
+        draft.config["gateways"][name] = _gateway(draft, gateway, found[gateway])
+    logins, obstacles = _logins(old), _obstacles(draft, found)
     for host in obstacles.keys() & logins.keys():
         obstacles[host] += logins[host].obstacles
     admitted = draft.screening.admit(obstacles)
@@ -71,24 +70,24 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
     for key, gateway in old.gateways.items():
         if found[gateway] and not any(entry.name in admitted for entry in found[gateway]):
             del draft.config["gateways"][names.pop(key)]
-    in_charts = draft.tell_of_charts(given.files, {entry.host for entry in every})
-    draft.config["exposition"] = platform.exposition(given, given.setup, gateway_pools(given))
+    in_charts = draft.tell_of_charts({entry.host for entry in every})
+    draft.config["exposition"] = platform.exposition(given)
     draft.form_teams(
         ((entry.listener if entry.host == hostnames.ANY else entry.host, entry.namespace) for entry in served),
         given.teams,
     )
-    _add_hosts(draft, given, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
+    _add_hosts(draft, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
     _add_ports(draft, served)
-    if values is not None:
-        platform.carry_values(draft, values)
+    if draft.old.values is not None:
+        platform.carry_values(draft, draft.old.values)
     draft.settle_hosts()
-    _tell_of_idle_routes(draft, given)
-    _add_routes(draft, given, served, access)
+    _tell_of_idle_routes(draft)
+    _add_routes(draft, served, access)
     fix = "Take them out of the tool that applies them, and delete them just before `up`; or rename them in the stack."
     if in_charts or len(served) < len(every):
         fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
     draft.ask("the stack's Gateways, routes and pool replace those of the input, and `up` takes over no object", fix)
-    new = draft.judged(given.objects, given.files.unrendered).verdicts
+    new = draft.judged(given.files.unrendered)
     keys = {key: f"{draft.gateway_namespace(name)}/{name}" for key, name in names.items()}
     # The hosts that were left out stay on their old Gateway.
     stays = {entry.host: entry.name not in admitted for entry in every if entry.host != hostnames.ANY}
@@ -101,13 +100,8 @@ def from_gateways(draft: Draft, given: Subject, values: Json | None) -> Imported
         ),
     )
     hosts = sorted({entry.host for entry in served if entry.host != hostnames.ANY})
-    return Imported(
-        draft.files,
-        list(changed),
-        draft.findings,
-        {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}},
-        ["The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."],
-    )
+    note = "The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."
+    return Imported(list(changed), {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}}, note)
 
 
 def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[Trial]:
@@ -169,27 +163,27 @@ def _served(draft: Draft, old: Verdicts, key: str, name: str) -> Iterator[_Serve
                 yield from (_Served(name, listener, listener.hostname, namespace) for namespace in admitted)
 
 
-def _obstacles(draft: Draft, given: Subject, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
+def _obstacles(draft: Draft, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
     """Return the obstacles of each host and port, by its name."""
-    judge, in_charts = GatewayObstacles(draft, given), list(charts.hosts(given.files))
+    in_charts = list(charts.hosts(draft.given.files))
     obstacles: dict[str, list[Obstacle]] = collections.defaultdict(list)
     for gateway, served in found.items():
-        shared = list(judge.of_gateway(gateway, moves=_must_move(draft, gateway, served)))
+        shared = list(of_gateway(draft, gateway, moves=_must_move(draft, gateway, served)))
         hostless = collections.defaultdict(list)
-        for route, listener, hosts, _ in filter(_is_own, given.verdicts.placements[gateway]):
+        for route, listener, hosts, _ in filter(_is_own, draft.given.verdicts.placements[gateway]):
             is_protected = any(rule.has_auth or rule.clients for rule in route.rules)
             if (
                 hostnames.ANY in hosts
                 and route.kind in HOSTNAME_KINDS
-                and (is_protected or any(judge.of_route(route, gateway)))
+                and (is_protected or any(of_route(draft, route, gateway)))
             ):
                 reason = f"{route} may protect a path of every host, and is left out since it has no hostname"
                 name, place = f"{route.kind}/{route.key}", route.manifest.place("spec")
                 hostless[listener].append(Obstacle(name, reason, place, "Give it hostnames."))
         for entry in served:
             own = obstacles[entry.name]
-            own += (*shared, *judge.of_listener(entry.listener), *hostless[entry.listener])
-            own += judge.of_route(entry.route, gateway) if entry.route else ()
+            own += (*shared, *of_listener(draft, entry.listener), *hostless[entry.listener])
+            own += of_route(draft, entry.route, gateway) if entry.route else ()
             own += (obstacle for host, obstacle in in_charts if hostnames.covers(entry.name, host))
     return obstacles
 
@@ -214,8 +208,8 @@ def _must_move(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> boo
     return any(entry.namespace == home for entry in served) and not draft.is_reserved(home)
 
 
-def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_Served]) -> Json:
-    manifest, inventory = gateway.manifest, given.verdicts.inventory
+def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
+    manifest, inventory = gateway.manifest, draft.given.verdicts.inventory
     plain = [listener.port for listener in gateway.serving if listener.protocol == "HTTP"]
     secure = [listener.port for listener in gateway.serving if listener.protocol in ("HTTPS", "TLS")]
     ports = {
@@ -223,7 +217,7 @@ def _gateway(draft: Draft, given: Subject, gateway: Gateway, served: Sequence[_S
         for key, found, usual in (("http", plain, 80), ("https", secure, 443))
         if found and usual not in found
     }
-    statuses = (_https_redirect(placement.route) for placement in given.verdicts.placements[gateway])
+    statuses = (_https_redirect(placement.route) for placement in draft.given.verdicts.placements[gateway])
     status = next(filter(None, statuses), 301)
     service, infrastructure = inventory.service_settings(manifest), mapping_at(manifest.spec, "infrastructure")
     moved = "bordure-gateway" if any(entry.namespace == "gateway" for entry in served) else "gateway"
@@ -255,7 +249,7 @@ def _without_tools(metadata: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in metadata.items() if not _OF_TOOLS.match(key) or key == protection.MARK}
 
 
-def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
+def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     gateways, entries = draft.config["gateways"], collections.defaultdict(list)
     secure = {(entry.gateway, entry.host) for entry in served if entry.listener.protocol == "HTTPS"}
     plain = set()
@@ -272,7 +266,7 @@ def _add_hosts(draft: Draft, given: Subject, served: Sequence[_Served], access: 
         if protocol == "HTTPS" and first.listener.certificates:
             named = first.listener.manifest.annotations.get("cert-manager.io/cluster-issuer")
             secret = first.listener.certificates[0].key
-            issuer = certificates.carry(draft, given.objects, host, secret, named, first.gateway)
+            issuer = certificates.carry(draft, draft.given.objects, host, secret, named, first.gateway)
         if login := text_at(access.get(host), "auth", "to"):
             draft.use_experimental_channel()
             draft.backend(login.partition(":")[0], first.namespace)
@@ -297,15 +291,17 @@ def _add_ports(draft: Draft, served: Sequence[_Served]) -> None:
         draft.team(entry.namespace).setdefault("ports", []).append(port)
 
 
-def _tell_of_idle_routes(draft: Draft, given: Subject) -> None:
-    attached = {placement.route for placement in itertools.chain.from_iterable(given.verdicts.placements.values())}
-    for route in given.verdicts.backend_faults:
+def _tell_of_idle_routes(draft: Draft) -> None:
+    attached = {
+        placement.route for placement in itertools.chain.from_iterable(draft.given.verdicts.placements.values())
+    }
+    for route in draft.given.verdicts.backend_faults:
         if route not in attached and not _is_derived(route):
             message = f"{route} is left out, since no listener of the input serves it"
             draft.lose(message, "See `bordure check`.", route.manifest.place())
 
 
-def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
+def _add_routes(draft: Draft, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
     by_route = collections.defaultdict(list)
     for entry in served:
         by_route[entry.route].append(entry)
@@ -318,7 +314,7 @@ def _add_routes(draft: Draft, given: Subject, served: Sequence[_Served], access:
                 draft.use_experimental_channel()
             if any(match.regexes for rule in route.rules for match in rule.matches):
                 draft.team(route.namespace)["regex"] = True
-            body: Json = _moved(draft, given, route, own, contract) | {
+            body: Json = _moved(draft, route, own, contract) | {
                 "apiVersion": f"{GATEWAY_GROUP}/{'v1alpha2' if is_early else 'v1'}"
             }
             has_list = all(at(access.get(entry.host), "from") for entry in own)
@@ -331,7 +327,7 @@ def _is_derived(route: Route) -> bool:
     return is_reserved or bool(_https_redirect(route)) or all(rule.is_gate_rule for rule in route.rules)
 
 
-def _moved(draft: Draft, given: Subject, route: Route, served: Sequence[_Served], contract: Contract) -> Json:
+def _moved(draft: Draft, route: Route, served: Sequence[_Served], contract: Contract) -> Json:
     """Return the route, attached to the stack's listeners. A reference that lacked its grant gets no share."""
     parents = []
     for entry in served:
@@ -341,7 +337,7 @@ def _moved(draft: Draft, given: Subject, route: Route, served: Sequence[_Served]
                 parents.append(listener.parent_ref())
     rules = {rule: copy.deepcopy(rule.body) for rule in route.rules if not rule.is_gate_rule}
     for rule, reference in route.references():
-        is_granted = given.verdicts.backend_faults[route].get(reference) is not Fault.NO_GRANT
+        is_granted = draft.given.verdicts.backend_faults[route].get(reference) is not Fault.NO_GRANT
         if rule in rules and is_granted and "/" in draft.backend(reference.key, route.namespace):
             at(rules[rule], *reference.at)["namespace"] = reference.namespace
     hosts = without_repeats(entry.host for entry in served if entry.host != hostnames.ANY)

@@ -28,13 +28,12 @@ from ...sources.inputs import ANYWHERE
 from . import certificates, changes, nginx_controller
 from .draft import Draft, Imported
 from .nginx_apps import NginxApps
-from .nginx_backends import NginxBackends, SecretReader
+from .nginx_backends import NginxBackends
 from .nginx_guards import HostGuard
 from .nginx_hosts import HostObstacles
 from .nginx_rules import HostRules, reachable
 from .nginx_service import Front, front
 from .obstacles import Obstacle
-from .policies import Policies
 
 _GATEWAY = "shared"
 _BEHIND_PROXY = ("use-forwarded-headers", "use-proxy-protocol", "enable-real-ip")
@@ -67,24 +66,24 @@ class _Host(NamedTuple):
     rules: HostRules
 
 
-def from_ingresses(draft: Draft, controller: NginxController, read_secret: SecretReader, *, is_live: bool) -> Imported:
-    """Import the controller's Ingresses and ports. `is_live` says that the input is a whole cluster."""
-    nginx, backends, policies = Nginx(controller), NginxBackends(draft, read_secret), Policies(draft, controller.files)
+def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
+    """Import the controller's Ingresses and ports."""
+    nginx, backends, policies = Nginx(controller), NginxBackends(draft), draft.policies
     streams = list(_streams(draft, controller))
     if streams and "lbIpam" not in draft.config["exposition"]:
         draft.config["exposition"] = {"via": "loadBalancer"}
-    way_in = front(controller, policies, draft.config["exposition"], is_live=is_live)
+    way_in = front(controller, policies, draft.config["exposition"])
     _platform(draft, controller, way_in)
     is_proxied = any(map(controller.is_on, _BEHIND_PROXY))
-    hosts, own = _hosts(draft, nginx, is_proxied=is_proxied), HostObstacles(controller, policies, is_live=is_live)
-    shared = [*nginx_controller.obstacles(controller, policies, is_live=is_live), *way_in.obstacles]
+    hosts, own = _hosts(draft, nginx, is_proxied=is_proxied), HostObstacles(controller, policies)
+    shared = [*nginx_controller.obstacles(controller, policies), *way_in.obstacles]
     found = {
         server.host: [*own.of(server), *_obstacles(server, host, backends), *shared] for server, host in hosts.items()
     }
     admitted = draft.screening.admit(found | {stream.name: shared for stream in streams})
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
     streams = [stream for stream in streams if stream.name in admitted]
-    draft.tell_of_charts(controller.files, nginx.servers)
+    draft.tell_of_charts(nginx.servers)
     draft.form_teams([*_claims(kept), *((stream, stream.namespace) for stream in streams)], {})
     apps = NginxApps(draft, backends, forwarded_headers=not is_proxied)
     for server, host in kept.items():
@@ -95,7 +94,7 @@ def from_ingresses(draft: Draft, controller: NginxController, read_secret: Secre
     apps.write()
     ledger = list(_ledger(draft, nginx, kept))
     # The model of nginx takes every Service to exist, so the model of the Gateway must do the same.
-    verdicts = draft.judged(controller.files.objects, frozenset([ANYWHERE])).verdicts
+    verdicts = draft.judged(frozenset([ANYWHERE]))
 
     def old(request: Request) -> Answer:
         explanation, location = answers.answer(nginx, request)
@@ -112,14 +111,9 @@ def from_ingresses(draft: Draft, controller: NginxController, read_secret: Secre
         "imported": [server.host for server in kept],
         "leftOut": [name for name, server in nginx.servers.items() if server not in kept],
     }
-    return Imported(
-        draft.files,
-        list(changes.changed(asked, old, new)),
-        draft.findings,
-        {"hosts": names, "annotations": ledger},
-        [_DEFAULT_LIMITS],
-        None if controller.config_map or controller.serving else "the controller has its default settings",
-    )
+    assumption = None if controller.config_map or controller.serving else "the controller has its default settings"
+    report = {"hosts": names, "annotations": ledger}
+    return Imported(list(changes.changed(asked, old, new)), report, _DEFAULT_LIMITS, assumption)
 
 
 def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:

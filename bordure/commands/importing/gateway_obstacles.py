@@ -16,7 +16,6 @@ from ...routing.routes import Route
 from ...rules.subject import Subject
 from .draft import Draft
 from .obstacles import Obstacle, unread
-from .policies import PodSet, Policies
 
 _GATEWAY_FIELDS = ("gatewayClassName", "listeners", "allowedListeners", "addresses", "infrastructure")
 _LISTENER_FIELDS = ("name", "hostname", "port", "protocol", "allowedRoutes", "tls")
@@ -45,89 +44,87 @@ def allowed_ranges(service: Json) -> list[str]:
     return items_at(service, "loadBalancerSourceRanges") if is_allow_list else []
 
 
-class GatewayObstacles:
-    def __init__(self, draft: Draft, given: Subject) -> None:
-        self._draft = draft
-        self._given = given
-        self._policies = Policies(draft, given.files)
+def of_gateway(draft: Draft, gateway: Gateway, *, moves: bool) -> Iterator[Obstacle]:
+    """Yield the obstacles that hold for all its hosts. `moves` says that the stack puts it in another namespace."""
+    manifest = gateway.manifest
+    yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
+    yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
+    if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
+        yield _lost(manifest, "addresses", "spec", "addresses")
+    yield from draft.policies.on(manifest)
+    if gateway.controller.follows_exposition:
+        yield from _of_class(draft, manifest)
+        yield from _of_pools(draft.given, manifest)
+        return
+    # Another controller's Gateway keeps its class, so the parameters of that class still hold.
+    labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
+    yield from draft.policies.around(manifest.namespace, labels)
+    yield from _annotations(manifest) if moves else ()
 
-    def of_gateway(self, gateway: Gateway, *, moves: bool) -> Iterator[Obstacle]:
-        """Yield the obstacles that hold for all its hosts. `moves` says that the stack puts it in another namespace."""
-        manifest = gateway.manifest
-        yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
-        yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
-        if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
-            yield _lost(manifest, "addresses", "spec", "addresses")
-        yield from self._policies.on(manifest)
-        if gateway.controller.follows_exposition:
-            yield from self._of_class(manifest)
-            yield from self._of_pools(manifest)
-            return
-        # Another controller's Gateway keeps its class, so the parameters of that class still hold.
-        labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
-        yield from self._policies.around(PodSet(manifest.namespace, labels))
-        yield from _annotations(manifest) if moves else ()
 
-    def of_listener(self, listener: Listener) -> Iterator[Obstacle]:
-        owner = listener.manifest
-        for index, body in enumerate(items_at(owner.spec, "listeners")):
-            if at(body, "name") == listener.name:
-                yield from _unknown_fields(owner, _LISTENER_FIELDS, "spec", "listeners", index)
-                yield from _unknown_fields(owner, ("mode", "certificateRefs"), "spec", "listeners", index, "tls")
-        if owner.kind != "Gateway":
-            yield from self._policies.on(owner)
-            yield from _annotations(owner)
+def of_listener(draft: Draft, listener: Listener) -> Iterator[Obstacle]:
+    owner = listener.manifest
+    for index, body in enumerate(items_at(owner.spec, "listeners")):
+        if at(body, "name") == listener.name:
+            yield from _unknown_fields(owner, _LISTENER_FIELDS, "spec", "listeners", index)
+            yield from _unknown_fields(owner, ("mode", "certificateRefs"), "spec", "listeners", index, "tls")
+    if owner.kind != "Gateway":
+        yield from draft.policies.on(owner)
+        yield from _annotations(owner)
 
-    def of_route(self, route: Route, gateway: Gateway) -> Iterator[Obstacle]:
-        yield from self._policies.on(route.manifest)
-        if not gateway.controller.follows_exposition and self._draft.home(route.namespace) != route.namespace:
-            yield from _annotations(route.manifest)
-        for rule in route.rules:
-            for used in rule.filters:
-                if used.type == "ExtensionRef" or filters.of_type(used.type).key == used.type:
-                    target = mapping_at(rule.body, *used.at, "extensionRef")
-                    name = "/".join(filter(None, (text_at(target, "kind"), text_at(target, "name")))) or used.type
-                    reason = f"{route} has the filter {name}, whose effect is not known"
-                    yield Obstacle(name, reason, route.place(rule, *used.at))
 
-    def _of_class(self, gateway: Manifest) -> Iterator[Obstacle]:
-        """Yield an obstacle for each parameter of a Cilium class that the stack's own class would lack."""
-        inventory = self._given.verdicts.inventory
-        declared = inventory.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
-        if not declared or not (reference := mapping_at(declared.body, "spec", "parametersRef")):
-            return
-        key, kind = f"{reference.get('namespace')}/{reference.get('name')}", text_at(reference, "kind")
-        config = inventory.declared("cilium.io", kinds.CLASS_CONFIG.kind).get(key)
-        if config is None or kind != config.kind:
-            reason = f"the parameters of {declared}, {kind} {key}, were not read"
-            yield unread(f"{kind}/{key}", reason, declared.place("spec", "parametersRef"))
-            return
-        service = mapping_at(config.body, "spec", "service")
-        written = {name: value for name, value in mapping_at(config.body, "spec").items() if value is not service}
-        written |= {f"service.{name}": value for name, value in service.items()}
-        if allowed_ranges(service):  # The stack closes the node ports of such a Gateway by itself.
-            written.pop("service.allocateLoadBalancerNodePorts", None)
-        for name, value in written.items():
-            fate, path = look_up(_CLASS_CONFIG, name).fate, ("spec", *name.split("."))
-            if value in (None, {}, [], _CLASS_DEFAULTS.get(name)) or fate is Fate.CARRIED:
-                continue
-            if fate is Fate.LOST:
-                self._draft.lose(f"{name} of {config} is lost", "Set it in the stack.", config.place(*path), config.key)
-            else:
-                yield _lost(config, path[-1], *path)
+def of_route(draft: Draft, route: Route, gateway: Gateway) -> Iterator[Obstacle]:
+    yield from draft.policies.on(route.manifest)
+    if not gateway.controller.follows_exposition and draft.home(route.namespace) != route.namespace:
+        yield from _annotations(route.manifest)
+    for rule in route.rules:
+        for used in rule.filters:
+            if used.type == "ExtensionRef" or filters.of_type(used.type).key == used.type:
+                target = mapping_at(rule.body, *used.at, "extensionRef")
+                name = "/".join(filter(None, (text_at(target, "kind"), text_at(target, "name")))) or used.type
+                reason = f"{route} has the filter {name}, whose effect is not known"
+                yield Obstacle(name, reason, route.place(rule, *used.at))
 
-    def _of_pools(self, gateway: Manifest) -> Iterator[Obstacle]:
-        """Yield an obstacle for each pool that the Gateway does not draw from now.
 
-        A stack has only one pool, so a private Gateway could get another's public address.
-        """
-        annotations = mapping_at(gateway.spec, "infrastructure", "annotations")
-        if at(gateway.spec, "addresses") or any(key in annotations for key in _PINS):
-            return
-        for pool in gateway_pools(self._given):
-            if not selects_gateway(pool, gateway):
-                reason = f"{gateway} could get an address of {pool}, from which it does not draw now"
-                yield Obstacle(f"{pool.kind}/{pool.key}", reason, pool.place(), "Pin its address in spec.addresses.")
+def _of_class(draft: Draft, gateway: Manifest) -> Iterator[Obstacle]:
+    """Yield an obstacle for each parameter of a Cilium class that the stack's own class would lack."""
+    inventory = draft.given.verdicts.inventory
+    declared = inventory.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
+    if not declared or not (reference := mapping_at(declared.body, "spec", "parametersRef")):
+        return
+    key, kind = f"{reference.get('namespace')}/{reference.get('name')}", text_at(reference, "kind")
+    config = inventory.declared("cilium.io", kinds.CLASS_CONFIG.kind).get(key)
+    if config is None or kind != config.kind:
+        reason = f"the parameters of {declared}, {kind} {key}, were not read"
+        yield unread(f"{kind}/{key}", reason, declared.place("spec", "parametersRef"))
+        return
+    service = mapping_at(config.body, "spec", "service")
+    written = {name: value for name, value in mapping_at(config.body, "spec").items() if value is not service}
+    written |= {f"service.{name}": value for name, value in service.items()}
+    if allowed_ranges(service):  # The stack closes the node ports of such a Gateway by itself.
+        written.pop("service.allocateLoadBalancerNodePorts", None)
+    for name, value in written.items():
+        fate, path = look_up(_CLASS_CONFIG, name).fate, ("spec", *name.split("."))
+        if value in (None, {}, [], _CLASS_DEFAULTS.get(name)) or fate is Fate.CARRIED:
+            continue
+        if fate is Fate.LOST:
+            draft.lose(f"{name} of {config} is lost", "Set it in the stack.", config.place(*path), config.key)
+        else:
+            yield _lost(config, path[-1], *path)
+
+
+def _of_pools(given: Subject, gateway: Manifest) -> Iterator[Obstacle]:
+    """Yield an obstacle for each pool that the Gateway does not draw from now.
+
+    A stack has only one pool, so a private Gateway could get another's public address.
+    """
+    annotations = mapping_at(gateway.spec, "infrastructure", "annotations")
+    if at(gateway.spec, "addresses") or any(key in annotations for key in _PINS):
+        return
+    for pool in gateway_pools(given):
+        if not selects_gateway(pool, gateway):
+            reason = f"{gateway} could get an address of {pool}, from which it does not draw now"
+            yield Obstacle(f"{pool.kind}/{pool.key}", reason, pool.place(), "Pin its address in spec.addresses.")
 
 
 def gateway_pools(given: Subject) -> list[Manifest]:

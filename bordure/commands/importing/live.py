@@ -1,12 +1,17 @@
 """Reads from a cluster all that an import needs. It writes nothing."""
 
+import functools
+
 from ...cluster import helm
 from ...cluster.api import ApiClient, Refused, Unreachable, if_allowed
 from ...cluster.snapshot import Snapshot
 from ...findings import Code
 from ...kube import kinds
-from ...kube.objects import Json, Manifest
+from ...kube.objects import Manifest
+from ...review import assemble
 from ...sources.manifests import applicable
+from ..survey import survey
+from .draft import OldEdge
 from .obstacles import Obstacle
 from .policies import WITHOUT_POLICIES
 
@@ -17,7 +22,17 @@ _KINDS = (
 )
 
 
-def read_objects(cluster: ApiClient) -> tuple[list[Manifest], list[Obstacle]]:
+def read(context: str) -> OldEdge:
+    cluster = ApiClient(context)
+    sections = survey(cluster).sections
+    # Without its release, or the right to read that, the stack leaves Cilium to its owner.
+    release = if_allowed(lambda: helm.latest(cluster, sections["cilium"].get("namespace", "kube-system"), "cilium"))
+    objects, unlisted = _objects(cluster)
+    given, values = assemble(None, objects, None), release.values if release else None
+    return OldEdge(given, sections, functools.partial(_secret, cluster), values, unlisted, is_live=True)
+
+
+def _objects(cluster: ApiClient) -> tuple[list[Manifest], list[Obstacle]]:
     """Read the edge's objects and every kind that may be a policy.
 
     A kind that cannot be listed may hold a protection, so it becomes an obstacle.
@@ -48,15 +63,6 @@ def _unlisted(name: str, problem: Refused | Unreachable) -> Obstacle:
     return Obstacle(name, reason, fix="Use credentials that may list it in all namespaces.", code=Code.CLUSTER_REFUSED)
 
 
-def read_secret(cluster: ApiClient, key: str) -> Manifest | None:
+def _secret(cluster: ApiClient, key: str) -> Manifest | None:
     namespace, _, name = key.rpartition("/")
     return if_allowed(lambda: cluster.get(kinds.SECRET, name, namespace)) if namespace and name else None
-
-
-def cilium_values(cluster: ApiClient, namespace: str) -> Json | None:
-    """Return the values of Cilium's Helm release, or None if there is none or it may not be read.
-
-    With None, the stack leaves Cilium to its owner.
-    """
-    release = if_allowed(lambda: helm.latest(cluster, namespace, "cilium"))
-    return release.values if release else None

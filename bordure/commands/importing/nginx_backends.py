@@ -2,24 +2,21 @@
 
 import base64
 import contextlib
-from collections.abc import Callable
 
 from ...controllers.cilium.versions import Since
 from ...ingress.locations import Location, Upstream
 from ...kube.fields import at, items_at, mapping_at, text_at
-from ...kube.objects import Json, Manifest
+from ...kube.objects import Json
 from ...plan.metadata import without_empty
 from .draft import Draft, as_name
 from .obstacles import Obstacle
 
 H2C = "kubernetes.io/h2c"
-SecretReader = Callable[[str], Manifest | None]
 
 
 class NginxBackends:
-    def __init__(self, draft: Draft, read_secret: SecretReader) -> None:
+    def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._read_secret = read_secret
         self._added: dict[Upstream, str] = {}
 
     @property
@@ -39,7 +36,7 @@ class NginxBackends:
 
     def _roots(self, location: Location) -> str:
         """Return the CA certificates that verify the location's backend, or "" if they are not known."""
-        secret = self._read_secret(key) if (key := location.get("proxy-ssl-secret")) else None
+        secret = self._draft.old.read_secret(key) if (key := location.get("proxy-ssl-secret")) else None
         with contextlib.suppress(ValueError):
             body = secret.body if secret else None
             return text_at(body, "stringData", "ca.crt") or base64.b64decode(text_at(body, "data", "ca.crt")).decode()

@@ -13,7 +13,7 @@ from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Manifest
 from ...sources.releases import DeclaredRelease
 from .obstacles import Obstacle, unread
-from .policies import PodSet, Policies
+from .policies import Policies
 
 _KNOWN_VALUES = re.compile(
     r"global|(namespace|name|fullname)Override|commonLabels|revisionHistoryLimit|rbac|serviceAccount|imagePullSecrets"
@@ -34,13 +34,9 @@ _KNOWN_VALUES = re.compile(
 _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/secrets", "/etc/ingress-controller/")
 
 
-def obstacles(controller: NginxController, policies: Policies, *, is_live: bool) -> Iterator[Obstacle]:
-    """Yield the controller's obstacles.
-
-    With `is_live` the input is a whole cluster, so what it lacks does not exist.
-    """
-    yield from _of_identity(controller, is_live=is_live)
-    yield from _of_settings(controller, is_live=is_live)
+def obstacles(controller: NginxController, policies: Policies) -> Iterator[Obstacle]:
+    yield from _of_identity(controller)
+    yield from _of_settings(controller)
     running, chart = controller.running, controller.chart
     for installation in filter(None, (running, chart)):
         for name, value in installation.flags.items():
@@ -54,12 +50,12 @@ def obstacles(controller: NginxController, policies: Policies, *, is_live: bool)
         yield from _of_pod(running.workload)
         yield from policies.on(running.workload)
         labels = mapping_at(running.workload.body, "spec", "template", "metadata", "labels")
-        yield from policies.around(PodSet(running.namespace, labels))
+        yield from policies.around(running.namespace, labels)
     elif home := chart or controller.config_map:
-        yield from policies.around(PodSet(home.namespace, None))
+        yield from policies.around(home.namespace, None)
 
 
-def _of_identity(controller: NginxController, *, is_live: bool) -> Iterator[Obstacle]:
+def _of_identity(controller: NginxController) -> Iterator[Obstacle]:
     """Yield obstacles unless it is clear which controller serves the class, since its settings may be misread."""
     name = controller.ingress_class
     declared = controller.objects.get(("IngressClass", name))
@@ -70,7 +66,7 @@ def _of_identity(controller: NginxController, *, is_live: bool) -> Iterator[Obst
     if declared and "ingress-nginx" not in program and not controller.serving:
         reason = f"its class {name} belongs to {program}, and only ingress-nginx is understood"
         yield Obstacle(f"IngressClass/{name}", reason, declared.place("spec", "controller"))
-    elif (controller.installed or (is_live and declared)) and not controller.serving:
+    elif (controller.installed or (controller.is_live and declared)) and not controller.serving:
         reason = f"no ingress-nginx of the input serves the class {name}"
         yield unread("controller", reason, fix="Add its controller and its IngressClass.")
     for rival in controller.serving:
@@ -79,9 +75,9 @@ def _of_identity(controller: NginxController, *, is_live: bool) -> Iterator[Obst
             yield unread(rival.name, reason, rival.place, "Give only one of them, or the IngressClass that tells.")
 
 
-def _of_settings(controller: NginxController, *, is_live: bool) -> Iterator[Obstacle]:
+def _of_settings(controller: NginxController) -> Iterator[Obstacle]:
     candidates, named = controller.config_maps("configmap"), controller.flags.get("configmap")
-    if named and not (candidates or is_live or (controller.chart and controller.running)):
+    if named and not (candidates or controller.is_live or (controller.chart and controller.running)):
         yield unread(
             f"ConfigMap/{named}", f"the controller's ConfigMap {named} is not in the input", controller.serving[0].place
         )

@@ -20,10 +20,9 @@ from .policies import Policies
 
 
 class HostObstacles:
-    def __init__(self, controller: NginxController, policies: Policies, *, is_live: bool) -> None:
+    def __init__(self, controller: NginxController, policies: Policies) -> None:
         self._controller = controller
         self._policies = policies
-        self._is_live = is_live
         self._by_host = collections.defaultdict(list)
         for ingress in controller.ingresses:
             for host in hosts_of(ingress):
@@ -64,8 +63,8 @@ class HostObstacles:
         controller = self._controller
         if switch(controller.flags.get("watch-ingress-without-class")):
             return True
-        if self._is_live or controller.default_class:
-            return not self._is_live
+        if controller.is_live or controller.default_class:
+            return not controller.is_live
         classes = {class_of(ingress) for ingress in every_ingress(controller.files.objects)}
         classes |= {name for kind, name in controller.objects if kind == "IngressClass"}
         return not controller.installed and classes <= {"", controller.ingress_class}

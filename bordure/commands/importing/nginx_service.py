@@ -46,7 +46,7 @@ class Front(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def front(controller: NginxController, policies: Policies, exposition: Json, *, is_live: bool) -> Front:
+def front(controller: NginxController, policies: Policies, exposition: Json) -> Front:
     """Work out how clients should reach the new Gateway.
 
     `exposition` is what the stack has so far. Of several Services, the least restricted counts, so the new edge is no
@@ -66,7 +66,7 @@ def front(controller: NginxController, policies: Policies, exposition: Json, *, 
     if ways:
         return min(ways, key=lambda way: (len(way.obstacles), len(way.service)))
     published = controller.flags.get("publish-service")
-    if controller.chart or (is_live and controller.running):
+    if controller.chart or (controller.is_live and controller.running):
         reason = "no Service leads to the controller, so it may be private"
         return Front({}, {}, [Obstacle("no-service", reason, controller.serving[0].place, _FIX)])
     if published:

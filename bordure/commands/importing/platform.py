@@ -1,18 +1,17 @@
 """The sections of an imported stack that describe the cluster, Cilium and the addresses."""
 
 import re
-from collections.abc import Sequence
 
 from ...controllers.cilium import install, settings, versions
-from ...controllers.cilium.installation import CiliumSetup
 from ...kube import kinds
 from ...kube.addresses import read_blocks
 from ...kube.fields import at, items_at, mapping_at
-from ...kube.objects import Json, Manifest
+from ...kube.objects import Json
 from ...plan import metadata
 from ...plan.metadata import without_empty
 from ...rules.subject import Subject
 from .draft import Draft
+from .gateway_obstacles import gateway_pools
 
 _SECRET = re.compile(r"key|password|secret|token", re.IGNORECASE)
 
@@ -64,11 +63,11 @@ def carry_values(draft: Draft, values: Json) -> None:
     draft.ask(message, "Set cilium.adopt to true to take its Helm release over, or cilium.install to false.")
 
 
-def exposition(given: Subject, setup: CiliumSetup | None, pools: Sequence[Manifest]) -> Json:
-    """Return the stack's `exposition`. `pools` are the address pools that the Gateways draw from."""
-    if setup and setup.host_network:
-        return without_empty(nodeSelector=setup.node_selector)
-    if not pools:
+def exposition(given: Subject) -> Json:
+    """Return the `exposition` with which the input's Gateways are reached as they are now."""
+    if given.setup and given.setup.host_network:
+        return without_empty(nodeSelector=given.setup.node_selector)
+    if not (pools := gateway_pools(given)):
         return {"via": "loadBalancer"}
     pool: Json = {"blocks": []}
     for old_pool in pools:

@@ -1,20 +1,19 @@
 """Policies of any kind that hold for the old edge, and would not follow its hosts to the new one."""
 
 import contextlib
-import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ...ingress.annotations import UNKNOWN, Fate, Judgement, Table, look_up
+from ...findings import Place
+from ...ingress.annotations import Fate, Judgement, Table, look_up
 from ...kube import kinds
 from ...kube.fields import Malformed, at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects
 from ...sources.inputs import ClusterInput
 from . import charts
-from .draft import Draft
 from .obstacles import Obstacle
 
 WITHOUT_POLICIES = re.compile(
@@ -36,18 +35,9 @@ _ENVOY_GATEWAY: Table = (
 _WEB_PORTS = ("80", "443", "http", "https")
 
 
-@dataclasses.dataclass(frozen=True)
-class PodSet:
-    """The pods of the old proxy."""
-
-    namespace: str
-    labels: Mapping[str, Any] | None
-    """The pods' labels, or None if they are not known."""
-
-
 class Policies:
-    def __init__(self, draft: Draft, files: ClusterInput) -> None:
-        self._draft = draft
+    def __init__(self, files: ClusterInput, lose: Callable[[str, str, Place, str], None]) -> None:
+        self._lose = lose
         self._network = [found for found in files.objects if (found.group, found.kind) in _NETWORK_POLICIES]
         foreign = [found for found in files.objects if not WITHOUT_POLICIES.fullmatch(found.group)]
         self._targeted = [found for found in (*foreign, *charts.policies(files)) if _targets(found)]
@@ -61,25 +51,30 @@ class Policies:
         for policy in self._targeted:
             if not any(_is_target(policy, target, holder) for target in _targets(policy)):
                 continue
-            fates = {name: _judged(policy, name).fate for name in _settings(policy)}
+            is_understood = policy.group == "gateway.envoyproxy.io" and policy.kind.endswith("TrafficPolicy")
+            fates = {name: look_up(_ENVOY_GATEWAY if is_understood else (), name).fate for name in _settings(policy)}
             if unknown := [name for name, fate in fates.items() if fate is Fate.PROTECTION]:
                 yield _obstacle(policy, f"{policy} may no longer apply, with its {', '.join(unknown)}")
             elif not fates:
                 yield _obstacle(policy, f"{policy} may no longer apply")
             elif lost := [name for name, fate in fates.items() if fate is Fate.LOST]:
                 message = f"{policy} may no longer apply, with its {', '.join(lost)}"
-                self._draft.lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
+                self._lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
 
-    def around(self, pods: PodSet) -> Iterator[Obstacle]:
-        """Yield an obstacle for each policy that may select these pods, or that holds for their whole namespace."""
+    def around(self, namespace: str, labels: Mapping[str, Any] | None) -> Iterator[Obstacle]:
+        """Yield an obstacle for each policy that may select the old proxy's pods, or holds for their namespace.
+
+        `labels` are those of the pods, or None if they are not known.
+        """
         for policy in self._untargeted:
             is_global = policy.kind.endswith("NetworkPolicy") and re.match("Cluster|Global|Admin|Base", policy.kind)
             has_selector = any("selector" in str(key).lower() for key in mapping_at(policy.body, "spec"))
             is_policy = has_selector or re.search("(Policy|Filter|Authentication|Authorization|Plugin)$", policy.kind)
-            is_near = policy.namespace == pods.namespace and not policy.kind.endswith("RouteFilter")
+            is_near = policy.namespace == namespace and not policy.kind.endswith("RouteFilter")
             if is_global or (is_near and is_policy):
                 yield _obstacle(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
-        rules = {policy: _rules_for(policy, pods) for policy in self._network}
+        seen = labels and _as_cilium_sees(namespace, labels)
+        rules = {policy: _rules_for(policy, seen) for policy in self._network if policy.namespace in ("", namespace)}
         is_open = any(map(_admits_all, itertools.chain.from_iterable(rules.values())))
         for policy, specs in rules.items():
             if any(spec.get("ingressDeny") or not is_open for spec in specs):
@@ -123,16 +118,8 @@ def _settings(policy: Manifest) -> Iterator[str]:
             yield key
 
 
-def _judged(policy: Manifest, setting: str) -> Judgement:
-    is_understood = policy.group == "gateway.envoyproxy.io" and policy.kind.endswith("TrafficPolicy")
-    return look_up(_ENVOY_GATEWAY, setting) if is_understood else UNKNOWN
-
-
-def _rules_for(policy: Manifest, pods: PodSet) -> list[Json]:
-    """Return the parts of a network policy that filter what reaches these pods."""
-    if policy.namespace not in ("", pods.namespace):
-        return []
-    labels = pods.labels and _as_cilium_sees(pods.namespace, pods.labels)
+def _rules_for(policy: Manifest, labels: Mapping[str, Any] | None) -> list[Json]:
+    """Return the parts of a network policy that filter what reaches the pods with these labels."""
     found = []
     for spec in map(mapping_at, (policy.body.get("spec"), *items_at(policy.body, "specs"))):
         if policy.kind == "NetworkPolicy":
