@@ -3,9 +3,10 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ...controllers.cilium.versions import Since
 from ...diff import Change
 from ...findings import NOWHERE, Code, Finding, Place, some_of, warning
 from ...kube import hostnames, kinds, yamlfile
+from ...kube.fields import at, items_at, text_at
 from ...kube.helm_values import value_at
 from ...kube.objects import Json, Manifest
 from ...kube.version import Version
@@ -63,6 +65,12 @@ def as_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower().replace("*", "wildcard"))[:48].strip("-") or "app"
 
 
+def _free(name: str, taken: Container[str]) -> str:
+    """Return the name, with a number after it if it is taken."""
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([name], numbered) if free not in taken)
+
+
 def _as_yaml(*documents: Json) -> str:
     return yamlfile.dump(documents, default_flow_style=None, allow_unicode=True, width=116)
 
@@ -104,11 +112,9 @@ class Draft:
 
     def is_reserved(self, namespace: str) -> bool:
         """Return whether the namespace belongs to the system, so that no team can own it."""
-        own = [
-            value_at(self.config, "cilium.namespace"),
-            value_at(self.config, "tls.certManager.namespace") or "cert-manager",
-        ]
-        return namespace.startswith("kube-") or namespace in (*own, contract.NAMESPACE, "cilium-secrets")
+        cert_manager = value_at(self.config, "tls.certManager.namespace") or "cert-manager"
+        own = (value_at(self.config, "cilium.namespace"), cert_manager, contract.NAMESPACE, "cilium-secrets")
+        return namespace.startswith("kube-") or namespace in own
 
     def gateway_namespace(self, gateway: str) -> str:
         return str(self.config["gateways"][gateway].get("namespace", "gateway"))
@@ -123,22 +129,20 @@ class Draft:
 
         Each claim pairs a host or a port with a namespace. `names` gives the teams that namespaces have now.
         """
-        groups: dict[object, set[str]] = {}
+        claimants = collections.defaultdict(set)
         for claim, namespace in claims:
-            keys = [claim, ("namespace", namespace)]
+            claimants[claim].add(self.home(namespace))
             if namespace in names:
-                keys.append(("team", names[namespace]))
-            joined = [groups[key] for key in keys if key in groups]
-            group = {self.home(namespace)}.union(*joined)
-            for key, old in groups.items():
-                if any(old is part for part in joined):
-                    groups[key] = group
-            groups |= dict.fromkeys(keys, group)
-        for namespaces in sorted({tuple(sorted(group)) for group in groups.values()}):
+                claimants["team", names[namespace]].add(self.home(namespace))
+        groups: list[set[str]] = []
+        for sharing in claimants.values():
+            joined = sharing.union(*(group for group in groups if group & sharing))
+            groups = [*(group for group in groups if not group & sharing), joined]
+        for namespaces in sorted(map(sorted, groups)):
             wanted = next((names[namespace] for namespace in namespaces if namespace in names), namespaces[0])
-            name = self._free(wanted, "teams")
+            name = _free(wanted, self.config["teams"])
             self._teams |= dict.fromkeys(namespaces, name)
-            self.config["teams"][name] = {} if namespaces == (name,) else {"namespaces": list(namespaces)}
+            self.config["teams"][name] = {} if namespaces == [name] else {"namespaces": namespaces}
 
     def team_of(self, namespace: str) -> str:
         return self._teams[self.home(namespace)]
@@ -151,13 +155,14 @@ class Draft:
         given = without_empty(**settings)
         self.team(namespace).setdefault("hosts", []).append({"name": name, **given} if given else name)
 
+    def add_port(self, namespace: str, name: str, **settings: Any) -> None:
+        self.team(namespace).setdefault("ports", []).append(without_empty(name=name, **settings))
+
     def add_app(self, name: str, namespace: str, app: Json) -> str:
         """Add an app and return its name, which ends in a number if `name` is taken."""
-        name, team = self._free(as_name(name), "apps"), self.team_of(namespace)
+        name, team, home = _free(as_name(name), self.config["apps"]), self.team_of(namespace), self.home(namespace)
         first = self.team(namespace).get("namespaces", [team])[0]
-        self.config["apps"][name] = (
-            {"team": team} | ({} if first == self.home(namespace) else {"namespace": self.home(namespace)}) | app
-        )
+        self.config["apps"][name] = without_empty(team=team, namespace=None if home == first else home) | app
         return name
 
     def add_manifests(self, app: str, *bodies: Json) -> None:
@@ -180,17 +185,45 @@ class Draft:
         share["with"] = sorted({*share["with"], self.team_of(namespace)})
         return service
 
-    def use_issuer(self, name: str | None, settings: Json | None = None) -> str:
+    def certify(self, host: str, secret: str | None, holder: Manifest | None, gateway: str) -> str | None:
+        """Give a host its certificate. Return the name of its own issuer, or None if a shared certificate serves it.
+
+        `secret` is its old TLS Secret, and `holder` the object whose annotation may name a ClusterIssuer.
+        """
+        issuer = holder.annotations.get("cert-manager.io/cluster-issuer") if holder else None
+        certificates = self.given.of_kind(kinds.CERTIFICATE)
+        made = next((own for own in certificates if f"{own.namespace}/{at(own.spec, 'secretName')}" == secret), None)
+        if made and at(made.spec, "issuerRef", "kind") == "ClusterIssuer":
+            issuer = text_at(made.spec, "issuerRef", "name")
+        if secret and not issuer:
+            self._use_secret(secret, host, self.gateway_namespace(gateway))
+            return None
+        name = self._use_issuer(issuer)
+        names = list(map(str, items_at(made and made.body, "spec", "dnsNames")))
+        has_wildcard = any(dns_name.startswith("*.") for dns_name in names)
+        if made and has_wildcard and any(hostnames.certifies(dns_name, host) for dns_name in names):
+            self.config["tls"].setdefault("certificates", {})[as_name(made.name)] = {"names": names, "issuer": name}
+            return None
+        return name
+
+    def _use_issuer(self, name: str | None) -> str:
         """Add the cluster's ClusterIssuer of this name, or a private CA for None. Return its name in the stack."""
         tls, own = self.config["tls"], as_name(name) if name else _PRIVATE_CA
-        tls.setdefault("issuers", {})[own] = settings or ({"existing": {"name": name}} if name else {"privateCa": {}})
-        if name and not settings:
+        known = next((issuer for issuer in self.given.of_kind(kinds.CLUSTER_ISSUER) if issuer.name == name), None)
+        is_private = not name or (known and known.is_planned and at(known.spec, "ca"))
+        tls.setdefault("issuers", {})[own] = {"privateCa": {}} if is_private else {"existing": {"name": name}}
+        if not is_private:
             tls.setdefault("certManager", {"install": False})
         if len(tls["issuers"]) > 1:
             tls["defaultIssuer"] = next(iter(tls["issuers"]))
+        solvers = items_at(known and known.body, "spec", "acme", "solvers")
+        if name and (known is None or (solvers and not any(at(solver, "dns01") for solver in solvers))):
+            message = f"if the ClusterIssuer {name} uses HTTP-01, its solver may name the old controller or listener"
+            fix = "Before DNS moves, give it DNS-01, or a gatewayHTTPRoute solver on the listener `http`."
+            self.ask(message, fix)
         return own
 
-    def use_secret(self, key: str, host: str, gateway_namespace: str) -> None:
+    def _use_secret(self, key: str, host: str, gateway_namespace: str) -> None:
         """Serve the host with a TLS Secret. The user is asked to copy one that is not in the Gateway's namespace."""
         namespace, _, name = key.rpartition("/")
         copy = name if namespace == gateway_namespace else f"{namespace}.{name}"
@@ -199,17 +232,8 @@ class Draft:
         certificates = self.config["tls"].setdefault("certificates", {})
         known = next((entry for entry in certificates.values() if entry.get("secret") == copy), None)
         if known is None:
-            known = certificates[self._free(as_name(copy), "tls", "certificates")] = {"names": [], "secret": copy}
+            known = certificates[_free(as_name(copy), certificates)] = {"names": [], "secret": copy}
         known["names"] = sorted({*known["names"], host})
-
-    def _free(self, name: str, *section: str) -> str:
-        """Return the name, with a number after it if the config's section has it already."""
-        taken = value_at(self.config, ".".join(section)) or {}
-        free, number = name, 1
-        while free in taken:
-            number += 1
-            free = f"{name}-{number}"
-        return free
 
     def settle_hosts(self) -> None:
         """Tidy the hosts once all are added, and give each team a ListenerSet if the Gateway has too little room."""

@@ -22,7 +22,7 @@ from ...routing.inventory import Fault
 from ...routing.listeners import Listener
 from ...routing.routes import ROOT, Match, Route
 from ...routing.tables import Placement
-from . import certificates, changes, charts, platform
+from . import changes, charts, platform
 from .draft import Draft, Imported, as_name
 from .gateway_logins import HostLogin, host_login, without_access, without_repeats
 from .gateway_obstacles import allowed_ranges, of_gateway, of_listener, of_route
@@ -264,9 +264,7 @@ def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Jso
     for (host, protocol, further_port), own in entries.items():
         first, issuer = own[0], None
         if protocol == "HTTPS" and first.listener.certificates:
-            named = first.listener.manifest.annotations.get("cert-manager.io/cluster-issuer")
-            secret = first.listener.certificates[0].key
-            issuer = certificates.carry(draft, draft.given.objects, host, secret, named, first.gateway)
+            issuer = draft.certify(host, first.listener.certificates[0].key, first.listener.manifest, first.gateway)
         if login := text_at(access.get(host), "auth", "to"):
             draft.use_experimental_channel()
             draft.backend(login.partition(":")[0], first.namespace)
@@ -285,10 +283,8 @@ def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Jso
 def _add_ports(draft: Draft, served: Sequence[_Served]) -> None:
     by_listener = {entry.listener: entry for entry in served if entry.listener.protocol in TRANSPORTS}
     for listener, entry in by_listener.items():
-        port: Json = {"name": as_name(listener.name), "port": listener.port, "protocol": listener.protocol}
-        if len(draft.config["gateways"]) > 1:
-            port["gateways"] = [entry.gateway]
-        draft.team(entry.namespace).setdefault("ports", []).append(port)
+        name, gateways = as_name(listener.name), [entry.gateway] if len(draft.config["gateways"]) > 1 else None
+        draft.add_port(entry.namespace, name, port=listener.port, protocol=listener.protocol, gateways=gateways)
 
 
 def _tell_of_idle_routes(draft: Draft) -> None:

@@ -15,7 +15,7 @@ from ...ingress import annotations, answers
 from ...ingress.annotations import Fate
 from ...ingress.controller import NginxController, class_of, every_ingress
 from ...ingress.installations import as_text
-from ...ingress.locations import numbered
+from ...ingress.locations import Upstream, numbered
 from ...ingress.servers import CATCH_ALL, Nginx, Server
 from ...ingress.trials import Trial, trials
 from ...kube import hostnames
@@ -25,7 +25,7 @@ from ...plan.metadata import without_empty
 from ...routing import Request
 from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
-from . import certificates, changes, nginx_controller
+from . import changes, nginx_controller
 from .draft import Draft, Imported
 from .nginx_apps import NginxApps
 from .nginx_backends import NginxBackends
@@ -49,16 +49,8 @@ class _Stream(NamedTuple):
 
     protocol: str
     port: int
-    service: str
-    service_port: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.protocol} port {self.port}"
-
-    @property
-    def namespace(self) -> str:
-        return self.service.partition("/")[0]
+    namespace: str
+    upstream: Upstream
 
 
 class _Host(NamedTuple):
@@ -69,7 +61,7 @@ class _Host(NamedTuple):
 def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     """Import the controller's Ingresses and ports."""
     nginx, backends, policies = Nginx(controller), NginxBackends(draft), draft.policies
-    streams = list(_streams(draft, controller))
+    streams = dict(_streams(draft, controller))
     if streams and "lbIpam" not in draft.config["exposition"]:
         draft.config["exposition"] = {"via": "loadBalancer"}
     way_in = front(controller, policies, draft.config["exposition"])
@@ -80,16 +72,19 @@ def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     found = {
         server.host: [*own.of(server), *_obstacles(server, host, backends), *shared] for server, host in hosts.items()
     }
-    admitted = draft.screening.admit(found | {stream.name: shared for stream in streams})
+    admitted = draft.screening.admit(found | dict.fromkeys(streams, shared))
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
-    streams = [stream for stream in streams if stream.name in admitted]
+    ports = [stream for name, stream in streams.items() if name in admitted]
     draft.tell_of_charts(nginx.servers)
-    draft.form_teams([*_claims(kept), *((stream, stream.namespace) for stream in streams)], {})
+    draft.form_teams([*_claims(kept), *((stream, stream.namespace) for stream in ports)], {})
     apps = NginxApps(draft, backends, forwarded_headers=not is_proxied)
     for server, host in kept.items():
         _add_host(draft, nginx, server, host, apps)
-    for stream in streams:
-        _add_stream(draft, stream)
+    for protocol, port, namespace, upstream in ports:
+        name = f"{protocol.lower()}-{port}"
+        draft.add_port(namespace, name, port=port, protocol=protocol)
+        to = f"{draft.backend(upstream.service, namespace)}:{upstream.port}"
+        draft.add_app(name, namespace, {"port": name, "to": to})
     draft.settle_hosts()
     apps.write()
     ledger = list(_ledger(draft, nginx, kept))
@@ -141,26 +136,16 @@ def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
         )
 
 
-def _streams(draft: Draft, controller: NginxController) -> Iterator[_Stream]:
+def _streams(draft: Draft, controller: NginxController) -> Iterator[tuple[str, _Stream]]:
     for protocol in ("TCP", "UDP"):
         for port, text in controller.streams(protocol).items():
             found = re.fullmatch(r"([^/:]+/[^/:]+):([^:]+)", text)
             upstream = numbered(controller, found[1], found[2]) if found else None
             if upstream and isinstance(upstream.port, int) and port.isdecimal() and draft.cilium >= Since.TCP_AND_UDP:
-                yield _Stream(protocol, int(port), upstream.service, upstream.port)
+                yield f"{protocol} port {int(port)}", _Stream(protocol, int(port), text.partition("/")[0], upstream)
             else:
                 fix = "A port needs Cilium 1.20, the number of its Service's port, and no PROXY protocol."
                 draft.lose(f"{protocol} port {port}, to {text}, is left out", fix)
-
-
-def _add_stream(draft: Draft, stream: _Stream) -> None:
-    name, namespace = f"{stream.protocol.lower()}-{stream.port}", stream.namespace
-    draft.team(namespace).setdefault("ports", []).append(
-        {"name": name, "port": stream.port, "protocol": stream.protocol}
-    )
-    draft.add_app(
-        name, namespace, {"port": name, "to": f"{draft.backend(stream.service, namespace)}:{stream.service_port}"}
-    )
 
 
 def _hosts(draft: Draft, nginx: Nginx, *, is_proxied: bool) -> dict[Server, _Host]:
@@ -229,8 +214,7 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps:
     draft.dropped.update((location.ingress, passthrough) for location in server.ingresses)
     has_tls, serves_http = rules.has_tls, rules.has_both_schemes
     if has_tls:
-        named = server.with_tls.annotations.get("cert-manager.io/cluster-issuer") if server.with_tls else None
-        issuer = certificates.carry(draft, nginx.controller.files.objects, host, server.secret, named, _GATEWAY)
+        issuer = draft.certify(host, server.secret, server.with_tls, _GATEWAY)
         draft.add_host(namespace, host, issuer=issuer, http="serve" if serves_http else None)
     else:
         draft.add_host(namespace, host, tls="none")
