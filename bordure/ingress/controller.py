@@ -77,6 +77,21 @@ class NginxController:
         return [ingress for ingress in every_ingress(self.files.objects) if class_of(ingress) in own]
 
     @functools.cached_property
+    def takes_classless(self) -> bool:
+        """Whether this controller is known to serve the Ingresses that have no class.
+
+        The API server gives the default class only to a new Ingress. If the input shows no controller and no other
+        class, nothing else could serve them.
+        """
+        if switch(self.flags.get("watch-ingress-without-class")):
+            return True
+        if self.is_live or self.default_class:
+            return not self.is_live
+        classes = {class_of(ingress) for ingress in every_ingress(self.files.objects)}
+        classes |= {name for kind, name in self.objects if kind == "IngressClass"}
+        return not self.installed and classes <= {"", self.ingress_class}
+
+    @functools.cached_property
     def installed(self) -> list[Installation]:
         """Every ingress-nginx of the input, whatever its class."""
         return installations(self.files)

@@ -25,15 +25,13 @@ from ...plan.metadata import without_empty
 from ...routing import Request
 from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
-from . import changes, nginx_controller
+from . import changes, nginx_obstacles
 from .draft import Draft, Imported
 from .nginx_apps import NginxApps
 from .nginx_backends import NginxBackends
 from .nginx_guards import HostGuard
-from .nginx_hosts import HostObstacles
-from .nginx_rules import HostRules, reachable
+from .nginx_rules import HostRules
 from .nginx_service import Front, front
-from .obstacles import Obstacle
 
 _GATEWAY = "shared"
 _BEHIND_PROXY = ("use-forwarded-headers", "use-proxy-protocol", "enable-real-ip")
@@ -67,11 +65,13 @@ def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     way_in = front(controller, policies, draft.config["exposition"])
     _platform(draft, controller, way_in)
     is_proxied = any(map(controller.is_on, _BEHIND_PROXY))
-    hosts, own = _hosts(draft, nginx, is_proxied=is_proxied), HostObstacles(controller, policies)
-    shared = [*nginx_controller.obstacles(controller, policies), *way_in.obstacles]
-    found = {
-        server.host: [*own.of(server), *_obstacles(server, host, backends), *shared] for server, host in hosts.items()
-    }
+    hosts = _hosts(draft, nginx, is_proxied=is_proxied)
+    shared = [*nginx_obstacles.of_controller(controller, policies), *way_in.obstacles]
+    found = nginx_obstacles.of_hosts(controller, policies, hosts)
+    for server, (guard, rules) in hosts.items():
+        proxied = () if server.is_passthrough or server.redirects_to else rules.locations
+        found[server.host] += (*guard.obstacles, *rules.obstacles(), *filter(None, map(backends.obstacle, proxied)))
+        found[server.host] += shared
     admitted = draft.screening.admit(found | dict.fromkeys(streams, shared))
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
     ports = [stream for name, stream in streams.items() if name in admitted]
@@ -163,17 +163,10 @@ def _hosts(draft: Draft, nginx: Nginx, *, is_proxied: bool) -> dict[Server, _Hos
     return hosts
 
 
-def _obstacles(server: Server, host: _Host, backends: NginxBackends) -> Iterator[Obstacle]:
-    yield from host.guard.obstacles
-    yield from host.rules.obstacles()
-    if not (server.is_passthrough or server.redirects_to):
-        yield from filter(None, map(backends.obstacle, reachable(server)))
-
-
 def _claims(kept: Mapping[Server, _Host]) -> Iterator[tuple[str, str]]:
     """Pair each host with each namespace that has a rule for it."""
-    for server in kept:
-        yield from ((server.host, location.ingress.namespace) for location in (server.root, *reachable(server)))
+    for server, host in kept.items():
+        yield from ((server.host, location.ingress.namespace) for location in (server.root, *host.rules.locations))
 
 
 def _login_pages(kept: Mapping[Server, _Host]) -> Iterator[Trial]:

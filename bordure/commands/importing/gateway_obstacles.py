@@ -15,7 +15,7 @@ from ...routing.listeners import Listener
 from ...routing.routes import Route
 from ...rules.subject import Subject
 from .draft import Draft
-from .obstacles import Obstacle, unread
+from .obstacles import Obstacle, lost, unread
 
 _GATEWAY_FIELDS = ("gatewayClassName", "listeners", "allowedListeners", "addresses", "infrastructure")
 _LISTENER_FIELDS = ("name", "hostname", "port", "protocol", "allowedRoutes", "tls")
@@ -50,7 +50,7 @@ def of_gateway(draft: Draft, gateway: Gateway, *, moves: bool) -> Iterator[Obsta
     yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
     yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
     if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
-        yield _lost(manifest, "addresses", "spec", "addresses")
+        yield lost("addresses", f"addresses of {manifest}", manifest.place("spec", "addresses"))
     yield from draft.policies.on(manifest)
     if gateway.controller.follows_exposition:
         yield from _of_class(draft, manifest)
@@ -110,7 +110,7 @@ def _of_class(draft: Draft, gateway: Manifest) -> Iterator[Obstacle]:
         if fate is Fate.LOST:
             draft.lose(f"{name} of {config} is lost", "Set it in the stack.", config.place(*path), config.key)
         else:
-            yield _lost(config, path[-1], *path)
+            yield lost(path[-1], f"{path[-1]} of {config}", config.place(*path))
 
 
 def _of_pools(given: Subject, gateway: Manifest) -> Iterator[Obstacle]:
@@ -134,14 +134,11 @@ def gateway_pools(given: Subject) -> list[Manifest]:
     return [pool for pool in given.of_kind(kinds.POOL) if any(map(functools.partial(selects_gateway, pool), gateways))]
 
 
-def _lost(holder: Manifest, name: str, *path: str | int) -> Obstacle:
-    return Obstacle(name, f"{name} of {holder} would be lost, and it may keep someone out", holder.place(*path))
-
-
 def _unknown_fields(holder: Manifest, known: Sequence[str], *path: str | int) -> Iterator[Obstacle]:
     for key, value in mapping_at(holder.body, *path).items():
         if value and key not in known:
-            yield _lost(holder, f"{path[-1]}.{key}" if isinstance(path[-1], str) else key, *path, key)
+            name = f"{path[-1]}.{key}" if isinstance(path[-1], str) else key
+            yield lost(name, f"{name} of {holder}", holder.place(*path, key))
 
 
 def _annotations(holder: Manifest) -> Iterator[Obstacle]:

@@ -54,7 +54,7 @@ class _Strip(NamedTuple):
     """The target's scheme and host if it is a URL, to which nginx then redirects. Otherwise it is empty."""
 
 
-def reachable(server: Server) -> list[Location]:
+def _reachable(server: Server) -> list[Location]:
     """Return the locations that forward or redirect, and that no earlier regular expression hides."""
     found = []
     for location in server.locations:
@@ -73,14 +73,14 @@ class HostRules:
         self._cilium = cilium
         self._nginx = nginx
         self._server = server
-        self._locations = reachable(server)
-        redirects = any(map(server.redirects_plain_http, self._locations or [server.root]))
+        self.locations = _reachable(server)
+        redirects = any(map(server.redirects_plain_http, self.locations or [server.root]))
         self.has_tls = bool(server.with_tls or server.secret or redirects)
         self.has_both_schemes = self.has_tls and not redirects
         self._strips = {
-            location: strip for location in self._locations if server.is_regex and (strip := _strip(location))
+            location: strip for location in self.locations if server.is_regex and (strip := _strip(location))
         }
-        self._lengths = _lengths(self._locations) if server.is_regex else {}
+        self._lengths = _lengths(self.locations) if server.is_regex else {}
         self.losses: list[Loss] = []
         self.by_location: dict[Location, list[ImportedRule]] = {}
         for location, rules in () if server.is_passthrough else self._rules():
@@ -104,7 +104,7 @@ class HostRules:
         if server.app_root and _PATH.fullmatch(server.app_root):
             yield server.root, [ImportedRule({"exactPath": "/", "redirect": {"path": server.app_root}})]
         taken = [{"exactPath": "/"}] if server.app_root else []
-        for location in self._locations:
+        for location in self.locations:
             if (rule := self._matching(location)) and (rule.path_regex or rule.short not in taken):
                 taken.append(rule.short)
                 yield location, [*self._acting(location, rule), *self._slash_redirect(location)]

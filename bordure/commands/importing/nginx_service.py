@@ -12,7 +12,7 @@ from ...kube import kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest, make
 from ...plan.metadata import without_empty
-from .obstacles import Obstacle, unread
+from .obstacles import Obstacle, lost, unread
 from .policies import Policies
 
 _RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
@@ -109,9 +109,7 @@ def _of_chart(controller: NginxController) -> Iterator[Manifest]:
             return release.origin(("controller", "service", *key, *path[1:]))
 
         metadata = {name: mapping_at(own, name) for name in ("annotations", "labels")}
-        spec = {
-            name: value for name, value in own.items() if name not in (*metadata, "enabled", "external", "internal")
-        }
+        spec = {name: own[name] for name in own if name not in (*metadata, "enabled", "external", "internal")}
         if is_made:
             spec["type"] = own.get("type") or values.get("type") or "LoadBalancer"
             yield make(kinds.SERVICE, f"{release.namespace}/{release.chart}", origin, metadata=metadata, spec=spec)
@@ -134,9 +132,8 @@ def _nodes(controller: NginxController) -> Json | None:
 def _by_service(service: Manifest, policies: Policies, *, has_pool: bool) -> Front:
     spec, carried, obstacles = mapping_at(service.body, "spec"), {}, list(policies.on(service))
 
-    def lost(name: str, *path: str) -> Obstacle:
-        reason = f"{name} of the controller's Service would be lost, and it may keep someone out"
-        return Obstacle(name, reason, service.place(*path), _FIX)
+    def lose(name: str, *path: str) -> Obstacle:
+        return lost(name, f"{name} of the controller's Service", service.place(*path, name), fix=_FIX)
 
     if (type_ := text_at(spec, "type") or "ClusterIP") != "LoadBalancer":
         reason = f"the controller's Service is of type {type_}, so what stands before it may keep someone out"
@@ -145,18 +142,17 @@ def _by_service(service: Manifest, policies: Policies, *, has_pool: bool) -> Fro
         if _CARRIED.fullmatch(key) and not has_pool:
             carried[key] = as_text(value)
         elif key != _RANGES and not _HARMLESS.fullmatch(key):
-            obstacles.append(lost(key, "metadata", "annotations", key))
+            obstacles.append(lose(key, "metadata", "annotations"))
     # A pool of addresses may choose its Services by their labels.
-    obstacles += (lost(key, "metadata", "labels", key) for key in service.labels if not _HARMLESS.fullmatch(key))
+    obstacles += (lose(key, "metadata", "labels") for key in service.labels if not _HARMLESS.fullmatch(key))
     for key, value in spec.items():
         if value and not _KNOWN_FIELDS.fullmatch(key) and (key != "loadBalancerClass" or has_pool):
-            obstacles.append(lost(key, "spec", key))
+            obstacles.append(lose(key, "spec"))
     written = spec.get("loadBalancerSourceRanges") or as_text(service.annotations.get(_RANGES))
     ranges = written if isinstance(written, list) else as_text(written).replace(",", " ").split()
     if as_text(service.annotations.get(_RANGES_POLICY, "allow")).lower() != "allow":
         ranges = []
     is_balanced = type_ == "LoadBalancer" or ranges or carried
-    settings = without_empty(
-        sourceRanges=ranges, loadBalancerClass=None if has_pool else spec.get("loadBalancerClass"), annotations=carried
-    )
+    balancer = None if has_pool else spec.get("loadBalancerClass")
+    settings = without_empty(sourceRanges=ranges, loadBalancerClass=balancer, annotations=carried)
     return Front({"via": "loadBalancer"} if is_balanced else {}, settings, obstacles)

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...findings import NOWHERE, Code, Finding, Place, error, some_of, warning
+from ...ingress.annotations import UNKNOWN
 from ...kube import hostnames
 from ...sources.inputs import ANYWHERE, ClusterInput
 
@@ -31,6 +32,10 @@ def unread(name: str, reason: str, place: Place = NOWHERE, fix: str = "Add it to
     return Obstacle(name, reason, place, fix, Code.NOT_RENDERED)
 
 
+def lost(name: str, what: str, place: Place, why: str = UNKNOWN.reason, fix: str = _STAY) -> Obstacle:
+    return Obstacle(name, f"{what} would be lost, and {why}", place, fix)
+
+
 def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obstacle]:
     """Yield an obstacle for each part of the files that was not read, since it may protect any host."""
     for finding in findings:
@@ -45,7 +50,7 @@ def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obs
 class Screening:
     """Decides which hosts are imported."""
 
-    def __init__(self, waivers: Sequence[str], everywhere: Sequence[Obstacle] = ()) -> None:
+    def __init__(self, waivers: Sequence[str], everywhere: Sequence[Obstacle]) -> None:
         """`waivers` are the values of `--accept`. The obstacles in `everywhere` hold for every host."""
         self.left_out: dict[str, list[Obstacle]] = {}
         self._waivers = waivers
@@ -86,10 +91,8 @@ class Screening:
         ambiguous = {name for name, alike in namesakes.items() if len(alike) > 1}
         for host, obstacles in self.left_out.items():
             reasons = "\nAlso, ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))
-            fix = " ".join(
-                [*dict.fromkeys(obstacle.fix for obstacle in obstacles), *_advice(host, obstacles, ambiguous)]
-            )
-            yield error(Code.HOST_LEFT_OUT, f"{host} is left out: {reasons}", fix, obstacles[0].place, host)
+            fixes = [*dict.fromkeys(obstacle.fix for obstacle in obstacles), *_advice(host, obstacles, ambiguous)]
+            yield error(Code.HOST_LEFT_OUT, f"{host} is left out: {reasons}", " ".join(fixes), obstacles[0].place, host)
         for obstacle, hosts in self._accepted.items():
             message = f"{obstacle.name} is waived for {some_of(hosts, 10)}: {obstacle.reason}"
             fix = "Before DNS moves, see that this opens nothing which must stay closed."
@@ -97,9 +100,8 @@ class Screening:
         for waiver in dict.fromkeys(self._waivers):
             if waiver not in self._used:
                 message = f"--accept {waiver} matches nothing that keeps a host out"
-                yield warning(
-                    Code.SETTING_UNUSED, message, "Remove it, or copy the name from the error.", subject=waiver
-                )
+                fix = "Remove it, or copy the name from the error."
+                yield warning(Code.SETTING_UNUSED, message, fix, subject=waiver)
 
 
 def _beneath(host: str) -> Obstacle:

@@ -1,18 +1,23 @@
-"""Finds the obstacles that hold for every host of an ingress-nginx: in its class, settings, flags, values and pods."""
+"""Finds the obstacles of an ingress-nginx: those of single hosts, and those that hold for all of them."""
 
+import collections
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...findings import NOWHERE
 from ...ingress import annotations
 from ...ingress.annotations import Fate
-from ...ingress.controller import NginxController
-from ...ingress.installations import Installation, nginx_container
+from ...ingress.controller import NginxController, class_of, every_ingress, hosts_of
+from ...ingress.installations import Installation, as_text, nginx_container
+from ...ingress.servers import Server
+from ...kube import hostnames
 from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Manifest
+from ...plan.metadata import STACK_LABEL
 from ...sources.releases import DeclaredRelease
-from .obstacles import Obstacle, unread
+from . import charts
+from .obstacles import Obstacle, lost, unread
 from .policies import Policies
 
 _KNOWN_VALUES = re.compile(
@@ -34,16 +39,65 @@ _KNOWN_VALUES = re.compile(
 _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/secrets", "/etc/ingress-controller/")
 
 
-def obstacles(controller: NginxController, policies: Policies) -> Iterator[Obstacle]:
+def of_hosts(controller: NginxController, policies: Policies, servers: Iterable[Server]) -> dict[str, list[Obstacle]]:
+    """Return each host's obstacles, including those of its canaries and, for an alias, those of its main name."""
+    by_host = collections.defaultdict(list)
+    for ingress in controller.ingresses:
+        for host in hosts_of(ingress):
+            by_host[host].append(ingress)
+    passed_over = _passed_over(controller)
+    obstacles: dict[str, list[Obstacle]] = {}
+    for server in servers:
+        own = obstacles[server.host] = []
+        for ingress in dict.fromkeys([*(location.ingress for location in server.ingresses), *by_host[server.host]]):
+            own += _of_ingress(controller, policies, ingress)
+        names = [server.host]
+        for location in server.ingresses:
+            names += hosts_of(location.ingress) if server.host in location.listed("server-alias") else ()
+        own += (obstacle for host, obstacle in passed_over if any(hostnames.covers(name, host) for name in names))
+    return obstacles
+
+
+def _of_ingress(controller: NginxController, policies: Policies, ingress: Manifest) -> Iterator[Obstacle]:
+    for key, written in ingress.annotations.items():
+        if (found := annotations.of_annotation(key, as_text(written), controller.prefix)).fate is Fate.PROTECTION:
+            yield lost(key, f"{key} of {ingress}", ingress.place("metadata", "annotations", key), found.reason)
+        elif key == f"{controller.prefix}custom-headers":
+            yield from _of_headers(controller, key, as_text(written))
+    yield from policies.on(ingress)
+    if not class_of(ingress) and not controller.takes_classless:
+        reason = f"{ingress} has no class, so another controller may serve it, or none"
+        yield Obstacle("no-class", reason, ingress.place("spec"), "Give it an ingressClassName.")
+
+
+def _passed_over(controller: NginxController) -> list[tuple[str, Obstacle]]:
+    """Return the hosts that also have rules outside this controller's Ingresses, each with its obstacle.
+
+    Without such a rule, a path that it protects would fall to one that is open.
+    """
+    files, own = controller.files, set(controller.ingresses)
+    named = {ingress: hosts_of(ingress) for ingress in every_ingress(files.objects) if ingress not in own}
+    for route in files.objects:
+        if route.is_route and STACK_LABEL not in route.labels:
+            named[route] = list(map(str, items_at(route.body, "spec", "hostnames")))
+    found = list(charts.hosts(files))
+    for other, hosts in named.items():
+        for host in hosts:
+            reason = f"{other} also has rules for {host}, and was passed over"
+            fix = "Put all of the host's rules in Ingresses of one class."
+            found.append((host, Obstacle(f"{other.kind}/{other.key}", reason, other.place(), fix)))
+    return found
+
+
+def of_controller(controller: NginxController, policies: Policies) -> Iterator[Obstacle]:
+    """Yield the obstacles in the controller's class, settings, flags, values and pods."""
     yield from _of_identity(controller)
     yield from _of_settings(controller)
     running, chart = controller.running, controller.chart
     for installation in filter(None, (running, chart)):
         for name, value in installation.flags.items():
             if (found := annotations.of_flag(name, value)).fate is Fate.PROTECTION:
-                yield Obstacle(
-                    name, f"the controller's flag --{name} would be lost, and {found.reason}", installation.place
-                )
+                yield lost(name, f"the controller's flag --{name}", installation.place, found.reason)
     if chart and chart.release:
         yield from _of_values(controller, chart, chart.release)
     if running and running.workload:
@@ -78,21 +132,20 @@ def _of_identity(controller: NginxController) -> Iterator[Obstacle]:
 def _of_settings(controller: NginxController) -> Iterator[Obstacle]:
     candidates, named = controller.config_maps("configmap"), controller.flags.get("configmap")
     if named and not (candidates or controller.is_live or (controller.chart and controller.running)):
-        yield unread(
-            f"ConfigMap/{named}", f"the controller's ConfigMap {named} is not in the input", controller.serving[0].place
-        )
+        reason = f"the controller's ConfigMap {named} is not in the input"
+        yield unread(f"ConfigMap/{named}", reason, controller.serving[0].place)
     for rival in candidates[1:]:
         reason = f"the controller's settings may be those of {rival}, and not of {candidates[0]}"
         yield unread(f"ConfigMap/{rival.key}", reason, rival.place(), "Add the controller's Deployment, which tells.")
     for name, value in controller.settings.items():
         place = controller.config_map.place("data", name) if controller.config_map else NOWHERE
         if (found := annotations.of_setting(name, value)).fate is Fate.PROTECTION:
-            yield Obstacle(name, f"the controller's setting {name} would be lost, and {found.reason}", place)
+            yield lost(name, f"the controller's setting {name}", place, found.reason)
     for setting, value in (("add-headers", "addHeaders"), ("proxy-set-headers", "proxySetHeaders")):
-        yield from of_headers(controller, setting, controller.settings.get(setting, ""), value)
+        yield from _of_headers(controller, setting, controller.settings.get(setting, ""), value)
 
 
-def of_headers(controller: NginxController, name: str, key: str, value: str = "") -> Iterator[Obstacle]:
+def _of_headers(controller: NginxController, name: str, key: str, value: str = "") -> Iterator[Obstacle]:
     """Yield an obstacle if headers are missing from the input or use nginx's variables.
 
     `name` is the setting or annotation that names their ConfigMap `key`, and `value` is the Helm value that makes such
@@ -116,9 +169,7 @@ def _of_values(controller: NginxController, chart: Installation, release: Declar
     for path, value in written.items():
         name = ".".join(path)
         if _is_set(value) and not _KNOWN_VALUES.fullmatch(name):
-            yield Obstacle(
-                name, f"the Helm value {name} would be lost, and it may keep someone out", release.origin(path)
-            )
+            yield lost(name, f"the Helm value {name}", release.origin(path))
 
 
 def _is_set(value: Any) -> bool:
