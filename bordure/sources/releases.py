@@ -63,6 +63,17 @@ class DeclaredRelease:
                     return layer.origin(path)
         return dataclasses.replace(self.place, path=dotted(path) or None)
 
+    def enabled_values(self) -> Iterator[tuple[KeyPath, Any]]:
+        """Yield the path and content of each value and section, apart from what `enabled: false` switches off."""
+        return _enabled(self.values, ())
+
+
+def _enabled(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if at(node, "enabled") is not False:
+        yield path, node
+        for key, child in node.items() if isinstance(node, dict) else enumerate(items_at(node)):
+            yield from _enabled(child, (*path, key))
+
 
 def values_at(holder: Any, origin: Origin, *path: str | int) -> Values | None:
     """Return the values at this path, written as a mapping or as YAML text, or None if they cannot be read."""

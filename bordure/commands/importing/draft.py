@@ -29,8 +29,7 @@ from ...review import assemble, review
 from ...routing import Verdicts
 from ...rules.subject import Subject
 from ...sources.inputs import ClusterInput
-from . import charts
-from .obstacles import Obstacle, Screening
+from .obstacles import Obstacle, Screening, of_charts
 from .policies import Policies
 
 _ORDER = ("cluster", "cilium", "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
@@ -102,7 +101,7 @@ class Draft:
 
     def tell_of_charts(self, hosts: Collection[str]) -> list[str]:
         """Report and return the hosts that only an unrendered chart has. `hosts` are those of the input's objects."""
-        missed = {host: obstacle for host, obstacle in charts.hosts(self.given.files) if host not in hosts}
+        missed = {host: obstacle for host, obstacle in of_charts(self.given.files) if host not in hosts}
         for host, obstacle in missed.items():
             self.lose(f"{host} is not imported: {obstacle.reason}", obstacle.fix, obstacle.place, host)
         return list(missed)

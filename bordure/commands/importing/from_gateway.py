@@ -22,11 +22,11 @@ from ...routing.inventory import Fault
 from ...routing.listeners import Listener
 from ...routing.routes import ROOT, Match, Route
 from ...routing.tables import Placement
-from . import changes, charts, platform
+from . import changes, platform
 from .draft import Draft, Imported, as_name
 from .gateway_logins import HostLogin, host_login, without_access, without_repeats
 from .gateway_obstacles import allowed_ranges, of_gateway, of_listener, of_route
-from .obstacles import Obstacle
+from .obstacles import Obstacle, of_charts
 
 _OF_TOOLS = re.compile(
     r"bordure/|.*(pulumi\.com|argoproj\.io|fluxcd\.io|helm\.sh|kubectl\.kubernetes\.io|cert-manager\.io)/"
@@ -165,7 +165,7 @@ def _served(draft: Draft, old: Verdicts, key: str, name: str) -> Iterator[_Serve
 
 def _obstacles(draft: Draft, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
     """Return the obstacles of each host and port, by its name."""
-    in_charts = list(charts.hosts(draft.given.files))
+    in_charts = list(of_charts(draft.given.files))
     obstacles: dict[str, list[Obstacle]] = collections.defaultdict(list)
     for gateway, served in found.items():
         shared = list(of_gateway(draft, gateway, moves=_must_move(draft, gateway, served)))

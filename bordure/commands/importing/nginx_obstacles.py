@@ -16,8 +16,7 @@ from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Manifest
 from ...plan.metadata import STACK_LABEL
 from ...sources.releases import DeclaredRelease
-from . import charts
-from .obstacles import Obstacle, lost, unread
+from .obstacles import Obstacle, lost, of_charts, unread
 from .policies import Policies
 
 _KNOWN_VALUES = re.compile(
@@ -80,7 +79,7 @@ def _passed_over(controller: NginxController) -> list[tuple[str, Obstacle]]:
     for route in files.objects:
         if route.is_route and STACK_LABEL not in route.labels:
             named[route] = list(map(str, items_at(route.body, "spec", "hostnames")))
-    found = list(charts.hosts(files))
+    found = list(of_charts(files))
     for other, hosts in named.items():
         for host in hosts:
             reason = f"{other} also has rules for {host}, and was passed over"

@@ -2,16 +2,20 @@
 
 import collections
 import dataclasses
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...findings import NOWHERE, Code, Finding, Place, error, some_of, warning
 from ...ingress.annotations import UNKNOWN
+from ...ingress.installations import chart_name
 from ...kube import hostnames
 from ...sources.inputs import ANYWHERE, ClusterInput
 
 _STAY = "Keep it where it is, or move that into the application."
-
+_RENDER = "Render it, and add what that gives: helm template CHART | bordure import -f . -f -"
+_HOST_PATH = re.compile(r"(?i).*(ingress|route).*\.(host|hostname|domain)s?(\.\d+(\.name)?)?")
+_HOST = re.compile(r"(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)+")
 _PASSED_OVER = (Code.BAD_SYNTAX, Code.UNREADABLE_FILE, Code.UNNAMED_OBJECT, Code.DUPLICATE_OBJECT)
 
 
@@ -45,6 +49,15 @@ def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obs
     if ANYWHERE in files.unrendered:
         reason = "a part of the input is remote, excluded or not rendered, and may hold a protection"
         yield unread("unread-parts", reason, fix="Give what is deployed, or --context.")
+
+
+def of_charts(files: ClusterInput) -> Iterator[tuple[str, Obstacle]]:
+    """Yield each host that a chart's values give to an Ingress or a route, with the obstacle that this makes."""
+    for release in files.releases:
+        for path, value in release.enabled_values():
+            if isinstance(value, str) and _HOST_PATH.fullmatch(".".join(map(str, path))) and _HOST.fullmatch(value):
+                reason = f"the chart {release.chart} has a rule for {value}, and was not rendered"
+                yield value, unread(chart_name(release), reason, release.origin(path), _RENDER)
 
 
 class Screening:

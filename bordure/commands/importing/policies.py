@@ -12,8 +12,8 @@ from ...kube import kinds
 from ...kube.fields import Malformed, at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects
+from ...plan.metadata import make
 from ...sources.inputs import ClusterInput
-from . import charts
 from .obstacles import Obstacle
 
 WITHOUT_POLICIES = re.compile(
@@ -32,6 +32,7 @@ _ENVOY_GATEWAY: Table = (
         Judgement(Fate.LOST),
     ),
 )
+_TARGET_KEYS = ("targetRef", "targetRefs", "targetSelectors")
 _WEB_PORTS = ("80", "443", "http", "https")
 
 
@@ -40,7 +41,7 @@ class Policies:
         self._lose = lose
         self._network = [found for found in files.objects if (found.group, found.kind) in _NETWORK_POLICIES]
         foreign = [found for found in files.objects if not WITHOUT_POLICIES.fullmatch(found.group)]
-        self._targeted = [found for found in (*foreign, *charts.policies(files)) if _targets(found)]
+        self._targeted = [found for found in (*foreign, *_in_charts(files)) if _targets(found)]
         self._untargeted = [found for found in foreign if not _targets(found)]
 
     def on(self, holder: Manifest) -> Iterator[Obstacle]:
@@ -85,9 +86,18 @@ def _obstacle(policy: Manifest, reason: str) -> Obstacle:
     return Obstacle(f"{policy.kind}/{policy.key}", reason, policy.place())
 
 
+def _in_charts(files: ClusterInput) -> Iterator[Manifest]:
+    """Yield a stand-in policy for each part of an unrendered chart's values that names a policy's targets."""
+    for release in files.releases:
+        for path, value in release.enabled_values():
+            if any(at(value, key) for key in _TARGET_KEYS):
+                name = f"{release.namespace}/{release.chart.rpartition('/')[2]}"
+                yield make("chart.invalid/v1", "chart", name, release.origin(path), labels={}, spec=value)
+
+
 def _targets(policy: Manifest) -> list[Json]:
     targets: list[Json] = []
-    for key in charts.TARGET_KEYS:
+    for key in _TARGET_KEYS:
         written = at(policy.body, "spec", key)
         targets += map(mapping_at, written if isinstance(written, list) else [written])
     return list(filter(None, targets))
@@ -114,7 +124,7 @@ def _settings(policy: Manifest) -> Iterator[str]:
     for key, value in mapping_at(policy.body, "spec").items():
         if key == "tls" and isinstance(value, dict):
             yield from (f"tls.{name}" for name in value)
-        elif key not in charts.TARGET_KEYS:
+        elif key not in _TARGET_KEYS:
             yield key
 
 
