@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from ...diff import Change, traffic
 from ...diff.answers import Answer, answer, what_differs
 from ...diff.changes import action_of
-from ...ingress.trials import Trial
+from ...ingress.trials import Trial, Variant
 from ...routing import Explanation, Outcome, Request, Verdicts, route_request
 from ...routing.headers import ALLOW_ORIGIN, FORGEABLE, HSTS
 from ...routing.requests import plain_url
@@ -14,16 +14,10 @@ from ...routing.requests import plain_url
 Predictor = Callable[[Request], Answer]
 
 
-def comparable(request: Request, explained: Explanation, *, has_login: bool, twins: Mapping[str, str]) -> Answer:
-    """Reduce an answer to what nginx and the Gateway can both tell.
-
-    `twins` gives the original of each Service that the stack adds.
-    """
-    backends = tuple(
-        backend._replace(service=twins.get(backend.service, backend.service)) for backend in explained.backends
-    )
+def comparable(request: Request, explained: Explanation, *, has_login: bool) -> Answer:
+    """Reduce an answer to what nginx and the Gateway can both tell."""
     location = explained.location and plain_url(explained.location)
-    bare = dataclasses.replace(explained, backends=backends, location=location, route=None, rule=None)
+    bare = dataclasses.replace(explained, location=location, route=None, rule=None)
     phrases = []
     if bare.outcome is Outcome.FORWARD:
         phrases = ["after a login"] if has_login else []
@@ -31,9 +25,11 @@ def comparable(request: Request, explained: Explanation, *, has_login: bool, twi
     return dataclasses.replace(answer(request, bare, {}), treatment=tuple(phrases), answerer="the proxy")
 
 
-def gateway_answer(verdicts: Verdicts, request: Request, twins: Mapping[str, str]) -> Answer:
-    explanation = route_request(verdicts, request, losers=False)
-    return comparable(request, explanation, has_login=bool(explanation.access.auth), twins=twins)
+def gateway_answer(verdicts: Verdicts, twins: Mapping[str, str], request: Request) -> Answer:
+    """Predict the Gateway's answer. `twins` gives the original of each Service that the stack adds."""
+    explained = route_request(verdicts, request, losers=False)
+    backends = tuple(to._replace(service=twins.get(to.service, to.service)) for to in explained.backends)
+    return comparable(request, dataclasses.replace(explained, backends=backends), has_login=bool(explained.access.auth))
 
 
 def _headers(request: Request, explained: Explanation) -> Iterator[str]:
@@ -53,21 +49,18 @@ def _headers(request: Request, explained: Explanation) -> Iterator[str]:
 
 
 def changed(trials: Iterable[Trial], old: Predictor, new: Predictor) -> Iterator[Change]:
-    seen = set()
+    variants: dict[Request, Variant] = {}
     for request, variant in trials:
-        if request not in seen:
-            seen.add(request)
-            before, after = old(request), new(request)
-            if aspects := what_differs(before, after):
-                was, now = (side.outcome in (Outcome.FORWARD, Outcome.REDIRECT) for side in (before, after))
-                change = traffic.of_request(
-                    request, action_of(was, now), aspects, _apart(before, after), _apart(after, before)
-                )
-                yield dataclasses.replace(change, details=change.details | {"variant": variant.value})
+        variants.setdefault(request, variant)
+    for request, variant in variants.items():
+        before, after = old(request), new(request)
+        if aspects := what_differs(before, after):
+            action = action_of(*(side.outcome in (Outcome.FORWARD, Outcome.REDIRECT) for side in (before, after)))
+            change = traffic.of_request(request, action, aspects, _apart(before, after), _apart(after, before))
+            yield dataclasses.replace(change, details=change.details | {"variant": variant.value})
 
 
 def _apart(own: Answer, other: Answer) -> Answer:
     """Return the answer without the treatment, such as a header, that the other answer has too."""
-    return dataclasses.replace(
-        own, treatment=tuple(phrase for phrase in own.treatment if phrase not in other.treatment)
-    )
+    treatment = tuple(phrase for phrase in own.treatment if phrase not in other.treatment)
+    return dataclasses.replace(own, treatment=treatment)

@@ -3,12 +3,14 @@
 import collections
 import copy
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...controllers.cilium.versions import Since
 from ...diff import trials as gateway_trials
+from ...diff.answers import Answer
 from ...ingress.trials import Trial
 from ...kube import hostnames
 from ...kube.fields import at, mapping_at, text_at
@@ -16,7 +18,7 @@ from ...kube.objects import DNS_TARGET_KEYS, GATEWAY_GROUP, NAMESPACE_LABEL, Jso
 from ...kube.route_kinds import HOSTNAME_KINDS, TRANSPORTS
 from ...plan.contract import Contract
 from ...plan.metadata import without_empty
-from ...routing import Verdicts, protection
+from ...routing import Request, Verdicts, protection
 from ...routing.gateways import Gateway
 from ...routing.inventory import Fault
 from ...routing.listeners import Listener
@@ -54,11 +56,12 @@ class _Served:
 def from_gateways(draft: Draft) -> Imported:
     """Import the input's Gateways and routes."""
     given, old = draft.given, draft.given.verdicts
-    names = _gateway_names(old)
+    counts = collections.Counter(gateway.manifest.name for gateway in old.gateways.values())
+    names: dict[str, str] = {}
     found: dict[Gateway, list[_Served]] = {}
-    for key, name in names.items():
-        gateway = old.gateways[key]
-        found[gateway] = list(_served(draft, old, key, name))
+    for key, gateway in old.gateways.items():
+        name = names[key] = as_name(gateway.manifest.name if counts[gateway.manifest.name] == 1 else key)
+        found[gateway] = list(_served(draft, gateway, name))
         draft.config["gateways"][name] = _gateway(draft, gateway, found[gateway])
     logins, obstacles = _logins(old), _obstacles(draft, found)
     for host in obstacles.keys() & logins.keys():
@@ -72,10 +75,8 @@ def from_gateways(draft: Draft) -> Imported:
             del draft.config["gateways"][names.pop(key)]
     in_charts = draft.tell_of_charts({entry.host for entry in every})
     draft.config["exposition"] = platform.exposition(given)
-    draft.form_teams(
-        ((entry.listener if entry.host == hostnames.ANY else entry.host, entry.namespace) for entry in served),
-        given.teams,
-    )
+    claims = ((entry.listener if entry.host == hostnames.ANY else entry.host, entry.namespace) for entry in served)
+    draft.form_teams(claims, given.teams)
     _add_hosts(draft, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
     _add_ports(draft, served)
     if draft.old.values is not None:
@@ -92,13 +93,11 @@ def from_gateways(draft: Draft) -> Imported:
     # The hosts that were left out stay on their old Gateway.
     stays = {entry.host: entry.name not in admitted for entry in every if entry.host != hostnames.ANY}
     asked = [trial for trial in _trials(old, new, keys) if not hostnames.most_specific(stays, trial.request.host)]
-    changed = changes.changed(
-        asked,
-        lambda request: changes.gateway_answer(old, request, {}),
-        lambda request: changes.gateway_answer(
-            new, dataclasses.replace(request, gateway=keys[request.gateway or ""]), {}
-        ),
-    )
+
+    def after(request: Request) -> Answer:
+        return changes.gateway_answer(new, {}, dataclasses.replace(request, gateway=keys[request.gateway or ""]))
+
+    changed = changes.changed(asked, functools.partial(changes.gateway_answer, old, {}), after)
     hosts = sorted({entry.host for entry in served if entry.host != hostnames.ANY})
     note = "The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."
     return Imported(list(changed), {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}}, note)
@@ -118,23 +117,13 @@ def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[T
                 yield Trial(dataclasses.replace(request, gateway=known[site.gateway]))
 
 
-def _gateway_names(old: Verdicts) -> dict[str, str]:
-    counts = collections.Counter(gateway.manifest.name for gateway in old.gateways.values())
-    return {
-        key: as_name(gateway.manifest.name if counts[gateway.manifest.name] == 1 else key)
-        for key, gateway in old.gateways.items()
-    }
-
-
 def _https_redirect(route: Route) -> int | None:
     """Return the status of the route's redirect if it only sends requests to HTTPS, as the platform does."""
     rules = [rule for rule in route.rules if not rule.is_gate_rule]
     redirect = rules[0].redirect if len(rules) == 1 and rules[0].matches == (Match(ROOT),) else None
-    return (
-        redirect.status
-        if redirect and redirect.scheme == "https" and not (redirect.hostname or redirect.path)
-        else None
-    )
+    if redirect and redirect.scheme == "https" and not (redirect.hostname or redirect.path):
+        return redirect.status
+    return None
 
 
 def _is_own(placement: Placement) -> bool:
@@ -144,9 +133,8 @@ def _is_own(placement: Placement) -> bool:
     return not (is_passing or _is_derived(route))
 
 
-def _served(draft: Draft, old: Verdicts, key: str, name: str) -> Iterator[_Served]:
-    gateway = old.gateways[key]
-    placements = list(filter(_is_own, old.placements[gateway]))
+def _served(draft: Draft, gateway: Gateway, name: str) -> Iterator[_Served]:
+    placements = list(filter(_is_own, draft.given.verdicts.placements[gateway]))
     for route, listener, hosts, _ in placements:
         if hostnames.ANY in hosts and route.kind in HOSTNAME_KINDS:
             message = f"{route} is left out on {listener}: it has no hostname, and a team owns its hosts by name"
@@ -171,12 +159,9 @@ def _obstacles(draft: Draft, found: Mapping[Gateway, Sequence[_Served]]) -> dict
         shared = list(of_gateway(draft, gateway, moves=_must_move(draft, gateway, served)))
         hostless = collections.defaultdict(list)
         for route, listener, hosts, _ in filter(_is_own, draft.given.verdicts.placements[gateway]):
+            is_hostless = hostnames.ANY in hosts and route.kind in HOSTNAME_KINDS
             is_protected = any(rule.has_auth or rule.clients for rule in route.rules)
-            if (
-                hostnames.ANY in hosts
-                and route.kind in HOSTNAME_KINDS
-                and (is_protected or any(of_route(draft, route, gateway)))
-            ):
+            if is_hostless and (is_protected or any(of_route(draft, route, gateway))):
                 reason = f"{route} may protect a path of every host, and is left out since it has no hostname"
                 name, place = f"{route.kind}/{route.key}", route.manifest.place("spec")
                 hostless[listener].append(Obstacle(name, reason, place, "Give it hostnames."))
@@ -212,28 +197,22 @@ def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
     manifest, inventory = gateway.manifest, draft.given.verdicts.inventory
     plain = [listener.port for listener in gateway.serving if listener.protocol == "HTTP"]
     secure = [listener.port for listener in gateway.serving if listener.protocol in ("HTTPS", "TLS")]
-    ports = {
-        key: found[0]
-        for key, found, usual in (("http", plain, 80), ("https", secure, 443))
-        if found and usual not in found
-    }
+    ports = without_empty(http=None if 80 in plain else at(plain, 0), https=None if 443 in secure else at(secure, 0))
     statuses = (_https_redirect(placement.route) for placement in draft.given.verdicts.placements[gateway])
     status = next(filter(None, statuses), 301)
     service, infrastructure = inventory.service_settings(manifest), mapping_at(manifest.spec, "infrastructure")
     moved = "bordure-gateway" if any(entry.namespace == "gateway" for entry in served) else "gateway"
-    settings = without_empty(
-        namespace=moved if _must_move(draft, gateway, served) else manifest.namespace,
+    namespace = moved if _must_move(draft, gateway, served) else manifest.namespace
+    derived = DNS_TARGET_KEYS if manifest.is_planned else ()
+    return without_empty(
+        namespace=None if namespace == "gateway" else namespace,
         className=None if gateway.controller.follows_exposition else manifest.spec["gatewayClassName"],
         address=text_at(manifest.spec, "addresses", 0, "value"),
         ports=ports,
         http=None if plain else "closed",
         redirectStatus=status if status in (302, 307, 308) else None,
         labels=_without_tools(manifest.labels),
-        annotations={
-            key: value
-            for key, value in _without_tools(manifest.annotations).items()
-            if key not in DNS_TARGET_KEYS or not manifest.is_planned
-        },
+        annotations={key: value for key, value in _without_tools(manifest.annotations).items() if key not in derived},
         service=without_empty(
             type=service.get("type") if service.get("type") != "LoadBalancer" else None,
             sourceRanges=allowed_ranges(service),
@@ -242,7 +221,6 @@ def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
             annotations=infrastructure.get("annotations"),
         ),
     )
-    return {key: value for key, value in settings.items() if (key, value) != ("namespace", "gateway")}
 
 
 def _without_tools(metadata: Mapping[str, str]) -> dict[str, str]:
@@ -305,16 +283,10 @@ def _add_routes(draft: Draft, served: Sequence[_Served], access: Mapping[str, Js
         contracts = {name: team.contract for name, team in plan.teams.items()}
     for route, own in by_route.items():
         if route and (contract := contracts.get(draft.team_of(route.namespace))):
-            is_early = route.kind == "TLSRoute" and draft.cilium < Since.LISTENER_SETS
-            if is_early or any(f"'{key}':" in str(route.manifest.spec) for key in _EXPERIMENTAL):
-                draft.use_experimental_channel()
             if any(match.regexes for rule in route.rules for match in rule.matches):
                 draft.team(route.namespace)["regex"] = True
-            body: Json = _moved(draft, route, own, contract) | {
-                "apiVersion": f"{GATEWAY_GROUP}/{'v1alpha2' if is_early else 'v1'}"
-            }
             has_list = all(at(access.get(entry.host), "from") for entry in own)
-            body["spec"] |= without_empty(rules=without_access(body["spec"].get("rules", ()), has_list=has_list))
+            body = _moved(draft, route, own, contract, has_list=has_list)
             draft.add_manifests(draft.add_app(route.manifest.name, route.namespace, {}), body)
 
 
@@ -323,8 +295,11 @@ def _is_derived(route: Route) -> bool:
     return is_reserved or bool(_https_redirect(route)) or all(rule.is_gate_rule for rule in route.rules)
 
 
-def _moved(draft: Draft, route: Route, served: Sequence[_Served], contract: Contract) -> Json:
+def _moved(draft: Draft, route: Route, served: Sequence[_Served], contract: Contract, *, has_list: bool) -> Json:
     """Return the route, attached to the stack's listeners. A reference that lacked its grant gets no share."""
+    is_early = route.kind == "TLSRoute" and draft.cilium < Since.LISTENER_SETS
+    if is_early or any(f"'{key}':" in str(route.manifest.spec) for key in _EXPERIMENTAL):
+        draft.use_experimental_channel()
     parents = []
     for entry in served:
         wanted = (entry.gateway, entry.listener.protocol, entry.listener.port)
@@ -337,9 +312,11 @@ def _moved(draft: Draft, route: Route, served: Sequence[_Served], contract: Cont
         if rule in rules and is_granted and "/" in draft.backend(reference.key, route.namespace):
             at(rules[rule], *reference.at)["namespace"] = reference.namespace
     hosts = without_repeats(entry.host for entry in served if entry.host != hostnames.ANY)
-    own = route.manifest
-    metadata = without_empty(
-        name=own.name, labels=_without_tools(own.labels), annotations=_without_tools(own.annotations)
-    )
-    spec = without_empty(parentRefs=without_repeats(parents), hostnames=hosts, rules=list(rules.values()))
-    return {"apiVersion": own.body["apiVersion"], "kind": own.kind, "metadata": metadata, "spec": spec}
+    labels, annotations = map(_without_tools, (route.manifest.labels, route.manifest.annotations))
+    bare = without_access(rules.values(), has_list=has_list)
+    return {
+        "apiVersion": f"{GATEWAY_GROUP}/{'v1alpha2' if is_early else 'v1'}",
+        "kind": route.kind,
+        "metadata": without_empty(name=route.manifest.name, labels=labels, annotations=annotations),
+        "spec": without_empty(parentRefs=without_repeats(parents), hostnames=hosts, rules=bare),
+    }

@@ -1,6 +1,7 @@
 """Turns the Ingresses of one ingress-nginx into a stack."""
 
 import collections
+import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -94,11 +95,9 @@ def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     def old(request: Request) -> Answer:
         explanation, location = answers.answer(nginx, request)
         has_login = bool(location and location.get("auth-url") and explanation.forwarded)
-        return changes.comparable(request, explanation, has_login=has_login, twins={})
+        return changes.comparable(request, explanation, has_login=has_login)
 
-    def new(request: Request) -> Answer:
-        return changes.gateway_answer(verdicts, request, backends.twins)
-
+    new = functools.partial(changes.gateway_answer, verdicts, backends.twins)
     # The hosts that were left out keep their DNS, so their requests stay with nginx.
     moved = {*kept, None, nginx.servers.get(CATCH_ALL)}
     asked = (trial for trial in (*trials(nginx), *_login_pages(kept)) if nginx.server(trial.request.host) in moved)
@@ -127,13 +126,10 @@ def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
     if not (controller.config_map or controller.serving):
         message = "the controller's ConfigMap is not in the input, so its defaults were assumed"
         draft.ask(message, "If it has an allow-list or a login for all hosts, add it and import again.")
-    if others := [
-        ingress for ingress in every_ingress(controller.files.objects) if ingress not in controller.ingresses
-    ]:
-        names = some_of([f"{ingress.key} ({class_of(ingress) or 'no class'})" for ingress in others], 5)
-        draft.lose(
-            f"Ingresses of other controllers were passed over: {names}", "For another nginx, give --ingress-class."
-        )
+    others = [ingress for ingress in every_ingress(controller.files.objects) if ingress not in controller.ingresses]
+    if names := some_of([f"{ingress.key} ({class_of(ingress) or 'no class'})" for ingress in others], 5):
+        fix = "For another nginx, give --ingress-class."
+        draft.lose(f"Ingresses of other controllers were passed over: {names}", fix)
 
 
 def _streams(draft: Draft, controller: NginxController) -> Iterator[tuple[str, _Stream]]:
@@ -205,20 +201,17 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps:
         return
     passthrough = f"{nginx.controller.prefix}ssl-passthrough"
     draft.dropped.update((location.ingress, passthrough) for location in server.ingresses)
-    has_tls, serves_http = rules.has_tls, rules.has_both_schemes
-    if has_tls:
+    if rules.has_tls:
         issuer = draft.certify(host, server.secret, server.with_tls, _GATEWAY)
-        draft.add_host(namespace, host, issuer=issuer, http="serve" if serves_http else None)
+        draft.add_host(namespace, host, issuer=issuer, http="serve" if rules.has_both_schemes else None)
     else:
         draft.add_host(namespace, host, tls="none")
     located = {location: made for location, made in rules.by_location.items() if location not in access.pages}
-    apps.add(host, (has_tls, serves_http), access.guard, located)
+    apps.add(host, (rules.has_tls, rules.has_both_schemes), access.guard, located)
     if login := access.guard.login:
-        message = (
-            f"the Gateway asks {login.service} with each request's own path after that of auth-url, "
-            "and only 200 lets it in"
-        )
-        draft.ask(message, "Set the Service up for Envoy's external authorization, and see that it refuses a stranger.")
+        asks = f"the Gateway asks {login.service} with each request's own path after that of auth-url"
+        fix = "Set the Service up for Envoy's external authorization, and see that it refuses a stranger."
+        draft.ask(f"{asks}, and only 200 lets it in", fix)
 
 
 def _ingresses(servers: Iterable[Server]) -> set[Manifest]:
@@ -249,6 +242,5 @@ def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Js
     for (name, reason), holders in lost.items():
         first, where = holders[0], some_of([holder.key if holder else "the controller" for holder in holders], 3)
         place = first.place("metadata", "annotations", name) if first else NOWHERE
-        draft.lose(
-            f"{name} is lost, on {where}: {reason}", "Do without it, or keep these hosts on ingress-nginx.", place
-        )
+        fix = "Do without it, or keep these hosts on ingress-nginx."
+        draft.lose(f"{name} is lost, on {where}: {reason}", fix, place)

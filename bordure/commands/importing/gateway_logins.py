@@ -34,7 +34,7 @@ def host_login(openings: Sequence[Opening], *, is_supported: bool) -> HostLogin:
         return HostLogin({}, [Obstacle(_FILTER, reason, place)])
     pages = _pages(openings, f"{service.key}:{service.port}")
     others = [opening for opening in openings if not (pages and _prefixes(opening, first.protection.auth) == {pages})]
-    if other := next((opening for opening in others if not _has_same_login(opening, first)), None):
+    if other := next((opening for opening in others if _login(opening) != _login(first)), None):
         reason = f"rule {other.rule.index} of {other.placement.route} lacks the login that {route} has"
         return HostLogin({}, [Obstacle(_FILTER, reason, place, _ALIKE)])
     clients = first.protection.clients
@@ -67,9 +67,8 @@ def without_access(rules: Iterable[Json], *, has_list: bool) -> list[Json]:
     return without_repeats(bare) if has_list else bare
 
 
-def _has_same_login(opening: Opening, first: Opening) -> bool:
-    ours, theirs = (found.rule.settings(_FILTER) | {"backendRef": found.protection.auth} for found in (opening, first))
-    return ours == theirs
+def _login(opening: Opening) -> Json:
+    return opening.rule.settings(_FILTER) | {"backendRef": opening.protection.auth}
 
 
 def _pages(openings: Sequence[Opening], service: str) -> str | None:

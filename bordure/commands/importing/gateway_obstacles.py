@@ -1,6 +1,5 @@
 """Finds what affects the hosts of a Gateway, and would not be carried into the stack."""
 
-import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -130,8 +129,8 @@ def _of_pools(given: Subject, gateway: Manifest) -> Iterator[Obstacle]:
 def gateway_pools(given: Subject) -> list[Manifest]:
     """Return the pools from which at least one of Cilium's Gateways draws its address."""
     exposed = given.verdicts.gateways_of(lambda controller: controller.follows_exposition)
-    gateways = [gateway.manifest for gateway in exposed]
-    return [pool for pool in given.of_kind(kinds.POOL) if any(map(functools.partial(selects_gateway, pool), gateways))]
+    pools = given.of_kind(kinds.POOL)
+    return [pool for pool in pools if any(selects_gateway(pool, gateway.manifest) for gateway in exposed)]
 
 
 def _unknown_fields(holder: Manifest, known: Sequence[str], *path: str | int) -> Iterator[Obstacle]:

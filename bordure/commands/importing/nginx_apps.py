@@ -81,11 +81,7 @@ class NginxApps:
             taken = {manifest.identity for app in plan.apps.values() for manifest in app.support}
             for name, app in long.items():
                 if team := plan.teams.get(draft.team_of(app.namespace)):
-                    made = [
-                        manifest
-                        for manifest in self._objects(name, app, team.contract)
-                        if manifest.identity not in taken
-                    ]
+                    made = [new for new in self._objects(name, app, team.contract) if new.identity not in taken]
                     taken.update(manifest.identity for manifest in made)
                     draft.add_manifests(name, *map(_bare, made))
 

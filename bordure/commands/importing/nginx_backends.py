@@ -5,8 +5,9 @@ import contextlib
 
 from ...controllers.cilium.versions import Since
 from ...ingress.locations import Location, Upstream
+from ...kube import kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
-from ...kube.objects import Json
+from ...kube.objects import Json, make
 from ...plan.metadata import without_empty
 from .draft import Draft, as_name
 from .obstacles import Obstacle
@@ -46,9 +47,8 @@ class NginxBackends:
         """Return the backend as an entry of an app's `to`."""
         namespace, _, name = upstream.service.partition("/")
         is_grpc, tls = location.get("backend-protocol").upper().startswith("GRPC"), None
-        service = self._draft.backend(
-            self._with_http2(location, upstream) if is_grpc else upstream.service, location.ingress.namespace
-        )
+        key = self._with_http2(location, upstream) if is_grpc else upstream.service
+        service = self._draft.backend(key, location.ingress.namespace)
         if _secure_protocol(location) and (pem := self._roots(location)):
             bundle = self._draft.add_file(f"{as_name(location.get('proxy-ssl-secret'))}.pem", pem)
             tls = {"hostname": location.get("proxy-ssl-name") or f"{name}.{namespace}.svc", "caBundle": bundle}
@@ -68,16 +68,14 @@ class NginxBackends:
             return upstream.service
         namespace, draft = location.ingress.namespace, self._draft
         if not (service and port and at(service.spec, "selector") and service.namespace == draft.home(namespace)):
-            draft.ask(
-                f"gRPC reaches {upstream} only if that port says so", f"Set appProtocol: {H2C} on it.", location.place
-            )
+            fix = f"Set appProtocol: {H2C} on it."
+            draft.ask(f"gRPC reaches {upstream} only if that port says so", fix, location.place)
             return upstream.service
         if upstream not in self._added:
             name = draft.add_app(f"{service.name}-h2c", namespace, {})
             own = {"port": upstream.port, "targetPort": port.get("targetPort", upstream.port), "appProtocol": H2C}
             spec = {"selector": mapping_at(service.spec, "selector"), "ports": [own]}
-            body = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
-            draft.add_manifests(name, body)
+            draft.add_manifests(name, make(kinds.SERVICE, name, spec=spec).body)
             self._added[upstream] = f"{service.namespace}/{name}"
         return self._added[upstream]
 

@@ -19,6 +19,7 @@ _LITERAL = r"/[-\w/.~]*"
 _TAILS = r"\(/\|\$\)\(\.\*\)|\(\$\|/\)\(\.\*\)|/?\??\(\.[*+]\)|\(/\.\*\)\??|\(/\|\$\)|/?\.\*"
 _PREFIXED = re.compile(rf"(?P<prefix>({_LITERAL}?)?)(?P<tail>{_TAILS})\$?")
 _PATH = re.compile(r"(?!.*(//|/\.\.?(/|$)|%2[fF]))/([-A-Za-z0-9/._~!$&'()+,;=:@]|%[0-9a-fA-F]{2})*")
+_REDIRECTING = ("permanent-redirect", "temporal-redirect", "rewrite-target", "configuration-snippet", "server-snippet")
 _CORS_METHODS = "GET, PUT, POST, DELETE, PATCH, OPTIONS"
 _CORS_HEADERS = (
     "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization"
@@ -61,9 +62,8 @@ def _reachable(server: Server) -> list[Location]:
         if not (location.upstream or location.redirect):
             continue
         paths = trials.sample_paths(server, location) if server.is_regex else ()
-        if not paths or any(
-            answers.find(server, path) is location for path in (*paths, f"{paths[0]}x", f"{paths[0]}-")
-        ):
+        nearby = (*paths, f"{paths[0]}x", f"{paths[0]}-") if paths else ()
+        if not paths or any(answers.find(server, path) is location for path in nearby):
             found.append(location)
     return found
 
@@ -77,10 +77,9 @@ class HostRules:
         redirects = any(map(server.redirects_plain_http, self.locations or [server.root]))
         self.has_tls = bool(server.with_tls or server.secret or redirects)
         self.has_both_schemes = self.has_tls and not redirects
-        self._strips = {
-            location: strip for location in self.locations if server.is_regex and (strip := _strip(location))
-        }
-        self._lengths = _lengths(self.locations) if server.is_regex else {}
+        expressions = self.locations if server.is_regex else []
+        self._strips = {location: strip for location in expressions if (strip := _strip(location))}
+        self._lengths = _lengths(expressions)
         self.losses: list[Loss] = []
         self.by_location: dict[Location, list[ImportedRule]] = {}
         for location, rules in () if server.is_passthrough else self._rules():
@@ -88,7 +87,7 @@ class HostRules:
 
     def obstacles(self) -> Iterator[Obstacle]:
         """Yield an obstacle for each dropped path whose requests could fall to the backend of another path."""
-        forwarding = [location for location, rules in self.by_location.items() if _forwards(rules)]
+        forwarding = [found for found, rules in self.by_location.items() if any(rule.upstreams for rule in rules)]
         for location, message, fix, _ in self.losses:
             above = (other for other in forwarding if self._server.is_regex or location.path.startswith(other.path))
             if not self.by_location.get(location) and (other := next(above, None)):
@@ -107,7 +106,11 @@ class HostRules:
         for location in self.locations:
             if (rule := self._matching(location)) and (rule.path_regex or rule.short not in taken):
                 taken.append(rule.short)
-                yield location, [*self._acting(location, rule), *self._slash_redirect(location)]
+                yield location, list(self._acting(location, rule))
+                bare = location.path.removesuffix("/")
+                if bare and bare != location.path and answers.find(server, bare) is None:
+                    redirect = {"path": location.path, "status": 301}
+                    yield location, [ImportedRule({"exactPath": bare, "redirect": redirect})]
 
     def _lose(self, location: Location, what: str, fix: str, *annotations: str) -> None:
         self.losses.append(Loss(location, f"the path {location.path} of {location.ingress} {what}", fix, annotations))
@@ -134,29 +137,18 @@ class HostRules:
         if not found and not re.fullmatch(_LITERAL, location.path):
             return None
         prefix = (found["prefix"] or "/") if found else location.path
-        is_above = any(
-            strip.prefix.lower().startswith(prefix.lower().removesuffix("/")) for strip in self._strips.values()
-        )
+        start = prefix.lower().removesuffix("/")
+        is_above = any(strip.prefix.lower().startswith(start) for strip in self._strips.values())
         return prefix if is_above or prefix == "/" else None
 
     def _by_regex(self, location: Location) -> ImportedRule | None:
         """Match the path by a regular expression, padded so that Cilium's order, which goes by length, is nginx's."""
         expression = f"(?i){'^' * (self._lengths[location] - len(location.path))}(?:{location.path}).*"
         if regexes.syntax_error(expression) or regexes.program_size(expression) > regexes.MAX_PROGRAM_SIZE:
-            self._lose(
-                location,
-                "is left out, since Envoy's RE2 cannot run it",
-                "Write it more simply, by hand.",
-                "use-regex",
-                "rewrite-target",
-            )
+            fix = "Write it more simply, by hand."
+            self._lose(location, "is left out, since Envoy's RE2 cannot run it", fix, "use-regex", "rewrite-target")
             return None
         return ImportedRule({}, path_regex=expression)
-
-    def _slash_redirect(self, location: Location) -> Iterator[ImportedRule]:
-        bare = location.path.removesuffix("/")
-        if bare and bare != location.path and answers.find(self._server, bare) is None:
-            yield ImportedRule({"exactPath": bare, "redirect": {"path": location.path, "status": 301}})
 
     def _acting(self, location: Location, rule: ImportedRule) -> Iterator[ImportedRule]:
         if location.redirect:
@@ -182,21 +174,11 @@ class HostRules:
         base = url.removesuffix("$request_uri")
         found = re.fullmatch(r"(?:(https?)://(?:\$host|([a-zA-Z0-9.-]+))(?::(\d{1,5}))?)?(/[^$\s]*)?", base)
         if not found or (base != url and found[4] not in (None, "/")) or not (found[2] or found[4]):
-            self._lose(
-                location,
-                f"is left out, since a route cannot redirect to {url}",
-                "Redirect in the application.",
-                "permanent-redirect",
-                "temporal-redirect",
-                "rewrite-target",
-                "configuration-snippet",
-                "server-snippet",
-            )
+            fix = "Redirect in the application."
+            self._lose(location, f"is left out, since a route cannot redirect to {url}", fix, *_REDIRECTING)
             return
-        scheme = None if self.has_both_schemes else found[1]
-        redirect = without_empty(
-            scheme=scheme, host=found[2], port=found[3] and int(found[3]), status=self._status(status)
-        )
+        scheme, port = None if self.has_both_schemes else found[1], found[3] and int(found[3])
+        redirect = without_empty(scheme=scheme, host=found[2], port=port, status=self._status(status))
         yield _with_path(rule, "redirect", redirect, (found[4] or "/") if base == url else None)
 
     def _status(self, status: int) -> int:
@@ -209,12 +191,8 @@ class HostRules:
         if (host := location.get("upstream-vhost")) and re.fullmatch(r"[a-zA-Z0-9.-]+", host):
             rewrite["host"] = host
         elif host:
-            self._lose(
-                location,
-                f"keeps its Host, since {host} is no plain name",
-                "Have the backend take either.",
-                "upstream-vhost",
-            )
+            fix = "Have the backend take either."
+            self._lose(location, f"keeps its Host, since {host} is no plain name", fix, "upstream-vhost")
         if strip := self._strips.get(location):
             rewrite |= {"path": strip.new_prefix} if strip.new_prefix != strip.prefix else {}
         elif location.rewrite and _PATH.fullmatch(location.rewrite) and "$" not in location.rewrite:
@@ -228,12 +206,8 @@ class HostRules:
         if not (origins := [origin.lower().removesuffix("/") for origin in location.cors_origins]):
             return {}
         if self._cilium < Since.CORS:
-            self._lose(
-                location,
-                f"loses CORS, which Cilium {self._cilium} does not have",
-                "Upgrade Cilium.",
-                "enable-cors",
-            )
+            what = f"loses CORS, which Cilium {self._cilium} does not have"
+            self._lose(location, what, "Upgrade Cilium.", "enable-cors")
             return {}
         age = location.get("cors-max-age")
         return without_empty(
@@ -261,10 +235,6 @@ class HostRules:
             yield matching._replace(upstreams=((canary.upstream if is_canary else main, None),))
         shares = ((upstream, share if len(weights) > 1 else None) for upstream, share in weights.items() if upstream)
         yield rule._replace(upstreams=tuple(shares))
-
-
-def _forwards(rules: Sequence[ImportedRule]) -> bool:
-    return any(rule.upstreams for rule in rules)
 
 
 def _canary_matches(canary: Location, rule: ImportedRule) -> Iterator[tuple[ImportedRule, bool]]:
