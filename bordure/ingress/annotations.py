@@ -173,21 +173,16 @@ def of_flag(name: str, value: str) -> Judgement:
 
 
 def _by_value(name: str, value: str) -> Judgement | None:
-    is_off = not switch(value, default=True) if _SWITCH.fullmatch(name) else False
-    if (
-        is_off
-        or not value.strip()
-        or (name, value) in (("auth-tls-verify-client", "off"), ("proxy-next-upstream", "off"))
-    ):
+    is_off = value == "off" and name in ("auth-tls-verify-client", "proxy-next-upstream")
+    if is_off or not value.strip() or (_SWITCH.fullmatch(name) and not switch(value, default=True)):
         return Judgement(Fate.HARMLESS, "it is off")
     if re.fullmatch(r"(configuration|server|location|http|stream|main)-snippet", name):
         return _of_snippet(value, is_carried=name.startswith(("configuration", "server", "location")))
     if name in ("proxy-read-timeout", "proxy-send-timeout"):
         if value.removesuffix("s") == str(_IDLE_SECONDS):
             return Judgement(Fate.HARMLESS, f"Envoy too waits {_IDLE_SECONDS} s")
-        return Judgement(
-            Fate.LOST, f"Envoy ends a stream that is idle for {_IDLE_SECONDS} s, unless its Helm values say otherwise"
-        )
+        reason = f"Envoy ends a stream that is idle for {_IDLE_SECONDS} s, unless its Helm values say otherwise"
+        return Judgement(Fate.LOST, reason)
     if name in ("proxy-body-size", "client-max-body-size"):
         is_unlimited = re.fullmatch(r"0+[kmg]?", value.lower())
         return Judgement(Fate.HARMLESS if is_unlimited else Fate.LOST, "the Gateway sets no limit on a body's size")

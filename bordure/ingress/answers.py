@@ -1,6 +1,7 @@
 """What ingress-nginx answers to a request."""
 
 import dataclasses
+import posixpath
 import re
 import urllib.parse
 from collections.abc import Iterator, Mapping
@@ -47,27 +48,20 @@ def normalised(path: str) -> str | None:
     """Decode a path, merge its slashes and resolve its dots. Return None if nginx refuses the path."""
     if re.search("%(?![0-9a-fA-F]{2})|%00", path):
         return None
-    kept: list[str] = []
-    segments = urllib.parse.unquote(path, "latin-1").split("/")[1:]
-    for segment in segments:
-        if segment == "..":
-            if not kept:
-                return None
-            kept.pop()
-        elif segment not in ("", "."):
-            kept.append(segment)
-    last_slash = "/" if kept and segments[-1] in ("", ".", "..") else ""
-    return "/" + "/".join(kept) + last_slash
+    decoded = urllib.parse.unquote(path, "latin-1")
+    clean = posixpath.normpath(f"./{decoded.partition('/')[2]}")
+    if f"{clean}/".startswith("../"):
+        return None
+    last_slash = "/" if decoded.endswith(("/", "/.", "/..")) else ""
+    return "/" if clean == "." else f"/{clean}{last_slash}"
 
 
 def find(server: Server, path: str) -> Location | None:
     """Return the location that takes this path, or None if nginx redirects to the path with a slash after it."""
     blocks = list(_blocks(server))
     if server.is_regex:
-        matching = (
-            location for text, _, location in blocks if (found := pattern(f"(?i)^{text}")) and found.search(path)
-        )
-        return next(matching, server.root)
+        compiled = ((pattern(f"(?i)^{text}"), location) for text, _, location in blocks)
+        return next((location for regex, location in compiled if regex and regex.search(path)), server.root)
     if same := [(is_exact, location) for text, is_exact, location in blocks if text == path]:
         return max(same, key=lambda pair: pair[0])[1]
     if any(text == f"{path}/" for text, _, _ in blocks):
@@ -114,11 +108,8 @@ def _early(server: Server, location: Location, request: Request, path: str) -> E
         url = _expanded(location.redirect[1], request, path)
         origin = f"{request.scheme}://{request.authority}" if url.startswith("/") else ""
         return _redirect(location.redirect[0], origin + url)
-    if (
-        request.scheme == "http"
-        and server.redirects_plain_http(location)
-        and not location.path.startswith(_NO_REDIRECT)
-    ):
+    is_exempt = location.path.startswith(_NO_REDIRECT)
+    if request.scheme == "http" and server.redirects_plain_http(location) and not is_exempt:
         target = request.target if location.is_on("preserve-trailing-slash") else request.target.removesuffix("/")
         return _redirect(redirect_status(location.controller), f"https://{request.bare_authority}{target}")
     return None
@@ -211,7 +202,7 @@ def _cors(location: Location, request: Request) -> Changes:
     forms = (re.escape(allowed).replace(r"\*", r"[A-Za-z0-9\-]+") for allowed in origins)
     if origins != ["*"] and not any(re.search(f"{form}$", origin, re.IGNORECASE) for form in forms):
         return {}
-    credentials = (
-        {"access-control-allow-credentials": "true"} if location.is_on("cors-allow-credentials", default=True) else {}
-    )
-    return {ALLOW_ORIGIN: "*" if origins == ["*"] else origin, **credentials}
+    granted: Changes = {ALLOW_ORIGIN: "*" if origins == ["*"] else origin}
+    if location.is_on("cors-allow-credentials", default=True):
+        granted["access-control-allow-credentials"] = "true"
+    return granted

@@ -134,10 +134,9 @@ class NginxController:
         written = next(iter(self.config_maps("configmap")), None)
         if not (self.chart and (release := self.chart.release)):
             return written
-        data = mapping_at(self.values, "controller", "config") | _data(written)
-        return make(
-            kinds.CONFIG_MAP, "values", lambda path: release.origin(("controller", "config", *path[1:])), data=data
-        )
+        section = ("controller", "config")
+        data = mapping_at(self.values, *section) | _data(written)
+        return make(kinds.CONFIG_MAP, "values", lambda path: release.origin((*section, *path[1:])), data=data)
 
     @functools.cached_property
     def settings(self) -> dict[str, str]:
@@ -178,9 +177,8 @@ def _is_usual(config_map: Manifest, flag: str) -> bool:
 
 def switch(text: str | None, default: bool = False) -> bool:
     """Read a boolean as Go does, and return the default for any other text."""
-    return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}.get(
-        (text or "").lower(), default
-    )
+    word = (text or "").lower()
+    return word in ("1", "t", "true") or (default and word not in ("0", "f", "false"))
 
 
 def _data(config_map: Manifest | None) -> dict[str, str]:

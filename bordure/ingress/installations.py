@@ -1,6 +1,7 @@
 """The workloads and Helm releases of ingress-nginx in an input, and the classes that each serves."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -86,20 +87,18 @@ def declared_classes(objects: Sequence[Manifest], installed: Sequence[Installati
 
 
 def nginx_container(workload: Manifest) -> Json | None:
-    for container in items_at(workload.body, "spec", "template", "spec", "containers"):
-        if any(word.rpartition("/")[2] == _PROGRAM for word in _words(container)):
-            return mapping_at(container)
-    return None
+    containers = items_at(workload.body, "spec", "template", "spec", "containers")
+    return next(filter(_words, containers), None)
 
 
 def _words(container: Any) -> list[str]:
-    """Return the words of a container's command line, even if a shell gets them as one argument."""
-    return " ".join(map(str, (*items_at(container, "command"), *items_at(container, "args")))).split()
+    """Return a container's command line from nginx's program on, even if a shell gets it as one argument."""
+    words = " ".join(map(str, (*items_at(container, "command"), *items_at(container, "args")))).split()
+    return list(itertools.dropwhile(lambda word: word.rpartition("/")[2] != _PROGRAM, words))
 
 
 def _flags(words: Sequence[str], namespace: str) -> Iterator[tuple[str, str]]:
-    start = next(index for index, word in enumerate(words) if word.rpartition("/")[2] == _PROGRAM)
-    for word, following in zip(words[start:], [*words[start + 1 :], "-"], strict=True):
+    for word, following in itertools.pairwise([*words, "-"]):
         if word.startswith("-"):
             name, has_value, value = word.lstrip("-").partition("=")
             if not has_value:

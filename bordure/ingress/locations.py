@@ -120,20 +120,16 @@ class Location:
 
     @property
     def request_headers(self) -> Changes:
-        given = {
-            name.lower(): value
-            for name, value in self.controller.headers("proxy-set-headers", "proxySetHeaders").items()
-        }
+        written = self.controller.headers("proxy-set-headers", "proxySetHeaders")
+        given = {name.lower(): value for name, value in written.items()}
         if self.rewrite and (prefix := self.get("x-forwarded-prefix")):
             given["x-forwarded-prefix"] = prefix
         return {name: value or None for name, value in given.items() if "$" not in value} | self.snippet.request_headers
 
     @property
     def response_headers(self) -> Changes:
-        given = {
-            **self.controller.headers("add-headers", "addHeaders"),
-            **self.controller.data_of(self.get("custom-headers")),
-        }
+        custom = self.controller.data_of(self.get("custom-headers"))
+        given = {**self.controller.headers("add-headers", "addHeaders"), **custom}
         hidden = (name.strip().lower() for name in self.controller.settings.get("hide-headers", "").split(","))
         added = {name.lower(): value for name, value in given.items() if value and "$" not in value}
         return {**dict.fromkeys(filter(None, hidden)), **added, **self.snippet.response_headers}

@@ -41,11 +41,8 @@ class Server:
         """
         controller = self.locations[0].controller
         is_enabled = switch(controller.flags.get("enable-ssl-passthrough"), default=not controller.serving)
-        return (
-            is_enabled
-            and any(location.is_on("ssl-passthrough") for location in self.ingresses)
-            and self.root.upstream is not None
-        )
+        is_asked = any(location.is_on("ssl-passthrough") for location in self.ingresses)
+        return is_enabled and is_asked and self.root.upstream is not None
 
     @property
     def root(self) -> Location:
@@ -58,25 +55,22 @@ class Server:
     @property
     def with_tls(self) -> Manifest | None:
         """The oldest Ingress with a `tls` section. With one, the host has at least the default certificate."""
-        return next(
-            (location.ingress for location in self.ingresses if items_at(location.ingress.body, "spec", "tls")), None
-        )
+        ingresses = (location.ingress for location in self.ingresses)
+        return next((ingress for ingress in ingresses if items_at(ingress.body, "spec", "tls")), None)
 
     @property
     def secret(self) -> str | None:
         """The NAMESPACE/NAME of the Secret with its certificate."""
         for entry in items_at(self.with_tls and self.with_tls.body, "spec", "tls"):
             names = [str(name).lower() for name in items_at(entry, "hosts")]
-            if text_at(entry, "secretName") and (
-                not names or any(hostnames.certifies(name, self.host) for name in names)
-            ):
+            is_for_host = not names or any(hostnames.certifies(name, self.host) for name in names)
+            if is_for_host and text_at(entry, "secretName"):
                 return f"{self.with_tls and self.with_tls.namespace}/{entry['secretName']}"
         return self.locations[0].controller.flags.get("default-ssl-certificate")
 
     def redirects_plain_http(self, location: Location) -> bool:
-        return location.is_on("force-ssl-redirect") or (
-            bool(self.with_tls) and location.is_on("ssl-redirect", default=True)
-        )
+        by_tls = bool(self.with_tls) and location.is_on("ssl-redirect", default=True)
+        return by_tls or location.is_on("force-ssl-redirect")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,21 +78,21 @@ class Nginx:
     controller: NginxController
 
     @functools.cached_property
-    def _by_age(self) -> list[Manifest]:
-        """The Ingresses, oldest first. Of two of the same age, the one whose name sorts last comes first."""
+    def _rules(self) -> list[tuple[str, Location, list[Location]]]:
+        """The rules, the oldest Ingress's first. Of two of the same age, the one whose name sorts last comes first."""
         by_name = sorted(self.controller.ingresses, key=lambda ingress: ingress.key, reverse=True)
-        return sorted(by_name, key=lambda ingress: text_at(ingress.body, "metadata", "creationTimestamp") or "later")
+        by_age = sorted(by_name, key=lambda ingress: text_at(ingress.body, "metadata", "creationTimestamp") or "later")
+        return list(itertools.chain.from_iterable(map(self._rules_of, by_age)))
 
     @functools.cached_property
     def servers(self) -> dict[str, Server]:
         servers: dict[str, Server] = {}
-        for ingress in self._by_age:
-            for host, default, paths in self._rules(ingress):
-                if not default.is_on("canary"):
-                    server = servers.setdefault(host, Server(host, [default]))
-                    server.ingresses.append(default)
-                    for location in paths:
-                        _add(server, location)
+        for host, default, paths in self._rules:
+            if not default.is_on("canary"):
+                server = servers.setdefault(host, Server(host, [default]))
+                server.ingresses.append(default)
+                for location in paths:
+                    _add(server, location)
         for server in list(servers.values()):
             snippet = next(filter(None, (location.get("server-snippet") for location in server.ingresses)), "")
             ordered = sorted(server.locations, key=lambda location: (len(location.path), location.path), reverse=True)
@@ -111,7 +105,7 @@ class Nginx:
     def canaries(self) -> dict[Upstream | None, Location]:
         """The canary of each main backend. It applies to every path that leads to that backend."""
         found: dict[Upstream | None, Location] = {}
-        for host, _, paths in itertools.chain.from_iterable(map(self._rules, self._by_age)):
+        for host, _, paths in self._rules:
             for canary in (path for path in paths if path.is_on("canary") and host in self.servers):
                 for main in self.servers[host].locations:
                     is_twin = (main.path, main.is_exact) == (canary.path, canary.is_exact)
@@ -124,7 +118,7 @@ class Nginx:
         names = (host, re.sub(r"^[\w-]+\.", "*.", host), CATCH_ALL)
         return next((self.servers[name] for name in names if name in self.servers), None)
 
-    def _rules(self, ingress: Manifest) -> Iterator[tuple[str, Location, list[Location]]]:
+    def _rules_of(self, ingress: Manifest) -> Iterator[tuple[str, Location, list[Location]]]:
         """Yield each rule's host, the location for requests that match none of its paths, and its paths."""
         key = "defaultBackend" if at(ingress.body, "spec", "defaultBackend") else "backend"
         fallback = read_upstream(self.controller, ingress.namespace, at(ingress.body, "spec", key))

@@ -12,6 +12,7 @@ _OPENS_NOTHING = re.compile(
     r"|proxy_(buffer\w*|busy_buffers_size|request_buffering|max_temp_file_size|http_version|next_upstream\w*)"
     r"|(proxy|grpc)_(connect|read|send)_timeout|send_timeout|chunked_transfer_encoding|tcp_no(delay|push)"
 )
+_OWN_HEADERS = ("host", "connection", "upgrade")
 _FOR_WEBSOCKETS = re.compile(r"proxy_set_header (upgrade \$http_upgrade|connection (upgrade|\$connection_upgrade))")
 
 
@@ -63,18 +64,15 @@ def _take(snippet: Snippet, directive: str, *arguments: str) -> bool:
     changes: Changes
     match directive, arguments:
         case "more_set_headers" | "more_set_input_headers", _:
-            changes = {
-                name: value.strip() or None for name, _, value in (argument.partition(":") for argument in arguments)
-            }
+            pairs = (argument.partition(":") for argument in arguments)
+            changes = {name: value.strip() or None for name, _, value in pairs}
         case "more_clear_headers" | "more_clear_input_headers" | "proxy_hide_header", _:
             changes = dict.fromkeys(arguments)
         case ("add_header", (name, value) | (name, value, "always")) | ("proxy_set_header", (name, value)):
             changes = {name: value or None}
         case _:
             return False
-    if any(
-        "$" in (value or "") or name.lower() in ("host", "connection", "upgrade") for name, value in changes.items()
-    ):
+    if any("$" in (value or "") or name.lower() in _OWN_HEADERS for name, value in changes.items()):
         return False
     is_request = directive == "proxy_set_header" or "input" in directive
     own = snippet.request_headers if is_request else snippet.response_headers
