@@ -1,6 +1,7 @@
 """How to reach the edge without DNS, and which records DNS should hold. No name is ever resolved here."""
 
 import dataclasses
+import itertools
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -51,13 +52,9 @@ def guide(
     """Return directions to `listeners`, which `known` has resolved. `names` are the hosts in use under wildcards."""
     served = [(listener, host) for listener in listeners for host in names.get(listener) or [listener.host]]
     records = (_records(listener.host, known.frontends[listener.gateway]) for listener in listeners)
-    dns = list(dict.fromkeys(record for of_listener in records for record in of_listener))
-    return Guide(
-        hosts=[_access(listener, host, known, ca_file) for listener, host in served],
-        hosts_file=list(_hosts_file(served, known)),
-        dns=dns,
-        notes=list(_notes(listeners, known, dns)),
-    )
+    dns = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    hosts = [_access(listener, host, known, ca_file) for listener, host in served]
+    return Guide(hosts, list(_hosts_file(served, known)), dns, list(_notes(listeners, known, dns)))
 
 
 def _access(listener: TeamListener, host: str, known: ClientSettings, ca_file: str) -> HostDirections:
@@ -162,10 +159,8 @@ def stack_node_ports(snapshot: Snapshot, plan: Plan) -> tuple[dict[str, list[str
         except Forbidden:
             snapshot.skip(f"the nodePort of {name}", FORBIDDEN)
         except Pending as pending:
-            is_absent = pending.findings[0].code == Code.NO_ADDRESS
-            findings += (
-                dataclasses.replace(found, fix="Run `pulumi up`.") if is_absent else found for found in pending.findings
-            )
+            run_up = (dataclasses.replace(finding, fix="Run `pulumi up`.") for finding in pending.findings)
+            findings += run_up if pending.findings[0].code == Code.NO_ADDRESS else pending.findings
     return urls, findings
 
 
@@ -178,9 +173,7 @@ def team_node_ports(snapshot: Snapshot, contract: Contract, known: ClientSetting
         for service in services
         if service.spec["type"] == "NodePort"
     }
-    on_nodes = (
-        frontend.addresses for frontend in known.frontends.values() if frontend.via in ("hostNetwork", "nodePort")
-    )
+    on_nodes = (way.addresses for way in known.frontends.values() if way.via in ("hostNetwork", "nodePort"))
     nodes = next(on_nodes, None) or (_any_node(snapshot) if ports else ())
     return {name: curl.node_port_urls(nodes, numbers) for name, numbers in ports.items()}
 

@@ -29,9 +29,8 @@ def survey(cluster: ApiClient) -> Survey:
     version = running.version if running and running.version else Version.parse(versions.CILIUM)
     sections: Json = {"cluster": {"context": cluster.context}, "cilium": {"version": str(version)}}
     if agent:
-        sections["cilium"] |= {"install": False} | (
-            {"namespace": agent.namespace} if agent.namespace != "kube-system" else {}
-        )
+        namespace = None if agent.namespace == "kube-system" else agent.namespace
+        sections["cilium"] |= without_empty(install=False, namespace=namespace)
     else:
         sections["cilium"] |= _new_cilium(snapshot, distribution)
         sections["cluster"] |= {} if network.cluster_info(snapshot) else {"apiServer": network.api_server(snapshot)}

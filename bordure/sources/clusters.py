@@ -20,7 +20,8 @@ def by_cluster(roots: Sequence[Root]) -> dict[str, list[Root]]:
     """Group the roots by cluster. A root above the folders that tell clusters apart goes to each of those clusters."""
     apart: set[Path] = set()
     for root in roots:
-        apart.update(_customary(root))
+        customary = (path for path in _way_to(root) if path.parent.name in _ONE_EACH and path.name not in _SHARED)
+        apart.update(filter(Path.is_dir, customary))
     apart |= set(_rival_folders(roots, {root: _label(root, apart) for root in roots}))
     labels = {root: _label(root, apart) for root in roots}
     distinct = set(labels.values())
@@ -38,12 +39,6 @@ def _is_above(first: Label, second: Label) -> bool:
 def _way_to(root: Root) -> list[Path]:
     """Return the paths that lead from just beneath the given folder down to the root."""
     return [path for path in (*reversed(root.path.parents), root.path) if root.given in path.parents]
-
-
-def _customary(root: Root) -> Iterator[Path]:
-    return (
-        path for path in _way_to(root) if path.parent.name in _ONE_EACH and path.name not in _SHARED and path.is_dir()
-    )
 
 
 def _label(root: Root, apart: set[Path]) -> Label:

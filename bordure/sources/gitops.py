@@ -14,6 +14,7 @@ from . import releases
 from .manifests import beneath
 from .releases import DeclaredRelease
 from .tree import CHART, Tree, real
+from .variables import with_texts
 
 _FLUX = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 _APPLICATION, _SET = (("argoproj.io", kind) for kind in ("Application", "ApplicationSet"))
@@ -193,13 +194,9 @@ def _parameters(tree: Tree, name: str, path: Path) -> Json:
 
 def _filled(value: Any, parameters: Json) -> Any:
     """Fill in a template's plain references to parameters, in either of Argo CD's two syntaxes, and leave the rest."""
-    if isinstance(value, dict):
-        return {key: _filled(item, parameters) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, parameters) for item in value]
 
     def replace(found: re.Match[str]) -> str:
         name = re.sub(r"(^|\s)\s*\.?", "", found[1])
         return text_at(parameters, name) or text_at(parameters, *name.split(".")) or found[0]
 
-    return re.sub(r"\{\{(.*?)\}\}", replace, value) if isinstance(value, str) else value
+    return with_texts(value, lambda text, path: re.sub(r"\{\{(.*?)\}\}", replace, text))

@@ -49,17 +49,16 @@ def build(tree: Tree, stage: StagedBuild, program: list[str]) -> list[Written]:
         message = f"cannot run {program[0]}: {problem.strerror}"
         raise CannotTell(error(Code.KUSTOMIZATION_FAILED, message, "Install it again.", stage.place)) from None
     if done.returncode:
-        stage.fail(
-            _reason(done.stderr.decode(errors="replace")), "Run `kubectl kustomize` on it for more.", stage.place
-        )
+        stage.fail(_reason(done.stderr), "Run `kubectl kustomize` on it for more.", stage.place)
         return []
     documents = yamlfile.parse(done.stdout.decode(errors="replace"), stage.place.file or "", yamlfile.KUBECTL)
     return [_traced(tree, stage, document.data) for document in documents]
 
 
-def _reason(stderr: str) -> str:
+def _reason(stderr: bytes) -> str:
     """Pick the cause out of kustomize's error, which wraps it in each step that led to it and names the copies."""
-    said = " ".join(line.strip() for line in stderr.splitlines() if not line.startswith("#"))
+    lines = stderr.decode(errors="replace").splitlines()
+    said = " ".join(line.strip() for line in lines if not line.startswith("#"))
     parts = (_STEPS.sub("", part).strip(" :'\"") for part in re.split(r"\S*staged-\d+\S*", said))
     return max(parts, key=len)[:300] or "kustomize failed, and did not say why"
 
@@ -76,22 +75,21 @@ def _traced(tree: Tree, stage: StagedBuild, data: Any) -> Written:
 
 def _by_name(stage: StagedBuild, data: Any) -> Written | None:
     """Find the source of an object that lost its mark, as happens when a patch replaces all annotations."""
+    if at(data, "kind") in ("ConfigMap", "Secret"):  # A generator may have made it.
+        return None
     alike = (written for written in stage.objects.values() if at(written.data, "kind") == at(data, "kind"))
-    named = [
-        written for written in alike if text_at(written.data, "metadata", "name") in text_at(data, "metadata", "name")
-    ]
-    is_generated = at(data, "kind") in ("ConfigMap", "Secret")
-    return (
-        None
-        if is_generated
-        else max(named, key=lambda written: len(text_at(written.data, "metadata", "name")), default=None)
-    )
+    named = (written for written in alike if _name(written.data) in _name(data))
+    return max(named, key=lambda written: len(_name(written.data)), default=None)
+
+
+def _name(data: Any) -> str:
+    return text_at(data, "metadata", "name")
 
 
 def _place(tree: Tree, stage: StagedBuild, data: Any, source: Written | None, path: KeyPath) -> Place:
     if source is None:
         for (name, key), file in stage.generated.items():
-            if tuple(path[:2]) == ("data", key) and name in text_at(data, "metadata", "name") and tree.documents(file):
+            if tuple(path[:2]) == ("data", key) and name in _name(data) and tree.documents(file):
                 return tree.documents(file)[0].place(path[2:])
         return Place(stage.place.file, stage.place.line, dotted(path) or None)
     if len(path) > 1 and at(data, *path) != at(source.data, *path):
@@ -104,11 +102,8 @@ def _place(tree: Tree, stage: StagedBuild, data: Any, source: Written | None, pa
 def _is_for(patch: Patch, *forms: Any) -> bool:
     kind, name = text_at(patch.target, "kind") or ".*", text_at(patch.target, "name") or ".*"
     try:
-        names = (text_at(form, "metadata", "name") for form in forms)
-        return bool(
-            re2.fullmatch(kind, text_at(forms[0], "kind"))
-            and any(re2.fullmatch(name, written_name) for written_name in names)
-        )
+        is_of_kind = re2.fullmatch(kind, text_at(forms[0], "kind"))
+        return bool(is_of_kind) and any(re2.fullmatch(name, _name(form)) for form in forms)
     except re2.error:
         return False
 

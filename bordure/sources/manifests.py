@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..findings import CannotTell, Code, Finding, KeyPath, Place, dotted, error, using_file, warning
+from ..findings import CannotTell, Code, Finding, Place, dotted, error, using_file, warning
 from ..kube import yamlfile
 from ..kube.objects import CLUSTER_SCOPED, GATEWAY_GROUP, Json, Manifest, Origin
 
@@ -27,7 +27,7 @@ class Written(NamedTuple):
 
     data: Any
     origin: Origin
-    source: object
+    source: object = None
     """Identifies where it was written. Everything that is built from it has the same source."""
 
 
@@ -58,7 +58,8 @@ def each_once(items: Iterable[Manifest | Finding]) -> tuple[list[Manifest], list
             findings.append(item)
             continue
         if (earlier := objects.get(item.identity)) and earlier.body != item.body:
-            findings.append(_given_twice(earlier, item))
+            message = f"{item} is also at {earlier.place()}, with other content; this one replaces it"
+            findings.append(warning(Code.DUPLICATE_OBJECT, message, "Rename one, or remove it.", item.place(), item))
         objects[item.identity] = item
         if len(objects) > MAX_OBJECTS:
             raise too_many(item.place())
@@ -157,11 +158,7 @@ def _items(whole: Written) -> Iterator[Written]:
 
 def beneath(origin: Origin, *at: str | int) -> Origin:
     """Return the origin of the part at this path. The paths of its places start at that part."""
-
-    def place(path: KeyPath) -> Place:
-        return dataclasses.replace(origin((*at, *path)), path=dotted(path) or None)
-
-    return place
+    return lambda path: dataclasses.replace(origin((*at, *path)), path=dotted(path) or None)
 
 
 def as_object(written: Written, namespace: str) -> Manifest | Finding:
@@ -210,11 +207,6 @@ def applicable(data: Json, namespace: str) -> Json:
     elif not metadata.get("namespace"):
         metadata["namespace"] = namespace
     return {key: value for key, value in data.items() if key != "status"} | {"metadata": metadata}
-
-
-def _given_twice(first: Manifest, second: Manifest) -> Finding:
-    message = f"{second} is also at {first.place()}, with other content; this one replaces it"
-    return warning(Code.DUPLICATE_OBJECT, message, "Rename one, or remove it.", second.place(), second)
 
 
 def _kustomization(place: Place) -> Finding:

@@ -2,17 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..findings import CannotTell, KeyPath, Place, dotted
 from ..kube import helm_values, yamlfile
 from ..kube.fields import at, items_at, mapping_at, text_at
 from ..kube.objects import Json, Manifest, Origin
 from ..kube.version import PATTERN, Version
-from .manifests import beneath
+from .manifests import Written, beneath
 from .tree import CHART, Tree
 
 Lookup = Mapping[tuple[str, str], Manifest]
@@ -23,11 +24,6 @@ def by_kind_and_key(objects: Iterable[Manifest]) -> Lookup:
     return {(manifest.kind, manifest.key): manifest for manifest in objects}
 
 
-class Values(NamedTuple):
-    data: Json
-    origin: Origin
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class DeclaredRelease:
     chart: str
@@ -36,15 +32,12 @@ class DeclaredRelease:
     namespace: str
     """The namespace that it is installed in, or "" if that is not known."""
     place: Place
-    layers: Sequence[Values | None] = ()
+    layers: Sequence[Written | None] = ()
     """Its sets of values, of which the last wins. None stands for a set that could not be read."""
 
     @property
     def values(self) -> Json:
-        merged: Json = {}
-        for layer in filter(None, self.layers):
-            merged = helm_values.merged(merged, layer.data)
-        return merged
+        return functools.reduce(helm_values.merged, (layer.data for layer in self.layers if layer), {})
 
     @property
     def exact_version(self) -> Version | None:
@@ -58,8 +51,8 @@ class DeclaredRelease:
     def origin(self, path: KeyPath) -> Place:
         """Return the place of a value, in the layer that has the longest part of its path."""
         for length in range(len(path), 0, -1):
-            for layer in filter(None, reversed(self.layers)):
-                if at(layer.data, *path[:length]) is not None:
+            for layer in self.layers[::-1]:
+                if layer and at(layer.data, *path[:length]) is not None:
                     return layer.origin(path)
         return dataclasses.replace(self.place, path=dotted(path) or None)
 
@@ -75,24 +68,24 @@ def _enabled(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
             yield from _enabled(child, (*path, key))
 
 
-def values_at(holder: Any, origin: Origin, *path: str | int) -> Values | None:
+def values_at(holder: Any, origin: Origin, *path: str | int) -> Written | None:
     """Return the values at this path, written as a mapping or as YAML text, or None if they cannot be read."""
     data = at(holder, *path)
     with contextlib.suppress(CannotTell):
         if isinstance(data, str):
             data = next((document.data for document in yamlfile.parse(data, "", yamlfile.KUBECTL)), None)
         if isinstance(data, dict | None):
-            return Values(data or {}, beneath(origin, *path))
+            return Written(data or {}, beneath(origin, *path))
     return None
 
 
-def values_in(tree: Tree, file: Path | None) -> Values | None:
+def values_in(tree: Tree, file: Path | None) -> Written | None:
     if file is None:
         return None
     documents = tree.documents(file)
     if documents and isinstance(documents[0].data, dict):
-        return Values(documents[0].data, documents[0].place)
-    return None if file in tree.findings or documents else Values({}, lambda path: Place(tree.name(file)))
+        return Written(documents[0].data, documents[0].place)
+    return None if file in tree.findings or documents else Written({}, lambda path: Place(tree.name(file)))
 
 
 def of_object(manifest: Manifest, objects: Lookup) -> Iterator[DeclaredRelease]:
@@ -116,7 +109,7 @@ def of_object(manifest: Manifest, objects: Lookup) -> Iterator[DeclaredRelease]:
         yield DeclaredRelease(name, version, namespace, manifest.place(), layers)
 
 
-def _values_from(reference: Any, namespace: str, objects: Lookup) -> Values | None:
+def _values_from(reference: Any, namespace: str, objects: Lookup) -> Written | None:
     holder = objects.get((text_at(reference, "kind"), f"{namespace}/{text_at(reference, 'name')}"))
     if holder is None or holder.kind != "ConfigMap" or at(reference, "targetPath"):
         return None
@@ -131,11 +124,10 @@ def of_argo(
     `folder` holds the chart if it is local, and `find` looks for a file from the top of the repository.
     """
     source, namespace = at(application.body, *path), text_at(application.body, "spec", "destination", "namespace")
-    layers: list[Values | None] = []
+    layers: list[Written | None] = []
     for name in map(str, items_at(source, "helm", "valueFiles")):
-        layers.append(
-            values_in(tree, find(name.partition("/")[2]) if name[:1] in "$/" else folder and tree.find(folder, name))
-        )
+        file = find(name.partition("/")[2]) if name[:1] in "$/" else folder and tree.find(folder, name)
+        layers.append(values_in(tree, file))
     inline = "valuesObject" if at(source, "helm", "valuesObject") else "values"
     layers.append(values_at(application.body, application.origin, *path, "helm", inline))
     if items_at(source, "helm", "parameters"):
@@ -147,7 +139,7 @@ def of_argo(
         yield DeclaredRelease(chart, version, namespace, application.place(*path), layers)
 
 
-def of_chart(tree: Tree, folder: Path, namespace: str, more: Sequence[Values | None]) -> Iterator[DeclaredRelease]:
+def of_chart(tree: Tree, folder: Path, namespace: str, more: Sequence[Written | None]) -> Iterator[DeclaredRelease]:
     """Yield a release for a local chart, and one for each dependency, whose values stand under its name."""
     layers = [values_in(tree, tree.find(folder, "values.yaml")), *more]
     yield DeclaredRelease(tree.name(folder), "", namespace, Place(tree.name(folder / CHART)))

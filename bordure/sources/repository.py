@@ -152,7 +152,6 @@ def _managed_namespaces(batches: Sequence[Batch], objects: releases.Lookup) -> I
 def _unknown(clusters: Sequence[ClusterInput]) -> Iterator[Finding]:
     places = dict(chain.from_iterable(cluster.unknowns.places.items() for cluster in clusters))
     if names := sorted(places):
-        message = (
-            f"no value is known for {some_of([f'${{{name}}}' for name in names], 10)}, so placeholders were judged"
-        )
+        listed = some_of([f"${{{name}}}" for name in names], 10)
+        message = f"no value is known for {listed}, so placeholders were judged"
         yield warning(Code.VARIABLE_UNKNOWN, message, f"Give each with --set {names[0]}=VALUE.", places[names[0]])

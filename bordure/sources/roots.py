@@ -95,7 +95,8 @@ class Roots:
             # Kustomizations that include each other all stay roots.
             included.update(path for path in stage.reached if path not in stages or folder not in stages[path].reached)
         starts = [path for path in paths if path not in included and self._is_start(path, stages)]
-        roots = self._gitops_roots([path for path in starts if self._leads_on(path, stages)], given)
+        leading = [path for path in starts if any(map(gitops.is_sync, self._data(path, stages)))]
+        roots = self._gitops_roots(leading, given)
         kept, is_deployed = {root.path: root for root in roots}, any(root.deploys for root in roots)
         for path in starts:
             if path in kept:
@@ -128,9 +129,6 @@ class Roots:
             return (written.data for written in stages[path].objects.values())
         return () if path.is_dir() else (written.data for written in self._tree.written(path))
 
-    def _leads_on(self, path: Path, stages: Mapping[Path, StagedBuild]) -> bool:
-        return any(map(gitops.is_sync, self._data(path, stages)))
-
     def _root(self, path: Path, given: Path) -> Root:
         root = Root(path, given)
         if not path.is_dir():
@@ -157,9 +155,8 @@ class Roots:
             for owner in (manifest for manifest in own if gitops.is_sync(manifest.body)):
                 if (key := (batch.cluster, owner.identity)) not in seen:
                     seen.add(key)
-                    root.batches += (
-                        self._batch(root, batch, deployed) for deployed in gitops.deployed_by(self._tree, owner)
-                    )
+                    deployed = gitops.deployed_by(self._tree, owner)
+                    root.batches += (self._batch(root, batch, source) for source in deployed)
         return root
 
     def _batch(self, root: Root, parent: Batch, sync: Sync | DeclaredRelease | gitops.Elsewhere) -> Batch:

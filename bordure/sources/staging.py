@@ -5,6 +5,7 @@ copied, by paths that start with a dot. Each object in it carries a mark that le
 """
 
 import dataclasses
+import itertools
 import json
 import os
 import re
@@ -86,7 +87,7 @@ class Staging:
         self._stages: dict[Path, StagedBuild] = {}
         self._files: dict[Path, tuple[Path, dict[int, Written]]] = {}
         self._open: list[Path] = []
-        self._count = 0
+        self._numbers = itertools.count(1)
 
     def of_folder(self, folder: Path) -> StagedBuild:
         """Stage the kustomization of a folder, which must have one."""
@@ -135,7 +136,7 @@ class Staging:
 
     def _include_file(self, stage: StagedBuild, file: Path) -> Path:
         if file not in self._files:
-            marked = {self._number(): written for written in self.tree.written(file)}
+            marked = {next(self._numbers): written for written in self.tree.written(file)}
             copy = self._new_path()
             texts = (_as_yaml(_marked(written.data, mark)) for mark, written in marked.items())
             copy.write_text("\n---\n".join(texts), encoding="utf-8")
@@ -151,12 +152,8 @@ class Staging:
             copy.write_bytes(stream.read(yamlfile.MAX_BYTES))
         return copy
 
-    def _number(self) -> int:
-        self._count += 1
-        return self._count
-
     def _new_path(self) -> Path:
-        return self._scratch / f"staged-{self._number()}"
+        return self._scratch / f"staged-{next(self._numbers)}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,11 +186,9 @@ class _Copier:
             for index, item in enumerate(items_at(data, key)):
                 entries.extend(copy(item, (key, index)))
         if namespace := text_at(data, "namespace"):
-            stage.patches[Patch(Written({"metadata": {"namespace": namespace}}, self._namespace, None), {})] = None
+            moving = Written({"metadata": {"namespace": namespace}}, lambda path: self.origin(("namespace",)))
+            stage.patches[Patch(moving, {})] = None
         return copied
-
-    def _namespace(self, path: KeyPath) -> Place:
-        return self.origin(("namespace",))
 
     def _find(self, name: Any, path: KeyPath, *, is_needed: bool = True) -> Path | None:
         if _REMOTE.search(str(name)):
@@ -246,13 +241,13 @@ class _Copier:
             documents = self.staging.tree.documents(found) if found else []
             if found and not documents and (problems := self.staging.tree.findings.get(found)):
                 self.stage.fail(problems[0].message, problems[0].fix, problems[0].place)
-            return [Written(document.data, document.place, None) for document in documents]
+            return [Written(document.data, document.place) for document in documents]
         try:
             documents = yamlfile.parse(text, "", yamlfile.KUBECTL)
         except CannotTell as problem:
             self.stage.fail(problem.findings[0].message, problem.findings[0].fix, self.origin(path))
             return []
-        return [Written(document.data, beneath(self.origin, *path), None) for document in documents]
+        return [Written(document.data, beneath(self.origin, *path)) for document in documents]
 
     def _plugin(self, entry: Any, path: KeyPath) -> Iterator[str]:
         """Keep a plugin only if it is built into kustomize and names no further file. Record any other as left out."""
@@ -261,7 +256,7 @@ class _Copier:
         for data in [None] if is_folder else (_respelt(written.data) for written in self._documents(str(entry), path)):
             holders = [data, *map(_respelt, items_at(data, "replacements"))]
             is_own = at(data, "apiVersion") == "builtin" and not text_at(data, "kind").startswith("Helm")
-            if is_own and not any(map(_names_file, holders)):
+            if is_own and not any(at(holder, key) for holder, key in itertools.product(holders, _FILE_KEYS)):
                 yield _as_yaml(data) + "\n"
             else:
                 self.stage.left_out["plugin", text_at(data, "kind") or str(entry)] = self.origin(path)
@@ -281,10 +276,6 @@ class _Copier:
             # With a target, kustomize lets a patch pass whose object was left out.
             lenient = {"target": own} if self.stage.left_out or self.stage.releases else {}
             yield lenient | settings | {"patch": _as_yaml(written.data)}
-
-
-def _names_file(data: Any) -> bool:
-    return any(at(data, key) for key in _FILE_KEYS)
 
 
 def _respelt(data: Any) -> Any:

@@ -51,9 +51,8 @@ class Tree:
     def given(self, typed: str) -> Path:
         path = real(self.root / typed)
         self._given.setdefault(path, typed)
-        self.top = self.top or next(
-            (folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None
-        )
+        repositories = (folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git"))
+        self.top = self.top or next(repositories, None)
         return path
 
     def name(self, path: Path) -> str:

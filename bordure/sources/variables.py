@@ -6,7 +6,7 @@ import dataclasses
 import fnmatch
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..findings import CannotTell, KeyPath, Place
@@ -57,9 +57,7 @@ def of_flux(sync: Manifest, objects: Lookup) -> Known:
     for reference in items_at(sync.body, "spec", "postBuild", "substituteFrom"):
         holder = objects.get((text_at(reference, "kind"), f"{sync.namespace}/{text_at(reference, 'name')}"))
         known |= _held_by(holder) if holder else {}
-    return known | {
-        name: _as_text(value) for name, value in mapping_at(sync.body, "spec", "postBuild", "substitute").items()
-    }
+    return known | _texts(sync, "spec", "postBuild", "substitute")
 
 
 def agreed(objects: Iterable[Manifest]) -> Known:
@@ -75,10 +73,10 @@ def agreed(objects: Iterable[Manifest]) -> Known:
 
 
 def _held_by(holder: Manifest) -> dict[str, str | None]:
-    data = {name: _as_text(value) for name, value in mapping_at(holder.body, "data").items()}
+    data = _texts(holder, "data")
     if holder.kind == "Secret":
         data = {name: text and _decoded(text) for name, text in data.items()}
-    return data | {name: _as_text(value) for name, value in mapping_at(holder.body, "stringData").items()}
+    return data | _texts(holder, "stringData")
 
 
 def _decoded(text: str) -> str | None:
@@ -88,9 +86,10 @@ def _decoded(text: str) -> str | None:
         return None
 
 
-def _as_text(value: Any) -> str | None:
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return None if text.startswith("ENC[") or "${" in text else text
+def _texts(holder: Manifest, *path: str) -> dict[str, str | None]:
+    written = mapping_at(holder.body, *path)
+    texts = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in written.items()}
+    return {name: None if text.startswith("ENC[") or "${" in text else text for name, text in texts.items()}
 
 
 def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Written:
@@ -100,13 +99,6 @@ def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Wr
     """
     if "disabled" in (at(written.data, "metadata", part, _SWITCH) for part in ("labels", "annotations")):
         return written
-
-    def visit(value: Any, path: KeyPath) -> Any:
-        if isinstance(value, dict):
-            return {key: visit(item, (*path, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [visit(item, (*path, index)) for index, item in enumerate(value)]
-        return fill(value, path) if isinstance(value, str) and "${" in value else value
 
     def fill(text: str, path: KeyPath) -> Any:
         missing = []
@@ -126,7 +118,16 @@ def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Wr
             return _stand_in(filled, path)
         return _typed(filled, path) if _VARIABLE.fullmatch(text) and not missing else filled
 
-    return written._replace(data=visit(written.data, ()))
+    return written._replace(data=with_texts(written.data, fill))
+
+
+def with_texts(value: Any, change: Callable[[str, KeyPath], Any], path: KeyPath = ()) -> Any:
+    """Return a copy of nested data in which each text is replaced by `change(text, path)`."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_texts(item, change, (*path, index)) for index, item in enumerate(value)]
+    return change(value, path) if isinstance(value, str) else value
 
 
 def _stand_in(text: str, path: KeyPath) -> str | int:
