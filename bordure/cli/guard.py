@@ -10,26 +10,29 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ..findings import CannotTell, Code, error, faults
-from .output import has_printed_json, print_findings
+from ..findings import CannotTell, Code, FindingsError, error, faults
+from .output import STOP_FORMAT, print_findings
 
 
 @contextlib.contextmanager
 def guarded(arguments: Sequence[str]) -> Iterator[None]:
-    """Report a fault as a finding, and exit with 2.
+    """Report the findings that stop a command, and exit with their status. A fault is such a finding, with 2.
 
-    A fault may come before the options are parsed, so the format is taken from the bare `arguments`.
+    A fault may come before the options are parsed, and then the format is taken from the bare `arguments`.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with faults.as_finding(click.ClickException, click.exceptions.Exit), _output_may_fail():
             yield
-    except CannotTell as stop:
+    except FindingsError as stop:
         wants_json = "--format=json" in arguments or ("--format", "json") in itertools.pairwise(arguments)
+        output = click.get_current_context().meta.get(STOP_FORMAT, "json" if wants_json else "text")
+        if output == "github" and any(finding.code is Code.INTERNAL_ERROR for finding in stop.findings):
+            output = "text"  # A fault says nothing about the pull request.
         with _output_may_fail():
-            print_findings(stop.findings, "json" if wants_json and not has_printed_json() else "text", to_stderr=True)
-        raise SystemExit(CannotTell.exit_code) from None
+            print_findings(stop.findings, output, to_stderr=True)
+        raise SystemExit(stop.exit_code) from None
     except KeyboardInterrupt:
         click.echo("\nAborted!", err=True)
         raise SystemExit(CannotTell.exit_code) from None

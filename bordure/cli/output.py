@@ -7,40 +7,30 @@ from typing import Any
 
 import click
 
-from ..findings import Finding, FindingsError, Severity, has_errors
+from ..findings import Finding, Severity, has_errors
 from ..kube.objects import Json
 
 SCHEMA_VERSION = 1
-_PRINTED_JSON = "bordure.printed-json"
+STOP_FORMAT = "bordure.stop-format"
+"""The key in click's context of the format in which findings that stop the command are printed."""
 
 Command = Callable[..., None]
 
 
 def format_option(*extra: str) -> Callable[[Command], Command]:
-    """Add `--format`, passed as `output`, and report whatever stops the command in that format."""
+    """Add `--format`, passed as `output`."""
 
-    def decorate(command: Command) -> Command:
-        @click.option("--format", "output", type=click.Choice(["text", "json", *extra]), default="text")
-        @functools.wraps(command)
-        def guarded(output: str, **options: Any) -> None:
-            try:
-                command(output=output, **options)
-            except FindingsError as stop:
-                print_findings(stop.findings, output, to_stderr=True)
-                raise SystemExit(stop.exit_code) from None
+    def remember(context: click.Context, option: click.Parameter, output: str) -> str:
+        context.meta[STOP_FORMAT] = output
+        return output
 
-        return guarded
-
-    return decorate
+    choices = click.Choice(["text", "json", *extra])
+    return click.option("--format", "output", type=choices, default="text", callback=remember)
 
 
 def print_json(content: Json) -> None:
     click.echo(json.dumps({"schemaVersion": SCHEMA_VERSION, **content}))
-    click.get_current_context().meta[_PRINTED_JSON] = True
-
-
-def has_printed_json() -> bool:
-    return _PRINTED_JSON in click.get_current_context().meta
+    click.get_current_context().meta[STOP_FORMAT] = "text"  # A second object would not be valid JSON.
 
 
 def print_findings(findings: Sequence[Finding], output: str, *, to_stderr: bool = False, **more: Any) -> None:
