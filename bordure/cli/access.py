@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from ..commands import access
-from ..findings import Code, Finding, plain, using_file
+from ..findings import Code, Finding, using_file
 from .connection import connect, context_option, plan_or_team, team_option
 from .inputs import stack_options
 from .output import format_option, print_findings
@@ -51,12 +51,10 @@ def command(
     roots = known.of(listeners).ca_certificate
     file = _write(folder / (ca_file or f".bordure/{default_name}.ca.crt"), roots) if roots else None
     guide = access.guide(listeners, known, access.names_in_use(snapshot, contracts), file or "")
-    if output == "text":
-        for line in (*_lines(guide, file, node_ports), *map(str, snapshot.not_checked)):
-            click.echo(plain(line))
     print_findings(
         findings,
         output,
+        above=[*_lines(guide, file, node_ports), *map(str, snapshot.not_checked)],
         hosts=[dataclasses.asdict(host) for host in guide.hosts],
         hostsFile=guide.hosts_file,
         caFile=file,

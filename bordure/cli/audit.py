@@ -6,7 +6,7 @@ import click
 
 from ..cluster.snapshot import NotChecked, Snapshot
 from ..commands.audit import audit_stack, team_routes
-from ..findings import CannotTell, Finding, has_errors, in_order, plain
+from ..findings import CannotTell, Finding, has_errors, in_order
 from ..review import apply_ignores
 from .connection import connect, context_option, plan_or_team, team_option
 from .inputs import stack_options
@@ -45,13 +45,7 @@ def command(stack: str | None, folder: Path, context: str | None, team: str | No
         findings += stop.findings
     gaps[:0] = snapshot.not_checked if snapshot else ()
     findings = in_order(apply_ignores(plan, findings))
-    _print(findings, [*gaps, *([_OUTSIDE_A_CONTRACT] if team else [])], output)
+    listed = [*gaps, _OUTSIDE_A_CONTRACT] if team else gaps
+    below = [*map(str, listed), tally(findings) + (f", {len(listed)} not checked" if listed else "")]
+    print_findings(findings, output, below=below, notChecked=[gap.as_json() for gap in listed])
     raise SystemExit(2 if gaps else int(has_errors(findings)))
-
-
-def _print(findings: list[Finding], gaps: list[NotChecked], output: str) -> None:
-    print_findings(findings, output, notChecked=[gap.as_json() for gap in gaps])
-    if output == "text":
-        for gap in gaps:
-            click.echo(plain(str(gap)))
-        click.echo(tally(findings) + (f", {len(gaps)} not checked" if gaps else ""))

@@ -48,9 +48,8 @@ def save(file: str | None, stack: str, folder: Path, output: str) -> None:
     saved = backup.merged(backup.read(target) if target.exists() else [], secrets, absent)
     with using_file(target, Code.BAD_BACKUP, "write it", "Name a file in a folder that exists."):
         write_whole(target, backup.as_text(saved).encode())
-    print_findings(findings, output, to_stderr=True, saved=len(saved), file=file)
-    if output == "text":
-        click.echo(f"Saved {counted(len(saved), 'Secret')} to {file}. It holds private keys: keep it out of git.")
+    done = f"Saved {counted(len(saved), 'Secret')} to {file}. It holds private keys: keep it out of git."
+    print_findings(findings, output, below=[done], to_stderr=True, saved=len(saved), file=file)
 
 
 @command.command()
@@ -65,10 +64,8 @@ def restore(file: str | None, stack: str, folder: Path, output: str) -> None:
     else:
         secrets = backup.read(folder / file)
     restored = backup.restore(ApiClient(plan.config.cluster.context), secrets)
-    print_findings([], output, restored=restored)
-    if output == "text":
-        kept = len(secrets) - len(restored)
-        click.echo(f"Restored {counted(len(restored), 'Secret')}; the cluster already had {kept}.")
+    done = f"Restored {counted(len(restored), 'Secret')}; the cluster already had {len(secrets) - len(restored)}."
+    print_findings([], output, below=[done], restored=restored)
 
 
 def _plan_and_file(stack: str, folder: Path, file: str | None) -> tuple[Plan, str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from ..findings import CannotTell, Code, has_errors, plain, some_of, warning
+from ..findings import CannotTell, Code, has_errors, some_of, warning
 from ..findings.causes import by_cause
 from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
@@ -33,22 +33,18 @@ def command(inputs: Inputs, output: str) -> None:
     """
     subjects, earlier = inputs.subjects()
     findings = review_all(subjects, earlier)
-    for subject in subjects if output != "json" else ():
-        for assumption in subject.verdicts.assumptions:
-            click.echo(plain(f"assumed{f' for {subject.files.name}' if len(subjects) > 1 else ''}: {assumption}"))
+    assumed: list[str] = []
+    for subject in subjects:
+        where = f" for {subject.files.name}" if len(subjects) > 1 else ""
+        assumed += (f"assumed{where}: {assumption}" for assumption in subject.verdicts.assumptions)
     judged = sum(map(judged_kinds, subjects), collections.Counter[str]())
     if not (judged or inputs.stack or has_errors(findings)):
+        message = "the input has no Gateway, route or other object of the edge"
         fix = "To move Ingresses, see `bordure import`. For charts, pipe in `helm template`."
-        findings.append(
-            warning(Code.NOTHING_JUDGED, "the input has no Gateway, route or other object of the edge", fix)
-        )
-    print_findings(
-        by_cause(findings) if output == "text" else findings,
-        output,
-        **_as_json(subjects, judged) if output == "json" else {},
-    )
-    if output != "json":
-        click.echo(plain(f"{tally(findings)}; {_summary(subjects, judged)}"))
+        findings.append(warning(Code.NOTHING_JUDGED, message, fix))
+    shown = by_cause(findings) if output == "text" else findings
+    fields = _as_json(subjects, judged) if output == "json" else {}
+    print_findings(shown, output, above=assumed, below=[f"{tally(findings)}; {_summary(subjects, judged)}"], **fields)
     if has_errors(findings):
         raise SystemExit(CannotTell.exit_code if unreadable(earlier) else 1)
 
@@ -58,9 +54,8 @@ def _as_json(subjects: Sequence[Subject], judged: Mapping[str, int]) -> Json:
     for subject in subjects:
         cluster = {"cluster": subject.files.name} if subject.files.name else {}
         for key, entries in subject.verdicts.as_json().items():
-            joined.setdefault(key, []).extend(
-                entry | cluster if isinstance(entry, dict) else entry for entry in entries
-            )
+            own = (entry | cluster if isinstance(entry, dict) else entry for entry in entries)
+            joined.setdefault(key, []).extend(own)
     clusters = [subject.files.name for subject in subjects if subject.files.name]
     return joined | {"judged": dict(judged), "clusters": clusters}
 

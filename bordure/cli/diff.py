@@ -21,7 +21,7 @@ from ..sources.repository import require_readable
 from ..sources.tree import Tree
 from . import markdown
 from .inputs import Inputs, input_options
-from .output import conclude, format_option
+from .output import format_option, print_findings, tally
 
 
 @click.command("diff")
@@ -54,15 +54,14 @@ def command(inputs: Inputs, output: str, ref: str) -> None:
         raise
     if output == "markdown":
         click.echo(markdown.summary(title, commit, difference, findings))
-        raise SystemExit(1 if has_errors(findings) else 0)
-    if output == "json":
+    elif output == "json":
         changes = [change.as_json() for change in difference.changes]
-        conclude(findings, output, commit=commit, changes=changes, notes=difference.notes)
-        return
-    click.echo("\n".join(text.lines(difference, click.style)))
-    if findings:
-        click.echo()
-        conclude(findings, output)
+        print_findings(findings, output, commit=commit, changes=changes, notes=difference.notes)
+    else:
+        click.echo("\n".join(text.lines(difference, click.style)))
+        if findings:
+            print_findings(findings, output, above=[""], below=[tally(findings)])
+    raise SystemExit(int(has_errors(findings)))
 
 
 def _compared(inputs: Inputs, ref: str) -> tuple[str, Difference, Sequence[Finding]]:
@@ -104,12 +103,9 @@ def _by_cluster(old: Sequence[Subject], new: Sequence[Subject]) -> Difference:
     for name in filter(None, before | after):
         # If one side has a single, unnamed cluster, that is compared with each cluster of the other side.
         part = compare(*(side.get(name) or side.get("") or assemble(None, (), None) for side in (before, after)))
-        changes += (
-            dataclasses.replace(
-                change, subject=f"{change.subject} in {name}", details=change.details | {"cluster": name}
-            )
-            for change in part.changes
-        )
+        for change in part.changes:
+            details = change.details | {"cluster": name}
+            changes.append(dataclasses.replace(change, subject=f"{change.subject} in {name}", details=details))
         notes |= dict.fromkeys(part.notes)
     return Difference(changes, list(notes))
 

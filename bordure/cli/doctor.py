@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import click
 
 from ..diagnosis.walk import Diagnosis, LinkState, diagnose
-from ..findings import plain
 from ..routing import Request
 from .explain import request_options
 from .output import format_option
@@ -39,12 +38,10 @@ def command(
         raise click.BadParameter(str(problem), param_hint="URL") from None
     edge, sender = running.open()
     diagnoses = diagnose(edge, sender, request)
-    if output == "text":
-        for line in _links(diagnoses[0]) if request else _hosts(diagnoses):
-            click.echo(plain(line))
+    lines = _links(diagnoses[0]) if request else _hosts(diagnoses)
     findings = list(itertools.chain.from_iterable(diagnosis.findings for diagnosis in diagnoses))
     has_sent = any(diagnosis.exchanges for diagnosis in diagnoses)
-    finish(edge, findings, output, has_sent=has_sent, paths=[diagnosis.as_json() for diagnosis in diagnoses])
+    finish(edge, findings, output, lines, has_sent=has_sent, paths=[diagnosis.as_json() for diagnosis in diagnoses])
 
 
 def _links(diagnosis: Diagnosis) -> Iterator[str]:
@@ -62,9 +59,8 @@ def _hosts(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
         elif not diagnosis.exchanges:
             yield f"{_title(diagnosis)}: not checked"
         else:
-            yield f"{_title(diagnosis)}: answers" + (
-                f"; {unchecked} of its links were not checked" if unchecked else ""
-            )
+            gaps = f"; {unchecked} of its links were not checked" if unchecked else ""
+            yield f"{_title(diagnosis)}: answers{gaps}"
 
 
 def _title(diagnosis: Diagnosis) -> str:

@@ -8,7 +8,7 @@ import click
 
 from ..controllers.cilium.rules import envoy_limits
 from ..controllers.cilium.versions import Since
-from ..findings import CannotTell, Code, Finding, Severity, plain
+from ..findings import CannotTell, Code, Finding, Severity
 from ..ingress import answers
 from ..ingress.controller import NginxController, every_ingress, nginx_classes
 from ..ingress.servers import Nginx
@@ -22,7 +22,7 @@ from ..rules import schemas
 from ..rules.subject import Subject
 from ..sources.repository import require_readable
 from .inputs import Inputs, input_options
-from .output import Command, format_option, print_findings, print_json
+from .output import Command, format_option, print_findings, print_json, print_lines
 
 _GUARDS = (
     "whitelist-source-range",
@@ -109,11 +109,8 @@ def command(
         caveats = {"assumptions": assumptions, "findings": [finding.as_json() for finding in errors]}
         print_json({**explanation.as_json(), **caveats})
         return
-    for line in (
-        *_lines(url if transport else f"{request.method} {request.url}", request, explanation),
-        *(f"assumed: {sentence}" for sentence in assumptions),
-    ):
-        click.echo(plain(line))
+    print_lines(_lines(url if transport else f"{request.method} {request.url}", request, explanation))
+    print_lines(f"assumed: {sentence}" for sentence in assumptions)
     if errors:
         click.echo("\nThat holds only once these errors are fixed:", err=True)
         print_findings(errors, output, to_stderr=True)
@@ -124,9 +121,7 @@ def _why_left_out(subject: Subject) -> list[Finding]:
     verdicts = subject.verdicts
     read = {route.manifest.identity for route in verdicts.backend_faults}
     read |= {owner.manifest.identity for owner in verdicts.owners.values()}
-    wanted = (
-        manifest for manifest in subject.objects if manifest.is_route or manifest.kind in ("Gateway", "ListenerSet")
-    )
+    wanted = (own for own in subject.objects if own.is_route or own.kind in ("Gateway", "ListenerSet"))
     unread = [manifest for manifest in wanted if manifest.group == GATEWAY_GROUP and manifest.identity not in read]
     return list(schemas.check(dataclasses.replace(subject, objects=unread))) if unread else []
 
@@ -141,11 +136,9 @@ def _in_best_cluster(
         answers, key=lambda answer: (not answer[1].route, not answer[1].listener, answer[1].status == 404)
     )
     notes = [f"This is in the cluster {subject.files.name}."] if len(subjects) > 1 else []
-    notes += (
-        f"In {cluster.files.name}, it {other}."
-        for cluster, other, _ in answers
-        if cluster is not subject and other.route
-    )
+    for cluster, other, _ in answers:
+        if cluster is not subject and other.route:
+            notes.append(f"In {cluster.files.name}, it {other}.")
     if subject.cilium < Since.LISTENER_ISOLATION and not subject.is_cilium_assumed:
         notes.append(f"This allows for the known faults of Cilium {subject.cilium}, which `check` names.")
     return subject, dataclasses.replace(explanation, notes=(*explanation.notes, *notes)), list(assumptions)

@@ -103,13 +103,10 @@ def command(
         print_findings(findings, output, files=list(written), changes=changes, notes=notes, **imported.report)
     else:
         click.echo("\n".join([*_changes(imported), _verdict(imported, findings)]))
-        print_findings(by_cause(_joined(findings)), output)
         lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {note}" for note in notes)]
-        lines += [
-            *_summary(imported.report),
-            f"{tally(findings)}. Next: bordure check --stack {stack} -C {shlex.quote(str(files.folder))}",
-        ]
-        click.echo("\n".join(map(plain, lines)))
+        lines += _summary(imported.report)
+        lines.append(f"{tally(findings)}. Next: bordure check --stack {stack} -C {shlex.quote(str(files.folder))}")
+        print_findings(by_cause(_joined(findings)), output, below=lines)
     if has_errors(findings):
         raise SystemExit(1)
 
@@ -150,11 +147,8 @@ def _imported(draft: Draft, kind: str | None, ingress_class: str | None, pool: s
         return from_gateways(draft)
     fix = "Name the folder that holds them. For a chart, pipe in `helm template` with -f -."
     refusals = (error(Code.CLUSTER_REFUSED, obstacle.reason, obstacle.fix) for obstacle in old.unread if old.is_live)
-    raise CannotTell(
-        *old.findings,
-        *refusals,
-        error(Code.NOTHING_TO_IMPORT, "there is no Gateway, and no Ingress of ingress-nginx", fix),
-    )
+    nothing = error(Code.NOTHING_TO_IMPORT, "there is no Gateway, and no Ingress of ingress-nginx", fix)
+    raise CannotTell(*old.findings, *refusals, nothing)
 
 
 def _changes(imported: Imported) -> Iterator[str]:

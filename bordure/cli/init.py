@@ -13,7 +13,7 @@ import click
 import yaml
 
 from ..controllers.cilium import versions
-from ..findings import CannotTell, Finding, FindingsError, Severity, has_errors, plain
+from ..findings import CannotTell, Finding, FindingsError, Severity, has_errors
 from . import project
 from .inputs import read_plan
 from .output import format_option, print_findings
@@ -54,9 +54,8 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
       bordure init edge --stack prod --context my-cluster --host shop.example.org
     """
     findings: list[Finding] = []
-    text = _stack_text(
-        _UNREAD.format(context=json.dumps(context or stack, ensure_ascii=False), cilium=versions.CILIUM), host
-    )
+    unread_platform = _UNREAD.format(context=json.dumps(context or stack, ensure_ascii=False), cilium=versions.CILIUM)
+    text = _stack_text(unread_platform, host)
     try:
         text, findings = _for_cluster(context, stack, host) if context else (text, findings)
     except CannotTell as unread:  # The context may be that of a cluster which is yet to be made.
@@ -64,14 +63,12 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
         findings = [dataclasses.replace(unread.findings[0], severity=Severity.WARNING, message=message)]
     files, notes = project.around({f"Pulumi.{stack}.yaml": text}, folder, source)
     project.write_all({folder / name: text for name, text in files.items()})
-    print_findings(findings, output, files=list(files), notes=notes)
-    if output == "text":
-        steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
-        steps += [f"bordure check --stack {stack}", "pulumi install", f"pulumi stack init {stack}", "pulumi up"]
-        lines = [*(f"wrote {folder / name}" for name in files), *(f"note: {note}" for note in notes)]
-        first = "Fix the errors above, and read" if has_errors(findings) else "Read"
-        lines += ["", f"{first} Pulumi.{stack}.yaml, then:", *(f"  {step}" for step in steps)]
-        click.echo("\n".join(map(plain, lines)))
+    steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
+    steps += [f"bordure check --stack {stack}", "pulumi install", f"pulumi stack init {stack}", "pulumi up"]
+    lines = [*(f"wrote {folder / name}" for name in files), *(f"note: {note}" for note in notes)]
+    first = "Fix the errors above, and read" if has_errors(findings) else "Read"
+    lines += ["", f"{first} Pulumi.{stack}.yaml, then:", *(f"  {step}" for step in steps)]
+    print_findings(findings, output, below=lines, files=list(files), notes=notes)
     if has_errors(findings):
         raise SystemExit(FindingsError.exit_code)
 
@@ -84,9 +81,8 @@ def _for_cluster(context: str, stack: str, host: str) -> tuple[str, list[Finding
     from ..deploy.state import State
 
     found = survey(cluster := ApiClient(context))
-    sections = yaml.safe_dump(
-        {f"bordure:{key}": value for key, value in found.sections.items()}, sort_keys=False, allow_unicode=True
-    )
+    config = {f"bordure:{key}": value for key, value in found.sections.items()}
+    sections = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
     text = _stack_text(f"# Read from the cluster, which runs {found.distribution}.\n{sections}", host)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path(f"Pulumi.{stack}.yaml").write_text(text, encoding="utf-8")

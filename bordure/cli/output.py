@@ -2,12 +2,12 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
-from ..findings import Finding, Severity, has_errors
+from ..findings import Finding, Severity, plain
 from ..kube.objects import Json
 
 SCHEMA_VERSION = 1
@@ -15,6 +15,7 @@ STOP_FORMAT = "bordure.stop-format"
 """The key in click's context of the format in which findings that stop the command are printed."""
 
 Command = Callable[..., None]
+Lines = Iterable[str]
 
 
 def format_option(*extra: str) -> Callable[[Command], Command]:
@@ -33,25 +34,25 @@ def print_json(content: Json) -> None:
     click.get_current_context().meta[STOP_FORMAT] = "text"  # A second object would not be valid JSON.
 
 
-def print_findings(findings: Sequence[Finding], output: str, *, to_stderr: bool = False, **more: Any) -> None:
-    """Print the findings. In JSON, `more` gives further fields. `to_stderr` applies only to text."""
+def print_findings(
+    findings: Sequence[Finding], output: str, above: Lines = (), below: Lines = (), to_stderr: bool = False, **more: Any
+) -> None:
+    """Print the findings between the lines `above` and `below`, or as JSON with the further fields `more`."""
     if output == "json":
         print_json({"findings": [finding.as_json() for finding in findings], **more})
         return
+    print_lines(above)
     for finding in findings:
         if output == "github":
             click.echo(_annotation(finding))
         else:
             click.echo(_coloured(finding), err=to_stderr)
+    print_lines(below)
 
 
-def conclude(findings: Sequence[Finding], output: str, /, **more: Any) -> None:
-    """Prints the findings and their count, and exits with 1 if one is an error."""
-    print_findings(findings, output, **more)
-    if output != "json":
-        click.echo(tally(findings))
-    if has_errors(findings):
-        raise SystemExit(1)
+def print_lines(lines: Lines, *, to_stderr: bool = False) -> None:
+    for line in lines:
+        click.echo(plain(line), err=to_stderr)
 
 
 def tally(findings: Sequence[Finding]) -> str:

@@ -11,10 +11,10 @@ from ..cluster.api import ApiClient
 from ..deploy import recovery
 from ..deploy.editing import Editor, Repair
 from ..deploy.state import DEFAULT_CLUSTER, State, StateBackend
-from ..findings import FindingsError, plain
+from ..findings import FindingsError
 from ..plan.model import Plan
 from .inputs import bundled, stack_options, whole_plan
-from .output import format_option, print_findings
+from .output import Lines, format_option, print_findings, print_lines
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +72,12 @@ def repair(how: Callable[[ApiClient, Plan, State], Repair], options: RepairOptio
     except BaseException:
         _report(editor, "text", to_stderr=True)  # A JSON object without the failure would read as a success.
         raise
-    _report(editor, output)
-    if output == "text":
-        if not editor.operations:
-            click.echo("found nothing to repair")
-        next_step = f"Next: pulumi up --stack {plain(editor.backend.stack)}"
-        click.echo("This was a dry run: nothing was changed." if editor.dry_run else next_step)
+    below = [] if editor.operations else ["found nothing to repair"]
+    next_step = f"Next: pulumi up --stack {editor.backend.stack}"
+    _report(editor, output, [*below, "This was a dry run: nothing was changed." if editor.dry_run else next_step])
 
 
-def _report(editor: Editor, output: str, *, to_stderr: bool = False) -> None:
+def _report(editor: Editor, output: str, below: Lines = (), *, to_stderr: bool = False) -> None:
     done = [] if editor.dry_run else [f"{operation.past} {operation.what}" for operation in editor.operations]
     planned = [f"{operation.verb} {operation.what}" for operation in editor.operations] if editor.dry_run else []
     copy = {"file": str(editor.copy.file), "restore": editor.copy.restore} if editor.copy else None
@@ -89,6 +86,5 @@ def _report(editor: Editor, output: str, *, to_stderr: bool = False) -> None:
         if copy:
             lines += [f"The state as it was is in {copy['file']}, which can hold secrets."]
             lines += [f"To put it back: {copy['restore']}"]
-        for line in lines:
-            click.echo(plain(line), err=to_stderr)
-    print_findings(editor.findings, output, to_stderr=True, done=done, wouldDo=planned, stateCopy=copy)
+        print_lines(lines, to_stderr=to_stderr)
+    print_findings(editor.findings, output, below=below, to_stderr=True, done=done, wouldDo=planned, stateCopy=copy)

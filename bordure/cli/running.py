@@ -10,14 +10,14 @@ import click
 
 from ..cluster.edge import LiveEdge
 from ..cluster.snapshot import FORBIDDEN
-from ..findings import CannotTell, Code, Finding, error, has_errors, plain
+from ..findings import CannotTell, Code, Finding, error, has_errors
 from ..kube.addresses import is_ip
 from ..probe import curl, curl_pod
 from ..probe.sending import Sender
 from ..review import apply_ignores
 from .connection import connect, context_option, team_option
 from .inputs import FileOptions, bundled, files_options, read_plan, stack_options
-from .output import print_findings, tally
+from .output import Lines, print_findings, tally
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,21 +75,17 @@ running_options = bundled(
 )
 
 
-def finish(edge: LiveEdge, findings: Sequence[Finding], output: str, *, has_sent: bool, **more: Any) -> None:
+def finish(edge: LiveEdge, findings: Sequence[Finding], output: str, lines: Lines, has_sent: bool, **more: Any) -> None:
     """Print the findings and what was not checked, and exit. With no error and no request sent, the status is 2."""
     kept, gaps = list(dict.fromkeys(apply_ignores(edge.plan, findings))), edge.snapshot.not_checked
     is_known = has_sent or has_errors(kept)
     if not is_known:
+        message = "there is no Gateway or route here that a request could be sent to"
         fix = "Check the context and the input. With only a team's credentials, give --team NAME."
-        kept.append(
-            error(Code.NOTHING_CHECKED, "there is no Gateway or route here that a request could be sent to", fix)
-        )
-    if output == "text":
-        if forbidden := [gap.what for gap in gaps if gap.reason == FORBIDDEN]:
-            click.echo(plain(f"not checked: these credentials may not read {'; '.join(forbidden)}"))
-        for gap in (gap for gap in gaps if gap.reason != FORBIDDEN):
-            click.echo(plain(str(gap)))
-    print_findings(kept, output, notChecked=[gap.as_json() for gap in gaps], **more)
-    if output == "text":
-        click.echo(tally(kept))
+        kept.append(error(Code.NOTHING_CHECKED, message, fix))
+    above = list(lines)
+    if forbidden := [gap.what for gap in gaps if gap.reason == FORBIDDEN]:
+        above.append(f"not checked: these credentials may not read {'; '.join(forbidden)}")
+    above += (str(gap) for gap in gaps if gap.reason != FORBIDDEN)
+    print_findings(kept, output, above, below=[tally(kept)], notChecked=[gap.as_json() for gap in gaps], **more)
     raise SystemExit(int(has_errors(kept)) if is_known else CannotTell.exit_code)

@@ -7,7 +7,6 @@ import pydantic
 
 from ..cluster.api import ApiClient
 from ..deploy import runner, stages
-from ..findings import plain
 from ..plan import steps
 from .output import format_option, print_findings
 
@@ -41,6 +40,4 @@ def command(kind: str, file: TextIO, output: str, **given: Any) -> None:
         stages.change_app(cluster, options, step, only_rehearse=True)
     else:
         result = runner.run(cluster, options, step)
-    print_findings([], output, result=result)
-    if output == "text":
-        click.echo(plain(result if result and kind != "ProveGateway" else "passed"))
+    print_findings([], output, below=[result if result and kind != "ProveGateway" else "passed"], result=result)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from ..commands.verify import OldController, Options, Result, verify
-from ..findings import has_errors, plain
+from ..findings import has_errors
 from ..probe import answers
 from .output import counted, format_option
 from .running import LiveOptions, checked_address, finish, running_options
@@ -62,12 +62,11 @@ def command(
         raise click.UsageError("--against-port needs --against.")
     edge, sender = running.open()
     result = verify(edge, sender, Options(unsafe, samples, OldController(against, ports) if against else None))
-    for line in _lines(result) if output == "text" else ():
-        click.echo(plain(line))
     finish(
         edge,
         result.findings,
         output,
+        _lines(result),
         has_sent=bool(result.checked or result.node_ports),
         requests=[checked.as_json() for checked in result.checked],
         splits=[split.as_json() for split in result.splits],
