@@ -9,9 +9,9 @@ import click
 
 from ..commands import access
 from ..findings import Code, Finding, using_file
-from .connection import connect, context_option, plan_or_team, team_option
 from .inputs import stack_options
 from .output import format_option, print_findings
+from .running import connect, context_option, plan_or_team, team_option
 
 
 @click.command("access")

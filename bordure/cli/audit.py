@@ -8,9 +8,9 @@ from ..cluster.snapshot import NotChecked, Snapshot
 from ..commands.audit import audit_stack, team_routes
 from ..findings import CannotTell, Finding, has_errors, in_order
 from ..review import apply_ignores
-from .connection import connect, context_option, plan_or_team, team_option
 from .inputs import stack_options
 from .output import format_option, print_findings, tally
+from .running import connect, context_option, plan_or_team, team_option
 
 _OUTSIDE_A_CONTRACT = NotChecked("drift, exposure, rights and certificates", "--team audits only the team's routes")
 

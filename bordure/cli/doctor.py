@@ -7,19 +7,18 @@ import click
 
 from ..diagnosis.walk import Diagnosis, LinkState, diagnose
 from ..routing import Request
-from .explain import request_options
+from .explain import Headers, gateway_option, header_option
 from .output import format_option
 from .running import LiveOptions, finish, running_options
 
 
 @click.command("doctor")
 @click.argument("url", required=False)
-@request_options
+@header_option
+@gateway_option
 @running_options
 @format_option()
-def command(
-    running: LiveOptions, url: str | None, headers: tuple[tuple[str, str], ...], gateway: str | None, output: str
-) -> None:
+def command(running: LiveOptions, url: str | None, headers: Headers, gateway: str | None, output: str) -> None:
     """Why does this not answer? Names the first broken link on the way to URL, or to every host.
 
     Needs no stack, and changes nothing.

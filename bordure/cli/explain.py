@@ -22,7 +22,9 @@ from ..rules import schemas
 from ..rules.subject import Subject
 from ..sources.repository import require_readable
 from .inputs import Inputs, input_options
-from .output import Command, format_option, print_findings, print_json, print_lines
+from .output import format_option, print_findings, print_json, print_lines
+
+Headers = tuple[tuple[str, str], ...]
 
 _GUARDS = (
     "whitelist-source-range",
@@ -35,48 +37,37 @@ _GUARDS = (
 _CAVEATS = (Code.VARIABLE_UNKNOWN, Code.NOT_RENDERED, Code.KUSTOMIZATION_FAILED)
 
 
-def _headers(context: click.Context, option: click.Parameter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    headers = []
-    for line in lines:
-        name, colon, value = line.partition(":")
-        if not colon or not name.strip():
-            raise click.BadParameter(f"write {line!r} as 'NAME: VALUE'")
-        headers.append((name.strip(), value.strip()))
-    return tuple(headers)
+def _header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not colon or not name.strip():
+        raise click.BadParameter(f"write {line!r} as 'NAME: VALUE'")
+    return name.strip(), value.strip()
 
 
-def request_options(command: Command) -> Command:
-    """Add `--header` and `--gateway`, passed as `headers` and `gateway`."""
-    header = click.option(
-        "--header",
-        "-H",
-        "headers",
-        metavar="'NAME: VALUE'",
-        multiple=True,
-        callback=_headers,
-        help="A header of the request. Host overrides the URL's host, as in curl.",
-    )
-    gateway = click.option(
-        "--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host."
-    )
-    return header(gateway(command))
+header_option = click.option(
+    "--header",
+    "-H",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    type=_header,
+    help="A header of the request. Host overrides the URL's host, as in curl.",
+)
+gateway_option = click.option(
+    "--gateway", metavar="NS/NAME", help="Ask this Gateway. Default: the one that serves the host."
+)
 
 
 @click.command("explain")
 @click.argument("url")
 @click.option("--request", "-X", "method", metavar="METHOD", default="GET", help="The request's method.")
 @click.option("--from", "client", metavar="ADDRESS", type=ipaddress.ip_address, help="The client's address.")
-@request_options
+@header_option
+@gateway_option
 @input_options
 @format_option()
 def command(
-    inputs: Inputs,
-    output: str,
-    url: str,
-    method: str,
-    headers: tuple[tuple[str, str], ...],
-    gateway: str | None,
-    client: object,
+    inputs: Inputs, output: str, url: str, method: str, headers: Headers, gateway: str | None, client: object
 ) -> None:
     """Where does this request go, and why not elsewhere? Needs no cluster, and sends nothing.
 

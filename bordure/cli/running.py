@@ -1,23 +1,52 @@
-"""The options of the commands that send requests to the running edge."""
+"""How a command reaches the running edge, and on whose behalf."""
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..cluster.api import ApiClient
 from ..cluster.edge import LiveEdge
-from ..cluster.snapshot import FORBIDDEN
+from ..cluster.lookup import read_contract
+from ..cluster.snapshot import FORBIDDEN, Snapshot
 from ..findings import CannotTell, Code, Finding, error, has_errors
 from ..kube.addresses import is_ip
+from ..plan.model import Plan
 from ..probe import curl, curl_pod
 from ..probe.sending import Sender
 from ..review import apply_ignores
-from .connection import connect, context_option, team_option
-from .inputs import FileOptions, bundled, files_options, read_plan, stack_options
+from .inputs import FileOptions, bundled, files_options, read_plan, stack_options, whole_plan
 from .output import Lines, print_findings, tally
+
+context_option = click.option(
+    "--context", metavar="NAME", help="The kubeconfig context. Default: the stack's, else the current one."
+)
+team_option = click.option(
+    "--team",
+    metavar="NAME",
+    help="Take hosts, addresses and CA from this team's contract. A team's own credentials are enough.",
+)
+
+
+def connect(plan: Plan | None, context: str | None, team: str | None, namespaces: Iterable[str] = ()) -> LiveEdge:
+    """Connect to the running edge. `namespaces` are further ones to try if the credentials cannot list them all."""
+    cluster = ApiClient(context or (plan.config.cluster.context if plan else None))
+    if team:
+        terms, client = read_contract(cluster, team)
+        return LiveEdge(Snapshot(cluster, (*terms.namespaces, *namespaces)), terms.listeners, client, plan, terms)
+    if plan:
+        planned = [manifest.namespace for manifest in plan.objects if manifest.namespace]
+        return LiveEdge(Snapshot(cluster, (*planned, *namespaces)), plan.listeners, plan.client, plan)
+    return LiveEdge(Snapshot(cluster, namespaces))
+
+
+def plan_or_team(stack: str | None, folder: Path, team: str | None) -> Plan | None:
+    if not stack and not team:
+        raise click.UsageError("Give --stack NAME, or --team NAME.")
+    return whole_plan(stack, folder, CannotTell) if stack else None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,7 +93,7 @@ running_options = bundled(
         "addresses",
         metavar="ADDRESS",
         multiple=True,
-        callback=lambda context, option, given: tuple(map(checked_address, given)),
+        type=checked_address,
         help="Connect here, not to the Gateway's own addresses.",
     ),
     click.option(
