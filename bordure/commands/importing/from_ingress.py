@@ -28,8 +28,7 @@ from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
 from . import changes, nginx_obstacles
 from .draft import Draft, Imported
-from .nginx_apps import NginxApps
-from .nginx_backends import NginxBackends
+from .nginx_apps import NginxApps, backend_obstacle
 from .nginx_guards import HostGuard
 from .nginx_rules import HostRules
 from .nginx_service import Front, front
@@ -59,7 +58,7 @@ class _Host(NamedTuple):
 
 def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     """Import the controller's Ingresses and ports."""
-    nginx, backends, policies = Nginx(controller), NginxBackends(draft), draft.policies
+    nginx, policies = Nginx(controller), draft.policies
     streams = dict(_streams(draft, controller))
     if streams and "lbIpam" not in draft.config["exposition"]:
         draft.config["exposition"] = {"via": "loadBalancer"}
@@ -71,14 +70,14 @@ def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     found = nginx_obstacles.of_hosts(controller, policies, hosts)
     for server, (guard, rules) in hosts.items():
         proxied = () if server.is_passthrough or server.redirects_to else rules.locations
-        found[server.host] += (*guard.obstacles, *rules.obstacles(), *filter(None, map(backends.obstacle, proxied)))
-        found[server.host] += shared
+        found[server.host] += (*guard.obstacles, *rules.obstacles())
+        found[server.host] += (*filter(None, (backend_obstacle(draft, location) for location in proxied)), *shared)
     admitted = draft.screening.admit(found | dict.fromkeys(streams, shared))
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
     ports = [stream for name, stream in streams.items() if name in admitted]
     draft.tell_of_charts(nginx.servers)
     draft.form_teams([*_claims(kept), *((stream, stream.namespace) for stream in ports)], {})
-    apps = NginxApps(draft, backends, forwarded_headers=not is_proxied)
+    apps = NginxApps(draft, forwarded_headers=not is_proxied)
     for server, host in kept.items():
         _add_host(draft, nginx, server, host, apps)
     for protocol, port, namespace, upstream in ports:
@@ -97,7 +96,7 @@ def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
         has_login = bool(location and location.get("auth-url") and explanation.forwarded)
         return changes.comparable(request, explanation, has_login=has_login)
 
-    new = functools.partial(changes.gateway_answer, verdicts, backends.twins)
+    new = functools.partial(changes.gateway_answer, verdicts, apps.originals)
     # The hosts that were left out keep their DNS, so their requests stay with nginx.
     moved = {*kept, None, nginx.servers.get(CATCH_ALL)}
     asked = (trial for trial in (*trials(nginx), *_login_pages(kept)) if nginx.server(trial.request.host) in moved)

@@ -1,5 +1,7 @@
 """Groups imported rules into apps, which use the short form where it is enough and a route's YAML otherwise."""
 
+import base64
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -9,19 +11,23 @@ from pathlib import Path
 import pydantic
 
 from ...config.apps import AppConfig
+from ...controllers.cilium.versions import Since
 from ...findings import NOWHERE
-from ...ingress.locations import Location
-from ...kube.objects import Json, Manifest
+from ...ingress.locations import Location, Upstream
+from ...kube import kinds
+from ...kube.fields import at, items_at, mapping_at, text_at
+from ...kube.objects import Json, Manifest, make
 from ...plan import backend_tls, routes
 from ...plan.contract import Contract
 from ...plan.metadata import without_empty
 from ...plan.probes import MOST_RULES
 from ...routing import allow_lists
-from .draft import Draft
-from .nginx_backends import NginxBackends
+from .draft import Draft, as_name
 from .nginx_guards import Guard
 from .nginx_rules import ImportedRule
+from .obstacles import Obstacle
 
+_H2C = "kubernetes.io/h2c"
 _MOST_HOSTS = 16
 _FOR_ALL_RULES = ("requestHeaders", "responseHeaders", "cors")
 
@@ -36,11 +42,16 @@ class _App:
 
 
 class NginxApps:
-    def __init__(self, draft: Draft, backends: NginxBackends, *, forwarded_headers: bool) -> None:
+    def __init__(self, draft: Draft, *, forwarded_headers: bool) -> None:
         self._draft = draft
-        self._backends = backends
+        self._twins: dict[Upstream, str] = {}
         self._forwarded_headers = forwarded_headers
         self._apps: dict[str, list[_App]] = {}
+
+    @property
+    def originals(self) -> dict[str, str]:
+        """The original Service of each twin that the stack adds for gRPC, by the twin's key."""
+        return {twin: upstream.service for upstream, twin in self._twins.items()}
 
     def add(self, host: str, kind: object, guard: Guard, located: Mapping[Location, list[ImportedRule]]) -> None:
         """Add a host's rules. Hosts of the same `kind` that have the same rules share an app."""
@@ -63,9 +74,45 @@ class NginxApps:
                 alike.append(app)
 
     def _with_backends(self, location: Location, rule: ImportedRule) -> ImportedRule:
-        to = [self._backends.written(location, upstream, weight) for upstream, weight in rule.upstreams]
+        to = [self._backend(location, upstream, weight) for upstream, weight in rule.upstreams]
         written = {"to": to[0] if len(to) == 1 and isinstance(to[0], str) else to} if to else {}
         return rule._replace(short=rule.short | written, upstreams=())
+
+    def _backend(self, location: Location, upstream: Upstream, weight: int | None) -> str | Json:
+        """Return the backend as an entry of an app's `to`."""
+        namespace, _, name = upstream.service.partition("/")
+        is_grpc, tls = location.get("backend-protocol").upper().startswith("GRPC"), None
+        key = self._with_http2(location, upstream) if is_grpc else upstream.service
+        service = self._draft.backend(key, location.ingress.namespace)
+        if _secure_protocol(location) and (pem := _roots(self._draft, location)):
+            bundle = self._draft.add_file(f"{as_name(location.get('proxy-ssl-secret'))}.pem", pem)
+            tls = {"hostname": location.get("proxy-ssl-name") or f"{name}.{namespace}.svc", "caBundle": bundle}
+        more = without_empty(weight=weight, tls=tls)
+        return {"service": service, "port": upstream.port, **more} if more else f"{service}:{upstream.port}"
+
+    def _with_http2(self, location: Location, upstream: Upstream) -> str:
+        """Return the key of a Service through which Cilium speaks HTTP/2 to this backend.
+
+        Cilium takes the protocol from the Service's port. The stack does not own that Service, so it adds a twin where
+        it can.
+        """
+        service = location.controller.objects.get(("Service", upstream.service))
+        ports = items_at(service and service.body, "spec", "ports")
+        port = next((port for port in ports if at(port, "port") == upstream.port), None)
+        if at(port, "appProtocol") == _H2C:
+            return upstream.service
+        namespace, draft = location.ingress.namespace, self._draft
+        if not (service and port and at(service.spec, "selector") and service.namespace == draft.home(namespace)):
+            fix = f"Set appProtocol: {_H2C} on it."
+            draft.ask(f"gRPC reaches {upstream} only if that port says so", fix, location.place)
+            return upstream.service
+        if upstream not in self._twins:
+            name = draft.add_app(f"{service.name}-h2c", namespace, {})
+            own = {"port": upstream.port, "targetPort": port.get("targetPort", upstream.port), "appProtocol": _H2C}
+            spec = {"selector": mapping_at(service.spec, "selector"), "ports": [own]}
+            draft.add_manifests(name, make(kinds.SERVICE, name, spec=spec).body)
+            self._twins[upstream] = f"{service.namespace}/{name}"
+        return self._twins[upstream]
 
     def write(self) -> None:
         draft, long = self._draft, {}
@@ -125,6 +172,32 @@ class NginxApps:
             yield route
         policies = backend_tls.plan(key, config, contract, Path(), lambda *path: NOWHERE, {})
         yield from (policy for policy in policies if isinstance(policy, Manifest))
+
+
+def backend_obstacle(draft: Draft, location: Location) -> Obstacle | None:
+    """Return an obstacle that cannot be waived if the Gateway could not reach the location's backend."""
+    if not (protocol := _secure_protocol(location)):
+        return None
+    if protocol not in ("HTTPS", "GRPCS") or draft.cilium < Since.BACKEND_TLS:
+        return Obstacle(None, f"Cilium {draft.cilium} cannot speak {protocol} to its backend", location.place)
+    reason = "its backend speaks TLS, which the Gateway sends only with a CA to verify it"
+    fix = "Name its CA in proxy-ssl-secret, and have that Secret in the input. Or pass TLS through."
+    return None if _roots(draft, location) else Obstacle(None, reason, location.place, fix)
+
+
+def _roots(draft: Draft, location: Location) -> str:
+    """Return the CA certificates that verify the location's backend, or "" if they are not known."""
+    secret = draft.old.read_secret(key) if (key := location.get("proxy-ssl-secret")) else None
+    with contextlib.suppress(ValueError):
+        body = secret.body if secret else None
+        return text_at(body, "stringData", "ca.crt") or base64.b64decode(text_at(body, "data", "ca.crt")).decode()
+    return ""
+
+
+def _secure_protocol(location: Location) -> str | None:
+    """Return the protocol that nginx speaks to the backend, or None for plain HTTP and plain gRPC."""
+    protocol = location.get("backend-protocol").upper()
+    return None if protocol in ("", "HTTP", "GRPC") or location.redirect or not location.upstream else protocol
 
 
 def _bare(manifest: Manifest) -> Json:
