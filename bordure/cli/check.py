@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import click
 
@@ -19,7 +20,7 @@ from .output import counted, format_option, print_findings, tally
 @click.command("check")
 @input_options
 @format_option("github")
-def command(inputs: Inputs, output: str) -> None:
+def command(output: str, **given: Any) -> None:
     """Will this work? Needs no cluster.
 
     The same errors stop `pulumi preview` and `pulumi up`.
@@ -31,6 +32,7 @@ def command(inputs: Inputs, output: str) -> None:
       bordure check -f routes/ -n shop
       helm template . | bordure check -f - -f team.yaml -n shop
     """
+    inputs = Inputs(**given)
     subjects, earlier = inputs.subjects()
     findings = review_all(subjects, earlier)
     assumed: list[str] = []

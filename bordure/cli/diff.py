@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,7 +29,7 @@ from .output import format_option, print_findings, tally
 @click.argument("ref", metavar="GIT-REF")
 @input_options
 @format_option("markdown")
-def command(inputs: Inputs, output: str, ref: str) -> None:
+def command(output: str, ref: str, **given: Any) -> None:
     """What does this change do to traffic? Needs no cluster.
 
     Compares the files as they are now with those of a commit. Exits with 1 if `check` finds an error in
@@ -40,6 +41,7 @@ def command(inputs: Inputs, output: str, ref: str) -> None:
       bordure diff origin/main -f routes/ -n shop
       bordure diff main --stack prod --format markdown
     """
+    inputs = Inputs(**given)
     if not inputs.stack and not inputs.paths:
         raise click.UsageError("Give --stack NAME, -f PATH, or both.")
     if "-" in inputs.paths:

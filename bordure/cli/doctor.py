@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -9,7 +10,7 @@ from ..diagnosis.walk import Diagnosis, LinkState, diagnose
 from ..routing import Request
 from .explain import Headers, gateway_option, header_option
 from .output import format_option
-from .running import LiveOptions, finish, running_options
+from .running import finish, open_edge, running_options
 
 
 @click.command("doctor")
@@ -18,7 +19,7 @@ from .running import LiveOptions, finish, running_options
 @gateway_option
 @running_options
 @format_option()
-def command(running: LiveOptions, url: str | None, headers: Headers, gateway: str | None, output: str) -> None:
+def command(url: str | None, headers: Headers, gateway: str | None, output: str, **given: Any) -> None:
     """Why does this not answer? Names the first broken link on the way to URL, or to every host.
 
     Needs no stack, and changes nothing.
@@ -35,7 +36,7 @@ def command(running: LiveOptions, url: str | None, headers: Headers, gateway: st
         request = Request.from_url(url if "://" in url else f"https://{url}", "GET", headers, gateway) if url else None
     except ValueError as problem:
         raise click.BadParameter(str(problem), param_hint="URL") from None
-    edge, sender = running.open()
+    edge, sender = open_edge(**given)
     diagnoses = diagnose(edge, sender, request)
     lines = _links(diagnoses[0]) if request else _hosts(diagnoses)
     findings = list(itertools.chain.from_iterable(diagnosis.findings for diagnosis in diagnoses))

@@ -3,6 +3,7 @@
 import dataclasses
 import ipaddress
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -67,7 +68,7 @@ gateway_option = click.option(
 @input_options
 @format_option()
 def command(
-    inputs: Inputs, output: str, url: str, method: str, headers: Headers, gateway: str | None, client: object
+    output: str, url: str, method: str, headers: Headers, gateway: str | None, client: object, **given: Any
 ) -> None:
     """Where does this request go, and why not elsewhere? Needs no cluster, and sends nothing.
 
@@ -86,7 +87,7 @@ def command(
         request = dataclasses.replace(request, client=str(client) if client else None)
     except ValueError as problem:
         raise click.BadParameter(str(problem), param_hint="URL") from None
-    subjects, findings = inputs.subjects()
+    subjects, findings = Inputs(**given).subjects()
     require_readable(findings)
     subject, explanation, assumptions = _in_best_cluster(subjects, request, transport)
     # These are the errors that make the prediction itself unsound.

@@ -23,7 +23,7 @@ from ..ingress.trials import Variant
 from ..review import assemble
 from ..sources.variables import holds_placeholder
 from . import project
-from .inputs import FileOptions, bundled, files_options
+from .inputs import FileOptions, files_options
 from .output import counted, format_option, print_findings, tally
 
 _SHOWN = 5
@@ -32,20 +32,16 @@ _SHOWN = 5
 
 @click.command("import")
 @click.option("--stack", "-s", metavar="NAME", required=True, callback=project.stack_name, help="The stack to write.")
-@bundled(
-    "files",
-    FileOptions,
-    click.option(
-        "-C",
-        "folder",
-        metavar="DIR",
-        default=".",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="Write the project here.",
-    ),
-    *files_options("The old edge: a file, a folder or a whole repository, or -."),
-    click.option("--namespace", "-n", help="The namespace of objects in files that name none."),
+@click.option(
+    "-C",
+    "folder",
+    metavar="DIR",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the project here.",
 )
+@files_options("The old edge: a file, a folder or a whole repository, or -.")
+@click.option("--namespace", "-n", help="The namespace of objects in files that name none.")
 @click.option("--context", metavar="NAME", callback=project.one_line, help="Read this cluster, in place of files.")
 @click.option("--from", "kind", type=click.Choice(["ingress", "gateway"]), help="Default: Ingresses, if there are any.")
 @click.option("--ingress-class", metavar="NAME", help="Of several ingress-nginx, this one.")
@@ -61,7 +57,6 @@ _SHOWN = 5
 @format_option()
 def command(
     stack: str,
-    files: FileOptions,
     context: str | None,
     kind: str | None,
     ingress_class: str | None,
@@ -69,6 +64,7 @@ def command(
     waivers: Sequence[str],
     source: str | None,
     output: str,
+    **given: Any,
 ) -> None:
     """Write a stack from Ingresses or Gateway API objects, and list each request whose answer would change.
 
@@ -81,6 +77,7 @@ def command(
       bordure import --stack prod -C edge --context my-cluster --pool 192.0.2.96/28
       bordure import --stack prod -C edge -f k8s/
     """
+    files = FileOptions(**given)
     if bool(files.paths) == bool(context):
         raise click.UsageError("Give -f PATH, or --context NAME.")
     if context:

@@ -116,6 +116,11 @@ def _checked_version(context: click.Context, parameter: click.Parameter, version
     return version
 
 
+def options(*added: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Return one decorator that adds all these options, in this order."""
+    return lambda command: functools.reduce(lambda decorated, add: add(decorated), reversed(added), command)
+
+
 def stack_options(*, required: bool) -> Callable[[Command], Command]:
     """Add `--stack` and `-C`, passed as `stack` and `folder`."""
     stack = click.option("--stack", "-s", metavar="NAME", required=required, help="Read Pulumi.NAME.yaml.")
@@ -127,12 +132,12 @@ def stack_options(*, required: bool) -> Callable[[Command], Command]:
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="Run as if in this folder.",
     )
-    return lambda command: stack(folder(command))
+    return options(stack, folder)
 
 
-def files_options(text: str) -> tuple[Callable[[Command], Command], ...]:
-    """Return the options for `paths`, `values`, `excludes` and `cluster`. `text` is the help of `-f`."""
-    return (
+def files_options(text: str) -> Callable[[Command], Command]:
+    """Add the options for `paths`, `values`, `excludes` and `cluster`. `text` is the help of `-f`."""
+    return options(
         click.option("--file", "--filename", "-f", "paths", metavar="PATH", multiple=True, help=text),
         click.option("--set", "values", metavar="NAME=VALUE", multiple=True, callback=_values, help="For ${NAME}."),
         click.option("--exclude", "excludes", metavar="GLOB", multiple=True, help="Paths to pass over."),
@@ -140,28 +145,9 @@ def files_options(text: str) -> tuple[Callable[[Command], Command], ...]:
     )
 
 
-def bundled(name: str, bundle: type, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Add the options, and pass them as the one argument `name`, a `bundle` with a field for each option."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def gathered(**given: Any) -> None:
-            fields = {field.name: given.pop(field.name) for field in dataclasses.fields(bundle)}
-            command(**{name: bundle(**fields)}, **given)
-
-        decorated: Command = gathered
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
-
-    return decorate
-
-
-input_options = bundled(
-    "inputs",
-    Inputs,
+input_options = options(
     stack_options(required=False),
-    *files_options("YAML or JSON: a file, a folder or a whole repository, or -."),
+    files_options("YAML or JSON: a file, a folder or a whole repository, or -."),
     click.option("--namespace", "-n", default="default", help="The namespace of objects in files that name none."),
     click.option(
         "--cilium",

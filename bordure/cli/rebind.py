@@ -1,16 +1,18 @@
 """`bordure rebind`."""
 
+from typing import Any
+
 import click
 
 from ..deploy import recovery
 from .output import format_option
-from .recover import RepairOptions, repair, repair_options
+from .recover import repair, repair_options
 
 
 @click.command("rebind")
 @repair_options
 @format_option()
-def command(options: RepairOptions, output: str) -> None:
+def command(**given: Any) -> None:
     """Bind a stack to the rebuilt cluster that its context now leads to.
 
     The next `pulumi up` makes and proves everything again. Only the state is changed, and what the program made
@@ -22,4 +24,4 @@ def command(options: RepairOptions, output: str) -> None:
     Example:
       bordure rebind --stack prod && pulumi up --stack prod
     """
-    repair(recovery.rebind, options, output)
+    repair(recovery.rebind, **given)

@@ -1,9 +1,9 @@
 """`bordure recover`."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,23 +13,12 @@ from ..deploy.editing import Editor, Repair
 from ..deploy.state import DEFAULT_CLUSTER, State, StateBackend
 from ..findings import FindingsError
 from ..plan.model import Plan
-from .inputs import bundled, stack_options, whole_plan
+from .inputs import options, stack_options, whole_plan
 from .output import Lines, format_option, print_findings, print_lines
 
+_Decider = Callable[[ApiClient, Plan, State], Repair]
 
-@dataclasses.dataclass(frozen=True)
-class RepairOptions:
-    stack: str
-    folder: Path
-    dry_run: bool
-    unlock: bool
-    context: str | None
-    cluster: str
-
-
-repair_options = bundled(
-    "options",
-    RepairOptions,
+repair_options = options(
     stack_options(required=True),
     click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing."),
     click.option("--unlock", is_flag=True, help="Also remove the lock of another machine's run, which has ended."),
@@ -41,7 +30,7 @@ repair_options = bundled(
 @click.command("recover")
 @repair_options
 @format_option()
-def command(options: RepairOptions, output: str) -> None:
+def command(stack: str, folder: Path, **given: Any) -> None:
     """Clear what a killed `pulumi up` left behind, so that the next one can go on.
 
     That is the stack's lock, its unfinished operations, and a Helm release that is pending or missing from the state.
@@ -51,17 +40,19 @@ def command(options: RepairOptions, output: str) -> None:
     Example:
       bordure recover --stack prod && pulumi up --stack prod
     """
-    repair(functools.partial(recovery.recover, StateBackend(options.stack, options.folder)), options, output)
+    repair(functools.partial(recovery.recover, StateBackend(stack, folder)), stack, folder, **given)
 
 
-def repair(how: Callable[[ApiClient, Plan, State], Repair], options: RepairOptions, output: str) -> None:
-    editor = Editor(StateBackend(options.stack, options.folder), options.dry_run, options.unlock)
-    plan = None if options.context else whole_plan(options.stack, options.folder)
-    cluster = ApiClient(plan.config.cluster.context if plan else options.context)
+def repair(
+    how: _Decider, stack: str, folder: Path, dry_run: bool, unlock: bool, context: str | None, cluster: str, output: str
+) -> None:
+    editor = Editor(StateBackend(stack, folder), dry_run, unlock)
+    plan = None if context else whole_plan(stack, folder)
+    client = ApiClient(plan.config.cluster.context if plan else context)
 
     def decide(whole: State) -> Repair:
-        state = State(whole.document, options.cluster)
-        return how(cluster, plan or recovery.plan_of(editor.backend, str(options.context), state), state)
+        state = State(whole.document, cluster)
+        return how(client, plan or recovery.plan_of(editor.backend, str(context), state), state)
 
     try:
         editor.edit(decide)

@@ -18,7 +18,7 @@ from ..plan.model import Plan
 from ..probe import curl, curl_pod
 from ..probe.sending import Sender
 from ..review import apply_ignores
-from .inputs import FileOptions, bundled, files_options, read_plan, stack_options, whole_plan
+from .inputs import FileOptions, files_options, options, read_plan, stack_options, whole_plan
 from .output import Lines, print_findings, tally
 
 context_option = click.option(
@@ -49,27 +49,22 @@ def plan_or_team(stack: str | None, folder: Path, team: str | None) -> Plan | No
     return whole_plan(stack, folder, CannotTell) if stack else None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class LiveOptions(FileOptions):
-    stack: str | None
-    context: str | None
-    team: str | None
-    addresses: tuple[str, ...]
-    cacert: Path | None
-
-    def open(self) -> tuple[LiveEdge, Sender]:
-        plan = read_plan(self.stack, self.folder) if self.stack else None
-        given, unreadable = self.read_one()
-        files = given.objects
-        if has_errors(problems := [*(plan.findings if plan else ()), *unreadable]):
-            raise CannotTell(*problems)
-        namespaces = filter(None, (self.namespace, *(manifest.namespace for manifest in files)))
-        roots = self.cacert.read_text(errors="replace") if self.cacert else None
-        edge = connect(plan, self.context, self.team, namespaces)
-        edge = dataclasses.replace(edge, files=files, addresses=self.addresses, roots=roots)
-        # A team may not start a pod.
-        run = curl_pod.runner(edge.snapshot.cluster, plan.step_options) if plan and not self.team else curl.run_here
-        return edge, Sender(edge, run)
+def open_edge(
+    stack: str | None, context: str | None, team: str | None, addresses: Sequence[str], cacert: Path | None, **more: Any
+) -> tuple[LiveEdge, Sender]:
+    """Connect to the edge that `running_options` name, and return it with a sender of requests."""
+    reading = FileOptions(**more)
+    plan = read_plan(stack, reading.folder) if stack else None
+    given, unreadable = reading.read_one()
+    if has_errors(problems := [*(plan.findings if plan else ()), *unreadable]):
+        raise CannotTell(*problems)
+    namespaces = filter(None, (reading.namespace, *(manifest.namespace for manifest in given.objects)))
+    roots = cacert.read_text(errors="replace") if cacert else None
+    edge = connect(plan, context, team, namespaces)
+    edge = dataclasses.replace(edge, files=given.objects, addresses=tuple(addresses), roots=roots)
+    # A team may not start a pod.
+    run = curl_pod.runner(edge.snapshot.cluster, plan.step_options) if plan and not team else curl.run_here
+    return edge, Sender(edge, run)
 
 
 def checked_address(address: str) -> str:
@@ -80,11 +75,9 @@ def checked_address(address: str) -> str:
     return address
 
 
-running_options = bundled(
-    "running",
-    LiveOptions,
+running_options = options(
     stack_options(required=False),
-    *files_options("Routes that should be there."),
+    files_options("Routes that should be there."),
     click.option("--namespace", "-n", help="For files that name none, and for credentials that read only it."),
     context_option,
     team_option,

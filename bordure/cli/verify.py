@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -9,7 +10,7 @@ from ..commands.verify import OldController, Options, Result, verify
 from ..findings import has_errors
 from ..probe import answers
 from .output import counted, format_option
-from .running import LiveOptions, checked_address, finish, running_options
+from .running import checked_address, finish, open_edge, running_options
 
 
 def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[int, int]:
@@ -47,9 +48,7 @@ def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]
     help="A listener's port, and the old controller's for it.",
 )
 @format_option()
-def command(
-    running: LiveOptions, unsafe: bool, samples: int, against: str | None, ports: dict[int, int], output: str
-) -> None:
+def command(unsafe: bool, samples: int, against: str | None, ports: dict[int, int], output: str, **given: Any) -> None:
     """Does every rule behave as predicted? Sends real requests, and changes nothing.
 
     \b
@@ -60,7 +59,7 @@ def command(
     """
     if ports and not against:
         raise click.UsageError("--against-port needs --against.")
-    edge, sender = running.open()
+    edge, sender = open_edge(**given)
     result = verify(edge, sender, Options(unsafe, samples, OldController(against, ports) if against else None))
     finish(
         edge,
