@@ -6,7 +6,7 @@ kubectl apply --server-side --filename crds
 kubectl wait --for=condition=Established crd gateways.gateway.networking.k8s.io httproutes.gateway.networking.k8s.io
 
 helm upgrade --install cilium ./cilium.tgz --namespace kube-system --values cilium.yaml
-for workload in deployment/cilium-operator daemonset/cilium daemonset/cilium-envoy; do
+for workload in daemonset/cilium daemonset/cilium-envoy; do
   kubectl rollout status --namespace kube-system "$workload"
 done
 kubectl wait --for=condition=Accepted gatewayclass/cilium --timeout=300s

@@ -41,7 +41,8 @@ def survey(cluster: ApiClient) -> Survey:
 
 
 def _new_cilium(snapshot: Snapshot, distribution: distributions.Distribution) -> Json:
-    replicas = {"operator.replicas": 2} if len(snapshot.all(kinds.NODE)) > 1 else {}
+    # On a single node, the second operator would stay Pending.
+    replicas = {settings.OPERATOR_REPLICAS: 1} if len(snapshot.all(kinds.NODE)) == 1 else {}
     values = helm_values.nested({**distribution.values, **replicas}.items())
     return without_empty(podCidr=settings.pod_ranges(values) and network.free_pod_range(snapshot), values=values)
 

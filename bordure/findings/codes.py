@@ -175,6 +175,8 @@ class Code(StrEnum):
     API_SERVER_UNKNOWN = auto(), E, "`cluster.apiServer: auto` does not work on this cluster"
     NO_NODE_TO_RUN_ON = auto(), E, "Taints leave cert-manager no node"
     NODE_DOWN = auto(), W, "A node does not report, or its container runtime is down"
+    SINGLE_OPERATOR = auto(), W, "Cilium's operator has one replica in a cluster of several nodes"
+    CLUSTER_DNS_DOWN = auto(), EW, "No pod of the cluster's DNS is ready, so no ACME certificate is issued or renewed"
     CILIUM_MANAGED = auto(), EW, "The distribution, Flux or Argo CD manages this Cilium"
     CRD_NOT_OURS = auto(), E, "Something else manages the Gateway API's CRDs"
     POD_RANGE_CHANGED = auto(), E, "The change takes a range from a running Cilium"
@@ -218,7 +220,7 @@ class Code(StrEnum):
     )
     WEBHOOK_UNREACHABLE = auto(), E, "The API server gets no answer from cert-manager's webhook"
     OPERATOR_NOT_READY = auto(), E, "Cilium's operator does not run"
-    AGENT_NOT_READY = auto(), EW, "Cilium's agent does not run, on the nodes that it names"
+    AGENT_NOT_READY = auto(), EW, "Cilium's agent does not run or has no datapath, on the nodes that it names"
     ENVOY_NOT_READY = auto(), EW, "Envoy does not run, on the nodes that it names"
     OPERATOR_STARTED_EARLY = auto(), E, "The operator started before the CRDs were there"
     POLICY_NOT_ENFORCED = auto(), E, "The API server does not enforce a team's policy"

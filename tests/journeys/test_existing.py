@@ -107,10 +107,10 @@ def it_will_not_write_over_an_object_that_it_did_not_make(cluster):
 
 def adoption_loses_no_value(cluster):
     config = banc_config() | {"cilium": {"version": "1.20.5", "adopt": True}, "tls": {"certManager": {"adopt": True}}}
-    scale(cluster, "kube-system", "cilium-operator", 2)
+    scale(cluster, "kube-system", "cilium-operator", 3)
     diagnostics = refused(cluster, config)
     scale(cluster, "kube-system", "cilium-operator", 1)
-    assert "Add operator: {replicas: 2} to cilium.values" in diagnostics
+    assert "Add operator: {replicas: 3} to cilium.values" in diagnostics
     assert "would lose or change its values: cluster.name, k8sServiceHost, k8sServicePort\n" in diagnostics
 
     agent = cluster.get("daemonset", "cilium", "kube-system")["metadata"]["uid"]

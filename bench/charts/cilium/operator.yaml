@@ -31,8 +31,8 @@ metadata: {name: cilium-operator, namespace: {{ .Release.Namespace }}, labels: {
 spec:
   replicas: {{ $operator.replicas }}
   selector: {matchLabels: {{ toJson $selector }}}
-  strategy:
-    rollingUpdate: {maxSurge: 25%, maxUnavailable: {{ eq (int $operator.replicas) 1 | ternary "100%" "50%" }}}
+  {{- $unavailable := eq (int $operator.replicas) 1 | ternary "100%" $operator.updateStrategy.rollingUpdate.maxUnavailable }}
+  strategy: {rollingUpdate: {maxSurge: 25%, maxUnavailable: {{ $unavailable }}}}
   template:
     metadata:
       labels: {{ $labels }}
@@ -48,6 +48,7 @@ spec:
           args: {{ concat (list "--config-dir=/tmp/cilium/config-map") ($operator.extraArgs | default list) | toJson }}
           env: {{ include "environment" . | indent 12 }}
           ports: [{name: health, containerPort: 9234, hostPort: 9234}]
-          readinessProbe: {httpGet: {host: 127.0.0.1, port: health, path: /healthz}}
+          readinessProbe: {httpGet: {host: 127.0.0.1, port: health, path: /healthz}, periodSeconds: 2, timeoutSeconds: 5}
+          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts: [{name: cilium-config-path, mountPath: /tmp/cilium/config-map}]
       volumes: [{name: cilium-config-path, configMap: {name: cilium-config}}]

@@ -100,15 +100,17 @@ def values(config: EdgeConfig, labels: dict[str, str]) -> Json:
         *((path, True) for path in settings.ROLL_OUT_PATHS),
         # The operator looks for the CRDs once, when it starts.
         ("operator.podAnnotations", {"bordure/gateway-api": gateway_api_version(config)}),
-        # A second replica would stay Pending on a single node.
-        ("operator.replicas", 2 if len(config.cluster.nodes) > 1 else 1),
+        # No route changes without an operator, so a second one stands by on another node.
+        (settings.OPERATOR_REPLICAS, 2),
+        # Each holds ports of its node, so with no node to spare a new one can start only after an old one has gone.
+        ("operator.updateStrategy.rollingUpdate.maxUnavailable", "100%"),
         (settings.STANDALONE_ENVOY, config.cilium.envoy == "standalone"),
         (settings.GATEWAY_API.path, False),
         *((setting.path, value) for setting, value in requirements(config).items()),
     ]
     if serves_gateways(config):
         ours.append((settings.CREATE_CLASS, "true"))  # 1.19 refuses a boolean.
-        ours.append((settings.MOST_UNAVAILABLE_PATH[config.cilium.envoy], 1))  # The chart restarts two at once.
+        ours += ((path, 1) for path in settings.MOST_UNAVAILABLE_PATH.values())  # The chart restarts two at once.
     if config.cilium.pod_cidr:
         ours.append((settings.POD_RANGES, [config.cilium.pod_cidr]))
     if binds_low_ports(config):

@@ -77,6 +77,7 @@ MOST_UNAVAILABLE_PATH = {
     "standalone": "envoy.updateStrategy.rollingUpdate.maxUnavailable",
     "embedded": "updateStrategy.rollingUpdate.maxUnavailable",
 }
+OPERATOR_REPLICAS = "operator.replicas"
 POD_RANGES = "ipam.operator.clusterPoolIPv4PodCIDRList"
 POD_RANGES_KEY = "cluster-pool-ipv4-cidr"
 DEFAULT_POD_RANGE = ipaddress.IPv4Network("10.0.0.0/8")
@@ -93,7 +94,7 @@ RESTART_AGENTS = (
 )
 RESTART_STANDALONE_ENVOY = ("envoy", "commonLabels")
 RESTART_NOTHING = ("updateStrategy", "envoy.updateStrategy")
-RESTART_ONLY_OPERATOR = ("operator.podAnnotations", "operator.replicas")
+RESTART_ONLY_OPERATOR = ("operator.podAnnotations", OPERATOR_REPLICAS, "operator.updateStrategy")
 
 
 def layout(values: Json) -> str:

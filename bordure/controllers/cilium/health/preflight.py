@@ -7,6 +7,7 @@ from ....cluster.snapshot import Snapshot
 from ....findings import Code, Finding, Place, error, warning
 from ....health import nodes
 from ....kube import addresses, kinds
+from ....kube.helm_values import value_at
 from ....kube.objects import DNS_TARGET_KEYS
 from ....kube.selectors import selects
 from ....plan.model import Plan
@@ -14,6 +15,7 @@ from .. import install, installation
 from ..installation import CiliumSetup
 from ..rules import stack
 from ..rules.allow_lists import LIST_ELSEWHERE, why_not_held
+from ..settings import OPERATOR_REPLICAS
 from ..traits import is_cilium
 from ..versions import Since
 from . import bgp, network, running
@@ -26,6 +28,17 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         yield from _protocols(snapshot, plan, install.declared_setup(plan.config))
     yield from bgp.password_left_behind(snapshot, plan)
     yield from _external_dns(snapshot, plan)
+    yield from _single_operator(snapshot, plan)
+
+
+def _single_operator(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
+    release = plan.cilium.release
+    if release and value_at(release.values, OPERATOR_REPLICAS) == 1 and len(snapshot.all(kinds.NODE)) > 1:
+        message = "Cilium's operator has one replica, so no route could change while its node is down"
+        place = plan.stack.place("cilium", "values", *OPERATOR_REPLICAS.split("."))
+        yield warning(
+            Code.SINGLE_OPERATOR, message, "Remove this value, now that the cluster has several nodes.", place
+        )
 
 
 def _existing(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
