@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ..diagnosis.walk import Diagnosis, LinkState, diagnose
+from ..health import cluster_dns
 from ..routing import Request
 from .explain import Headers, gateway_option, header_option
 from .output import format_option
@@ -40,6 +41,7 @@ def command(url: str | None, headers: Headers, gateway: str | None, output: str,
     diagnoses = diagnose(edge, sender, request)
     lines = _links(diagnoses[0]) if request else _hosts(diagnoses)
     findings = list(itertools.chain.from_iterable(diagnosis.findings for diagnosis in diagnoses))
+    findings += cluster_dns.check(edge.snapshot)
     has_sent = any(diagnosis.exchanges for diagnosis in diagnoses)
     finish(edge, findings, output, lines, has_sent=has_sent, paths=[diagnosis.as_json() for diagnosis in diagnoses])
 
@@ -48,19 +50,20 @@ def _links(diagnosis: Diagnosis) -> Iterator[str]:
     yield _title(diagnosis)
     for link, state in diagnosis.links.items():
         if state is not LinkState.NOT_REACHED:
-            yield f"  {link:<16}{state.upper() if state is LinkState.BROKEN else state}"
+            yield f"  {link:<16}{state.upper() if state in (LinkState.BROKEN, LinkState.STOPS_CHANGES) else state}"
 
 
 def _hosts(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
     for diagnosis in diagnoses:
         unchecked = sum(state is LinkState.NOT_CHECKED for state in diagnosis.links.values())
+        verdict = "answers" if diagnosis.exchanges else "not checked"
         if diagnosis.broken_link:
-            yield f"{_title(diagnosis)}: BROKEN at {diagnosis.broken_link}"
-        elif not diagnosis.exchanges:
-            yield f"{_title(diagnosis)}: not checked"
-        else:
-            gaps = f"; {unchecked} of its links were not checked" if unchecked else ""
-            yield f"{_title(diagnosis)}: answers{gaps}"
+            verdict = f"BROKEN at {diagnosis.broken_link}"
+        elif unchecked and diagnosis.exchanges:
+            verdict += f"; {unchecked} of its links were not checked"
+        if diagnosis.changes_stop_at:
+            verdict += f"; CHANGES STOP at {diagnosis.changes_stop_at}"
+        yield f"{_title(diagnosis)}: {verdict}"
 
 
 def _title(diagnosis: Diagnosis) -> str:

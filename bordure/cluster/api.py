@@ -96,11 +96,19 @@ class ApiClient:
         return None if text is None else Manifest(json.loads(text))
 
     def list(
-        self, kind: Kind, namespace: str | None = None, *, labels: str = "", only_metadata: bool = False
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        only_metadata: bool = False,
     ) -> list[Manifest]:
-        """List a kind's objects, in every namespace unless one is given. `labels` is a label selector."""
+        """List a kind's objects, in every namespace unless one is given. `labels` and `fields` are selectors."""
         headers = {"Accept": _ONLY_METADATA} if only_metadata else {}
-        text = self._at("GET", kind, namespace, label_selector=labels or None, header_params=headers)
+        text = self._at(
+            "GET", kind, namespace, label_selector=labels or None, field_selector=fields or None, header_params=headers
+        )
         items = json.loads(text)["items"] if text else None
         return [Manifest({**item, "apiVersion": kind.api_version, "kind": kind.kind}) for item in items or ()]
 

@@ -12,6 +12,7 @@ from ..kube.addresses import is_ip, of_load_balancer, of_node
 from ..kube.objects import Manifest, condition
 from ..plan import contract
 from ..plan.contract import ClientSettings, Contract, Frontend, Trust
+from . import workloads
 from .api import ApiClient, Forbidden, if_allowed
 from .waiting import Pending
 
@@ -38,6 +39,17 @@ def resolve(cluster: ApiClient, client: ClientSettings, *, from_pod: bool = Fals
     }
     trust = {name: _resolve_trust(cluster, trust) for name, trust in client.trust.items()}
     return client.model_copy(update={"frontends": frontends, "trust": trust})
+
+
+def resolve_reachable(cluster: ApiClient, client: ClientSettings, *, from_pod: bool) -> ClientSettings:
+    """Resolve the settings for a gate. It leaves out a listed node that is down, which must not stop every change."""
+    frontends = dict(client.frontends)
+    for name, frontend in client.frontends.items():
+        if len(frontend.addresses) > 1 and frontend.via in ("hostNetwork", "nodePort"):
+            down = workloads.down_addresses(cluster)
+            if alive := tuple(address for address in frontend.addresses if address not in down):
+                frontends[name] = frontend.model_copy(update={"addresses": alive})
+    return resolve(cluster, client.model_copy(update={"frontends": frontends}), from_pod=from_pod)
 
 
 def resolve_each(cluster: ApiClient, client: ClientSettings) -> tuple[ClientSettings, list[str], list[Finding]]:

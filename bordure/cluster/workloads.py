@@ -4,8 +4,9 @@ import datetime
 from typing import NamedTuple
 
 from ..kube import kinds, selectors
+from ..kube.addresses import of_node
 from ..kube.objects import Manifest, condition
-from .api import ApiClient
+from .api import ApiClient, if_allowed
 
 _LONGEST_MESSAGE = 400
 _DEAD_RUNTIME = ("container runtime is down", "PLEG is not healthy")
@@ -60,7 +61,7 @@ class Hindrance(NamedTuple):
     """The name of the container whose log tells more, if it has run."""
 
 
-def obstacle(pod: Manifest) -> Hindrance:
+def obstacle(cluster: ApiClient, pod: Manifest) -> Hindrance:
     """Return what keeps a pod from being ready. Init containers come first, since the others wait for them."""
     if (scheduled := condition(pod.status, "PodScheduled")).get("status") == "False":
         return Hindrance(f"{scheduled.get('reason')}: {scheduled.get('message')}")
@@ -71,12 +72,34 @@ def obstacle(pod: Manifest) -> Hindrance:
                 continue
             waiting, ended = state.get("waiting", {}), state.get("terminated") or last
             reason = waiting.get("reason") or ended.get("reason") or "running, and not ready"
-            said = " ".join((ended.get("message") or waiting.get("message") or "").split())[-_LONGEST_MESSAGE:]
+            said = _end_of(ended.get("message") or waiting.get("message") or last_warning(cluster, pod))
             has_run = ended or status.get("restartCount") or "running" in state
             return Hindrance(
                 f"{title} {status['name']}: {reason}{f', {said}' * bool(said)}", status["name"] if has_run else None
             )
     return Hindrance(pod.status.get("message", ""))
+
+
+def last_warning(cluster: ApiClient, subject: Manifest) -> str:
+    """Return the newest warning among an object's events. A kubelet reports a failed network or mount only there."""
+    fields = f"involvedObject.uid={subject.uid},type=Warning,reason!=FailedScheduling"
+    events = if_allowed(lambda: cluster.list(kinds.EVENT, subject.namespace, fields=fields)) or []
+    newest = max((event.body for event in events), key=lambda event: event.get("lastTimestamp") or "", default=None)
+    return f"{newest['reason']}: {newest.get('message')}" if newest else ""
+
+
+def _end_of(message: str) -> str:
+    """Shorten a message to its last words, since the cause comes at the end of a log or of a chain of errors."""
+    text = " ".join(message.split())
+    return text if len(text) <= _LONGEST_MESSAGE else f"... {text[-_LONGEST_MESSAGE:].split(' ', 1)[-1]}"
+
+
+def down_addresses(cluster: ApiClient) -> set[str]:
+    """Return the addresses of the nodes that are down, as far as these credentials can tell."""
+    found: set[str] = set()
+    for node in filter(why_down, if_allowed(lambda: cluster.list(kinds.NODE)) or ()):
+        found.update(of_node(node))
+    return found
 
 
 def why_down(node: Manifest) -> str | None:

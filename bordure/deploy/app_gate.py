@@ -162,7 +162,7 @@ class AppGate:
         return self.app.client or lookup.read_contract(self.cluster, self.app.team)[1]
 
     def resolved(self) -> ClientSettings:
-        return lookup.resolve(self.cluster, self.client, from_pod=self.run is not curl.run_here)
+        return lookup.resolve_reachable(self.cluster, self.client, from_pod=self.run is not curl.run_here)
 
     def explained(self) -> contextlib.AbstractContextManager[None]:
         listeners = [served.listener for route in self.app.routes for served in route.hosts]

@@ -32,7 +32,7 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
     step = step.model_copy(update={"earlier_hosts": tuple(removed)})
 
     def attempt() -> None:
-        client = lookup.resolve(cluster, step.client, from_pod=options.from_pod)
+        client = lookup.resolve_reachable(cluster, step.client, from_pod=options.from_pod)
         if (frontend := client.frontends[step.gateway]).via == "loadBalancer":
             snapshot = Snapshot(cluster)
             require_none([announcement.policy_without_lease(snapshot, client.cilium_namespace, pool.NAME, frontend)])

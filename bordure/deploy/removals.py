@@ -28,7 +28,9 @@ def prove_removal(cluster: ApiClient, options: StepOptions, step: ProveRemoval) 
         return
     try:
         planned = step.client or lookup.read_contract(cluster, step.team)[1]
-        client = lookup.resolve(cluster, planned.of([check.listener for check in checks]), from_pod=options.from_pod)
+        client = lookup.resolve_reachable(
+            cluster, planned.of([check.listener for check in checks]), from_pod=options.from_pod
+        )
     except FindingsError as gone:  # The team or its Gateway went too, so there is no address to ask.
         say(f"the removal is not proven: {gone.findings[0].message}")
         return

@@ -139,4 +139,4 @@ def _require_cilium(cluster: ApiClient, step: steps.AwaitCilium) -> None:
     require_none(
         rollouts.problem(cluster, workload, nodes_down=down) for workload in (found.agent, found.envoy) if workload
     )
-    require_none(running.still_loading(cluster, found.agent))
+    require_none(running.without_datapath(cluster, found.agent))

@@ -1,5 +1,6 @@
 """Checks that what the cluster already runs will carry the edge, and if not, says exactly what to change."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from ..cluster import lookup
@@ -8,8 +9,8 @@ from ..cluster.snapshot import Snapshot
 from ..controllers.cilium import distributions, installation, versions
 from ..controllers.cilium.health import network, preflight, running
 from ..controllers.cilium.install import serves_gateways
-from ..findings import Code, Finding, error
-from ..health import cert_manager, nodes
+from ..findings import Code, Finding, Severity, error
+from ..health import cert_manager, cluster_dns, nodes
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP
 from ..kube.version import Version
@@ -23,6 +24,8 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     yield from network.check(snapshot, plan)
     yield from nodes.check(snapshot, plan)
     yield from preflight.check(snapshot, plan)
+    if network.cilium_agents(snapshot):  # Before the pods have a network, no DNS can run.
+        yield from (dataclasses.replace(found, severity=Severity.WARNING) for found in cluster_dns.check(snapshot))
     yield from _shared_namespaces(cluster, plan)
     gateway_api = lookup.read_gateway_api(cluster)
     if plan.cilium.crds:

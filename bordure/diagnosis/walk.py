@@ -1,4 +1,4 @@
-"""Takes each target through the links in order, and stops at the first that is broken."""
+"""Takes each target through the links in order, and stops at the first that breaks users' requests."""
 
 import contextlib
 import dataclasses
@@ -10,7 +10,7 @@ from ..cluster.api import Forbidden
 from ..cluster.edge import LiveEdge
 from ..controllers.cilium.health import diagnose as cilium
 from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
-from ..health import gateway, route, rule_findings, targets
+from ..health import cluster_dns, gateway, route, rule_findings, targets
 from ..health.targets import NotVisible, Target
 from ..kube import hostnames, kinds
 from ..kube.objects import Json
@@ -43,11 +43,14 @@ _ABOUT_ROUTES = (
     Code.AUTH_UNREACHABLE,
     Code.UNEXPECTED_ANSWER,
 )
+_STOP_ONLY_CHANGES = (Code.OPERATOR_NOT_READY, Code.OPERATOR_STARTED_EARLY, Code.AGENT_NOT_READY)
 
 
 class LinkState(enum.StrEnum):
     OK = "ok"
     BROKEN = "broken"
+    STOPS_CHANGES = "stops changes"
+    """Envoy goes on serving what it has, so the walk goes on."""
     NOT_CHECKED = "not checked"
     NOT_REACHED = "not reached"
 
@@ -65,13 +68,21 @@ class Diagnosis:
 
     @property
     def broken_link(self) -> str | None:
-        return next((link for link, state in self.links.items() if state is LinkState.BROKEN), None)
+        return self._first(LinkState.BROKEN)
+
+    @property
+    def changes_stop_at(self) -> str | None:
+        return self._first(LinkState.STOPS_CHANGES)
+
+    def _first(self, wanted: LinkState) -> str | None:
+        return next((link for link, state in self.links.items() if state is wanted), None)
 
     def as_json(self) -> Json:
         return {
             "url": self.target.url,
             "gateway": self.target.gateway.manifest.key if self.target.gateway else None,
             "brokenLink": self.broken_link,
+            "changesStopAt": self.changes_stop_at,
             "links": {link: state.value for link, state in self.links.items()},
             "codes": list(dict.fromkeys(finding.code for finding in self.findings)),
         }
@@ -101,7 +112,7 @@ def behind_symptoms(edge: LiveEdge, seen: Sequence[Finding]) -> list[Finding]:
     hosts = named.intersection(listener.host for listener in edge.promised)
     codes = list(dict.fromkeys(symptom.code for symptom in seen))
     walker = _Walker(edge)
-    findings: list[Finding] = []
+    findings = list(cluster_dns.check(edge.snapshot))
     for target in targets.for_every_host(edge):
         promise = edge.promise(target.listener) if target.listener else target.absent
         is_named = any(serving.key in named for serving in target.routes)
@@ -151,7 +162,9 @@ class _Walker:
         except Forbidden as refusal:
             state = LinkState.NOT_CHECKED
             self._edge.snapshot.skip(f"the link {name}", refusal.reason)
-        return LinkState.BROKEN if has_errors(findings) else state, findings
+        if has_errors([finding for finding in findings if finding.code not in _STOP_ONLY_CHANGES]):
+            return LinkState.BROKEN, findings
+        return LinkState.STOPS_CHANGES if has_errors(findings) else state, findings
 
 
 def _with_answers(edge: LiveEdge, walked: Diagnosis, exchanges: Sequence[Exchange], pods: Pods) -> Diagnosis:
@@ -180,7 +193,7 @@ def _with_stalls(edge: LiveEdge, diagnosis: Diagnosis) -> Diagnosis:
     found = [
         dataclasses.replace(stall, place=NOWHERE) for stall in rule_findings.stalls(edge, diagnosis.target.gateway)
     ]
-    links = diagnosis.links | ({"gateway": LinkState.BROKEN} if found else {})
+    links = diagnosis.links | ({"gateway": LinkState.STOPS_CHANGES} if found else {})
     return dataclasses.replace(diagnosis, links=links, findings=[*found, *diagnosis.findings])
 
 

@@ -22,7 +22,7 @@ def not_ready(cluster: ApiClient, workload: Manifest, unready: Sequence[Manifest
         message += f" on the node{'s' * (len(nodes) > 1)} {some_of(nodes, 5)}"
     if unready:
         pod = unready[0]
-        reason, container = workloads.obstacle(pod)
+        reason, container = workloads.obstacle(cluster, pod)
         fix = (
             f"See `kubectl logs -n {pod.namespace} {pod.name} -c {container}`."
             if container
@@ -45,6 +45,4 @@ def _why_no_pod(cluster: ApiClient, workload: Manifest) -> str:
         return str(condition(workload.status, "ReplicaFailure").get("message", ""))
     if workload.status.get("desiredNumberScheduled") == 0 and workload.is_current(workload.status):
         return "no node is there for it"
-    events = if_allowed(lambda: cluster.list(kinds.EVENT, workload.namespace)) or []
-    ours = (event.body for event in events if event.body["involvedObject"].get("uid") == workload.uid)
-    return next((str(event.get("message")) for event in ours if event.get("reason") == "FailedCreate"), "")
+    return workloads.last_warning(cluster, workload)

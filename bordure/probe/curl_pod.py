@@ -2,15 +2,18 @@
 
 import base64
 import io
+import math
 import shlex
 import tarfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import upstream
 from ..cluster import workloads
 from ..cluster.api import ApiClient
-from ..cluster.waiting import Pending, wait_for
-from ..findings import Code, error
+from ..cluster.waiting import Pending, say, wait_for
+from ..findings import Code, FindingsError, error
 from ..kube import kinds
 from ..kube.objects import Manifest
 from ..plan.steps import StepOptions
@@ -19,6 +22,10 @@ from . import curl
 LABEL = {"app.kubernetes.io/name": "bordure-probe"}
 
 _STARTING_SECONDS = 30
+_STUCK_SECONDS = 15
+"""How long a pod may be without an address before another node is tried."""
+_KEPT_SECONDS = 30
+"""How long a Job that has ended is kept, so that its log can be read."""
 # The folder travels as data, in a variable and in the log. No user's text is part of the script.
 _SCRIPT = (
     'folder=`mktemp -d` && cd "$folder" && printf %s "$FOLDER" | base64 -d | tar xzf - && '
@@ -33,19 +40,34 @@ def runner(cluster: ApiClient, options: StepOptions) -> curl.Runner:
     if namespace is None:
         return curl.run_here
 
+    avoided: list[str] = []
+
     def run(folder: Path) -> None:
         patience = options.timeout + _STARTING_SECONDS
-        pod = cluster.create(_pod(namespace, options.probe_image, _packed(folder), patience))
         try:
-            wait_for(lambda: _require_ended(cluster, pod), patience)
+            attempt(folder, patience)
+        except _Stuck as stuck:
+            say(f"trying another node: {stuck.findings[0].message}")
+            attempt(folder, patience)
+
+    def attempt(folder: Path, patience: int) -> None:
+        job = cluster.create(_job(namespace, options.probe_image, _packed(folder), patience, avoided))
+        stuck_from = math.inf if avoided else time.monotonic() + _STUCK_SECONDS
+        try:
+            pod = wait_for(lambda: _require_ended(cluster, job, stuck_from, avoided), patience)
             _unpack(cluster.log(pod), folder)
         finally:
-            cluster.delete(pod)
+            cluster.delete(job)
 
     return run
 
 
-def _pod(namespace: str, image: str | None, folder: str, seconds: int) -> Manifest:
+class _Stuck(FindingsError):
+    """The pod's node has not started it, perhaps since that node has no network yet."""
+
+
+def _job(namespace: str, image: str | None, folder: str, seconds: int, avoided: Sequence[str]) -> Manifest:
+    """Return a Job, since the cluster deletes one by itself even if this run is killed."""
     container = {
         "name": "curl",
         "image": image or upstream.CURL_IMAGE,
@@ -54,21 +76,38 @@ def _pod(namespace: str, image: str | None, folder: str, seconds: int) -> Manife
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
-    spec = {
+    elsewhere = ({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [node]}]} for node in avoided)
+    preferred = [{"weight": 100, "preference": term} for term in elsewhere]
+    pod = {
         "restartPolicy": "Never",
-        "activeDeadlineSeconds": seconds,
         "automountServiceAccountToken": False,
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
         "containers": [container],
     }
+    spec = {
+        "backoffLimit": 0,
+        "activeDeadlineSeconds": seconds + _KEPT_SECONDS,
+        "ttlSecondsAfterFinished": _KEPT_SECONDS,
+        "template": {"metadata": {"labels": LABEL}, "spec": pod},
+    }
     metadata = {"generateName": "bordure-probe-", "namespace": namespace, "labels": LABEL}
-    return Manifest({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    return Manifest({"apiVersion": kinds.JOB.api_version, "kind": "Job", "metadata": metadata, "spec": spec})
 
 
-def _require_ended(cluster: ApiClient, pod: Manifest) -> None:
-    pod = cluster.get(kinds.POD, pod.name, pod.namespace) or pod
-    if pod.status.get("phase") not in ("Succeeded", "Failed"):
-        raise _failed(f"the probe pod in {pod.namespace}: {workloads.obstacle(pod).reason or 'it has not ended'}")
+def _require_ended(cluster: ApiClient, job: Manifest, stuck_from: float, avoided: list[str]) -> Manifest:
+    """Return the Job's pod once it has ended. From `stuck_from` on, give up on a node that has not started it."""
+    pod = next(iter(workloads.pods(cluster, job)), None)
+    if pod and pod.status.get("phase") in ("Succeeded", "Failed"):
+        return pod
+    reason = workloads.obstacle(cluster, pod).reason if pod else workloads.last_warning(cluster, job)
+    node = pod.spec.get("nodeName") if pod else None
+    where = f"in {job.namespace}, on the node {node}" if node else f"in {job.namespace}"
+    failure = _failed(f"the probe pod {where}: {reason or 'it has not ended'}")
+    if pod and node and time.monotonic() > stuck_from and not pod.status.get("podIP"):
+        avoided.append(node)
+        raise _Stuck(*failure.findings)
+    raise failure
 
 
 def _failed(message: str) -> Pending:

@@ -351,13 +351,18 @@ def test_an_operator_that_is_down_and_then_starts_without_a_crd(edge):
 
     with repaired(edge, repair):
         edge.kubectl("scale", *OPERATOR, "--replicas=0")
-        edge.diagnosed("operator-not-ready", link="operator")
+        edge.diagnosed("operator-not-ready")
+        said = edge.bench.run("bordure", "doctor", check=False).stdout
+        assert f"{URL} on Gateway edge/main: answers; CHANGES STOP at operator" in said
+        edge.apply(route(to("sick")))
+        edge.diagnosed("operator-not-ready", "no-ready-backend", link="endpoints", argv=(URL,))
+        edge.restore(route())
         edge.kubectl("delete", "-f", crd)
         assert "backendtlspolicies" in edge.diagnosed("crd-missing", link="CRDs")["message"]
         edge.kubectl("scale", *OPERATOR, "--replicas=1")
         eventually(lambda: "resources are not found" in edge.kubectl("logs", *OPERATOR, check=False), timeout=120)
         edge.kubectl("apply", "--server-side", "-f", crd)
-        assert "rollout restart" in edge.diagnosed("operator-started-early", link="operator")["fix"]
+        assert "rollout restart" in edge.diagnosed("operator-started-early")["fix"]
 
 
 def test_the_gateway_api_turned_off(edge):

@@ -1,10 +1,10 @@
 """Checks that each team's contract says what the stack declares, and what the cluster has today."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
-from ...cluster import lookup
+from ...cluster import lookup, workloads
 from ...cluster.snapshot import FORBIDDEN, Snapshot
 from ...findings import Code, Finding, error, warning
 from ...kube import kinds
@@ -23,10 +23,11 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     for what in forbidden:
         snapshot.skip(what, FORBIDDEN)
     yield from (found for found in findings if found.code != Code.CERTIFICATE_NOT_READY)  # `certificates` says those.
+    down = workloads.down_addresses(snapshot.cluster)
     for team in plan.teams.values():
         live = snapshot.get(kinds.CONFIG_MAP, team.contract_map.name, contract.NAMESPACE)
         if live and not plan.stack.hides(team.contract_map.body):  # `drift` names such a contract as not checked.
-            yield from compare(team, live, today)
+            yield from compare(team, live, today, down)
     if plan.config.cluster.nodes:
         yield from departed_nodes(plan, snapshot.all(kinds.NODE))
 
@@ -42,7 +43,7 @@ def departed_nodes(plan: Plan, nodes: list[Manifest]) -> Iterator[Finding]:
             yield warning(Code.NODE_GONE, message, fix, plan.stack.place("cluster", "nodes", index), address)
 
 
-def compare(team: TeamPlan, live: Manifest, today: ClientSettings) -> Iterator[Finding]:
+def compare(team: TeamPlan, live: Manifest, today: ClientSettings, down: Set[str] = frozenset()) -> Iterator[Finding]:
     """Yield how a live contract differs from the plan, and from the frontends and roots known `today`."""
     declared, data = team.contract_map, live.body.get("data") or {}
     found = differences(declared.body | {"data": data}, live.body)
@@ -58,12 +59,12 @@ def compare(team: TeamPlan, live: Manifest, today: ClientSettings) -> Iterator[F
         found += Comparison().between(planned, given, (contract.CLIENT_KEY,))
         if data.get(contract.CA_KEY, "") != promised.ca_certificate:
             found.append(Drift((contract.CA_KEY,), "", data.get(contract.CA_KEY)))
-        yield from _stale(declared, promised, today)
+        yield from _stale(declared, promised, today, down)
     if found:
         yield drift.changed(declared, found)
 
 
-def _stale(declared: Manifest, promised: ClientSettings, today: ClientSettings) -> Iterator[Finding]:
+def _stale(declared: Manifest, promised: ClientSettings, today: ClientSettings, down: Set[str]) -> Iterator[Finding]:
     def stale(what: str, step: str) -> Finding:
         message = f"the contract of the team {declared.name} {what}"
         fix = f"Run `pulumi up --replace '**::{step}'`, which asks the cluster again."
@@ -71,7 +72,8 @@ def _stale(declared: Manifest, promised: ClientSettings, today: ClientSettings) 
 
     for name, frontend in promised.frontends.items():
         now = today.frontends.get(name, frontend)
-        if (set(frontend.addresses), frontend.ports) != (set(now.addresses), now.ports):
+        # A node that is down keeps its place, since it may come back. It has a warning of its own.
+        if (set(frontend.addresses) - down, frontend.ports) != (set(now.addresses) - down, now.ports):
             what = f"gives {_where(frontend)} for the Gateway {name}, which is now at {_where(now)}"
             yield stale(what, f"address/{name}")
     for name, trust in promised.trust.items():

@@ -26,7 +26,8 @@ class FixedCluster:
     def get(self, kind, name, namespace=None):
         return next((each for each in self.list(kind, namespace) if each.name == name), None)
 
-    def list(self, kind, namespace=None, *, labels="", only_metadata=False):
+    def list(self, kind, namespace=None, *, labels="", fields="", only_metadata=False):
+        """Takes no notice of `fields`."""
         wanted = dict(pair.split("=") for pair in labels.split(",") if pair)
         alike = (each for each in self._objects if each.api_kind == kind and namespace in (None, each.namespace))
         return [each for each in alike if wanted.items() <= each.labels.items()]

@@ -1,12 +1,15 @@
 """What a wait says of a pod, a certificate and this machine."""
 
+import datetime
+
 import pytest
 
 from bordure.cluster import lookup
 from bordure.cluster.snapshot import Snapshot
+from bordure.controllers.cilium.health import running
 from bordure.health import issuance, rollouts
 from bordure.kube import kinds
-from bordure.plan.contract import Frontend
+from bordure.plan.contract import ClientSettings, Frontend
 from bordure.probe import curl
 
 from .cluster import FixedCluster, made
@@ -51,7 +54,59 @@ def test_a_node_that_is_not_ready(message, is_down):
 
 def test_a_pod_that_is_never_made():
     about = {"involvedObject": {"uid": AGENTS.uid}, "reason": "FailedCreate", "message": "violates PodSecurity"}
-    assert "(violates PodSecurity)" in said(made(kinds.EVENT, "kube-system/e", **about))
+    assert "(FailedCreate: violates PodSecurity)" in said(made(kinds.EVENT, "kube-system/e", **about))
+
+
+def test_a_pod_without_a_network_gets_the_cause_from_its_newest_event():
+    def event(reason, message, time):
+        return made(kinds.EVENT, f"kube-system/{reason}", reason=reason, message=message, lastTimestamp=time)
+
+    creating = [{"name": "app", "state": {"waiting": {"reason": "ContainerCreating"}}}]
+    newer = event("FailedCreatePodSandBox", "cilium-cni failed", "2026-01-01T00:01:00Z")
+    text = said(newer, event("FailedMount", "timed out", "2026-01-01T00:00:00Z"), containerStatuses=creating)
+    assert "ContainerCreating, FailedCreatePodSandBox: cilium-cni failed)" in text
+
+
+def test_a_long_message_is_cut_between_words():
+    ended = {"terminated": {"reason": "Error", "message": "starting " * 100 + "no route to host", "exitCode": 1}}
+    text = said(containerStatuses=[{"name": "app", "state": ended}])
+    assert "Error, ... starting starting " in text and "starting no route to host)" in text
+
+
+RESTORING = 'msg="Regenerating restored endpoints"\nmsg="Finished regenerating restored endpoints"\n'
+RELOADED = 'msg="Reloaded endpoint BPF program" identity={} subsys=endpoint\n'
+FAILED = 'msg="Failed to initialize datapath, retrying later"\n'
+
+
+@pytest.mark.parametrize(
+    ("log", "state"),
+    [
+        (RESTORING, "is still loading"),
+        (RESTORING + RELOADED.format(12), "is still loading"),
+        (RESTORING + FAILED, "has no datapath"),
+        (FAILED, "has no datapath"),
+        (RESTORING + FAILED + RELOADED.format(1), None),
+        (RESTORING + '{"msg":"Reloaded endpoint BPF program","identity":1}', None),
+        ("a log whose beginning is gone", None),
+    ],
+)
+def test_an_agent_that_is_ready_without_a_datapath(log, state):
+    status = {"conditions": [{"type": "Ready", "status": "True"}]}
+    cluster = FixedCluster(made(kinds.POD, "kube-system/cilium-x", spec={"nodeName": "a"}, status=status))
+    cluster.now, cluster.log = lambda: datetime.datetime(2026, 1, 1), lambda pod, tail: log
+    assert [state in found.message for found in running.without_datapath(cluster, AGENTS)] == [True] * bool(state)
+
+
+def test_a_gate_leaves_out_a_listed_node_that_is_down():
+    def node(name, address, ready):
+        status = {"conditions": [{"type": "Ready", "status": ready}]}
+        return made(kinds.NODE, name, status=status | {"addresses": [{"type": "InternalIP", "address": address}]})
+
+    listed = Frontend(name="shared", namespace="gateway", via="hostNetwork", addresses=("192.0.2.1", "192.0.2.2"))
+    for first, expected in (("True", ("192.0.2.1",)), ("Unknown", listed.addresses)):
+        cluster = FixedCluster(node("a", "192.0.2.1", first), node("b", "192.0.2.2", "Unknown"))
+        found = lookup.resolve_reachable(cluster, ClientSettings(frontends={"shared": listed}), from_pod=False)
+        assert found.frontends["shared"].addresses == expected
 
 
 @pytest.mark.parametrize(("attempts", "again"), [(1, "01 at 01:00"), (3, "01 at 04:00"), (9, "02 at 08:00")])

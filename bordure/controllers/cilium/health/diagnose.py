@@ -133,6 +133,7 @@ def causes(edge: LiveEdge, target: Target, code: Code) -> Iterator[tuple[str, It
     if code is Code.WRONG_CERTIFICATE:
         yield "certificate", renewal(edge, target)
     if code in _OF_THE_PROXY:
+        yield "operator", _without_datapath(edge)
         yield "gateway", _port_holders(edge, gateway)
         yield "route", rule_findings.stalls(edge, gateway)
         if code in _OTHER_CONFIGURATION:  # One Envoy serves all Gateways, and stops at a route table that it rejects.
@@ -168,6 +169,12 @@ def _down_on_its_nodes(edge: LiveEdge, code: Code) -> Iterator[Finding]:
     unready = if_allowed(lambda: workloads.unready_pods(edge.snapshot.cluster, workload)) or []
     if down := [pod for pod in unready if pod.spec.get("nodeName") in listening]:
         yield dataclasses.replace(rollouts.not_ready(edge.snapshot.cluster, workload, down), code=code)
+
+
+def _without_datapath(edge: LiveEdge) -> Iterator[Finding]:
+    if edge.cilium:
+        agents = edge.cilium.agent
+        yield from if_allowed(lambda: list(running.without_datapath(edge.snapshot.cluster, agents))) or ()
 
 
 def _why_no_address(edge: LiveEdge, gateway: Gateway) -> list[Finding]:

@@ -1,6 +1,7 @@
 """Checks that Cilium runs, with its CRDs, its operator and its agents."""
 
 import datetime
+import re
 from collections.abc import Iterator
 
 from ....cluster import workloads
@@ -13,6 +14,9 @@ from ..installation import GatewayApiSetup
 
 _GAVE_UP = "Required GatewayAPI resources are not found"
 _LOADING, _LOADED = "Regenerating restored endpoints", "Finished regenerating restored endpoints"
+_RELOADED, _FAILED = "Reloaded endpoint BPF program", "Failed to initialize datapath"
+_HOST_IDENTITY = re.compile(r'\bidentity(=|":)1\b')
+_RECENT_LINES = 200
 _LONGEST_LOADING = datetime.timedelta(minutes=15)
 _MOST_AGENTS_ASKED = 10
 
@@ -57,18 +61,30 @@ def restart(namespace: str) -> str:
     return f"run `kubectl rollout restart -n {namespace} deployment/{installation.OPERATOR}`"
 
 
-def still_loading(cluster: ApiClient, agents: Manifest) -> Iterator[Finding]:
-    """Report restarted agents that are ready but still load eBPF programs, so a gate would prove the old ones.
+def without_datapath(cluster: ApiClient, agents: Manifest) -> Iterator[Finding]:
+    """Report agents that are ready before their eBPF programs are loaded. Their nodes have none, or the old ones.
 
     Only its log tells. A rollout goes node by node, so the agents that started last are those to ask.
     """
     since = f"{cluster.now() - _LONGEST_LOADING:%Y-%m-%dT%H:%M:%SZ}"
-    young = (pod for pod in workloads.pods(cluster, agents) if pod.holds("Ready") and workloads.started_at(pod) > since)
-    for pod in sorted(young, key=workloads.started_at)[-_MOST_AGENTS_ASKED:]:
+    ready = (pod for pod in workloads.pods(cluster, agents) if pod.holds("Ready"))
+    for pod in sorted(ready, key=workloads.started_at)[-_MOST_AGENTS_ASKED:]:
         try:
-            log = cluster.log(pod)
+            log = cluster.log(pod, tail=None if workloads.started_at(pod) > since else _RECENT_LINES)
         except CannotTell:
             return  # The edge works without a way from the API server to the kubelets.
-        if _LOADING in log and _LOADED not in log:
-            message = f"Cilium's agent on the node {pod.spec['nodeName']} is still loading its eBPF programs"
-            yield error(Code.AGENT_NOT_READY, message, f"See `kubectl logs -n {pod.namespace} {pod.name}`.")
+        if state := _datapath_state(log):
+            message = f"Cilium's agent on the node {pod.spec['nodeName']} {state}"
+            fix = f"See `kubectl logs -n {pod.namespace} {pod.name}`. Compiling them takes processor time."
+            yield error(Code.AGENT_NOT_READY, message, fix, subject=pod)
+
+
+def _datapath_state(log: str) -> str | None:
+    """Say what is wrong by an agent's log. A new agent restores no endpoint, so the node's own must be loaded too."""
+    lines = log.splitlines()
+    loaded = [number for number, line in enumerate(lines) if _RELOADED in line and _HOST_IDENTITY.search(line)]
+    if any(_FAILED in line for line in lines[max(loaded, default=0) :]):
+        return "has failed to load its eBPF programs, and has no datapath"
+    if _LOADING in log and not (loaded and _LOADED in log):
+        return "is still loading its eBPF programs"
+    return None
