@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Each worker has a bench of its own, and spends much of its time waiting for it.
 WORKERS ?= 3
-test-agent test-long: WORKERS = 2
+test-long: WORKERS = 2
 PYTEST = $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 # Each run of Pulumi would otherwise compile the program's modules anew.
@@ -22,14 +22,16 @@ demo: bench-up
 test: lint tools
 	$(PYTEST) -m 'not agent and not long'
 
+# Two clusters of real nodes would starve each other, so their tests run one at a time.
 test-agent: agent-tools
-	$(PYTEST) -m 'agent and not long'
+	$(BIN)/pytest -m 'agent and not long'
 
 quick: lint
 	$(PYTEST) -m 'not bench and not agent and not long'
 
 test-long: agent-tools
-	$(PYTEST) -m long
+	$(PYTEST) -m 'long and not agent'
+	$(BIN)/pytest -m 'long and agent'
 
 benchmark: tools
 	$(BIN)/python -m benchmark check; missed=$$?; $(BIN)/python -m benchmark up && exit $$missed

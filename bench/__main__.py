@@ -20,9 +20,9 @@ def _tools() -> None:
     print(f"The bench's tools are in {cache.folder()}")
 
 
-def _exec(argv: Sequence[str]) -> None:
+def _exec(argv: Sequence[str], node: str | None) -> None:
     bench = Bench()
-    command = bench.command(argv)
+    command = bench.command(bench.kubeadm.node(node).command(argv) if node else argv)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
     os.execve(command[0], command, bench.environment())
 
@@ -33,13 +33,15 @@ def main() -> None:
     commands.add_parser("tools", help="install and build what the bench runs")
     commands.add_parser("up", help="start the bench, unless it runs")
     commands.add_parser("down", help="end its processes and forget its cluster")
-    commands.add_parser("exec", help="run a command inside").add_argument("argv", nargs=argparse.PARSER)
+    inside = commands.add_parser("exec", help="run a command inside")
+    inside.add_argument("--node", help="run it on this real node")
+    inside.add_argument("argv", nargs=argparse.PARSER)
     arguments = parser.parse_args()
     actions: dict[str, Callable[[], None]] = {
         "tools": _tools,
         "up": Bench().up,
         "down": Bench().down,
-        "exec": lambda: _exec(arguments.argv),
+        "exec": lambda: _exec(arguments.argv, arguments.node),
     }
     try:
         actions[arguments.command]()

@@ -1,11 +1,14 @@
 """Where things are inside a bench. Every bench has a network of its own, so these never clash."""
 
 CLIENT = "192.0.2.1"
-"""Where `bench/exec` runs its commands, beside the control plane."""
+"""Where `bench/exec` runs its commands."""
 NODES = {"banc": "192.0.2.10", "banc-2": "192.0.2.11"}
 """The second exists only with the real agent."""
 NODE = NODES["banc"]
+ALL_NODES = {**NODES, "banc-3": "192.0.2.12"}
+"""A test can make the third join."""
 API_SERVER = f"https://{CLIENT}:6443"
+"""The stand-in's. kubeadm's is on the first node."""
 API_SERVICE = "10.96.0.1"
 KUBELET_PORT = 10250
 SERVICE_NETWORK = "10.96.0.0/16"

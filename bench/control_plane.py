@@ -1,16 +1,17 @@
-"""etcd, the API server, the controller manager and the scheduler, and the nodes' processes beside them."""
+"""The rootless cluster: the control plane as plain processes, and a stand-in for one node beside them."""
 
-import hashlib
 import json
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import addresses, kubeconfig, pki
 from .sandbox import Argument, Sandbox
 
+_NODE = next(iter(addresses.NODES))
+_DAEMONS = (_NODE, "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd")
 _ETCD = "http://127.0.0.1:2379"
 # Left out above all: node-lifecycle, which would evict everything from a node that sends no heartbeat.
 _CONTROLLERS = (
@@ -18,7 +19,7 @@ _CONTROLLERS = (
     "replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset,"
     "ttl-after-finished,validatingadmissionpolicy-status-controller"
 )
-_AUDIT_POLICY = {
+AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
@@ -33,68 +34,46 @@ _AUDIT_POLICY = {
 class ControlPlane:
     folder: Path
     sandbox: Sandbox
-    real_agent: bool
+    environment: Mapping[str, str]
 
-    @property
-    def admin(self) -> Path:
-        return self.folder / "kubeconfig"
-
-    @property
-    def nodes(self) -> list[str]:
-        return list(addresses.NODES)[: 2 if self.real_agent else 1]
-
-    @property
-    def _daemons(self) -> list[str]:
-        return [*self.nodes, "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd"]
+    server = addresses.API_SERVER
 
     def is_up(self) -> bool:
-        are_ready = all((self.folder / node / "ready").exists() for node in self.nodes)
-        return are_ready and all(map(self.sandbox.runs, self._daemons))
+        return (self.folder / _NODE / "ready").exists() and all(map(self.sandbox.runs, _DAEMONS))
 
-    def start(self, environment: Mapping[str, str]) -> None:
+    def start(self) -> None:
         """Start an empty cluster, in place of any other."""
         self.stop()
         self.folder.mkdir(mode=0o700)
         (self.sandbox.logs / "audit.log").unlink(missing_ok=True)
-        self.sandbox.start("etcd", self._etcd(), environment)
+        self.sandbox.start("etcd", self._etcd(), self.environment)
         authority = pki.issue("banc")
         authority.save(self.folder / "ca")
         hosts = [addresses.CLIENT, addresses.API_SERVICE, "127.0.0.1", "localhost", "kubernetes.default.svc"]
         pki.issue("kube-apiserver", by=authority, hosts=hosts).save(self.folder / "server")
         pki.issue("service-accounts").save(self.folder / "tokens")
         pki.issue("system:bench:node", by=authority, groups=["system:masters"]).save(self.folder / "node")
-        self.kubeconfig_for("admin", ["system:masters"]).rename(self.admin)
-        (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+        self._master("admin").rename(self.folder / "kubeconfig")
+        (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
 
-        self.sandbox.start("kube-apiserver", self._api_server(), environment)
-        for node in self.nodes:
-            argv: list[Argument] = [sys.executable, "-m", "bench.node", node, self.folder, self.sandbox.logs]
-            self.sandbox.start(node, [*argv, self.sandbox.cgroup(node)] if self.real_agent else argv, environment)
-        self._wait_for_nodes_to_say("registered")
-        self.sandbox.start("kube-controller-manager", self._controller_manager(), environment)
-        self.sandbox.start("kube-scheduler", ["kube-scheduler", *self._controller_flags("scheduler")], environment)
-        self._wait_for_nodes_to_say("ready")
+        self.sandbox.start("kube-apiserver", self._api_server(), self.environment)
+        node: list[Argument] = [sys.executable, "-m", "bench.node", _NODE, self.folder, self.sandbox.logs]
+        self.sandbox.start(_NODE, node, self.environment)
+        self._wait_for_node_to_say("registered")
+        self.sandbox.start("kube-controller-manager", self._controller_manager(), self.environment)
+        self.sandbox.start("kube-scheduler", ["kube-scheduler", *self._controller_flags("scheduler")], self.environment)
+        self._wait_for_node_to_say("ready")
 
     def stop(self) -> None:
-        for name in self._daemons:
+        for name in _DAEMONS:
             self.sandbox.stop(name)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def kubeconfig_for(self, user: str, groups: Sequence[str]) -> Path:
-        authority = pki.Identity.load(self.folder / "ca")
-        identity = pki.issue(user, by=authority, groups=groups)
-        credentials = {
-            "client-certificate-data": kubeconfig.encoded(identity.certificate),
-            "client-key-data": kubeconfig.encoded(identity.key),
-        }
-        name = hashlib.sha256(repr([user, *groups]).encode()).hexdigest()[:12]
-        return kubeconfig.write(
-            self.folder / f"kubeconfig-{name}", kubeconfig.cluster(authority.certificate), credentials
-        )
+    def _master(self, user: str) -> Path:
+        return kubeconfig.for_user(self.folder, self.server, user, ["system:masters"])
 
-    def _wait_for_nodes_to_say(self, word: str) -> None:
-        for node in self.nodes:
-            self.sandbox.wait_for(node, (self.folder / node / word).exists, needs=self._daemons)
+    def _wait_for_node_to_say(self, word: str) -> None:
+        self.sandbox.wait_for(_NODE, (self.folder / _NODE / word).exists, needs=_DAEMONS)
 
     def _etcd(self) -> list[str]:
         return [
@@ -141,7 +120,7 @@ class ControlPlane:
 
     def _controller_flags(self, name: str) -> list[str]:
         return [
-            f"--kubeconfig={self.kubeconfig_for(f'system:kube-{name}', ['system:masters'])}",
+            f"--kubeconfig={self._master(f'system:kube-{name}')}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",

@@ -16,9 +16,10 @@ from .errors import BenchError
 from .sandbox import CHECKOUT, Argument, Sandbox
 from .tools import cache
 
-if TYPE_CHECKING:  # Both import cryptography, which `bench/exec` should not wait for.
+if TYPE_CHECKING:  # They import cryptography, which `bench/exec` should not wait for.
     from .acme import Acme
     from .control_plane import ControlPlane
+    from .kubeadm.cluster import KubeadmCluster
 
 Overrides = Mapping[str, str | None]
 """Variables to lay over the bench's own; None unsets one."""
@@ -49,9 +50,9 @@ class Bench:
     def up(self) -> None:
         """Start the bench unless it runs, and print which parts are real."""
         with cache.locked(self.folder / "lock"):
-            if not (self._sandbox.exists() and self._control_plane().is_up()):
+            if not (self._sandbox.exists() and self._cluster().is_up()):
                 self._start()
-            elif self._agent and self.wants_real_agent() != self._control_plane().real_agent:
+            elif self._agent and self.wants_real_agent() != self.has_real_nodes():
                 raise BenchError(f"the bench in {self.folder} runs with the other agent: run `make bench-down` first")
         parts = json.loads(self._settings.read_text())["parts"]
         print(f"The bench is up in {self.folder}")
@@ -69,7 +70,7 @@ class Bench:
         """Put an empty cluster, with new credentials, at the same address. Stacks and Pebble stay."""
         self.stop_traefik()
         shutil.rmtree(self._state / "kubectl", ignore_errors=True)
-        self._control_plane().start(self.environment())
+        self._cluster().start()
 
     def run(
         self,
@@ -142,7 +143,9 @@ class Bench:
 
     def kubeconfig_for(self, user: str, groups: Sequence[str] = ()) -> Path:
         """Real credentials for any user, who has no right until something is bound to them."""
-        return self._control_plane().kubeconfig_for(user, groups)
+        from . import kubeconfig
+
+        return kubeconfig.for_user(self.kubeconfig.parent, self._cluster().server, user, groups)
 
     def start_acme(self, number: int = 0) -> "Acme":
         """Start the Pebble of this number, unless it runs. It validates HTTP-01 on the node's port 80."""
@@ -157,14 +160,26 @@ class Bench:
     def stop_traefik(self) -> None:
         self._sandbox.stop("traefik")
 
-    def unplug(self, node: str) -> None:
-        """Pull a real node's cable. Its processes go on, and its Node object stays as it is."""
-        self.run("ip", "link", "set", node, "down")
+    def has_real_nodes(self) -> bool:
+        return json.loads(self._settings.read_text())["images"] is not None
 
-    def _control_plane(self) -> "ControlPlane":
+    @property
+    def kubeadm(self) -> "KubeadmCluster":
+        """The real nodes, for a test that runs a command on one, cuts its power or adds another."""
+        from .kubeadm.cluster import KubeadmCluster
+
+        if not self.has_real_nodes():
+            raise BenchError("this bench has no real nodes: start it with BORDURE_BENCH_AGENT=real")
+        settings = json.loads(self._settings.read_text())
+        folder, images = self.kubeconfig.parent, Path(settings["images"])
+        return KubeadmCluster(folder, self._sandbox, self.environment(), images, settings["cilium"], self.compiler_lock)
+
+    def _cluster(self) -> "ControlPlane | KubeadmCluster":
         from .control_plane import ControlPlane
 
-        return ControlPlane(self.kubeconfig.parent, self._sandbox, json.loads(self._settings.read_text())["realAgent"])
+        if self.has_real_nodes():
+            return self.kubeadm
+        return ControlPlane(self.kubeconfig.parent, self._sandbox, self.environment())
 
     def _start(self) -> None:
         from . import toolbox
@@ -177,12 +192,13 @@ class Bench:
         (self._state / "backend").mkdir(parents=True)
         for plugin in tools.plugins:
             pulumi.install(plugin, self._state / "pulumi")
-        settings = {"path": tools.path, "mirror": tools.mirror, "parts": tools.parts, "realAgent": real_agent}
+        settings: dict[str, object] = {"path": tools.path, "mirror": tools.mirror, "parts": tools.parts}
+        settings |= {"images": tools.images, "cilium": tools.cilium_versions}
         self._settings.write_text(json.dumps(settings, default=str))
         try:
             self._sandbox.create(self.environment()["PATH"])
             self.run(sys.executable, "-m", "bench.lan" if real_agent else "bench.network", cwd=CHECKOUT)
-            self._control_plane().start(self.environment())
+            self._cluster().start()
         except BaseException:
             self.down()
             raise

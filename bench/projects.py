@@ -51,7 +51,7 @@ def workload(
 ) -> list[Json]:
     """A Deployment and its Service. The bench's echo server answers with `message: NAME`."""
     metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-    variables = {"PODINFO_UI_MESSAGE": name, **(env or {})}
+    variables = {"PODINFO_UI_MESSAGE": name, "PORTS": f"{port_name}={port}", **(env or {})}
     container = {
         "name": "app",
         "image": "example.org/echo:1",

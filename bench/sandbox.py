@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -97,9 +98,20 @@ class Sandbox:
         # nsenter's own --wd would leave the folder in the old mount namespace, where getcwd fails.
         return [*enter, "env", f"--chdir={Path(cwd).absolute()}", *map(str, argv)]
 
-    def cgroup(self, name: str) -> Path:
-        """Make a cgroup for a daemon that will leave the bench's network. What joins it ends with the daemon."""
-        return cgroups.create(self.folder / f"{name}.cgroup")
+    def in_cgroups(self, name: str) -> list[str]:
+        """Make cgroups for a daemon that will leave the bench's network, and return the prefix that runs it in them.
+
+        All that the daemon starts then ends with it.
+        """
+        made = cgroups.create(self.folder / f"{name}.cgroup")
+        joining = (f"echo $$ > {shlex.quote(f'{cgroup}/cgroup.procs')}" for cgroup in made)
+        return ["sh", "-ec", f'{"; ".join(joining)}; exec "$@"', name]
+
+    def pid(self, name: str) -> int:
+        daemon = self._daemon(name)
+        if daemon is None:
+            raise BenchError(f"{name} does not run: see {self.logs / name}.log")
+        return daemon.pid
 
     def start(self, name: str, argv: Sequence[Argument], environment: Mapping[str, str]) -> None:
         """Start a daemon, which outlives the caller and logs to NAME.log."""

@@ -9,6 +9,7 @@ from bordure import upstream
 from bordure.controllers.cilium import versions
 
 from .installation import build_wheel, copy_source
+from .journeys.agent.machine import real_nodes
 from .project import Project, running_bench
 from .stack_folder import StackFolder
 
@@ -41,8 +42,8 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def empty_bench(request, tmp_path_factory):
     """A cluster with nothing installed, for the tests of one module. Its marker says which agent it has."""
-    agent = "real" if request.node.get_closest_marker("agent") else "stand-in"
-    with running_bench(tmp_path_factory.mktemp("bench"), agent) as cluster:
+    starting = real_nodes if request.node.get_closest_marker("agent") else running_bench
+    with starting(tmp_path_factory.mktemp("bench")) as cluster:
         yield cluster
 
 
@@ -78,7 +79,6 @@ def pytest_collection_modifyitems(items):
     shared = {item.path for item in items if "shared_project" in item.fixturenames}
     slow = {item.path for item in items if item.get_closest_marker("bench")}
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("shared" if item.path in shared else item.location[0].replace("/", "."))
-        )
+        group = "shared" if item.path in shared else item.location[0].replace("/", ".")
+        item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: (item.path not in shared, item.path not in slow))

@@ -1,4 +1,4 @@
-"""`python -m bench.node NAME CLUSTER-FOLDER LOGS [CGROUP]`, inside a bench. A cgroup means the real agent."""
+"""`python -m bench.node NAME CLUSTER-FOLDER LOGS`, inside a bench: the stand-in for a node."""
 
 import asyncio
 import json
@@ -11,10 +11,8 @@ from pathlib import Path
 from .. import addresses, kubeconfig
 from . import kubelet, web
 from .api import Api, Cluster
-from .cilium import Agent, Cilium
+from .cilium import Cilium
 from .pods import Pods
-from .real import machine
-from .real.agent import RealAgent
 from .stand_in.agent import StandInAgent
 
 
@@ -34,7 +32,7 @@ async def _publish_cluster_info(api: Api) -> None:
     await api.create("/api/v1/namespaces/kube-public/configmaps", info)
 
 
-async def main(name: str, cluster_folder: Path, logs: Path, *, real_agent: bool) -> None:
+async def main(name: str, cluster_folder: Path, logs: Path) -> None:
     folder = cluster_folder / name
     folder.mkdir()
     (logs / "pods").mkdir(exist_ok=True)
@@ -46,7 +44,7 @@ async def main(name: str, cluster_folder: Path, logs: Path, *, real_agent: bool)
     (folder / "registered").touch()
 
     cluster = Cluster(api, name)
-    agent: Agent = RealAgent(cluster) if real_agent else StandInAgent(cluster)
+    agent = StandInAgent(cluster)
     tls = web.tls(cluster_folder / "server.crt", cluster_folder / "server.key", ["http/1.1"])
     port = socket.create_server((addresses.NODES[name], addresses.KUBELET_PORT))
     async with web.serving(kubelet.Logs(cluster, logs).answer, port, tls), asyncio.TaskGroup() as tasks:
@@ -64,7 +62,5 @@ if __name__ == "__main__":
     logging.getLogger("httpx").setLevel(logging.WARNING)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
-    node, cluster_files, log_files, *cgroup = sys.argv[1:]
-    if cgroup:
-        machine.become(node, Path(cgroup[0]))
-    asyncio.run(main(node, Path(cluster_files), Path(log_files), real_agent=bool(cgroup)))
+    node, cluster_files, log_files = sys.argv[1:]
+    asyncio.run(main(node, Path(cluster_files), Path(log_files)))

@@ -1,12 +1,9 @@
 """cert-manager's pods."""
 
-import asyncio
-
 from .. import addresses
 from ..sandbox import Argument
 from ..tools import golang
 from . import processes
-from .api import key
 from .processes import Start
 
 
@@ -34,18 +31,7 @@ async def acme_solver(start: Start) -> int:
 
 
 async def startup_check(start: Start) -> int:
-    """In place of upstream's job, which ends once the API server gets an answer from the webhook."""
-    await start.report(True)
-    issuer = {
-        "apiVersion": "cert-manager.io/v1",
-        "kind": "Issuer",
-        "metadata": {"name": "check"},
-        "spec": {"selfSigned": {}},
-    }
-    path = f"/apis/cert-manager.io/v1/namespaces/{key(start.container.pod)[0]}/issuers?dryRun=All"
-    while await start.api.create(path, issuer) is None:
-        await asyncio.sleep(0.5)
-    return 0
+    return await _run(start, "startupapicheck")
 
 
 async def _run(start: Start, command: str, *flags: str, probe: str | None = None) -> int:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 from .web import Request, Response
 
+TLS_PORTS = ("https", "tls")
+"""A port with one of these names speaks TLS."""
+
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 _SERVING = b"\x00\x00\x00\x00\x02\x08\x01"
 """One gRPC frame that holds HealthCheckResponse{status: SERVING}."""

@@ -36,10 +36,7 @@ class Start:
         issued = await self.api.create(f"/api/v1/namespaces/{account}/token", {"spec": {"expirationSeconds": 10**7}})
         if issued is None:
             raise CannotStart("ContainerCreating", f"no token for {account}")
-        # Only a pod that the real agent has wired reaches a cluster IP.
-        default = urlsplit(
-            f"https://{addresses.API_SERVICE}:443" if container.network.namespace else addresses.API_SERVER
-        )
+        default = urlsplit(addresses.API_SERVER)  # No pod reaches a cluster IP here.
         host = container.environment.get("KUBERNETES_SERVICE_HOST", default.hostname)
         port = container.environment.get("KUBERNETES_SERVICE_PORT", default.port)
         server = kubeconfig.cluster(self.api.authority, f"https://{host}:{port}")
@@ -101,7 +98,7 @@ async def started(
     environment |= {name: container.localised(value) for name, value in container.environment.items()}
     with start.log.open("a") as log:
         process = await asyncio.create_subprocess_exec(
-            *container.network.command(argv),
+            *argv,
             env={**environment, **(variables or {})},
             cwd=container.folder,
             stdout=log,

@@ -61,7 +61,7 @@ async def _echo(start: Start) -> int:
     async with contextlib.AsyncExitStack() as servers:
         for port in ports(container.pod):
             handler = answers.grpc if port.get("name") == "grpc" else answers.http
-            context = _echo_tls(container) if port.get("name") in ("https", "tls") else None
+            context = _echo_tls(container) if port.get("name") in echo.TLS_PORTS else None
             await servers.enter_async_context(
                 web.serving(handler, container.network.listen(port["containerPort"]), context)
             )
@@ -73,7 +73,7 @@ async def _echo(start: Start) -> int:
         try:
             return await asyncio.Future[int]()
         finally:
-            await asyncio.sleep(1)  # Like podinfo, it answers until its endpoints have had time to go.
+            await asyncio.sleep(float(container.environment.get("STOP_SECONDS", 1)))
 
 
 def _echo_tls(container: Container) -> ssl.SSLContext:

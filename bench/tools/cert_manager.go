@@ -1,15 +1,19 @@
-// cert-manager's controllers, webhook, CA injector and HTTP-01 solver as one program. Upstream's own commands are
-// separate modules that cannot be built outside its repository. There is no leader election.
+// cert-manager's controllers, webhook, CA injector, HTTP-01 solver and startup check as one program. Upstream's own
+// commands are separate modules that cannot be built outside its repository. There is no leader election, and unknown
+// flags are ignored.
 package main
 
 import (
 	"context"
 	"log"
+	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,8 +69,34 @@ func check(err error) {
 
 func main() {
 	ctrl.SetLogger(klog.Background())
-	commands := map[string]func(){"controller": control, "webhook": admit, "cainjector": inject, "acmesolver": solve}
+	pflag.CommandLine.ParseErrorsWhitelist.UnknownFlags = true
+	commands := map[string]func(){
+		"controller":      control,
+		"webhook":         admit,
+		"cainjector":      inject,
+		"acmesolver":      solve,
+		"startupapicheck": awaitWebhook,
+	}
 	commands[os.Args[1]]()
+}
+
+// awaitWebhook ends once the API server gets an answer from the webhook, which refuses the malformed request.
+func awaitWebhook() {
+	api := must(client.New(ctrl.GetConfigOrDie(), client.Options{}))
+	for {
+		request := &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "cert-manager.io/v1",
+			"kind":       "CertificateRequest",
+			"metadata":   map[string]any{"name": "check", "namespace": os.Getenv("POD_NAMESPACE")},
+			"spec":       map[string]any{"request": "eA==", "issuerRef": map[string]any{"name": "check"}},
+		}}
+		err := api.Create(context.Background(), request, client.DryRunAll)
+		if err != nil && strings.Contains(err.Error(), "denied the request") {
+			return
+		}
+		log.Print("the webhook does not answer yet: ", err)
+		time.Sleep(time.Second / 2)
+	}
 }
 
 func admit() {
@@ -106,7 +136,6 @@ func solve() {
 
 func readSettings() settings {
 	var s settings
-	pflag.CommandLine.ParseErrorsWhitelist.UnknownFlags = true
 	file := pflag.String("config", "", "")
 	pflag.StringVar(&s.ClusterResourceNamespace, "cluster-resource-namespace", "kube-system", "")
 	pflag.BoolVar(&s.EnableCertificateOwnerRef, "enable-certificate-owner-ref", false, "")
@@ -121,6 +150,8 @@ func readSettings() settings {
 
 func control() {
 	s := readSettings()
+	// The chart's liveness probe asks here.
+	go http.ListenAndServe(":9403", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	ctx := context.Background()
 	options := controller.ContextOptions{Kubeconfig: os.Getenv("KUBECONFIG")}
 	options.ClusterResourceNamespace = s.ClusterResourceNamespace

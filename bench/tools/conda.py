@@ -17,6 +17,7 @@ _PACKAGES = {
     "pulumi-sdk-python 3.125.*": (),
 }
 _FOR_TESTS = ("traefik 3.*", "actionlint", "grpcurl", "oauth2-proxy 7.*", "nginx")
+_FOR_NODES = ("coredns 1.8.4.*",)
 _WHERE_MISSING = {"curl": ("curl",), "util-linux": ("unshare", "nsenter")}
 
 
@@ -40,6 +41,17 @@ def programs() -> Path:
 def for_tests() -> Path:
     """The folder of the programs that only tests start."""
     part = cache.part(cache.keyed("for-tests", _FOR_TESTS), lambda target: _install(_FOR_TESTS, target / "prefix"))
+    return part / "prefix/bin"
+
+
+def of_kubernetes(program: str) -> Path:
+    """Return one of Kubernetes' programs. The server's package brings the node's too."""
+    return programs().parent / "prefix/bin" / program
+
+
+def for_nodes() -> Path:
+    """The folder of the programs that only kubeadm's nodes need."""
+    part = cache.part(cache.keyed("for-nodes", _FOR_NODES), lambda target: _install(_FOR_NODES, target / "prefix"))
     return part / "prefix/bin"
 
 

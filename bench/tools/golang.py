@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import BenchError
 from . import cache, conda
@@ -62,20 +61,22 @@ def operator(version: str) -> Recipe:
     return _cilium("cilium-operator", version, "./operator")
 
 
-class RealNode(NamedTuple):
-    agent: Recipe
-    cni: Recipe
-    relay: Recipe
-
-
-def real_node(version: str) -> RealNode:
-    # The relay is built in Cilium's module, whose copy of Envoy's types is compiled already.
-    main = Path(__file__).with_name("xds_relay.go").read_text()
-    return RealNode(
+def agent_programs(version: str) -> list[Recipe]:
+    """Return the programs that the chart runs from the agent's image. The agent comes first."""
+    return [
         _cilium("cilium-agent", version, "./daemon", data="bpf"),
         _cilium("cilium-cni", version, "./plugins/cilium-cni"),
-        Recipe("xds-relay", _CILIUM, f"v{version}", "./bench", files={"bench/main.go": main}),
-    )
+        _cilium("cilium-dbg", version, "./cilium-dbg"),
+        _cilium("cilium-health-responder", version, "./cilium-health/responder"),
+        _cilium("cilium-mount", version, "./tools/mount"),
+        _cilium("cilium-sysctlfix", version, "./tools/sysctlfix"),
+    ]
+
+
+def xds_relay() -> Recipe:
+    # The relay is built in Cilium's module, whose copy of Envoy's types is compiled already.
+    main = Path(__file__).with_name("xds_relay.go").read_text()
+    return Recipe("xds-relay", _CILIUM, f"v{CILIUM_VERSIONS[0]}", "./bench", files={"bench/main.go": main})
 
 
 def _cilium(program: str, version: str, package: str, data: str = "") -> Recipe:

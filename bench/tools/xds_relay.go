@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"log"
 	"net"
 	"os"
@@ -25,14 +26,10 @@ import (
 const (
 	ciliumType     = "type.googleapis.com/cilium."
 	networkPolicy  = ciliumType + "NetworkPolicy"
+	policyMethod   = "/cilium.NetworkPolicyDiscoveryService/StreamNetworkPolicies"
 	markFromProxy  = 0xB00
 	largestMessage = 1 << 30
 )
-
-type relay struct {
-	discovery.UnimplementedAggregatedDiscoveryServiceServer
-	agentSocket string
-}
 
 func main() {
 	os.Remove(os.Args[1])
@@ -40,52 +37,81 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(largestMessage))
-	discovery.RegisterAggregatedDiscoveryServiceServer(server, relay{agentSocket: os.Args[2]})
-	log.Fatal(server.Serve(socket))
+	log.Fatal(grpc.NewServer(grpc.MaxRecvMsgSize(largestMessage), grpc.UnknownServiceHandler(relay)).Serve(socket))
 }
 
-func (r relay) StreamAggregatedResources(envoy discovery.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
+// relay serves one of Envoy's streams. Cilium 1.20 uses one for everything, and 1.19 one for each type of resource.
+func relay(_ any, envoy grpc.ServerStream) error {
 	// A connection for each stream, so that Envoy's own back-off is the only one.
-	connection, err := grpc.NewClient("unix://"+r.agentSocket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	connection, err := grpc.NewClient("unix://"+os.Args[2], grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return err
 	}
 	defer connection.Close()
-	client := discovery.NewAggregatedDiscoveryServiceClient(connection)
-	agent, err := client.StreamAggregatedResources(envoy.Context(), grpc.MaxCallRecvMsgSize(largestMessage))
+	method, _ := grpc.MethodFromServerStream(envoy)
+	agent, err := open(envoy.Context(), connection, method)
 	if err != nil {
 		return err
 	}
-	var turn sync.Mutex
-	ask := func(request *discovery.DiscoveryRequest) {
-		turn.Lock()
-		defer turn.Unlock()
-		agent.Send(request) // A failure shows in Recv.
-	}
-	first, err := envoy.Recv()
-	if err != nil {
+	first := &discovery.DiscoveryRequest{}
+	if err := envoy.RecvMsg(first); err != nil {
 		return err
 	}
-	ask(first)
+	agent.ask(first)
 	// Cilium's filters would ask for the policies, and the agent waits until they are acknowledged.
-	ask(&discovery.DiscoveryRequest{TypeUrl: networkPolicy})
-	go func() {
-		for request, err := envoy.Recv(); err == nil; request, err = envoy.Recv() {
-			ask(request)
-		}
-	}()
-	for {
-		response, err := agent.Recv()
+	forPolicies := &discovery.DiscoveryRequest{TypeUrl: networkPolicy, Node: first.Node}
+	if strings.HasSuffix(method, "/StreamAggregatedResources") {
+		agent.ask(forPolicies)
+	} else if strings.HasSuffix(method, "/StreamListeners") {
+		policies, err := open(envoy.Context(), connection, policyMethod)
 		if err != nil {
 			return err
 		}
+		policies.ask(forPolicies)
+		go policies.passTo(envoy)
+	}
+	go func() {
+		for {
+			request := &discovery.DiscoveryRequest{}
+			if envoy.RecvMsg(request) != nil {
+				return
+			}
+			agent.ask(request)
+		}
+	}()
+	return agent.passTo(envoy)
+}
+
+type agentStream struct {
+	grpc.ClientStream
+	turn sync.Mutex
+}
+
+func open(ctx context.Context, connection *grpc.ClientConn, method string) (*agentStream, error) {
+	bothWays := &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+	stream, err := connection.NewStream(ctx, bothWays, method, grpc.MaxCallRecvMsgSize(largestMessage))
+	return &agentStream{ClientStream: stream}, err
+}
+
+func (agent *agentStream) ask(request *discovery.DiscoveryRequest) {
+	agent.turn.Lock()
+	defer agent.turn.Unlock()
+	agent.SendMsg(request) // A failure shows in RecvMsg.
+}
+
+// passTo acknowledges the network policies, and sends all other responses on.
+func (agent *agentStream) passTo(envoy grpc.ServerStream) error {
+	for {
+		response := &discovery.DiscoveryResponse{}
+		if err := agent.RecvMsg(response); err != nil {
+			return err
+		}
 		if response.TypeUrl == networkPolicy {
-			ask(&discovery.DiscoveryRequest{TypeUrl: networkPolicy, VersionInfo: response.VersionInfo, ResponseNonce: response.Nonce})
+			agent.ask(&discovery.DiscoveryRequest{TypeUrl: networkPolicy, VersionInfo: response.VersionInfo, ResponseNonce: response.Nonce})
 			continue
 		}
 		adapt(response)
-		if err := envoy.Send(response); err != nil {
+		if err := envoy.SendMsg(response); err != nil {
 			return err
 		}
 	}

@@ -17,11 +17,12 @@ spec:
           image: quay.io/jetstack/cert-manager-{{ $component }}:{{ $.Chart.AppVersion }}
           {{- if eq $component "webhook" }}
           args:
+            - --secure-port={{ $.Values.webhook.securePort }}
             - --dynamic-serving-ca-secret-namespace={{ $.Release.Namespace }}
             - --dynamic-serving-ca-secret-name={{ $webhook }}-ca
             - --dynamic-serving-dns-names={{ $webhook }}.{{ $.Release.Namespace }}.svc
           ports: [{name: https, containerPort: {{ $.Values.webhook.securePort }}}, {name: healthcheck, containerPort: 6080}]
-          readinessProbe: {httpGet: {port: healthcheck, path: /healthz}}
+          readinessProbe: {httpGet: {port: healthcheck, path: /healthz}, periodSeconds: 1}
           {{- end }}
 {{- end }}
 {{- $labels := include "labels" (list . "webhook") }}
@@ -66,6 +67,10 @@ spec:
   template:
     spec:
       restartPolicy: OnFailure
+      serviceAccountName: {{ include "fullname" . }}
+      tolerations: {{ toJson .Values.startupapicheck.tolerations }}
       containers:
-        - {name: cert-manager-startupapicheck, image: "quay.io/jetstack/cert-manager-startupapicheck:{{ .Chart.AppVersion }}"}
+        - name: cert-manager-startupapicheck
+          image: quay.io/jetstack/cert-manager-startupapicheck:{{ .Chart.AppVersion }}
+          env: [{name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]
 {{- end }}

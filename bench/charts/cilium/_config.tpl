@@ -27,6 +27,8 @@ envoy-xds-mode: {{ .Values.envoy.xdsMode | default "ads" }}
 bpf-lb-sock-hostns-only: "true"
 {{- end }}
 {{- end }}
+procfs: /host/proc
+write-cni-conf-when-ready: /host/etc/cni/net.d/05-cilium.conflist
 operator-api-serve-addr: "127.0.0.1:9234"
 external-envoy-proxy: {{ include "standaloneEnvoy" . | quote }}
 envoy-keep-cap-netbindservice: {{ quote .Values.envoy.securityContext.capabilities.keepCapNetBindService }}

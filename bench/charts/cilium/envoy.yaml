@@ -1,6 +1,12 @@
 {{- if eq (include "standaloneEnvoy" .) "true" }}
 {{- $labels := include "workloadLabels" (list . "cilium-envoy" (dict "k8s-app" "cilium-envoy" "name" "cilium-envoy")) }}
 {{- $envoy := .Values.envoy }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: cilium-envoy-config, namespace: {{ .Release.Namespace }}, labels: {{ toJson (.Values.commonLabels | default dict) }}}
+data:
+  bootstrap-config.json: {{ include "bootstrap" . | fromYaml | toJson | quote }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: cilium-envoy, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
@@ -40,10 +46,18 @@ spec:
             {{- end }}
           env: {{ include "environment" . | indent 12 }}
           ports: [{name: envoy-metrics, containerPort: 9964, hostPort: 9964}]
+          readinessProbe: {httpGet: {host: 127.0.0.1, port: 9878, path: /healthz}, periodSeconds: 2, timeoutSeconds: 5}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /var/run/cilium/envoy/bootstrap-config.json, subPath: bootstrap-config.json}
+            - {name: sockets, mountPath: /var/run/cilium/envoy/sockets}
           securityContext:
             {{- if $envoy.securityContext.privileged }}
             privileged: true
             {{- else }}
             capabilities: {add: {{ toJson $envoy.securityContext.capabilities.envoy }}, drop: [ALL]}
             {{- end }}
+      volumes:
+        - {name: config, configMap: {name: cilium-envoy-config}}
+        - {name: sockets, hostPath: {path: /run/cilium/envoy/sockets, type: DirectoryOrCreate}}
 {{- end }}

@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from ... import addresses, network
 from .. import web
 from ..api import Cluster, Json, Key, changes, key, labels
-from ..cilium import HOLD
 from ..container import CannotStart
 from ..forwarding import Forwarder
 from ..pod_network import PodNetwork
@@ -19,6 +18,9 @@ from ..processes import Start
 from . import envoy_config, services, xds
 from .envoy_config import EnvoyConfig
 from .selectors import selects
+
+HOLD = "bench/hold-envoy"
+"""While a Node has this annotation, its Envoy gets no new configuration."""
 
 _FIRST_PROXY_PORT = 16000
 _CLUSTER_DELAY_SECONDS = 0.05

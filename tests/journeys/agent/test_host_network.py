@@ -1,5 +1,6 @@
 """The shipped stack on two nodes with Cilium's real agent, and what `up` and `doctor` say when one node fails."""
 
+import contextlib
 import json
 
 import pytest
@@ -11,7 +12,7 @@ from tests.checks import assert_banc_works, errors
 from tests.manifests import make
 from tests.project import eventually
 
-from .nodes import FIRST, SECOND, crashed, diagnosis
+from .nodes import FIRST, SECOND, crashed, diagnosis, move, pods, slow_compiler
 
 pytestmark = pytest.mark.agent
 
@@ -22,8 +23,14 @@ CAPABILITIES = "/spec/template/spec/containers/0/securityContext/capabilities/ad
 
 @pytest.fixture(scope="module")
 def first_answers(project):
-    """What each node answered as soon as the first `up` had ended."""
-    project.init().up()
+    """What each node answered as soon as the first `up` had ended. Its agents were ready before their datapath."""
+    with contextlib.ExitStack() as slow:
+        slow.enter_context(slow_compiler(project))
+        with project.init().meanwhile("up") as (run, log):
+            eventually(lambda: run.poll() is not None or "its eBPF programs" in log.read_text(), 300)
+            assert "is still loading its eBPF programs" in log.read_text()
+            assert "cilium-ready created" not in log.read_text()
+            slow.close()
     project.trust()
     return [project.curl(BLOG, address=address) for address in NODES.values()]
 
@@ -50,20 +57,24 @@ def test_up_from_nothing_ends_with_a_verified_answer_on_both_nodes(edge, first_a
 
 @pytest.mark.parametrize("node", NODES)
 def test_both_nodes_reach_a_backend_on_either(edge, node):
-    patch = {"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}}}}
-    edge.kubectl("patch", "deployment/blog", "-n", "blog", "-p", json.dumps(patch))
-    edge.kubectl("rollout", "status", "deployment/blog", "-n", "blog", "--timeout=120s")
-
-    def only_pod():
-        pods = json.loads(edge.kubectl("get", "pods", "-n", "blog", "-o", "json").stdout)["items"]
-        return len(pods) == 1 and pods[0]
-
-    pod = eventually(only_pod)
-    assert pod["spec"]["nodeName"] == node
+    pod = move(edge, "blog/blog", node)
     assert edge.get("ciliumendpoint", pod["metadata"]["name"], "blog"), "cilium-cni has wired it"
     for address in NODES.values():
         answer = edge.curl(BLOG, address=address)
         assert (answer.status, answer.http_version, answer.echo["hostname"]) == (200, "2", pod["metadata"]["name"])
+
+
+def test_the_nodes_are_real(edge):
+    """A command runs in a pod, which finds a Service by the cluster's DNS. Envoy gives its counters."""
+    inside = ("exec", "-n", "blog", "deployment/blog", "--", "wget", "-qO-", "podinfo-v2.demo:9898")
+    assert json.loads(edge.kubectl(*inside).stdout)["hostname"].startswith("podinfo-v2")
+    for address in NODES.values():
+        assert "envoy_cluster_upstream_rq_total" in edge.curl("http://any:9964/metrics", address=address).body
+
+
+def test_an_operator_stands_by_on_each_node(edge):
+    operators = pods(edge, "kube-system", "name=cilium-operator")
+    assert sorted(pod["spec"]["nodeName"] for pod in operators) == list(NODES)
 
 
 def test_an_external_name_has_no_endpoints(edge):
@@ -110,6 +121,7 @@ def test_an_agent_that_is_down_is_named_and_no_change_passes_without_it(edge):
     assert f"kube-system/cilium is not ready on the node {SECOND} " in said
 
 
+@pytest.mark.long
 def test_without_the_bind_capability_up_fails_and_names_it(edge):
     def give_envoy(*capabilities):
         patch = json.dumps([{"op": "replace", "path": CAPABILITIES, "value": capabilities}])
@@ -117,7 +129,8 @@ def test_without_the_bind_capability_up_fails_and_names_it(edge):
 
     give_envoy("NET_ADMIN", "SYS_ADMIN")
     try:
-        eventually(lambda: "Permission denied" in (edge.bench.logs / f"envoy-{FIRST}.log").read_text())
+        logs = ("logs", "-n", "kube-system", "-l", "k8s-app=cilium-envoy", "--tail=-1")
+        eventually(lambda: "Permission denied" in edge.kubectl(*logs, check=False).stdout)
         said = failing_change(edge, 60)
     finally:
         give_envoy("NET_ADMIN", "SYS_ADMIN", "NET_BIND_SERVICE")

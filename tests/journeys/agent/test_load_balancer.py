@@ -1,7 +1,6 @@
 """What only eBPF serves: a NodePort, and a pool's address with its ARP."""
 
 import contextlib
-import fcntl
 import json
 import time
 
@@ -12,8 +11,7 @@ from bench.projects import minimal_config, workload
 from tests.checks import errors
 from tests.project import eventually
 
-from . import machine
-from .nodes import FIRST, diagnosis
+from .nodes import FIRST, SECOND, crashed, diagnosis, move, slow_compiler
 
 pytestmark = pytest.mark.agent
 
@@ -26,11 +24,6 @@ CONNECTION_REFUSED = 7
 def pooled(config, **settings):
     pool = {"blocks": [f"{ADDRESS}-192.0.2.110"], **settings}
     return config | {"exposition": {"lbIpam": pool}, "gateways": {"shared": {"address": ADDRESS}}}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def machine_before():
-    return machine.settings()
 
 
 @pytest.fixture(scope="module")
@@ -76,11 +69,11 @@ def the_address_is_found_by_arp_at_the_moment_up_ends(project, config):
     """
     project.run("ip", "neighbour", "replace", ADDRESS, "lladdr", "02:00:00:00:00:99", "dev", "lan", "nud", "stale")
     project.configure(pooled(config))
-    with project.bench.compiler_lock.open("w") as slow_nodes:
-        fcntl.flock(slow_nodes, fcntl.LOCK_EX)
+    with contextlib.ExitStack() as slow:
+        slow.enter_context(slow_compiler(project))
         with project.meanwhile("up") as (run, log):
             eventually(lambda: run.poll() is not None or "its eBPF programs" in log.read_text(), 180)
-            fcntl.flock(slow_nodes, fcntl.LOCK_UN)
+            slow.close()
     project.run("ip", "neighbour", "flush", "all")
     first = project.curl(SHOP, "--connect-timeout", "0.9", address=ADDRESS)  # One ARP request's time.
     assert first.backend == "web"
@@ -127,38 +120,23 @@ def a_missing_lease_is_named_also_while_the_address_is_cached(project, config):
 
 
 def the_other_node_takes_over_when_the_announcing_one_goes_down(project):
-    announcing = holder(project)
-    (other,) = NODES.keys() - {announcing}
-    patch = {"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": other}}}}}
-    project.kubectl("patch", "deployment/web", "-n", "shop", "-p", json.dumps(patch))
-    eventually(lambda: project.kubectl("get", "pods", "-n", "shop", "-o=jsonpath={..nodeName}").stdout == other)
-    assert project.curl(SHOP, address=ADDRESS).backend == "web"
+    """The first node runs the control plane, so the second must be the one that announces."""
+    with crashed(project, "cilium-agent", FIRST):
+        eventually(lambda: holder(project) == SECOND)
+    move(project, "shop/web", FIRST)
+    eventually(lambda: project.curl(SHOP, address=ADDRESS).backend == "web")
 
-    project.bench.unplug(announcing)
+    project.bench.kubeadm.node(SECOND).power_off()
     since = time.monotonic()
     eventually(lambda: project.curl(SHOP, "--connect-timeout", "0.3", address=ADDRESS).backend == "web")
     print(f"the other node answered after {time.monotonic() - since:.1f} s")
-    assert holder(project) == other
-
-
-def the_bench_changes_nothing_on_the_machine_and_leaves_nothing(project, machine_before):
-    cgroups = [record.readlink() for record in project.bench.folder.rglob("*.cgroup")]
-    processes = [pid for cgroup in cgroups for pid in (cgroup / "cgroup.procs").read_text().split()]
-    programs = {program for cgroup in cgroups for program in machine.programs_of(cgroup)}
-    assert len(cgroups) == len(NODES) and processes and programs
-    assert machine.settings() == machine_before
-
-    project.bench.down()
-    assert machine.settings() == machine_before
-    assert not any(cgroup.exists() for cgroup in cgroups) and not any(map(machine.runs, processes))
-    eventually(lambda: not programs & machine.loaded_programs())
+    assert holder(project) == FIRST
 
 
 @pytest.mark.long
-def test_from_a_node_port_to_an_announced_address_and_its_failover(project, config, machine_before):
+def test_from_a_node_port_to_an_announced_address_and_its_failover(project, config):
     a_node_port_answers_on_every_node_in_mode_none(project, config)
     an_address_that_is_routed_needs_no_lease(project, config)
     the_address_is_found_by_arp_at_the_moment_up_ends(project, config)
     a_missing_lease_is_named_also_while_the_address_is_cached(project, config)
     the_other_node_takes_over_when_the_announcing_one_goes_down(project)
-    the_bench_changes_nothing_on_the_machine_and_leaves_nothing(project, machine_before)

@@ -40,7 +40,7 @@ print(client.recv(99).decode())
 
 
 def with_udp(name):
-    deployment, service = workload(name)
+    deployment, service = workload(name, env={"PORTS": "http=8080 udp=5353"})
     deployment["spec"]["template"]["spec"]["containers"][0]["ports"] += [{"containerPort": 5353, "protocol": "UDP"}]
     service["spec"]["ports"] += [{"name": "dns", "port": 5353, "protocol": "UDP"}]
     return [deployment, service]

@@ -1,6 +1,5 @@
 """Changes of a live route, good and bad, under load on both nodes. No client retries."""
 
-import contextlib
 import copy
 import json
 import re
@@ -13,6 +12,8 @@ from tests.checks import errors, helper_objects, recover, warnings
 from tests.journeys.killing import Point, up_until
 from tests.project import eventually
 from tests.traffic import no_request_lost, steady_traffic
+
+from .nodes import SECOND, envoy_held
 
 pytestmark = pytest.mark.agent
 
@@ -75,15 +76,6 @@ def fails_unnoticed(edge, **app):
 def moves(edge, name):
     edge.configure(stack(to=f"{name}:8080"))
     return edge.up()
-
-
-@contextlib.contextmanager
-def envoy_held(edge):
-    edge.kubectl("annotate", "nodes", "banc-2", "bench/hold-envoy=true")
-    try:
-        yield
-    finally:
-        edge.kubectl("annotate", "nodes", "banc-2", "bench/hold-envoy-")
 
 
 @pytest.mark.long
@@ -207,7 +199,7 @@ def test_a_removal_that_one_envoy_does_not_take(edge):
     edge.up()
     edge.configure(stack(timeout=5))
     with loaded(edge):
-        with envoy_held(edge):
+        with envoy_held(edge, SECOND):
             for _ in range(2):
                 said = edge.failing_up()
                 assert "192.0.2.11:443: HTTPRoute shop/extra is deleted, and the proxy still serves it" in said
@@ -224,7 +216,7 @@ def test_a_host_that_one_envoy_does_not_drop(edge):
     edge.configure(config)
     edge.up()
     edge.configure(stack(timeout=5))
-    with envoy_held(edge):
+    with envoy_held(edge, SECOND):
         assert "old.banc.test at 192.0.2.11:443: this host is removed" in edge.failing_up()
 
 

@@ -50,7 +50,9 @@ def surroundings():
 def _echo(key, labels):
     ports = {"http": (80, 9898), "https": (443, 9443)}
     listed = [{"name": name, "containerPort": inner} for name, (_, inner) in ports.items()]
-    pod = {"serviceAccountName": "echo", "containers": [{"name": "echo", "image": "echo:1", "ports": listed}]}
+    variable = {"name": "PORTS", "value": " ".join(f"{name}={inner}" for name, (_, inner) in ports.items())}
+    container = {"name": "echo", "image": "echo:1", "ports": listed, "env": [variable]}
+    pod = {"serviceAccountName": "echo", "containers": [container]}
     yield _labelled(objects.body("v1", "Pod", key, spec=pod), labels)
     served = [{"name": name, "port": outer, "targetPort": inner} for name, (outer, inner) in ports.items()]
     yield objects.body("v1", "Service", key, spec={"selector": labels, "ports": served})

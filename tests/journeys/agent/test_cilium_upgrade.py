@@ -1,12 +1,16 @@
-"""From Cilium 1.19 to 1.20 with its CRDs, on both real operators."""
+"""From Cilium 1.19 to 1.20 with its CRDs, with the real operators and agents of both, under load."""
+
+import itertools
 
 import pytest
 
+from bench.addresses import NODES
 from bench.projects import banc_config
 from bench.tools import golang
 from tests.checks import assert_banc_works
+from tests.traffic import steady_traffic
 
-pytestmark = [pytest.mark.bench, pytest.mark.long]
+pytestmark = [pytest.mark.agent, pytest.mark.long]
 
 NEW, OLD = golang.CILIUM_VERSIONS
 RULES = [
@@ -28,6 +32,13 @@ REQUESTS = (
     ("http://blog.banc.test/post",),
     ("https://nobody.banc.test/",),
 )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def both_versions():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BORDURE_BENCH_CILIUM", OLD)
+        yield
 
 
 def stack(version):
@@ -54,7 +65,6 @@ def versions(project):
 
 
 def test_the_upgrade_ends_with_the_same_answers(project):
-    golang.build(golang.operator(OLD))
     project.init(stack(OLD)).up()
     assert versions(project) == ([OLD], "v1.4.1")
     assert_banc_works(project)
@@ -63,7 +73,10 @@ def test_the_upgrade_ends_with_the_same_answers(project):
 
     project.configure(stack(NEW))
     assert f"going from Cilium {OLD} to {NEW} restarts Envoy" in project.pulumi("preview").stdout
-    project.up()
+    with steady_traffic(project, NODES.values(), "blog.banc.test") as load:
+        project.up()
+    turns = [address for address, _ in itertools.groupby(each["address"] for each in load.lost)]
+    assert sorted(turns) == list(NODES.values()), "each node is away once, and never with the other"
 
     assert versions(project) == ([NEW], "v1.6.1")
     assert answers(project) == before

@@ -1,0 +1,1 @@
+"""Container images, assembled from the programs at hand, since a bench reaches no registry."""

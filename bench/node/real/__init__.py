@@ -1,1 +1,0 @@
-"""A node on which Cilium's own agent runs."""

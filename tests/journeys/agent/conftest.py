@@ -1,0 +1,42 @@
+"""Real nodes take minutes to get a datapath, so the short tests of several files share one cluster and one stack."""
+
+import pytest
+
+from tests.project import Project
+
+from .machine import real_nodes
+
+_SHARING = ("test_host_network.py", "test_stages.py", "test_access.py", "test_teams.py")
+"""The first begins from nothing, and each of the others changes the stack that the one before it left."""
+
+
+class SharedProject(Project):
+    def init(self, config=None):
+        if config is not None:
+            self.configure(config)
+        self.run("pulumi", "stack", "select", "--create", self.stack)
+        return self
+
+
+@pytest.fixture(scope="package")
+def stack_on_shared_nodes(tmp_path_factory):
+    with real_nodes(tmp_path_factory.mktemp("bench")) as bench:
+        yield SharedProject(bench, tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="module")
+def project(request, tmp_path_factory):
+    """A file whose long tests run has a cluster to itself."""
+    own = [item for item in request.session.items if item.path == request.path]
+    if request.path.name in _SHARING and not any(item.get_closest_marker("long") for item in own):
+        return request.getfixturevalue("stack_on_shared_nodes")
+    return Project(request.getfixturevalue("empty_bench"), tmp_path_factory.mktemp("project"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        is_sharing = item.get_closest_marker("agent") and item.path.name in _SHARING
+        return _SHARING.index(item.path.name) if is_sharing else -1
+
+    items.sort(key=turn)
