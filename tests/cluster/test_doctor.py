@@ -354,9 +354,9 @@ def test_an_operator_that_is_down_and_then_starts_without_a_crd(edge):
         edge.diagnosed("operator-not-ready")
         said = edge.bench.run("bordure", "doctor", check=False).stdout
         assert f"{URL} on Gateway edge/main: answers; CHANGES STOP at operator" in said
-        edge.apply(route(to("sick")))
-        edge.diagnosed("operator-not-ready", "no-ready-backend", link="endpoints", argv=(URL,))
-        edge.restore(route())
+        edge.apply(web_service(selector={"app": "wbe"}))
+        edge.diagnosed("operator-not-ready", "service-selects-no-pod", link="endpoints", argv=(URL,))
+        edge.restore(web_service())
         edge.kubectl("delete", "-f", crd)
         assert "backendtlspolicies" in edge.diagnosed("crd-missing", link="CRDs")["message"]
         edge.kubectl("scale", *OPERATOR, "--replicas=1")
