@@ -111,7 +111,8 @@ def adoption_loses_no_value(cluster):
     diagnostics = refused(cluster, config)
     scale(cluster, "kube-system", "cilium-operator", 1)
     assert "Add operator: {replicas: 3} to cilium.values" in diagnostics
-    assert "would lose or change its values: cluster.name, k8sServiceHost, k8sServicePort\n" in diagnostics
+    lost = "cluster.name, k8sServiceHost, k8sServicePort, operator.replicas"
+    assert f"would lose or change its values: {lost}\n" in diagnostics
 
     agent = cluster.get("daemonset", "cilium", "kube-system")["metadata"]["uid"]
     config["cilium"]["values"] = THEIRS
