@@ -175,7 +175,8 @@ def test_an_image_that_never_starts(edge):
     edge.configure(stack(timeout=6))
     with loaded(edge):
         said = edge.failing_up()
-    assert errors(said) == {"workload-not-ready", "change-failed"} and "ImagePullBackOff" in said
+    assert errors(said) == {"workload-not-ready", "change-failed"}
+    assert re.search("container app: (ErrImagePull|ImagePullBackOff)", said), "a kubelet shows these in turn"
 
 
 def test_a_switch_that_fails_is_put_back(edge):
