@@ -40,8 +40,7 @@ def programs() -> Path:
 
 def for_tests() -> Path:
     """The folder of the programs that only tests start."""
-    part = cache.part(cache.keyed("for-tests", _FOR_TESTS), lambda target: _install(_FOR_TESTS, target / "prefix"))
-    return part / "prefix/bin"
+    return _installed("for-tests", _FOR_TESTS)
 
 
 def of_kubernetes(program: str) -> Path:
@@ -51,12 +50,15 @@ def of_kubernetes(program: str) -> Path:
 
 def for_nodes() -> Path:
     """The folder of the programs that only kubeadm's nodes need."""
-    part = cache.part(cache.keyed("for-nodes", _FOR_NODES), lambda target: _install(_FOR_NODES, target / "prefix"))
-    return part / "prefix/bin"
+    return _installed("for-nodes", _FOR_NODES)
 
 
 def go() -> Path:
     return cache.part("go", lambda target: _install(["go-nocgo"], target / "prefix")) / "prefix/bin/go"
+
+
+def _installed(name: str, packages: Sequence[str]) -> Path:
+    return cache.part(cache.keyed(name, packages), lambda target: _install(packages, target / "prefix")) / "prefix/bin"
 
 
 def _machine_path() -> str:

@@ -44,11 +44,15 @@ def resolve(cluster: ApiClient, client: ClientSettings, *, from_pod: bool = Fals
 def resolve_reachable(cluster: ApiClient, client: ClientSettings, *, from_pod: bool) -> ClientSettings:
     """Resolve the settings for a gate. It leaves out a listed node that is down, which must not stop every change."""
     frontends = dict(client.frontends)
-    for name, frontend in client.frontends.items():
-        if len(frontend.addresses) > 1 and frontend.via in ("hostNetwork", "nodePort"):
-            down = workloads.down_addresses(cluster)
-            if alive := tuple(address for address in frontend.addresses if address not in down):
-                frontends[name] = frontend.model_copy(update={"addresses": alive})
+    listed = {
+        name: frontend
+        for name, frontend in frontends.items()
+        if len(frontend.addresses) > 1 and frontend.via in ("hostNetwork", "nodePort")
+    }
+    down = workloads.down_addresses(cluster) if listed else set()
+    for name, frontend in listed.items():
+        if alive := tuple(address for address in frontend.addresses if address not in down):
+            frontends[name] = frontend.model_copy(update={"addresses": alive})
     return resolve(cluster, client.model_copy(update={"frontends": frontends}), from_pod=from_pod)
 
 

@@ -11,6 +11,7 @@ from ...cluster.snapshot import Snapshot
 from ...controllers.cilium import distributions, install, installation, settings
 from ...controllers.cilium.health import network
 from ...controllers.cilium.rules import pools
+from ...controllers.cilium.settings import OPERATOR_REPLICAS
 from ...findings import Code, Finding, Place, error, some_of, warning
 from ...health import cert_manager
 from ...kube import kinds, selectors
@@ -102,7 +103,7 @@ def _installed_otherwise(cluster: ApiClient, release: Release, key: str, place: 
 def _adopted_cilium(cluster: ApiClient, plan: Plan, release: Release) -> Iterator[Finding]:
     if (operator := cluster.get(kinds.DEPLOYMENT, installation.OPERATOR, release.namespace)) is None:
         return
-    path, replicas, place = "operator.replicas", operator.spec["replicas"], plan.stack.place("cilium", "values")
+    path, replicas, place = OPERATOR_REPLICAS, operator.spec["replicas"], plan.stack.place("cilium", "values")
     # The release may have these from the chart's default, so its values do not show them.
     if value_at(plan.config.cilium.values, path) is None and (planned := value_at(release.values, path)) < replicas:
         message = f"adopting the release would take its operator from {replicas} replicas to {planned}"
