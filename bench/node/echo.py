@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import re
 import socket
 from collections.abc import Mapping
@@ -24,18 +25,25 @@ def status_for(target: str) -> int:
 
 
 class Failures:
-    """The requests that a broken application fails. They are evenly spaced, so that a test can count on them."""
+    """The requests that a broken application fails or delays. Failures are evenly spaced, unless asked otherwise."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._status = int(environment.get("FAIL_STATUS") or 0)
         self._percent = float(environment.get("FAIL_PERCENT") or 100)
         self._prefix = environment.get("FAIL_PATH", "")
+        self._is_random = "FAIL_AT_RANDOM" in environment
+        self._delay = float(environment.get("FAIL_DELAY_SECONDS") or 0)
         self._owed = 0.0
+
+    def delay_for(self, target: str) -> float:
+        return self._delay if target.startswith(self._prefix) else 0
 
     def status_for(self, target: str) -> int | None:
         """Counts the request, and gives the status with which it fails, if it does."""
         if not (self._status and target.startswith(self._prefix)):
             return None
+        if self._is_random:
+            self._owed = random.uniform(0, 100)
         failed, self._owed = divmod(self._owed + self._percent, 100)
         return self._status if failed else None
 
@@ -51,6 +59,7 @@ class Echo:
     async def http(self, request: Request) -> Response:
         if delay := re.fullmatch(r"/delay/(\d+(?:\.\d+)?)(\?.*)?", request.target):
             await asyncio.sleep(float(delay[1]))
+        await asyncio.sleep(self.failures.delay_for(request.target))
         body = {
             "hostname": self.pod,
             "namespace": self.namespace,

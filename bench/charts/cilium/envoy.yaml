@@ -7,6 +7,14 @@ metadata: {name: cilium-envoy-config, namespace: {{ .Release.Namespace }}, label
 data:
   bootstrap-config.json: {{ include "bootstrap" . | fromYaml | toJson | quote }}
 ---
+apiVersion: v1
+kind: Service
+metadata: {name: cilium-envoy, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
+spec:
+  clusterIP: None
+  selector: {k8s-app: cilium-envoy}
+  ports: [{name: envoy-metrics, port: 9964}]
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: cilium-envoy, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
