@@ -19,6 +19,7 @@ from ._steps import Steps
 
 if TYPE_CHECKING:
     from bordure.cluster.api import ApiClient
+    from bordure.deploy.edits import LiveObjects
     from bordure.deploy.route_drift import LiveRoutes
 
 RESUMED = "BORDURE_RESUMED"
@@ -52,6 +53,12 @@ class Connection:
         from bordure.deploy.route_drift import LiveRoutes  # A preview needs no Kubernetes client.
 
         return LiveRoutes(self.steps.client(), self.last, self.run.owner)
+
+    @functools.cached_property
+    def live_objects(self) -> "LiveObjects":
+        from bordure.deploy.edits import LiveObjects
+
+        return LiveObjects(self.steps.client(), self.last, self.run.owner)
 
     def resumed(self, step: str, *, is_due: bool) -> str:
         """Return the value of RESUMED for the step of this name: a new one if it is due, or else the last one."""

@@ -19,18 +19,11 @@ from ._secrecy import Mark
 Options = pulumi.ResourceOptions | None
 Resources = Sequence[pulumi.Resource]
 
-_PATCH_ANNOTATIONS = {
-    "pulumi.com/patchFieldManager": "bordure",
-    # What the stack declares wins over an edit by hand.
-    "pulumi.com/patchForce": "true",
-}
-# The gate does the waiting, and can name the cause.
-_ANNOTATIONS = _PATCH_ANNOTATIONS | {"pulumi.com/skipAwait": "true"}
 _API_VERSIONS = ("v1", "v1beta1", "v1beta2", "v1alpha1", "v1alpha2", "v1alpha3", "v2", "v2alpha1")
 _VERSIONS_OF_COMMON_KINDS = {"HTTPRoute": ("v1", "v1beta1"), "Deployment": ("v1",)}
 # An unknown roleRef would preview as a replacement, and it holds nothing of the config.
 _NEVER_MARKED = ("apiVersion", "kind", "metadata", "roleRef")
-_READABLE_ENTRIES = (*MANAGED_BY, metadata.STACK_LABEL, *_ANNOTATIONS)
+_READABLE_ENTRIES = (*MANAGED_BY, metadata.STACK_LABEL, *metadata.PULUMI_ANNOTATIONS)
 _SECRET_DATA = ["data", "stringData"]
 
 
@@ -67,7 +60,7 @@ class KubernetesObject(pulumi.CustomResource):
         self.mark = marks[0] | marks[1]
         outline = planned.outline
         body = outline.body | {key: self._content(key, overrides) for key in {*outline.body, *overrides}}
-        body["metadata"] = outline.metadata | {"annotations": self._entries("annotations", _ANNOTATIONS)}
+        body["metadata"] = outline.metadata | {"annotations": self._entries("annotations", metadata.PULUMI_ANNOTATIONS)}
         if "labels" in outline.metadata:
             body["metadata"]["labels"] = self._entries("labels", {})
         if outline.kind == "Secret":
@@ -119,7 +112,7 @@ class KubernetesObject(pulumi.CustomResource):
 @without_stack_trace()
 def namespace(manifest: Manifest, connection: Connection, opts: pulumi.ResourceOptions) -> pulumi.Resource:
     """Make a namespace, or take it as it is. A patch does that on any provider, and it is never deleted."""
-    body = manifest.body | {"metadata": manifest.metadata | {"annotations": _PATCH_ANNOTATIONS}}
+    body = manifest.body | {"metadata": manifest.metadata | {"annotations": metadata.PATCH_ANNOTATIONS}}
     opts = opts.merge(pulumi.ResourceOptions(retain_on_delete=True, aliases=connection.aliases(manifest.key)))
     return pulumi.CustomResource("kubernetes:core/v1:NamespacePatch", connection.qualified(manifest.key), body, opts)
 

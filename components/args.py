@@ -66,6 +66,8 @@ class AppRoutesArgs:
     """Names each listener in its Gateway and in the team's ListenerSet, so that the platform can move it."""
     expect: Sequence[ExpectationArgs | Mapping[str, Any]] | None = None
     """Assertions, for its gate, `check` and `verify`."""
+    rollout: RolloutArgs | Mapping[str, Any] | bool | None = None
+    """Moves users to a changed backend or pod template in steps, which are judged by their requests."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -519,6 +521,20 @@ class RewriteArgs:
     """Replaces what the rule matched: the prefix, or the exact path."""
     host: Input[str] | None = None
     """The Host header that the backend gets."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RolloutArgs:
+    steps: Sequence[int] | None = None
+    """The percent of requests that the new version gets in each step. After the last step it gets all."""
+    hold: str | None = None
+    """How long each step lasts."""
+    max_errors: str | None = None
+    """How far the new version's share of 5xx answers and failed connections may lie above the old version's."""
+    max_latency: str | None = None
+    """The limit of the new version's 99th percentile. By default, it must not be several times slower than the old."""
+    min_requests: int | None = None
+    """How many requests the new version must have answered in each step. The gate adds its own if users send fewer."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

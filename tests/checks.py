@@ -50,8 +50,11 @@ def refused(project, config):
 
 def helper_objects(project):
     """What a gate makes or marks for a while."""
-    routes = json.loads(project.kubectl("get", "httproutes,grpcroutes", "-A", "-o", "json").stdout)["items"]
-    marks = {"bordure/helper", "bordure/changing", "bordure/previous-spec"}
+    kinds = "httproutes,grpcroutes,referencegrants,deployments,services,configmaps,secrets"
+    routes = json.loads(project.kubectl("get", kinds, "-A", "-o", "json").stdout)["items"]
+    marks = {
+        f"bordure/{mark}" for mark in ("helper", "changing", "previous-spec", "stage", "unproven", "trial", "bridge")
+    }
     metadata = (route["metadata"] for route in routes)
     return [each["name"] for each in metadata if marks & {*each.get("labels", ()), *each.get("annotations", ())}]
 

@@ -73,7 +73,7 @@ def field_lines(model, name, *, optional=False):
     text = spelt(field.annotation, is_input)
     if "Sequence[BackendArgs" in text:  # One backend needs no list.
         text = f"{text} | {BACKEND}".replace(BACKEND, "_Backend")
-    text += " | bool" * ("ProbeArgs" in text or "HstsArgs" in text)
+    text += " | bool" * any(name in text for name in ("ProbeArgs", "HstsArgs", "RolloutArgs"))
     is_required = field.is_required() and not optional and (model, name) not in FROM_THE_CLUSTER
     default = "" if is_required else " | None = None"
     return f'    {name}: {text}{default}\n    """{" ".join(descriptions(model)[name].split())}"""\n'

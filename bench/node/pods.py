@@ -65,7 +65,7 @@ class _Status:
             "PodScheduled": True,
             "Initialized": True,
             "ContainersReady": is_ready,
-            "Ready": is_ready,
+            "Ready": is_ready and not self._pod["spec"].get("readinessGates"),
         }
         common = {
             "state": state,

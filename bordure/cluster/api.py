@@ -117,6 +117,11 @@ class ApiClient:
         query = [("container", pod.spec["containers"][0]["name"]), *([("tailLines", tail)] if tail else [])]
         return self._at("GET", pod.api_kind, pod.namespace, pod.name, "log", query_params=query) or ""
 
+    def from_pod(self, namespace: str, pod: str, path: str, query: dict[str, str], timeout: float) -> str:
+        """Have the API server get a page from a pod, which is given as NAME:PORT."""
+        url = f"/api/v1/namespaces/{namespace}/pods/{pod}/proxy/{path}"
+        return str(self._request("GET", url, query_params=list(query.items()), _request_timeout=timeout).data.decode())
+
     def now(self) -> datetime.datetime:
         """Return the time by the API server's clock, which may differ from this machine's."""
         date = self._request("GET", "/version").headers.get("date")
@@ -134,10 +139,10 @@ class ApiClient:
     def create(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         return self._write("POST", manifest, dry_run="All" if dry_run else None)
 
-    def apply(self, manifest: Manifest) -> Manifest:
+    def apply(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Apply the object server-side, taking the fields that it names from whoever held them."""
         options = {"content_type": "application/apply-patch+yaml", "force_conflicts": "true"}
-        return self._write("PATCH", manifest, manifest.name, **options)
+        return self._write("PATCH", manifest, manifest.name, dry_run="All" if dry_run else None, **options)
 
     def patch(self, target: Manifest, changes: Json, *subresource: str, dry_run: bool = False) -> Manifest:
         """Send a JSON merge patch, and return the result. If the object is missing, return `target` itself."""
@@ -187,7 +192,7 @@ class ApiClient:
         # The library's own discovery reads every API group, and keeps a cache file that a new CRD outdates.
         client = kubernetes.dynamic.DynamicClient(self._session.client, discoverer=lambda *_: None)
         try:
-            response = client.request(method, path, serialize=False, _request_timeout=_TIMEOUTS, **request)
+            response = client.request(method, path, serialize=False, **{"_request_timeout": _TIMEOUTS} | request)
             response.read(cache_content=True)
             return response
         except kubernetes.dynamic.exceptions.DynamicApiError as answer:

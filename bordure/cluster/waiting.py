@@ -36,6 +36,12 @@ def require_none(obstacles: Iterable[Finding | None]) -> None:
         raise Pending(*found)
 
 
+def pause(seconds: float) -> None:
+    """Sleep, but raise at once if the run is ending."""
+    if (cancelled.get() or threading.Event()).wait(seconds):
+        raise CannotTell(error(Code.RUN_KILLED, "the run ended before this step did", "Run it again.")) from None
+
+
 def wait_for(attempt: Callable[[], T], timeout: float) -> T:
     """Repeat `attempt` until it raises no Pending, and return its result. When the time is up, raise the last."""
     start, said = time.monotonic(), None
@@ -43,9 +49,7 @@ def wait_for(attempt: Callable[[], T], timeout: float) -> T:
         try:
             return attempt()
         except (Pending, Unreachable) as pending:
-            if (event := cancelled.get()) and event.is_set():
-                message = "the run ended before this step did"
-                raise CannotTell(error(Code.RUN_KILLED, message, "Run it again.")) from None
+            pause(0)
             waited = time.monotonic() - start
             if waited >= timeout:
                 say(f"gave up after {timeout:g} s")

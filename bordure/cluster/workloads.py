@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..kube import kinds, selectors
 from ..kube.addresses import of_node
-from ..kube.objects import Manifest, condition
+from ..kube.objects import TRIAL_LABEL, Manifest, condition
 from .api import ApiClient, if_allowed
 
 _LONGEST_MESSAGE = 400
@@ -21,7 +21,8 @@ def restart(cluster: ApiClient, workload: Manifest) -> None:
 def pods(cluster: ApiClient, workload: Manifest) -> list[Manifest]:
     selector = workload.spec["selector"]
     found = cluster.list(kinds.POD, workload.namespace, labels=selectors.as_text(selector.get("matchLabels") or {}))
-    return [pod for pod in found if selectors.selects(selector, pod.labels)]
+    own = (pod for pod in found if pod.labels.get(TRIAL_LABEL) == workload.labels.get(TRIAL_LABEL))
+    return [pod for pod in own if selectors.selects(selector, pod.labels)]
 
 
 def started_at(pod: Manifest) -> str:

@@ -10,6 +10,7 @@ from .access import AccessConfig
 from .backends import Backends
 from .fields import HeaderName, Method, Mistake, Name, PreciseHostname, Section, Status, Text, UrlPath
 from .headers import CorsConfig, HeaderChangesConfig
+from .rollout import RolloutConfig
 
 ServiceName = Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")]
 
@@ -143,14 +144,22 @@ class AppConfig(Section):
     """Names each listener in its Gateway and in the team's ListenerSet, so that the platform can move it."""
     expect: tuple[ExpectationConfig, ...] = ()
     """Assertions, for its gate, `check` and `verify`."""
+    rollout: Annotated[RolloutConfig | None, fields.switch(RolloutConfig)] = None
+    """Moves users to a changed backend or pod template in steps, which are judged by their requests."""
 
-    if_empty: ClassVar = {"access": {}}  # Taken as absent, it would leave the app open.
+    # Taken as absent, these would leave the app open, or give all users a new version at once.
+    if_empty: ClassVar = {"access": {}, "rollout": {}}
 
     def check(self) -> None:
         self.refuse_together("to", "rules", fix="Move `to` into a rule of its own.")
         of_headers = ("request_headers", "response_headers", "cors")
         of_http = ("hosts", "rules", "access", *of_headers, "forwarded_headers", "expect")
         self.refuse_together("port", *of_http, fix="Remove it: a port's connections are passed on unread.")
+        if self.rollout and (self.port or self.node_port or self.probe is None):
+            message = (
+                "a rollout is judged by HTTP requests through the Gateway, which port, nodePort and probe: false lack"
+            )
+            raise Mistake(message, "Remove rollout, or that key.", Code.CONFLICTING_KEYS)
         if self.access and self.node_port:
             raise Mistake("a nodePort would go around access", "Remove one of them.", Code.CONFLICTING_KEYS)
         changes = self.given(*of_headers)

@@ -1,5 +1,6 @@
 """Proves that every rule and every backend of an app answers, on every address."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -11,6 +12,7 @@ from concurrent.futures import Future
 from ..cluster import lookup, workloads
 from ..cluster.api import ApiClient, Forbidden, if_allowed
 from ..cluster.snapshot import Snapshot
+from ..cluster.tally import Tally
 from ..cluster.waiting import cancelled, require_none, say, wait_for
 from ..findings import CannotTell, Code, Finding, FindingsError, error
 from ..health import backends, rollouts, route_status
@@ -19,7 +21,7 @@ from ..kube.addresses import of_load_balancer
 from ..kube.objects import Kind, Manifest, condition
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan.contract import ClientSettings
-from ..plan.metadata import CHANGING
+from ..plan.metadata import APP_LABEL, CHANGING
 from ..plan.steps import BackendRef, GatedRoute, ProveApp, ServedHost, StepOptions
 from ..probe import curl, curl_pod, proofs
 from ..probe.checks import Check, Prediction
@@ -50,6 +52,8 @@ def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
 
 def _prove_routes(gate: "AppGate") -> None:
     app, every = gate.app, list[BackendTrial]()
+    if app.rehearsed:
+        gate.tolerance.accept_rehearsal()
     checks = wait_for(gate.checks, gate.timeout)
     # Only the run that deploys a backend answers for what it has stopped serving.
     compares = bool(app.workloads) or app.rests_on_values
@@ -152,6 +156,9 @@ class AppGate:
         self.seen: dict[tuple[str, str, str], Manifest] = {}
         """The routes as the cluster last showed them, by identity."""
         self.standard = Standard(may_throttle=bool(app.rehearsed))
+        self.tolerance = steadiness.Tolerance(self.send)
+        self.sent: dict[frozenset[str], Tally] = collections.defaultdict(Tally)
+        """The gate's own requests, by the backends that may have got them. The proxy counts them with the users'."""
         self._rejected_since: dict[Finding, float] = {}
         self._renamable: dict[tuple[str, str, str], bool] = {}
         self.drawn: set[Check] = set()
@@ -170,17 +177,21 @@ class AppGate:
             return contextlib.nullcontext()
         return gates.explained(self.cluster, self.client, listeners, self.app.namespaces)
 
-    def await_rollouts(self) -> None:
+    def await_rollouts(self, skipped: Sequence[Manifest] = ()) -> None:
+        """Wait for the app's workloads and load balancers, except those that are yet to be written."""
+        later = {(made.kind, made.key) for made in skipped}
         for namespace, _, name in (key.partition("/") for key in self.app.services):
             twins.follow(self.cluster, namespace, name)
 
         def problems() -> Iterator[Finding | None]:
-            for workload in self.app.workloads:
+            for workload in (it for it in self.app.workloads if (it.kind, f"{it.namespace}/{it.name}") not in later):
                 live = self._require(
                     Kind("apps/v1", workload.kind), workload.namespace, workload.name, Code.WORKLOAD_NOT_READY
                 )
                 yield None if workloads.is_idle(live) else rollouts.problem(self.cluster, live)
-            for namespace, _, name in (key.partition("/") for key in self.app.load_balancers):
+            for namespace, _, name in (
+                key.partition("/") for key in self.app.load_balancers if ("Service", key) not in later
+            ):
                 if not of_load_balancer(live := self._require(kinds.SERVICE, namespace, name, Code.NO_ADDRESS)):
                     fix = "Have exposition.lbIpam.services select it, or see why no cloud gives it one."
                     yield error(Code.NO_ADDRESS, f"the {live} has been given no address", fix, subject=live)
@@ -288,7 +299,20 @@ class AppGate:
 
         wait_for(attempt, timeout)
 
-    def await_answers(self, routes: Sequence[GatedRoute], checks: Sequence[Check], timeout: float) -> None:
+    def await_gone(self, routes: Sequence[GatedRoute], timeout: float) -> None:
+        checks, client = self.revisions_of(routes), self.resolved()
+        wait_for(lambda: require_none(proofs.of_removals(checks, client, self.run)), timeout)
+
+    def send(self, checks: Sequence[Check], samples: int) -> proofs.Round:
+        self.standard.may_throttle |= samples > 0
+        result = proofs.of_checks(checks, self.resolved(), self.run, self.standard, samples)
+        for check, sent in result.tallies.items():
+            self.sent[frozenset([check.counted]) if check.counted else check.services] += sent
+        return result
+
+    def await_answers(
+        self, routes: Sequence[GatedRoute], checks: Sequence[Check], timeout: float, *, samples: bool = True
+    ) -> None:
         rules = [rule for route in routes for rule in read_route(route.manifest).rules]
         shares = (to for rule in rules for to in (*rule.shares, *filter(None, [rule.auth])))
         services = [BackendRef(namespace=to.namespace, name=to.name, port=to.port or 0) for to in shares]
@@ -297,16 +321,17 @@ class AppGate:
         def send(samples: int) -> proofs.Round:
             nonlocal rest
             require_none(backends.unready(Snapshot(self.cluster), dict.fromkeys(services * self.app.needs_backend)))
-            self.standard.may_throttle |= samples > 0
-            result = proofs.of_checks(rest, self.resolved(), self.run, self.standard, samples)
+            result = self.send(rest, samples)
             rest = self._redrawn(rest) if result.findings else rest
             return result
 
-        steadiness.await_steady(send, timeout, steadiness.SAMPLES if any(map(proofs.is_worth_repeating, rest)) else 0)
+        count = steadiness.SAMPLES if samples and any(map(proofs.is_worth_repeating, rest)) else 0
+        steadiness.await_steady(send, timeout, count, lambda: self.tolerance.covers(rest))
 
     def prove(self, routes: Sequence[GatedRoute], checks: Sequence[Check]) -> None:
         self.await_revisions(routes, checks, self.timeout)
-        self.await_answers(routes, checks, self.timeout)
+        # A change of this run has just sent its samples to these very backends.
+        self.await_answers(routes, checks, self.timeout, samples=not self.app.rehearsed)
 
     def apply_helpers(self, helpers: Sequence[GatedRoute]) -> None:
         for route in helpers:
@@ -321,7 +346,7 @@ class AppGate:
 
     def helpers(self) -> list[Manifest]:
         """Return this app's helper routes that are in the cluster."""
-        labels = f"{helper_routes.LABEL}={self.app.owner},{helper_routes.APP_LABEL}={self.app.name}"
+        labels = f"{helper_routes.LABEL}={self.app.owner},{APP_LABEL}={self.app.name}"
         homes = {
             (Kind(kinds.HTTP_ROUTE.api_version, route.manifest.kind), route.manifest.namespace)
             for route in self.app.routes

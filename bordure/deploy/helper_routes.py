@@ -15,6 +15,7 @@ from ..kube import hostnames
 from ..kube.objects import Json, Manifest
 from ..plan import access, metadata, probes
 from ..plan.contract import TeamListener
+from ..plan.metadata import APP_LABEL
 from ..plan.steps import GatedRoute, ProveApp, ServedHost
 from ..probe.answers import Expected
 from ..probe.checks import Check, front_page
@@ -25,7 +26,6 @@ from ..routing.routes import Reference, Route, Rule
 
 LABEL = "bordure/helper"
 """The label of a helper route. Its value names the stack."""
-APP_LABEL = "bordure/app"
 _COPY_SUFFIX = ".next"
 _LEAST_SHARE = 0.05
 _EXPECTED_HITS = 5
@@ -44,6 +44,8 @@ class BackendTrial(NamedTuple):
     """The check whose request the backend gets."""
     is_sent: bool = True
     """False where Envoy only has to keep the backend loaded."""
+    alias: str | None = None
+    """The Service that stands in for the backend's own, such as that of trial pods."""
 
     @property
     def dedupe_key(self) -> object:
@@ -63,7 +65,11 @@ class BackendTrial(NamedTuple):
 
     @property
     def service(self) -> str:
-        return f"{self.backend.key}:{self.backend.port}"
+        return self.backend.backend
+
+    @property
+    def written(self) -> Reference:
+        return self.backend._replace(name=self.alias or self.backend.name)
 
 
 def keeping(route: Route, backends: Sequence[Reference], served: ServedHost) -> Iterator[BackendTrial]:
@@ -153,9 +159,9 @@ def _conditions(rule: Rule) -> list[Json]:
 
 def _rule(trial: BackendTrial, token: str) -> Json:
     """Return a helper's rule. It keeps the header, query and filter conditions by which the real rule refuses."""
-    reference = trial.backend
+    reference = trial.written
     backend: Json = {"namespace": reference.namespace, "name": reference.name, "port": reference.port}
-    if trial.is_sent:
+    if trial.is_sent and trial.backend in trial.rule.backends:
         backend |= metadata.without_empty(filters=_carried(trial.rule.body["backendRefs"][reference.at[1]]))
     if trial.route.kind == "GRPCRoute":
         rule = gate_rule.grpc_rule(f"Trial{token}", token, [backend])
@@ -166,7 +172,7 @@ def _rule(trial: BackendTrial, token: str) -> Json:
             "matches": [{"path": {"type": "Exact", "value": gate_rule.http_path(token)}}],
             "filters": [gate_rule.stamp(token), {"type": "URLRewrite", "urlRewrite": rewrite}],
             "backendRefs": [backend],
-        }
+        } | metadata.without_empty(timeouts=trial.rule.body.get("timeouts") if trial.is_sent else None)
     (own,) = rule["matches"]
     headers = [*own.get("headers", ()), *([] if trial.is_sent else [_NO_REQUEST])]
     matches = [
@@ -210,9 +216,11 @@ def _check(trial: BackendTrial, token: str, repeats: int) -> Check | None:
         )
         request = dataclasses.replace(request, target=target, method=method, headers=headers)
     expected = like.expected if like else Expected(behind_auth=trial.rule.has_auth, is_listed=bool(trial.rule.clients))
-    about = f"{trial.service}, a backend of rule {trial.rule.index} of {trial.route}"
+    tried = f"the trial of {trial.service}" if trial.alias else trial.service
+    about = f"{tried}, a backend of rule {trial.rule.index} of {trial.route}"
     expected = expected._replace(answerer="backend", revision=token, headers=(), target=_forwarded(trial)[1])
-    return Check(trial.served.listener, request, expected, about, repeats=repeats, backend=trial.service, like=like)
+    check = Check(trial.served.listener, request, expected, about, repeats=repeats, backend=trial.service, like=like)
+    return dataclasses.replace(check, counted=trial.written.backend)
 
 
 def grpc_request(page: Request, method: str) -> Request:

@@ -11,10 +11,10 @@ from ..cluster.api import FIELD_MANAGER, ApiClient, Refused
 from ..cluster.snapshot import Snapshot
 from ..findings import Code, Finding, warning
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
-from ..plan.metadata import CHANGING
+from ..plan.metadata import CHANGING, as_pulumi_writes
 from ..routing.routes import read_route
 from . import helper_routes
-from .state import SECRET, Resource, State
+from .state import SECRET, State
 
 _PATH = {"type": "PathPrefix", "value": "/"}
 _SERVICE = {"group": "", "kind": "Service"}
@@ -75,14 +75,14 @@ class LiveRoutes:
         has_new, is_half_changed, drifted, edited, warnings = False, False, [], [], []
         for route in routes:
             live = self._routes.get(route.identity)
-            recorded = self._last.find(f"kubernetes:{route.api_kind.api_version}:{route.kind}", route.key)
+            recorded = self._last.recorded(route)
             is_half_changed |= live is not None and live.labels.get(CHANGING) == self._owner
             if not has_drifted(self._cluster, route, live):
                 continue
             if recorded is None:
                 has_new = True
                 continue
-            drifted.append(written := _as_pulumi_writes(route, recorded))
+            drifted.append(written := as_pulumi_writes(route))
             if _is_by_hand(route, recorded, live):
                 edited.append(written)
                 warnings.append(_warning(route, live))
@@ -96,9 +96,9 @@ def sweep(cluster: ApiClient, leftovers: list[Manifest]) -> None:
             cluster.delete(leftovers.pop())
 
 
-def _is_by_hand(declared: Manifest, recorded: Resource, live: Manifest | None) -> bool:
+def _is_by_hand(declared: Manifest, recorded: Manifest, live: Manifest | None) -> bool:
     """Tell whether the route was changed outside the stack. For an encrypted spec, its managedFields decide."""
-    spec = recorded.inputs.get("spec") or {}
+    spec = recorded.spec
     if live is None:
         return True
     if SECRET not in spec:
@@ -111,12 +111,6 @@ def _warning(route: Manifest, live: Manifest | None) -> Finding:
     code, what = (Code.DRIFT_CHANGED, "edited") if live else (Code.DRIFT_MISSING, "deleted")
     message = f"{route} was {what} outside this stack, so this run writes it again"
     return warning(code, message, "To keep such a change, make it in the stack.")
-
-
-def _as_pulumi_writes(route: Manifest, recorded: Resource) -> Manifest:
-    written = recorded.inputs.get("metadata", {}).get("annotations", {})
-    own = {key: value for key, value in written.items() if key.startswith("pulumi.com/")}
-    return Manifest(route.body | {"metadata": route.body["metadata"] | {"annotations": route.annotations | own}})
 
 
 def has_drifted(cluster: ApiClient, declared: Manifest, live: Manifest | None) -> bool:

@@ -1,277 +1,252 @@
-"""Changes an app's live routes in three stages: rehearse, switch, release.
+"""Takes a live app through the stages of a change: rehearse, roll out, switch, release. A failure puts it all back.
 
-The step writes the routes itself, and Pulumi records them only after it has passed. So whether it fails or passes, the
-state tells what is live.
+The step writes the routes and the edited objects itself, and Pulumi records them only after it has passed. So whether
+it fails or passes, the state tells what is live.
 """
 
 import contextlib
-import itertools
-import json
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
+from ..cluster import workloads
 from ..cluster.api import ApiClient
-from ..cluster.waiting import Pending, cancelled, require_none, say, wait_for
+from ..cluster.waiting import cancelled, require_none, say, wait_for
 from ..findings import FindingsError, faults, some_of
-from ..health import route_status
-from ..kube import hostnames
-from ..kube.objects import Json, Manifest
-from ..kube.route_kinds import HTTP_KINDS
-from ..plan import probes
-from ..plan.metadata import CHANGING
-from ..plan.steps import ChangeApp, GatedRoute, StepOptions
-from ..probe import proofs
-from ..probe.checks import Check, Prediction
-from ..routing.routes import Reference, Rule, read_route
-from . import helper_routes, route_drift
+from ..health import rollouts
+from ..kube import kinds, templates
+from ..kube.objects import Manifest
+from ..plan.steps import ChangeApp, StepOptions
+from ..probe.checks import Prediction
+from . import edits, gates, rollout, route_drift, trial, twins, weights
 from .app_gate import AppGate, failed
-from .helper_routes import BackendTrial
+from .holding import Judge
+from .rehearsal import Rehearsal, backends_of, nearby_services
+from .switch import PATIENCE_SECONDS, RouteChange, Switch
+from .users import Experience
+from .watch import Comparison, Watch
+from .weights import Move
 
-_PREVIOUS = "bordure/previous-spec"
-"""The annotation with the old spec of an unproven route, from which a later run can undo a killed one's change."""
-_REPEATS = 8
-"""How often a rehearsal sends each request, since Envoy takes a Service's pods in turn."""
-_SWITCH_SECONDS = 5
-"""How long new rules may fail once users get them. Their backends are loaded, so waiting cures little."""
 _PUT_BACK_SECONDS = 30
-
-
-class RouteChange(NamedTuple):
-    new: GatedRoute
-    live: Manifest | None
-    old: GatedRoute | None
-    """The route with the last spec that users are known to have had."""
-
-
-class Stage(NamedTuple):
-    spec: Mapping[tuple[str, str, str], Json]
-    """The spec that each changing live route gets, by the route's identity."""
-    checks: Sequence[Check]
-    hold: float
-    """The seconds for which the checks must go on passing."""
 
 
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
     route_drift.sweep(cluster, step.leftovers)
     gate = AppGate(cluster, options, step.app)
     try:
-        change = AppChange(gate, step)
-        if not only_rehearse and change.date_edits():
-            change = AppChange(gate, step)
+        switch = Switch(gate, step.listeners, step.app.routes)
+        if not only_rehearse and switch.date_edits():
+            switch = Switch(gate, step.listeners, step.app.routes)
+        change = AppChange(gate, options, step, switch)
     except FindingsError as refusal:
         raise failed(step.app, refusal, "nothing was changed for users") from None
-    if change.changes:
+    if step.edits or any(route.differs for route in switch.changes):
         change.run(only_rehearse=only_rehearse)
+    elif step.has_trial_left:
+        trial.sweep(cluster, step.app)
     # Pulumi takes these for unchanged, so it would not bring back a deleted one, nor its labels.
     for declared in () if only_rehearse else map(Manifest, step.drifted):
         cluster.apply(declared)
 
 
 class AppChange:
-    def __init__(self, gate: AppGate, step: ChangeApp) -> None:
-        self._gate, self._app, self._cluster, self._listeners = gate, step.app, gate.cluster, step.listeners
-        # A helper beneath a wildcard must not need another protection there than at its own host.
-        self._unbound = [
-            listener
-            for listener in step.listeners
-            if not any(hostnames.overlap(listener.host, host) for host in step.bound)
-        ]
-        self.changes = list(filter(None, map(self._change_of, step.app.routes)))
-        self._helpers: list[GatedRoute] = []
-        self._unmade = {change.new.manifest.identity: change.new for change in self.changes if not change.live}
-        renamable = (route for route in self._unmade.values() if gate.may_rename(route.manifest))
-        self._copies = [helper_routes.copy_of(self._app, route) for route in renamable]
-        self._switched = [change for change in self.changes if change.live and _PREVIOUS in change.live.annotations]
+    def __init__(self, gate: AppGate, options: StepOptions, step: ChangeApp, switch: Switch) -> None:
+        self._gate, self._options, self._step, self._switch = gate, options, step, switch
+        self._app, self._cluster = step.app, gate.cluster
+        self._edits = edits.Edits(gate.cluster, step.app.owner, step.edits)
+        self._rehearsal = Rehearsal(gate, step, switch.changes)
+        self._held: list[edits.Prepared] = []
+        """The edits that wait until their trial has passed."""
+        self._has_trial = step.has_trial_left or bool(switch.switched)
+        self._are_helpers_gone = False
 
     def run(self, *, only_rehearse: bool) -> None:
-        gate, has_switched = self._gate, bool(self._switched) and not only_rehearse
         try:
             with faults.as_finding():
-                with gate.explained():
-                    checks = self._rehearse()
-                if only_rehearse:
-                    return
-                has_switched = True
-                self._switch(self._stages(checks))
+                with self._gate.explained():
+                    self._plan()
+                    self._rehearse(writes=not only_rehearse)
+                if not only_rehearse:
+                    self._roll_out()
+                    self._switch_users()
         except FindingsError as failure:
-            if has_switched:
-                raise failed(self._app, failure, self._put_back()) from None
-            # A workload that this run edited in place may have failed under the old rules.
-            if (now := gate.experience([change.old for change in self.changes if change.old])) and now.is_outage:
-                raise failed(self._app, failure, f"no route was changed{self._old_rules()}", now) from None
-            raise failed(self._app, failure, f"nothing was changed for users{self._old_rules()}") from None
+            raise failed(self._app, failure, *self._undo(is_mine=not only_rehearse)) from None
         except BaseException:
-            if has_switched:
-                say(self._put_back())
+            say(self._undo(is_mine=not only_rehearse)[0])
             raise
         finally:
-            gate.remove_helpers([helper.manifest for helper in self._helpers])
-        self._release()
+            self._rehearsal.remove()
+        if not only_rehearse:
+            self._switch.keep()
+            self._edits.keep()
+            self._app.rehearsed.extend([True] * (not any(edit.is_new for edit in self._step.edits)))
+        if not (only_rehearse and self._switch.has_begun):
+            self._end_trial()
 
-    def date_edits(self) -> bool:
-        """Give each route that was edited by hand another revision, and return whether there was one.
+    def _plan(self) -> None:
+        """Find out what users get now, and decide on the trial and the steps. Nothing is written yet."""
+        gate, step, changes = self._gate, self._step, self._switch.changes
+        self._checks = wait_for(lambda: gate.checks(is_live=True), gate.timeout)
+        gate.standard.served = gate.served(self._checks)
+        if step.edits:
+            self._rehearsal.find_guests()
+        guests = self._rehearsal.guest_trials
+        self._checks += dict.fromkeys(filter(None, (guest.like for guest in guests)))
+        own = nearby_services(route for route in gate.prediction.routes if gate.may_rename(route.manifest))
+        routed = {*own, *nearby_services(guest.route for guest in guests)}
+        self._trial = trial.Trial(self._cluster, step, self._edits.all, routed, own)
+        self._held = [entry for entry in self._edits.all if self._trial.holds(entry) and not entry.edit.is_new]
+        self._moves = self._plan_moves()
+        aliases = {key: self._trial.aliases[key] for key in self._trial.detoured}
+        self._detour = weights.staged(self._switch.routes, aliases)
+        renewed = {key: name for key, name in aliases.items() if key in self._trial.renewed}
+        percents = step.rollout.steps if step.rollout and self._moves else ()
+        self._steps = {share: weights.staged(self._switch.routes, renewed, self._moves, share) for share in percents}
+        self._forms = [self._detour, *self._steps.values()]
+        earlier = (route for change in changes for route in (change.live, change.old and change.old.manifest) if route)
+        later = (route.manifest for form in (self._switch.routes, *self._forms) for route in form)
+        watched = set(backends_of([*earlier, *later])).union(*(check.services for check in self._checks))
+        # An app that is meant to give errors, such as a maintenance page, cannot be judged by them.
+        means_errors = any((check.expected.status or 0) >= 500 for check in gate.standard.asked)
+        has_users = self._app.needs_backend and (self._switch.old_routes or guests)
+        margin = step.rollout.max_errors if step.rollout else 0
+        self._comparison = Comparison(gate, watched if has_users and not means_errors else (), margin)
 
-        An edit by hand keeps the route's revision, which then could not show when the mended route is live.
-        """
-        gate, redated = self._gate, []
-        changed = {change.new.manifest.key for change in self.changes if change.live}
-        for route in self._app.routes:
-            declared = route.manifest
-            if changed.isdisjoint((declared.key, declared.key.removesuffix(".gate"))):
-                continue
-            live = self._cluster.get(declared.api_kind, declared.name, declared.namespace)
-            is_undated = live and read_route(live).revision == (read_route(declared).revision or "")
-            if live and is_undated and route_drift.give_other_revision(self._cluster, live):
-                redated.append(route)
-        if redated:
-            with gate.explained():
-                self._await_gone(redated, gate.timeout)
-        return bool(redated)
+    def _plan_moves(self) -> list[Move]:
+        gate, step = self._gate, self._step
+        moves = rollout.moves(gate, self._switch.changes, self._trial) if step.rollout else []
+        if not moves:
+            return []
+        sides = [share.written.backend for move in moves for share in (*move.gaining, *move.losing)]
+        in_use = Watch(gate, sides).in_use  # Without counters, the change is refused here.
+        return rollout.apart(gate, moves, self._trial, [Manifest(body) for body in step.upcoming], in_use)
 
-    def _change_of(self, new: GatedRoute) -> RouteChange | None:
-        declared = new.manifest
-        live = self._cluster.get(declared.api_kind, declared.name, declared.namespace)
-        if live is None:
-            self._cluster.create(declared, dry_run=True)  # A refusal comes now, and not after a copy has served.
-            return RouteChange(new, None, None)
-        previous = live.annotations.get(_PREVIOUS)
-        if not previous and not route_drift.would_change(self._cluster, declared, live):
-            return None
-        old = Manifest(declared.body | {"spec": json.loads(previous) if previous else live.spec})
-        return RouteChange(new, live, probes.located(old, self._listeners).model_copy(update={"ports": new.ports}))
+    def _rehearse(self, *, writes: bool) -> None:
+        say("rehearsing: users still get the old version")
+        gate, waiting = self._gate, [entry for entry in self._edits.all if entry in self._held or entry.edit.is_new]
+        gate.tolerance.old = list(gate.standard.served)
+        if writes and (first := [entry for entry in self._edits.all if entry not in waiting]):
+            gate.tolerance.measure()  # The old version cannot be asked afterwards.
+            self._write(first)
+        gate.await_rollouts(skipped=[entry.after for entry in waiting])
+        self._has_trial |= bool(self._trial.objects)
+        self._trial.start(gate.timeout)
+        self._alone = self._rehearsal.run(self._checks, self._trial.aliases, self._forms, self._moves)
+        gate.tolerance.accept_rehearsal()
 
-    def _rehearse(self) -> list[Check]:
-        say("rehearsing: users still get the old rules")
-        gate = self._gate
-        gate.await_rollouts()
-        checks = wait_for(lambda: gate.checks(is_live=True), gate.timeout)
-        gate.standard.served = gate.served(checks)
-        self._helpers, alone = helper_routes.make_routes(self._app, self._trials(checks), _REPEATS)
-        gate.apply_helpers(self._helpers)
-        gate.await_revisions(self._helpers, gate.revisions_of(self._helpers), gate.timeout)
-        new, hosts = [change.new for change in self.changes], gate.prediction.of_hosts()
-        gate.await_answers(new, [*hosts, *alone] if self._app.needs_backend else hosts, gate.timeout)
-        if not self._app.needs_backend:  # A backend that does run should still be loaded first.
-            with contextlib.suppress(Pending):
-                gate.await_answers(new, alone, 1)
-        return checks
+    def _roll_out(self) -> None:
+        if not (self._step.rollout and self._moves):
+            return
+        judge, steps = Judge(self._gate, self._step.rollout, self._moves, self._alone), list(self._steps.items())
+        reached = next((number for number, (_, routes) in enumerate(steps) if self._switch.is_live(routes)), 0)
+        self._comparison.begin()
+        for number, (percent, routes) in list(enumerate(steps, 1))[reached:]:
+            title = f"step {number} of {len(steps)} ({percent}%)"
+            self._switch.write(routes, f"{title} of a rollout to {', '.join(dict.fromkeys(judge.new.values()))}")
+            self._switch.prove(routes, self._checks, samples=False)
+            say(f"{title} is live on every address")
+            judge.hold(title)
 
-    def _trials(self, checks: Sequence[Check]) -> Iterator[BackendTrial]:
-        routes = {route.manifest.identity: route for route in self._gate.prediction.routes}
-        for new, live, old in self.changes:
-            route = routes[new.manifest.identity]
-            if not self._gate.may_rename(new.manifest):
-                continue
-            # Envoy must also keep the old backends until it has the new rules. A missing one would fail the helper.
-            is_whole = old and live and not any(route_status.unresolved(read_route(live)))
-            kept = _backends(read_route(old.manifest).rules) if old and is_whole else {}
-            kept |= _backends(route.rules)
-            for served in helper_routes.places(new, old.hosts if old else (), self._unbound):
-                yield from (trials := list(self._gate.trials(route, served, checks)))
-                untried = sorted(kept.keys() - {trial.service for trial in trials})
-                yield from helper_routes.keeping(route, [kept[service] for service in untried], served)
+    def _switch_users(self) -> None:
+        gate, switch, new = self._gate, self._switch, [entry.after for entry in self._edits.all if entry.edit.is_new]
+        if self._trial.detoured:
+            say("switching users to the trial pods, while the live ones are replaced")
+            self._comparison.begin()
+            switch.write(self._detour, "the new version from trial pods, which have passed the rehearsal")
+            switch.prove(self._detour, self._checks)
+            self._comparison.require_no_worse()
+        if self._held:
+            self._write(self._held)
+            gate.await_rollouts(skipped=new)
+            self._rehearsal.run(self._checks, {}, self._forms)
+        if not (self._edits.written or any(change.differs for change in switch.changes)):
+            return
+        say("switching users to the new version")
+        if not self._edits.written or self._trial.detoured:
+            self._comparison.begin()
+        switch.write(switch.routes, "the new rules, which have passed the rehearsal")
+        if not (self._step.edits or self._moves) and all(map(_needs_nothing_new, switch.changes)):
+            self._rehearsal.remove()  # Cilium then rebuilds the Gateway once for both.
+        switch.prove(switch.routes, self._checks)
+        if self._step.node_port and self._edits.written:
+            gates.prove_node_port(self._cluster, self._options, self._step.node_port)
+        self._comparison.require_no_worse()
+        # Only when the helpers are gone may Pulumi delete an old backend. Users' requests count until then.
+        self._rehearsal.remove()
+        self._are_helpers_gone = True
+        gate.await_gone(list(self._rehearsal.helpers.values()), gate.timeout)
+        self._comparison.require_no_worse()
 
-    def _stages(self, checks: Sequence[Check]) -> list[Stage]:
-        """Return the stages by which users get the new rules. A route that Pulumi has yet to make is not checked."""
-        later: set[Rule | None] = set()
-        for route in self._gate.prediction.routes:
-            if route.manifest.identity in self._unmade and not self._gate.may_rename(route.manifest):
-                later.update(route.rules)
-        idle = set(itertools.chain.from_iterable(route.ports for route in self._unmade.values()))
-        served = [check for check in checks if check.rule not in later and check.listener not in idle]
-        live = [change.new.manifest for change in self.changes if change.live]
-        # A stream shows no revision, so its first answers may still come from the old backend.
-        is_undated = any(manifest.kind not in HTTP_KINDS for manifest in live)
-        hold = _SWITCH_SECONDS if is_undated and served else 0
-        return [Stage({manifest.identity: manifest.spec for manifest in live}, served, hold)]
+    def _write(self, chosen: Sequence[edits.Prepared]) -> None:
+        say(f"changing {some_of([str(entry.after) for entry in chosen], 5)}")
+        for guest in self._rehearsal.guest_trials:
+            for live, after in (version for version in self._trial.behind(guest.backend.key) if version.stops_pods):
+                if live and not templates.has_pre_stop(live) and any(entry.after is after for entry in chosen):
+                    say(f"{guest.route} can lose requests meanwhile, since the {live} has no lifecycle.preStop")
+        if not (self._edits.written or self._trial.detoured):
+            self._comparison.begin()
+        self._edits.write(chosen)
 
-    def _switch(self, stages: Sequence[Stage]) -> None:
-        say("switching users to the new rules")
-        gate, patience = self._gate, min(self._gate.timeout, _SWITCH_SECONDS)
-        made = [route for route in self._app.routes if route.manifest.identity not in self._unmade]
-        for stage in stages:
-            self._write(stage)
-            gate.await_revisions([*made, *self._copies], stage.checks, gate.timeout)
-            end = time.monotonic() + stage.hold
-            gate.await_answers((), stage.checks, patience)
-            while time.monotonic() < end:
-                time.sleep(0.5)
-                gate.await_answers((), stage.checks, patience)
+    def _end_trial(self) -> None:
+        if self._has_trial:
+            trial.sweep(self._cluster, self._app)
 
-    def _write(self, stage: Stage) -> None:
-        for change in self.changes:
-            if change.live and change.old:
-                if change not in self._switched:
-                    self._switched.append(change)
-                spec, previous = stage.spec[change.new.manifest.identity], json.dumps(change.old.manifest.spec)
-                self._cluster.patch(change.live, _as_patch(spec, self._app.owner, previous))
-        self._gate.apply_helpers(self._copies)
-        if all(map(_needs_nothing_new, self.changes)):  # Cilium then rebuilds the Gateway once for both.
-            self._gate.remove_helpers([helper.manifest for helper in self._helpers])
-
-    def _release(self) -> None:
-        """Keep the new rules, and wait until the helpers are gone. Only then may Pulumi delete an old backend.
-
-        The copies stay until the routes themselves are proven.
-        """
-        for change in self._switched:
-            self._cluster.patch(change.new.manifest, {"metadata": {"annotations": {_PREVIOUS: None}}})
-        self._app.rehearsed.append(True)
-        self._await_gone(self._helpers, self._gate.timeout)
-
-    def _put_back(self) -> str:
-        """Put the old rules back, and return a sentence that says what users get now."""
+    def _undo(self, *, is_mine: bool) -> tuple[str, Experience | None]:
+        """Put back what was written. Return a sentence that says so, and what users get if that is in doubt."""
+        gate, switch = self._gate, self._switch
+        if not (is_mine and (switch.has_begun or self._edits.written)):
+            if not switch.has_begun:
+                with contextlib.suppress(FindingsError):  # The next run deletes what is left.
+                    self._end_trial()
+            # Something that Pulumi made before this step may have harmed the old version.
+            if (now := gate.experience(switch.old_routes)) and now.is_outage:
+                return f"no route was changed{switch.old_rules()}", now
+            return f"nothing was changed for users{switch.old_rules()}", None
         cancelled.set(None)
-        say("putting the old rules back")
-        gate, patience = self._gate, min(self._gate.timeout, _PUT_BACK_SECONDS)
-        old = [change.old for change in self._switched if change.old]
-
-        def write() -> None:
-            for route in old:
-                self._cluster.patch(route.manifest, _as_patch(route.manifest.spec))
-            gate.remove_helpers([copy.manifest for copy in self._copies])
-
+        names = [str(entry.after) for entry in self._edits.written if entry.previous]
+        what = " and ".join(filter(None, ["the old rules" * switch.has_begun, some_of(names, 5)])) or "nothing"
+        verb = "were" if switch.has_begun or len(names) > 1 else "was"
+        say(f"putting back {what}")
         try:
-            wait_for(write, patience)  # The switch may have failed since the API server was away for a moment.
-        except FindingsError as refusal:
-            return f"users may get the new rules, since the old ones cannot be put back: {refusal.findings[0].message}"
-        try:
-            predicted = Prediction(old, gate.client).of_rules()
-            checks = [check for check in predicted if self._app.needs_backend or check.is_revision]
-            gate.await_revisions(old, checks, patience)
-            self._await_gone(self._copies, patience)
-            gate.await_answers((), checks, min(patience, _SWITCH_SECONDS))
+            with faults.as_finding():
+                self._put_back()
         except FindingsError as doubt:
-            return f"the old rules were put back, and are not proven: {doubt.findings[0].message}"
-        return f"the old rules were put back, and proven{self._old_rules()}"
+            outcome = f"putting back {what} is not proven: {doubt.findings[0].message}"
+            return outcome, gate.experience(switch.old_routes)
+        now = gate.experience(switch.old_routes) if names else None
+        return f"{what} {verb} put back, and proven{switch.old_rules()}", now
 
-    def _await_gone(self, routes: Sequence[GatedRoute], timeout: float) -> None:
-        checks, client = self._gate.revisions_of(routes), self._gate.resolved()
-        wait_for(lambda: require_none(proofs.of_removals(checks, client, self._gate.run)), timeout)
+    def _put_back(self) -> None:
+        gate, switch, patience = self._gate, self._switch, _PUT_BACK_SECONDS
+        # The change may have failed since the API server was away for a moment.
+        restored = wait_for(self._edits.put_back, patience)
+        for service in (made for made in restored if made.api_kind == kinds.SERVICE):
+            twins.follow(self._cluster, service.namespace, service.name)
+        if any(entry in self._edits.written for entry in self._held):  # Users may be on trial pods, which serve.
+            self._await_restored()
+        if switch.has_begun and (self._are_helpers_gone or restored):
+            with contextlib.suppress(FindingsError):  # Envoy should have the old backends before the old rules.
+                self._rehearsal.load_old(self._forms, patience if restored else PATIENCE_SECONDS)
+        wait_for(switch.put_back, patience)
+        switch.await_old(patience)
+        self._end_trial()
+        self._await_restored()
+        old = Prediction(switch.old_routes, gate.client).of_rules() if self._app.needs_backend else []
+        gate.await_answers((), old, patience if restored else PATIENCE_SECONDS, samples=bool(restored))
 
-    def _old_rules(self) -> str:
-        old = Prediction([change.old for change in self.changes if change.old], self._gate.client).of_rules()
-        said = dict.fromkeys(f"{check.about} {check.predicted or ''}".strip() for check in old if not check.is_revision)
-        return f": {some_of(list(said), 3, '; ')}" if said else ""
+    def _await_restored(self) -> None:
+        """Wait for the workloads that were put back, unless they were not ready before the change either."""
+        before = (entry.live for entry in self._edits.written if entry.live and entry.live.api_kind in kinds.ROLLING)
+        running = [live for live in before if workloads.is_rolled_out(live)]
+
+        def attempt() -> None:
+            for live in filter(None, (self._cluster.get(it.api_kind, it.name, it.namespace) for it in running)):
+                edits.free_stuck_pods(self._cluster, live)
+                require_none([rollouts.problem(self._cluster, live)])
+
+        wait_for(attempt, max(self._gate.timeout, _PUT_BACK_SECONDS))
 
 
 def _needs_nothing_new(change: RouteChange) -> bool:
     """Tell whether the old rules and the new keep the same backends loaded in Envoy, with no helper."""
-    if not (change.live and change.old) or _PREVIOUS in change.live.annotations or change.old.hosts != change.new.hosts:
+    if not change.old or change.is_unproven or change.old.hosts != change.new.hosts:
         return False
-    old, new = (_backends(read_route(route.manifest).rules) for route in (change.old, change.new))
-    return old.keys() == new.keys()
-
-
-def _backends(rules: Sequence[Rule]) -> dict[str, Reference]:
-    """Return the Services that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's stays loaded."""
-    found: dict[str, Reference] = {}
-    for rule in rules:
-        found |= {f"{to.key}:{to.port}": to for to in (*rule.shares, *rule.helpers) if to is not rule.auth}
-    return found
-
-
-def _as_patch(spec: Json, owner: str | None = None, previous: str | None = None) -> Json:
-    marks = {"labels": {CHANGING: owner}, "annotations": {_PREVIOUS: previous}}
-    return {"metadata": marks, "spec": route_drift.replacing(spec)}
+    return backends_of([change.old.manifest]).keys() == backends_of([change.new.manifest]).keys()

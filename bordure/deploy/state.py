@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from ..findings import CannotTell, Code, error
-from ..kube.objects import Json
+from ..kube.objects import Json, Manifest
 
 IDENTITY = "identity"
 """The name of the step whose output is the cluster's UID."""
@@ -142,6 +142,12 @@ class State:
 
     def find(self, type_: str, name: str) -> Resource | None:
         return self._ours.get((type_, name))
+
+    def recorded(self, declared: Manifest) -> Manifest | None:
+        """Return the object as Pulumi last wrote it. What is secret in it is encrypted."""
+        version = declared.api_kind.api_version.rpartition("/")[2]
+        found = self.find(f"kubernetes:{declared.group or 'core'}/{version}:{declared.kind}", declared.key)
+        return Manifest(found.inputs) if found else None
 
     @functools.cached_property
     def _ours(self) -> dict[tuple[str, str], Resource]:

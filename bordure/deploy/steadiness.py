@@ -1,10 +1,13 @@
 """Waits until backends answer well, without letting one pass that fails only some of its requests."""
 
+import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from ..cluster import tally
 from ..cluster.waiting import Pending, require_none, say, wait_for
 from ..findings import Code, Finding
+from ..probe.checks import Check
 from ..probe.proofs import Round
 
 SAMPLES = 100
@@ -13,9 +16,46 @@ _CLEAN_ROUNDS = 10
 """How many rounds in a row must pass once a backend has failed a request."""
 _SETTLING_SECONDS = 10
 _BACKENDS_OWN = (Code.APPLICATION_ERROR, Code.WORSE_THAN_BEFORE, Code.UNEXPECTED_STATUS, Code.EXPECTATION_FAILED)
+_MOST_TOLERATED = 0.05
+_UNSEEN_IN_REHEARSAL = 0.01
+"""The rate of failures that a rehearsal's samples often miss."""
 
 
-def await_steady(send: Callable[[int], Round], timeout: float, samples: int = SAMPLES) -> None:
+class Tolerance:
+    """Lets a new version fail a few requests if the old one does too, or else a flaky app could never be changed."""
+
+    def __init__(self, send: Callable[[Sequence[Check], int], Round]) -> None:
+        self._send, self._rate = send, 0.0
+        self.old: Sequence[Check] = ()
+        """The requests by which the old version can still be asked."""
+
+    def measure(self) -> None:
+        asked, self.old = self.old, ()
+        if asked and (old := tally.total(self._send(asked, SAMPLES * _CLEAN_ROUNDS).tallies.values())).errors:
+            self._rate = min(old.highest_rate, _MOST_TOLERATED)
+
+    def accept_rehearsal(self) -> None:
+        self.old, self._rate = (), self._rate or _UNSEEN_IN_REHEARSAL
+
+    def covers(self, checks: Sequence[Check]) -> bool:
+        self.measure()
+        if not self._rate:
+            return False
+        # With a few repeats each, a request that always fails cannot hide among the others.
+        repeated = [dataclasses.replace(check, repeats=max(check.repeats, 8)) for check in checks]
+        findings, _, tallies = self._send(repeated, SAMPLES * _CLEAN_ROUNDS)
+        is_worse = any(
+            counted.fails_more_than(self._rate) for counted in (*tallies.values(), tally.total(tallies.values()))
+        )
+        if is_worse or any(finding.code not in _BACKENDS_OWN for finding in findings):
+            return False
+        say(f"{tally.total(tallies.values())} fail, which is no worse than before")
+        return True
+
+
+def await_steady(
+    send: Callable[[int], Round], timeout: float, samples: int = SAMPLES, is_tolerated: Callable[[], bool] = bool
+) -> None:
     """Wait until the backends answer steadily. `send(n)` repeats the requests until each backend has had n.
 
     A backend that fails every request may still be starting, so it is waited for. One that fails only some gets one
@@ -26,7 +66,7 @@ def await_steady(send: Callable[[int], Round], timeout: float, samples: int = SA
     def wavering() -> list[Finding]:
         nonlocal rounds
         for number in range(rounds + 1):
-            findings, uneven = send(samples if number else 0)
+            findings, uneven, _ = send(samples if number else 0)
             intermittent = findings if number else uneven
             if intermittent or any(finding.code in _BACKENDS_OWN for finding in findings):
                 rounds = _CLEAN_ROUNDS
@@ -35,7 +75,7 @@ def await_steady(send: Callable[[int], Round], timeout: float, samples: int = SA
             require_none(findings)
         return []
 
-    if not (findings := wait_for(wavering, timeout)):
+    if not (findings := wait_for(wavering, timeout)) or is_tolerated():
         return
     if not timeout:
         raise Pending(*findings)

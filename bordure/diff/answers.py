@@ -1,10 +1,10 @@
 """All that happens to one request, in a form that two ways of writing the same thing share."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
+from ..kube import durations
 from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
 from ..routing import Explanation, Outcome, Request, filters
@@ -12,7 +12,6 @@ from ..routing.headers import FORGEABLE
 from ..routing.routes import Rule
 from .changes import spelled
 
-_MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _USUAL = tuple(f"removes the request header {name}" for name in FORGEABLE)
 
 
@@ -117,5 +116,5 @@ def _scope(rule: Rule, at: tuple[str | int, ...]) -> str:
 
 
 def _seconds(duration: str) -> str:
-    parts = re.findall(r"(\d{1,5})(ms|h|m|s)", duration)
-    return f"{sum(int(number) * _MILLISECONDS[unit] for number, unit in parts) / 1000:.12g}s" if parts else duration
+    length = durations.milliseconds(duration)
+    return duration if length is None else f"{length / 1000:.12g}s"

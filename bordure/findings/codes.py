@@ -210,6 +210,13 @@ class Code(StrEnum):
 
     # Gates, `verify` and `doctor`
     CHANGE_FAILED = auto(), E, "An app did not pass, and this says what its users get now"
+    EDIT_IMPOSSIBLE = auto(), E, "A Deployment or a Service cannot be changed in place as the manifests ask"
+    USERS_GET_ERRORS = auto(), E, "The new version fails more of the users' requests than the old one"
+    TOO_SLOW = auto(), E, "The new version is slower than its `rollout` allows"
+    TOO_FEW_REQUESTS = auto(), E, "A step of a `rollout` did not get `minRequests`, so it cannot be judged"
+    NO_COUNTERS = auto(), E, "A `rollout` needs the proxy's counters, and they cannot be read"
+    ROLLOUT_IMPOSSIBLE = auto(), E, "This change cannot go through the steps of the app's `rollout`"
+    CHANGE_UNFINISHED = auto(), W, "A route is in the middle of a change, whose run is under way or was killed"
     GATE_SKIPPED = auto(), W, "`--target` left out a gate, so the run proves less than it seems to"
     NO_CURL = auto(), EW, "curl is missing, or too old"
     PROBE_POD_FAILED = auto(), E, "The pod that sends the requests did not run"

@@ -9,6 +9,7 @@ from ..findings import Code, Finding, Severity, error, has_errors, warning
 from ..kube import kinds
 from ..kube.hostnames import is_wildcard
 from ..kube.objects import Manifest
+from ..plan.metadata import STAGE
 from ..routing.routes import Reference, Route, RouteRule
 from . import backends, route_status, rule_findings
 from .targets import NotVisible, Target
@@ -21,6 +22,11 @@ def route(edge: LiveEdge, target: Target) -> Iterator[Finding]:
         return
     findings = [finding for source in target.routes for finding in _attachment(edge, target, source)]
     yield from findings
+    for source in target.routes:
+        if stage := source.manifest.annotations.get(STAGE):
+            message = f"{source} is in the middle of a change, and users get {stage}"
+            fix = "If no `up` is running, run one: with this config it goes on, and with the old config it goes back."
+            yield warning(Code.CHANGE_UNFINISHED, message, fix, subject=source)
     for other in target.bystanders:
         yield from (dataclasses.replace(found, severity=Severity.WARNING) for found in _attachment(edge, target, other))
     if not all(source.manifest.uid for source in target.routes):

@@ -13,6 +13,8 @@ Json = dict[str, Any]
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "bordure"}
 TEAM_LABEL = "bordure/team"
+TRIAL_LABEL = "bordure/trial"
+"""The label of trial pods, and of the other objects that stand in for an app's own while a change is tried."""
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 """The label that names the Gateway on what its controller makes for it, above all its Service."""
@@ -86,6 +88,13 @@ class Manifest:
         return spec
 
     @property
+    def content(self) -> Json:
+        """Return what the object asks for: its spec, its data or the like."""
+        return {
+            key: value for key, value in self.body.items() if key not in ("apiVersion", "kind", "metadata", "status")
+        }
+
+    @property
     def identity(self) -> tuple[str, str, str]:
         return self.group, self.kind, self.key
 
@@ -153,6 +162,13 @@ class Manifest:
 def condition(holder: Json | None, type_: str) -> Json:
     """Return the condition of this type in a status or a part of one, or an empty dict if it is not there."""
     return next((entry for entry in (holder or {}).get("conditions") or () if entry.get("type") == type_), {})
+
+
+def without_nulls(value: Any) -> Any:
+    """Return a copy without null fields, which the API server and Pulumi both drop."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def make(kind: Kind, key: str, origin: Origin = no_file, **content: Any) -> Manifest:

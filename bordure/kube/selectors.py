@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .fields import default, mappings, required, section, texts
+from .fields import default, mapping_at, mappings, required, section, texts
 from .objects import NAMESPACE_LABEL, Json, Manifest
 
 IMPLIED = ("io.kubernetes.service.namespace", "io.kubernetes.service.name")
@@ -58,6 +58,12 @@ def selects(selector: Json | None, labels: Mapping[str, object]) -> bool:
     """Tell whether a label selector takes these labels. An empty one, or none, takes all."""
     requirements = read_namespaces({"selector": selector or {}}, "", "Selector").requirements
     return all(need.holds(labels) for need in requirements)
+
+
+def leads_to(service: Manifest, labels: Mapping[str, object]) -> bool:
+    """Tell whether a Service selects the pods of its namespace that have these labels."""
+    selector = mapping_at(service.spec, "selector")
+    return bool(selector) and selector.items() <= labels.items()
 
 
 def selects_service(selector: Json | None, service: Manifest) -> bool:

@@ -5,14 +5,14 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..config.apps import AppConfig
+from ..config.rollout import RolloutConfig
 from ..findings import Code, Finding, FindingsError, Place, error, warning
-from ..kube import hostnames, kinds
+from ..kube import durations, hostnames, kinds
 from ..kube.fields import Malformed
 from ..kube.helm_values import value_at
-from ..kube.objects import GATEWAY_GROUP, Manifest
+from ..kube.objects import GATEWAY_GROUP, Manifest, without_nulls
 from ..routing.routes import read_route
 from ..sources.manifests import read_manifests
 from . import access, backend_tls, bindings, metadata, probes, routes, steps
@@ -86,6 +86,8 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> 
         listeners=contract.listeners,
         access=own,
         bound=tuple(contract.access),
+        client=setting.client,
+        rollout=app.rollout,
     )
     return plan, findings
 
@@ -190,6 +192,16 @@ def _proof(
     return proof if proven or workloads or balanced or proof.services else None
 
 
+def plan_rollout(config: RolloutConfig) -> steps.Rollout:
+    return steps.Rollout(
+        steps=config.steps,
+        hold=(durations.milliseconds(config.hold) or 0) / 1000,
+        max_errors=float(config.max_errors.removesuffix("%")) / 100,
+        max_latency=durations.milliseconds(config.max_latency or ""),
+        min_requests=config.min_requests,
+    )
+
+
 def plan_removal(apps: Sequence[AppPlan]) -> steps.ProveRemoval | None:
     """Return the step that proves the removal of any route of these apps, which all belong to one team."""
     proofs = [app.proof for app in apps if app.proof]
@@ -241,15 +253,9 @@ def _labelled(manifest: Manifest, labels: dict[str, str]) -> Manifest:
     meta = {key: value for key, value in manifest.body["metadata"].items() if key != "creationTimestamp"}
     own = meta.get("labels") or {}
     meta["labels"] = own | labels if isinstance(own, dict) else own
-    body = _without_nulls(manifest.body) if manifest.group == GATEWAY_GROUP else manifest.body
+    # Pulumi would resend the nulls that the API server drops. Outside the Gateway API they can matter.
+    body = without_nulls(manifest.body) if manifest.group == GATEWAY_GROUP else manifest.body
     return Manifest({**body, "metadata": meta}, manifest.origin)
-
-
-def _without_nulls(value: Any) -> Any:
-    """Drop nulls, as the API server does, or Pulumi would resend them. Outside the Gateway API they can matter."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _foreign_namespace(contract: Contract, namespace: str, place: Place, key: str | None) -> Finding:

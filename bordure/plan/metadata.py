@@ -1,5 +1,6 @@
 """The labels and envelope that every planned object gets."""
 
+import base64
 import hashlib
 import json
 import re
@@ -13,7 +14,18 @@ from ..kube.objects import GATEWAY_GROUP, MANAGED_BY, NAMESPACE_LABEL, TEAM_LABE
 GATEWAY_API = f"{GATEWAY_GROUP}/v1"
 STACK_LABEL = "bordure/stack"
 CHANGING = "bordure/changing"
-"""The label of a route whose spec a step has written, until Pulumi has recorded it. Its value names the stack."""
+"""The label of an object that a step has written, until Pulumi has recorded it. Its value names the stack."""
+STAGE = "bordure/stage"
+"""The annotation that says what users get from a route in the middle of a change."""
+APP_LABEL = "bordure/app"
+"""The label that names the app on what a step makes for it."""
+PATCH_ANNOTATIONS = {
+    "pulumi.com/patchFieldManager": "bordure",
+    # What the stack declares wins over an edit by hand.
+    "pulumi.com/patchForce": "true",
+}
+PULUMI_ANNOTATIONS = PATCH_ANNOTATIONS | {"pulumi.com/skipAwait": "true"}
+"""Pulumi writes every object with these. The gate does the waiting, and can name the cause."""
 
 
 def stack_mark(stack: str) -> dict[str, str]:
@@ -36,6 +48,16 @@ def make(
     metadata = without_empty(labels=MANAGED_BY | labels, annotations=content.pop("annotations", None))
     locate = (lambda _: origin) if isinstance(origin, Place) else origin
     return objects.make(objects.Kind(api_version, kind), key, locate, metadata=metadata, **content)
+
+
+def as_pulumi_writes(declared: Manifest) -> Manifest:
+    """Return the object that Pulumi's provider applies, so that a step can apply the very same fields."""
+    body = objects.without_nulls(declared.body)
+    body["metadata"]["annotations"] = declared.annotations | PULUMI_ANNOTATIONS
+    if declared.api_kind == kinds.SECRET:
+        texts = body.pop("stringData", {}).items()
+        body["data"] = body.get("data", {}) | {key: base64.b64encode(text.encode()).decode() for key, text in texts}
+    return Manifest(body)
 
 
 def namespace(name: str, place: Place, labels: dict[str, str]) -> Manifest:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from ..config.fields import split_host_port
 from ..config.load import Stack
+from ..config.rollout import RolloutConfig
 from ..config.stack import EdgeConfig
 from ..findings import Finding, Place
 from ..kube.objects import Json, Manifest, Origin
@@ -133,6 +134,9 @@ class AppPlan:
     """The protection that the app's own `access` asks for."""
     bound: tuple[str, ...] = ()
     """All the protected hosts of the app's team."""
+    client: ClientSettings | None = None
+    """How clients reach all the team's listeners, or None in a team's own program."""
+    rollout: RolloutConfig | None = None
 
     @property
     def objects(self) -> list[Manifest]:

@@ -249,8 +249,36 @@ class ProveApp(Step):
     """The gates of an edge's first run share this. It holds a Future for each backend that one of them tries."""
 
 
+class ProveNodePort(Step):
+    """Proves that a NodePort answers, and prints its URLs."""
+
+    frontend: Frontend = Field(alias="entrance")
+    backend: BackendRef
+    probe: Probe | None = None
+
+
+class Edit(Record):
+    """One of an app's objects, other than a route, that is to get other content."""
+
+    body: Json
+    recorded: Json | None = None
+    """The object as the state has it. A Secret's is not readable."""
+    is_new: bool = False
+    """True for a new Deployment behind a live Service. The step only tries it, and Pulumi then makes it."""
+
+
+class Rollout(Record):
+    steps: tuple[int, ...]
+    hold: float
+    """The seconds that each step lasts."""
+    max_errors: float
+    max_latency: float | None
+    """The limit of the 99th percentile, in milliseconds."""
+    min_requests: int
+
+
 class ChangeApp(Step):
-    """Rehearses an app's new routes, switches users over, and releases the old backends, before Pulumi writes them."""
+    """Tries an app's new routes and edits, moves users over, and releases the old backends, before Pulumi writes."""
 
     app: ProveApp
     listeners: tuple[TeamListener, ...]
@@ -261,6 +289,16 @@ class ChangeApp(Step):
     """The routes that Pulumi has written before, and that differ in the cluster or are missing there."""
     leftovers: list[Any] = Field(default_factory=list, exclude=True)
     """The helper routes of a killed run, in the list that `Prepare` shares."""
+    edits: tuple[Edit, ...] = ()
+    objects: tuple[Json, ...] = ()
+    """The app's workloads, Services and BackendTLSPolicies, where there are edits."""
+    has_trial_left: bool = False
+    rollout: Rollout | None = None
+    upcoming: tuple[Json, ...] = Field((), exclude=True)
+    """The routes that the team's other apps get in this run. A rollout must not count their requests."""
+    node_port: ProveNodePort | None = None
+    client: ClientSettings | None = None
+    """How clients reach all the team's listeners, where other routes may use the app's Services."""
 
 
 class ProveRemoval(Step):
@@ -270,14 +308,6 @@ class ProveRemoval(Step):
     routes: dict[str, str]
     """Maps each route's `KIND NAMESPACE/NAME` to `GATEWAY URL`. The form is short, since the state holds it."""
     client: ClientSettings | None = None
-
-
-class ProveNodePort(Step):
-    """Proves that a NodePort answers, and prints its URLs."""
-
-    frontend: Frontend = Field(alias="entrance")
-    backend: BackendRef
-    probe: Probe | None = None
 
 
 KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for kind in Step.__subclasses__()}

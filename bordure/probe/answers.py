@@ -120,6 +120,11 @@ def is_turned_away(reply: curl.Reply) -> bool:
     return reply.status == 404 and UPSTREAM_HEADER not in reply.headers
 
 
+def was_passed_on(reply: curl.Reply) -> bool:
+    """Tell whether Envoy sent the request to a backend, or tried to."""
+    return UPSTREAM_HEADER in reply.headers or reply.status in (502, 503, 504)
+
+
 def _is_refusal(reply: curl.Reply) -> bool:
     return reply.status in (302, 303, 307, 401, 403)
 

@@ -10,7 +10,7 @@ from ..kube.objects import Manifest
 from ..kube.version import Version
 from ..plan.contract import ClientSettings, TeamListener
 from ..plan.steps import Assertion, GatedRoute, Probe, ServedHost
-from ..routing import Explanation, Outcome, Request, assumed, judge, logins, route_request
+from ..routing import Explanation, Outcome, Request, Witness, assumed, judge, logins, route_request, witnesses
 from ..routing.examples import deeper
 from ..routing.routes import Rule, read_route
 from ..rules import expectations
@@ -33,6 +33,8 @@ class Check:
     """The Service and port that the request leads to, if it goes to a helper route."""
     like: "Check | None" = None
     """The users' request that this one stands for, if it goes to a helper route."""
+    counted: str | None = None
+    """The Service and port that the helper route names, which may stand in for `backend`."""
 
     @property
     def services(self) -> frozenset[str]:
@@ -88,7 +90,7 @@ class Prediction:
 
     def redrawn(self, check: Check) -> Check | None:
         """Return the check, or a new one for its rule if another route takes its request, or None if none is left."""
-        now = route_request(self._verdicts, check.request, losers=False)
+        now = self.explain(check.request)
         own = {backend.service for backend in check.predicted.backends} if check.predicted else set()
         # Routes with equal matches share the requests, and a dead backend of this one would still hurt.
         if now.route in (None, *self.routes) or not own.isdisjoint(backend.service for backend in now.backends):
@@ -96,8 +98,15 @@ class Prediction:
         alike = (other for other in self.of_rules() if (other.about, other.listener) == (check.about, check.listener))
         return next(alike, None)
 
+    def of_every_rule(self) -> Iterator[Witness]:
+        """Yield requests that reach the routes' own rules, whether or not they are safe to send."""
+        return (witness for witness in witnesses(self._verdicts) if witness.route in self.routes)
+
+    def explain(self, request: Request) -> Explanation:
+        return route_request(self._verdicts, request, losers=False)
+
     def services_for(self, request: Request) -> frozenset[str]:
-        return services_of(route_request(self._verdicts, request, losers=False))
+        return services_of(self.explain(request))
 
     def of_ports(self) -> list[Check]:
         """Return a check of each TCP port, which connects often enough to meet each backend with a fair share."""
@@ -125,7 +134,7 @@ class Prediction:
         chosen: dict[tuple[str, str], Check] = {}
         for served in (candidate for candidate in self.hosts if candidate.listener.protocol != "TLS"):
             request = dataclasses.replace(front_page(served), target=probe.path, headers=tuple(probe.headers.items()))
-            predicted = route_request(self._verdicts, request, losers=False)
+            predicted = self.explain(request)
             expected = calls.guarded(predicted)._replace(answerer="backend", status=probe.status)
             where = served.listener.gateway, served.listener.protocol
             if where not in chosen or (predicted.rule and not chosen[where].rule):

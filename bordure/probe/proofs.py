@@ -5,9 +5,11 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from ..cluster.tally import Tally
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..plan.contract import ClientSettings, TeamListener, secure_ports
@@ -26,6 +28,8 @@ class Round(NamedTuple):
     findings: list[Finding]
     uneven: list[Finding]
     """The findings of repeated requests that passed at least once."""
+    tallies: Mapping[Check, Tally] = MappingProxyType({})
+    """How many of each check's requests went to a backend, and how many of those failed."""
 
 
 def of_gateway(step: ProveGateway, client: ClientSettings, run: curl.Runner) -> list[Finding]:
@@ -42,7 +46,8 @@ def of_checks(
     samples: int = 0,
 ) -> Round:
     """Send the checks and judge the replies. With `samples`, repeat them until each backend has had that many."""
-    result, firsts, standard = Round([], []), [], standard or Standard()
+    tallies: dict[Check, Tally] = collections.defaultdict(Tally)
+    result, firsts, standard = Round([], [], tallies), [], standard or Standard()
     said = set()
     for check, attempt, replies in exchanges(checks, client, run, samples):
         counted = [reply for reply in replies if not (reply.status == 429 and standard.may_throttle)]
@@ -54,6 +59,9 @@ def of_checks(
                 result.findings.append(finding)
             said.add(kind)
         result.uneven.extend(() if all(problems) else found)
+        if is_worth_repeating(check):
+            sent = [problem for reply, problem in zip(counted, problems, strict=True) if answers.was_passed_on(reply)]
+            tallies[check] += Tally(len(sent), sum(map(bool, sent)))
         firsts.append((attempt, replies[0], check.predicted))
     result.findings.extend(of_forgeries(firsts, functools.partial(curl.send, run=run)))
     return result

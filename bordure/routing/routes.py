@@ -88,6 +88,10 @@ class Reference(NamedTuple):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def backend(self) -> str:
+        return f"{self.key}:{self.port}"
+
 
 class PathChange(NamedTuple):
     is_prefix: bool

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import pulumi
 
+from bordure.deploy import edit_order
 from bordure.kube import kinds
+from bordure.kube.objects import Manifest
 from bordure.plan import apps, metadata, steps
 from bordure.plan.model import AppPlan, NodePortPlan
 
 from .. import _checks
 from .._connection import Connection
-from .._planned import Planned
-from .._resources import Options, Resources, once_passed
+from .._planned import Planned, eventually, settled
+from .._resources import KubernetesObject, Options, Resources, once_passed
 from .base import Component, printed
 
 
@@ -56,35 +58,43 @@ class AppPart(Component[AppPlan]):
         rests_on: Sequence[pulumi.Input[object]] = (),
         tried: dict[object, Any] | None = None,
     ) -> None:
-        """Apps that are given the same `tried` try a backend that they share only once."""
-        shared = {} if tried is None else tried
+        """`tried` is given in an edge's first run, whose apps share it so as to try a common backend only once."""
+        shared, has_users = {} if tried is None else tried, tried is None
         run_state = {"owner": connection.run.owner, "rests_on_values": bool(rests_on), "tried": shared}
         planned = planned.map(
             lambda plan: dataclasses.replace(plan, proof=plan.proof and plan.proof.model_copy(update=run_state))
         )
         super().__init__("AppRoutes", name, planned, connection, opts)
         self._beneath, self._rests_on = beneath, rests_on
-        support = planned.outline.support
-        policies = [manifest for manifest in support if manifest.api_kind == kinds.BACKEND_TLS_POLICY]
-        self._support = self._objects([manifest for manifest in support if manifest not in policies], beneath.ready)
-        # Without its ConfigMap, a policy fails every request.
-        self._support += self._objects(policies, [*beneath.ready, *self._support])
+        # An edge's first run has nothing to keep, and gives every object the place that it has in later runs.
+        first = edit_order.before_the_step(planned.outline, connection.last) if has_users else ()
+        self._unmade = [manifest for manifest in planned.outline.support if manifest.identity not in first]
+        self._support: list[KubernetesObject] = []
+        self._make_support([made for made in planned.outline.support if made not in self._unmade], beneath.ready)
         self._change = pulumi.Output.from_input(planned.apply(self._compare))
 
+    def _make_support(self, outlines: Sequence[Manifest], after: Resources) -> None:
+        policies = [manifest for manifest in outlines if manifest.api_kind == kinds.BACKEND_TLS_POLICY]
+        self._support += self._objects([manifest for manifest in outlines if manifest not in policies], after)
+        # Without its ConfigMap, a policy fails every request.
+        self._support += self._objects(policies, [*after, *self._support])
+
     def _compare(self, plan: AppPlan) -> _Change:
-        """Compare the routes with the live ones, which may have been changed by hand or by a killed run."""
-        gate = f"gate/{plan.name}"
+        """Compare the app with the live one, which may have been changed by hand or by a killed run."""
+        gate, connection = f"gate/{plan.name}", self._connection
         digest = metadata.digest(plan.proof.as_text() if plan.proof else None)
-        if not (plan.proof and self._connection.live_client()):
-            return _Change(digest, None, self._connection.resumed(gate, is_due=False))
+        if plan.rollout and edit_order.moves_users(plan, connection.last):
+            pulumi.log.info(f"{plan.name} is rolled out in steps: {plan.rollout}", self)
+        if not (plan.proof and connection.live_client()):
+            return _Change(digest, None, connection.resumed(gate, is_due=False))
+        from bordure.deploy import pending  # A preview needs no Kubernetes client.
+
         with _checks.stopping("changed a route"):
-            live = self._connection.live_routes
-            found = live.compare([*plan.routes, *plan.companions], plan.proof.namespaces)
-            _checks.report(found.warnings)
-        is_due = bool(found.drifted or found.is_half_changed or live.leftovers)
-        step = steps.ChangeApp(app=plan.proof, listeners=plan.listeners, bound=plan.bound, drifted=found.drifted)
-        step = step.model_copy(update={"leftovers": live.leftovers})
-        return _Change(digest, step if is_due or found.has_new else None, self._connection.resumed(gate, is_due=is_due))
+            step, is_due, warnings = pending.of_app(
+                plan, connection.last, connection.live_routes, connection.live_objects
+            )
+            _checks.report(warnings)
+        return _Change(digest, step, connection.resumed(gate, is_due=is_due))
 
     def _route(self, after: Resources) -> None:
         name, outline = self._named[1], self.planned.outline
@@ -117,13 +127,15 @@ def serve(holder: Component[Any], name: str, members: Sequence[AppPart], *, has_
 
     The apps share these steps, since a file backend pays for each resource with the square of the state's size.
     """
-    routed = [app for app in members if app.planned.outline.proof and app.planned.outline.proof.routes]
+    proven = [app for app in members if (proof := app.planned.outline.proof) and (proof.routes or proof.workloads)]
     ready = list(dict.fromkeys(resource for app in members for resource in app._beneath.ready))
-    steps_first: list[pulumi.Resource] = []
-    if routed:
-        steps_first = [_change(holder, name, routed, ready, has_users), *_removal_gate(holder, name, routed, ready)]
+    change = [_change(holder, name, proven, ready, has_users)] if proven else []
     for app in members:
-        app._route(steps_first or ready)
+        app._make_support(app._unmade, change or ready)
+    # A backend is deleted only once the proxy has dropped the routes that led to it.
+    removal = _removal_gate(holder, name, proven, [*ready, *(made for app in members for made in app._support)])
+    for app in members:
+        app._route([*change, *removal] or ready)
 
 
 def _change(
@@ -134,14 +146,22 @@ def _change(
 
     def hold(found: list[_Change]) -> Any:
         due = [change.step for change in found if change.step and has_users]
+        upcoming = {"upcoming": tuple(route.body for step in due for route in step.app.routes)}
         digest = metadata.digest(["change", *(change.digest for change in found)])
-        return holder._connection.steps.hold(digest, due, mark)
+        if any(edit.body["kind"] == kinds.SECRET.kind for step in due for edit in step.edits):
+            holder._connection.steps.secret.add(digest)
+        return holder._connection.steps.hold(digest, [step.model_copy(update=upcoming) for step in due], mark)
 
     after = list(ready)
-    for app in members:
-        after += [*app._support, *(app._beneath.listener_sets if has_users else ())]
+    for app in members if has_users else ():
+        after += app._beneath.listener_sets
+    # The step waits for new objects without depending on them, since they depend on it in every later run.
+    made = eventually(settled(pulumi.Output.all(*(new.id for app in members for new in app._support))))
+    stdin = pulumi.Output.all(changes, made.apply(lambda _: None, run_with_unknowns=True)).apply(
+        lambda both: hold(both[0])
+    )
     resumed = changes.apply(lambda found: metadata.digest([change.resumed for change in found]))
-    return holder._command(f"change/{name}", "ChangeApp", changes.apply(hold), mark, after, resumed=resumed)
+    return holder._command(f"change/{name}", "ChangeApp", stdin, mark, after, resumed=resumed)
 
 
 def _removal_gate(holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources) -> Resources:

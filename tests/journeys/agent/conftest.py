@@ -6,7 +6,14 @@ from tests.project import Project
 
 from .machine import real_nodes
 
-_SHARING = ("test_host_network.py", "test_stages.py", "test_access.py", "test_teams.py")
+_SHARING = (
+    "test_host_network.py",
+    "test_stages.py",
+    "test_edits.py",
+    "test_rollouts.py",
+    "test_access.py",
+    "test_teams.py",
+)
 """The first begins from nothing, and each of the others changes the stack that the one before it left."""
 
 

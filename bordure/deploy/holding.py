@@ -1,0 +1,147 @@
+"""Holds a step of a rollout, and judges the new version by the proxy's counters all the while."""
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..cluster import tally
+from ..cluster.tally import CLEAR, LIKELY, Tally
+from ..cluster.waiting import pause, say, wait_for
+from ..controllers.cilium.health import counters
+from ..findings import Code, Finding, FindingsError, error
+from ..plan.steps import Rollout
+from ..probe import proofs
+from ..probe.checks import Check
+from .app_gate import AppGate
+from .watch import Watch
+from .weights import Move
+
+_UNREADABLE_SECONDS = 20
+"""How long users may stay on a step that cannot be judged, as while an Envoy restarts."""
+_REPORT_SECONDS = 10
+_TIMES_SLOWER = 3
+_UNNOTICED_MILLISECONDS = 25
+_FIX = "Fix the application, or the limits of the app's rollout."
+
+
+@dataclasses.dataclass(frozen=True)
+class Counted:
+    """One backend's requests over some time, and those of them that the gate has sent."""
+
+    every: Tally = dataclasses.field(default_factory=Tally)
+    own: Tally = dataclasses.field(default_factory=Tally)
+
+    @property
+    def users(self) -> Tally:
+        return self.every - self.own
+
+    def __add__(self, other: "Counted") -> "Counted":
+        return Counted(self.every + other.every, self.own + other.own)
+
+    def __sub__(self, other: "Counted") -> "Counted":
+        return Counted(self.every - other.every, self.own - other.own)
+
+    def __str__(self) -> str:
+        every, slowest = self.every, self.every.percentile(0.99)
+        own = f" ({self.own.requests} of them the gate's own)" * bool(self.own.requests)
+        latency = f", 99% within {slowest:g} ms" if slowest else ""
+        return f"{every.requests} requests{own}, {every.errors} errors{latency}"
+
+
+def breaches(limits: Rollout, new: Counted, old: Counted, old_so_far: Counted, chance: float) -> Iterator[Finding]:
+    """Yield the limits that the new version has broken. `old` covers the same time as `new`."""
+    # The gate's requests may all pass while the users' fail, so the users' are also judged alone.
+    for side in ("users", "every"):
+        ours, same_time, so_far = (getattr(counted, side) for counted in (new, old, old_so_far))
+        if ours.fails_more_than(max(same_time.rate, so_far.highest_rate) + limits.max_errors, chance):
+            message = f"it fails {ours}, and the old version {same_time}; maxErrors is {limits.max_errors * 100:g}%"
+            yield error(Code.USERS_GET_ERRORS, message, _FIX)
+            break
+    limit, share, name = limits.max_latency, 0.01, "maxLatency"
+    if limit is None:
+        # The gate's requests may take another time than the users', so they are no measure for those.
+        is_comparable = old_so_far.users.requests >= min(new.users.requests, old_so_far.own.requests)
+        usual = old_so_far.every.percentile(0.5) if is_comparable else None
+        limit = max(_TIMES_SLOWER * (usual or math.inf), _UNNOTICED_MILLISECONDS)
+        share, name = 0.5, f"{_TIMES_SLOWER} times the old version's median"
+    if tally.exceeds(slow := new.every.slower_than(limit), new.every.timed, share, chance):
+        message = f"{slow} of its {new.every.timed} requests took more than {limit:g} ms, which is above {name}"
+        yield error(Code.TOO_SLOW, message, _FIX)
+
+
+class Judge:
+    """Judges the steps of one rollout. `checks` are the safe requests that reach each backend through a helper."""
+
+    def __init__(self, gate: AppGate, limits: Rollout, moves: Sequence[Move], checks: Sequence[Check]) -> None:
+        self._gate, self._limits = gate, limits
+        self.new = {share.written.backend: share.service.backend for move in moves for share in move.gaining}
+        """The names that users know the new backends by, by the names that the proxy counts them under."""
+        self._old = {share.written.backend for move in moves for share in move.losing}
+        self._checks = [check for check in checks if proofs.is_worth_repeating(check)]
+        self._own: dict[str, Tally] = collections.defaultdict(Tally)
+        pause(counters.FLUSH_SECONDS)  # The rehearsal's requests must not turn up in the first step's histograms.
+        self._watch = wait_for(lambda: Watch(gate, [*self.new, *self._old]), _UNREADABLE_SECONDS)
+        self._start: Mapping[str, Counted] = collections.defaultdict(Counted)
+
+    def hold(self, title: str) -> None:
+        """Return once the step has lasted and passed. Raise FindingsError at the first clear breach."""
+        limits, reported = self._limits, time.monotonic()
+        end = reported + limits.hold
+        while True:
+            pause(1)
+            so_far = self._read()
+            step = {backend: counted - self._start[backend] for backend, counted in so_far.items()}
+            is_over = time.monotonic() >= end
+            # A request that found no backend has no latency.
+            lacking = [to for to in self.new if step[to].every.timed + step[to].every.errors < limits.min_requests]
+            is_done = is_over and not lacking and self._of_old(so_far).every.requests >= limits.min_requests
+            self._require_limits(title, step, so_far, LIKELY if is_done else CLEAR)
+            if is_done or time.monotonic() >= reported + _REPORT_SECONDS:
+                reported = time.monotonic()
+                seen = "; ".join(f"{name}: {step[backend]}" for backend, name in self.new.items())
+                say(f"{title}{' passed' * is_done}: {seen}. The old version: {self._of_old(step)}")
+            if is_done:
+                self._start = so_far
+                return
+            if time.monotonic() > end + max(self._gate.timeout, 2 * counters.FLUSH_SECONDS):
+                raise self._too_few(title, step, lacking)
+            if is_over:
+                for backend in self.new:
+                    self._send([backend], limits.min_requests - step[backend].every.requests)
+                self._send(list(self._old), limits.min_requests - self._of_old(so_far).every.requests)
+
+    def _read(self) -> dict[str, Counted]:
+        read = wait_for(self._watch.read, _UNREADABLE_SECONDS)
+        return {backend: Counted(read[backend], self._own[backend]) for backend in (*self.new, *self._old)}
+
+    def _of_old(self, counted: Mapping[str, Counted]) -> Counted:
+        return sum((counted[backend] for backend in self._old), Counted())
+
+    def _require_limits(
+        self, title: str, step: Mapping[str, Counted], so_far: Mapping[str, Counted], chance: float
+    ) -> None:
+        for backend, name in self.new.items():
+            for span in (step, so_far):
+                found = breaches(self._limits, span[backend], self._of_old(span), self._of_old(so_far), chance)
+                if named := [dataclasses.replace(it, message=f"in {title}, {name}: {it.message}") for it in found]:
+                    raise FindingsError(*named)
+
+    def _send(self, backends: Sequence[str], count: int) -> None:
+        gate, checks = self._gate, [check for check in self._checks if check.counted in backends]
+        checks = [check for check in checks if not check.is_made_up] or checks
+        # Where the gate is not let in, its first requests have shown that.
+        is_let_in = not any(backend in self._own and not self._own[backend].requests for backend in backends)
+        if count > 0 and checks and is_let_in:
+            once = [dataclasses.replace(check, repeats=1) for check in checks]
+            for check, sent in gate.send(once, count).tallies.items():
+                self._own[str(check.counted)] += sent
+
+    def _too_few(self, title: str, step: Mapping[str, Counted], lacking: Sequence[str]) -> FindingsError:
+        name, got = (self.new[lacking[0]], step[lacking[0]]) if lacking else ("the old version", self._of_old(step))
+        message = (
+            f"in {title}, {name} got {got}, and the gate could add no more; minRequests is {self._limits.min_requests}"
+        )
+        fix = "Give the app a probe that reaches the backend, with credentials if it has a login. Or lower minRequests."
+        return FindingsError(error(Code.TOO_FEW_REQUESTS, message, fix))
