@@ -18,6 +18,7 @@ from .listeners import PLAIN_LISTENER, HostListener, plain_listener
 from .model import GatewayPlan
 from .passthrough_port import with_placeholder
 from .policy_gateway import gateway_policies
+from .routes import MOST_HOSTNAMES
 
 _LOG_FORMATS = {"json": "JSON", "text": "Text"}
 _LOGIN_HOLDERS = 8
@@ -140,11 +141,29 @@ class _GatewayBuilder:
         spec: Json = {"parentRefs": [parent], "rules": [self._redirect_rule(usual)]}
         yield metadata.make(*kinds.HTTP_ROUTE, key, self._place, self._mark, spec=spec)
         served_plain = {listener.host for listener in self._listeners if listener.protocol == "HTTP"}
-        for host, port in self._redirect_ports.items():
+        # A challenge's route hides every less specific hostname, so its name needs the redirect as well.
+        challenged = {
+            name: hostnames.most_specific(self._redirect_ports, name) or usual
+            for name in self._challenged_names()
+            if not hostnames.governing(served_plain, name)
+        }
+        for host, port in (self._redirect_ports | challenged).items():
             if port != usual and host not in served_plain:
                 own_key = f"{key}.{hostnames.as_object_name(host)}"
                 own_spec = spec | {"rules": [self._redirect_rule(port)], "hostnames": [host]}
                 yield metadata.make(*kinds.HTTP_ROUTE, own_key, self._place, self._mark, spec=own_spec)
+        alike = [name for name, port in challenged.items() if port == usual]
+        for number, start in enumerate(range(0, len(alike), MOST_HOSTNAMES), 1):
+            shared_spec = spec | {"hostnames": alike[start : start + MOST_HOSTNAMES]}
+            yield metadata.make(*kinds.HTTP_ROUTE, f"{key}-{number}", self._place, self._mark, spec=shared_spec)
+
+    def _challenged_names(self) -> list[str]:
+        """Return the names whose HTTP-01 challenges can come through this Gateway, be they hosts or not."""
+        names: set[str] = set()
+        for certificate in (entry.host.certificate for entry in self._entries):
+            if certificate and issuers.uses_http01(self._stack, certificate):
+                names.update(name for name in certificate.names if not hostnames.is_wildcard(name))
+        return [] if self._controller.rivals_span_protocols else sorted(names)
 
     def _reservations(self) -> Iterator[Manifest]:
         for reserved in self._reserved:

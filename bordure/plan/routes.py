@@ -18,7 +18,7 @@ from . import metadata
 from .contract import Contract, TeamListener
 
 _ON_REQUEST, _ON_RESPONSE = "RequestHeaderModifier", "ResponseHeaderModifier"
-_MOST_HOSTNAMES = 16
+MOST_HOSTNAMES = 16
 
 Locate = Callable[..., Place]
 """A function that finds the place of a path within the app's config."""
@@ -106,7 +106,7 @@ def _shared_out(name: str, hosts: list[str], is_mixed: bool) -> dict[str, list[s
 
     Batches would not do, since removing one host would move another, and drop requests.
     """
-    if len(hosts) <= _MOST_HOSTNAMES and not is_mixed:
+    if len(hosts) <= MOST_HOSTNAMES and not is_mixed:
         return {name: hosts}
     return {f"{name}.{hostnames.as_object_name(host)}": [host] for host in hosts}
 

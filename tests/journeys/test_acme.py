@@ -10,6 +10,7 @@ from bench.acme import REFUSED
 from bench.projects import minimal_config, workload
 from tests.project import NODE, PROGRAM, eventually
 from tests.traffic import no_request_lost
+from tests.unit.routing import objects as o
 
 pytestmark = pytest.mark.bench
 
@@ -58,6 +59,20 @@ def test_http01_through_the_gateway_with_the_policy_on(project, acme):
     assert acme.orders() == 1
     assert project.get("validatingadmissionpolicybinding", "bordure-routes.shop")
     assert project.curl("http://shop.banc.test/").status == 301
+
+
+def test_port_80_still_redirects_while_a_challenge_is_open(project):
+    """A real challenge ends too soon to be seen for sure, so a route like cert-manager's stands in for it."""
+    solver = project.get("clusterissuer", "pebble")["spec"]["acme"]["solvers"][0]["http01"]["gatewayHTTPRoute"]
+    path = "/.well-known/acme-challenge/token"
+    rule = o.rule(o.path("Exact", path), to=[o.backend("solver", 8080)])
+    route = o.route(rule, key="gateway/solver", hosts=["shop.banc.test"], parents=solver["parentRefs"])
+    usual = project.curl("http://shop.banc.test/").location
+    project.apply([*workload("solver", "gateway"), route])
+    eventually(lambda: project.curl(f"http://shop.banc.test{path}").backend == "solver")
+    answer = project.curl("http://shop.banc.test/")
+    project.kubectl("delete", "httproute,service,deployment", "solver", "-n", "gateway")
+    assert (answer.status, answer.location) == (301, usual)
 
 
 def test_cert_manager_takes_the_dns01_issuer(project):
