@@ -16,6 +16,8 @@ spec:
           ports: [{name: http, containerPort: 9898}]
           readinessProbe:
             httpGet: {path: /readyz, port: http}
+          lifecycle:  # The pod goes on serving until the Gateway has heard that it stops.
+            preStop: {sleep: {seconds: 5}}
 ---
 apiVersion: v1
 kind: Service

@@ -161,6 +161,7 @@ class Code(StrEnum):
     BACKEND_EXTERNAL_NAME = auto(), E, "The Service is an ExternalName, which Cilium does not resolve"
     CAPTURE_IN_PATH = auto(), E, "A new path holds nginx's `$1`, which Envoy sends as it is"
     GRPC_BACKEND_WITHOUT_H2C = auto(), W, "A gRPC backend does not declare HTTP/2"
+    NO_PRE_STOP = auto(), W, "A backend's pods have no preStop hook, and may lose requests when they are replaced"
     POLICY_MISSES_GATEWAY = auto(), W, "A NetworkPolicy tries to admit the Gateway by its namespace"
     EXPECTATION_FAILED = auto(), E, "An assertion under `expect` does not hold"
 
