@@ -11,9 +11,10 @@ from typing import Any
 import pulumi
 
 from bordure.config.stackfile import descendants
-from bordure.controllers.cilium.settings import NODE_SELECTOR, TRAFFIC_POLICY
+from bordure.controllers.cilium.settings import ENVOY_METRICS_PORT, NODE_SELECTOR, TRAFFIC_POLICY
 from bordure.findings import KeyPath
 from bordure.kube.objects import Manifest
+from bordure.plan.metrics import is_for_metrics
 
 from ._masking import Mask
 
@@ -42,6 +43,7 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
         "RoleBinding": ("teams.NAME.deployers",),
         "ConfigMap": ("ACCESS", *_FRONT),
         "ValidatingAdmissionPolicy": ("ACCESS", "gateways.*.ports"),
+        "MetricsPolicy": (f"cilium.values.{ENVOY_METRICS_PORT}",),
         "step": ("ACCESS", "gateways.*.ports"),
     },
     "AppRoutes": {
@@ -97,6 +99,8 @@ class Secrecy:
     def of_object(self, component: str, name: str, manifest: Manifest) -> "tuple[Mark, Mark]":
         """Return the marks of its content and of its metadata. Of a user's own files, the plan changes only routes."""
         kinds = (manifest.kind, "object") if manifest.is_planned or manifest.is_route else ()
+        if manifest.kind == "ValidatingAdmissionPolicy" and is_for_metrics(manifest):
+            kinds = ("MetricsPolicy", "object")
         metadata = ("metadata",) if kinds and manifest.kind == "Gateway" else ()
         return self.mark(component, name, *kinds), self.mark(component, name, *metadata)
 

@@ -595,6 +595,8 @@ class TeamAccessArgs:
     """Its part of the Gateway's capacity: the most routes of one kind that each of its namespaces may hold."""
     regex: bool | None = None
     """Lets it use regular expressions, of which a bad one stalls the whole Gateway."""
+    metrics: bool | None = None
+    """Its deployers may read the proxy's counters, which show all teams' traffic."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

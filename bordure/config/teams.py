@@ -94,3 +94,5 @@ class TeamConfig(Section):
     """Its part of the Gateway's capacity: the most routes of one kind that each of its namespaces may hold."""
     regex: bool = False
     """Lets it use regular expressions, of which a bad one stalls the whole Gateway."""
+    metrics: bool = False
+    """Its deployers may read the proxy's counters, which show all teams' traffic."""

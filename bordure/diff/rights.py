@@ -9,6 +9,7 @@ from ..kube import hostnames
 from ..kube.fields import Malformed, mappings, section
 from ..kube.kinds import REFERENCE_GRANT, ROLE_BINDING
 from ..kube.objects import TEAM_LABEL
+from ..plan.metrics import is_for_metrics
 from ..routing import Verdicts, protection
 from ..routing.protection import Protection
 from ..rules.subject import Subject
@@ -68,12 +69,14 @@ def _teams_rights(side: Subject) -> Facts:
         if terms.max_routes:
             yield f"the right of {owner} to no more than {terms.max_routes} routes", ""
     for binding in (bound for bound in side.of_kind(ROLE_BINDING) if bound.is_planned and TEAM_LABEL in bound.labels):
+        team = f"team {binding.labels[TEAM_LABEL]}"
+        act = f"read the proxy's counters for {team}" if is_for_metrics(binding) else f"change the routes of {team}"
         with contextlib.suppress(Malformed):
             for entry in mappings(binding.body, "subjects"):
                 kind = str(entry.get("kind"))
                 name = "/".join(str(entry[key]) for key in ("namespace", "name") if key in entry)
                 who = f"{kind[:1].lower()}{kind[1:]} {name}"
-                yield f"the right of {who} to change the routes of team {binding.labels[TEAM_LABEL]}", ""
+                yield f"the right of {who} to {act}", ""
 
 
 def _grants(side: Subject) -> Facts:

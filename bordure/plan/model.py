@@ -89,6 +89,8 @@ class TeamPlan:
     contract: Contract
     client: ClientSettings
     namespaces: tuple[Manifest, ...]
+    metrics_policy: tuple[Manifest, ...]
+    """The policy and binding that bound the right to the proxy's counters. They are written before `policy`."""
     policy: tuple[Manifest, ...]
     quotas: tuple[Manifest, ...]
     policy_check: steps.AwaitPolicy
@@ -100,7 +102,8 @@ class TeamPlan:
 
     @property
     def objects(self) -> list[Manifest]:
-        return [*self.namespaces, *self.policy, *self.quotas, *self.rights, *self.grants, self.contract_map]
+        bounds = [*self.metrics_policy, *self.policy, *self.quotas]
+        return [*self.namespaces, *bounds, *self.rights, *self.grants, self.contract_map]
 
 
 @dataclasses.dataclass(frozen=True)

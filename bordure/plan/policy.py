@@ -49,11 +49,17 @@ def route_checks(contract: Contract, gateways: Collection[tuple[str, str]]) -> t
     return variables, validations
 
 
-def route_policy(stack: Stack, contract: Contract) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
-    """Return a team's policy and its binding, and the step that waits until they are in force."""
+def route_policy(
+    stack: Stack, contract: Contract, vouches_for: Sequence[str] = ()
+) -> tuple[tuple[Manifest, ...], steps.AwaitPolicy]:
+    """Return a team's policy and its binding, and the step that waits until they are in force.
+
+    `vouches_for` names what is written before this policy, and changes its revision. The API server loads policies in
+    the order of their writing, so the step then waits for those too.
+    """
     gateways = [(gateway.namespace, name) for name, gateway in stack.config.gateways.items()]
     variables, validations = route_checks(contract, gateways)
-    revision = metadata.digest([variables, validations, contract.namespaces])
+    revision = metadata.digest([variables, validations, contract.namespaces, *vouches_for])
     probe = refusal(f"object.metadata.name != {literal(steps.POLICY_PROBE)}", f"policy revision {revision}")
     spec = {
         "matchConditions": named({"spec-changes": SPEC_CHANGES}),
@@ -78,8 +84,10 @@ def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequenc
     return bound("bordure-issuers", stack.place("tls"), metadata.stack_mark(stack.name), spec)
 
 
-def scope(groups: list[str], resources: list[str], namespaces: Sequence[str]) -> Json:
-    rule = {"apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+def scope(
+    groups: list[str], resources: list[str], namespaces: Sequence[str], operations: Sequence[str] = ("CREATE", "UPDATE")
+) -> Json:
+    rule = {"apiGroups": groups, "apiVersions": ["*"], "operations": list(operations), "resources": resources}
     constraints = in_namespaces(namespaces) | {"resourceRules": [rule | {"scope": "Namespaced"}]}
     return {"failurePolicy": "Fail", "matchConstraints": constraints}
 

@@ -11,7 +11,7 @@ from ..kube import hostnames, kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import HOSTNAME_KINDS, ROUTE_KINDS, ROUTE_RESOURCES
 from ..routing import logins
-from . import contract, metadata, policy, steps
+from . import contract, metadata, metrics, policy, steps
 from .clients import is_behind_http_proxy, is_behind_proxy
 from .contract import ClientSettings, Contract
 from .hosts import OwnedPort
@@ -45,7 +45,8 @@ def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
 
 
 def plan_team(stack: Stack, terms: Contract, client: ClientSettings, namespaces: _Namespaces) -> TeamPlan:
-    admission, check = policy.route_policy(stack, terms)
+    metrics_role = metrics.role_key(stack, terms.team)
+    admission, check = policy.route_policy(stack, terms, [metrics_role] if metrics_role else ())
     place, labels = stack.place("teams", terms.team), metadata.team_mark(stack.name, terms.team)
     if not stack.config.exposition.has_gateway:
         terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": (), "access": {}})
@@ -55,6 +56,7 @@ def plan_team(stack: Stack, terms: Contract, client: ClientSettings, namespaces:
         contract=terms,
         client=client.of((*terms.listeners, *terms.ports)),
         namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
+        metrics_policy=metrics.proxy_policy(stack, terms.team, labels) if metrics_role else (),
         policy=admission,
         policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
         quotas=quotas,
@@ -96,12 +98,14 @@ def _rights(stack: Stack, terms: Contract, labels: dict[str, str]) -> Iterator[M
         return
     routes = {"apiGroups": [GATEWAY_GROUP], "resources": list(ROUTE_RESOURCES), "verbs": list(_ROUTE_VERBS)}
     own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": ["get"]}
-    roles = {f"{namespace}/{ROLE}": routes for namespace in terms.namespaces}
-    roles[f"{contract.NAMESPACE}/{terms.team}"] = own_contract
+    roles = {f"{namespace}/{ROLE}": [routes] for namespace in terms.namespaces}
+    roles[f"{contract.NAMESPACE}/{terms.team}"] = [own_contract]
+    if metrics_role := metrics.role_key(stack, terms.team):
+        roles[metrics_role] = metrics.role_rules(terms.team)
     place = stack.place("teams", terms.team, "deployers")
-    for key, rule in roles.items():
+    for key, rules in roles.items():
         role_ref = {"apiGroup": _RBAC_GROUP, "kind": "Role", "name": key.partition("/")[2]}
-        yield metadata.make(*kinds.ROLE, key, place, labels, rules=[rule])
+        yield metadata.make(*kinds.ROLE, key, place, labels, rules=rules)
         yield metadata.make(*kinds.ROLE_BINDING, key, place, labels, roleRef=role_ref, subjects=subjects)
 
 

@@ -19,6 +19,7 @@ def check(plan: Plan) -> Iterator[Finding]:
     yield from _beneath_passthrough(plan)
     yield from _left_to_a_wildcard(plan)
     yield from _made_twice(plan)
+    yield from _unused_metrics(plan)
 
 
 def _listener_counts(plan: Plan) -> Iterator[Finding]:
@@ -84,6 +85,15 @@ def _made_twice(plan: Plan) -> Iterator[Finding]:
         if first is not manifest and manifest.kind != "Namespace":
             message = f"{manifest} is also made at {first.place()}"
             yield error(Code.OBJECT_MADE_TWICE, message, "Rename or remove one.", manifest.place(), manifest.key)
+
+
+def _unused_metrics(plan: Plan) -> Iterator[Finding]:
+    for name, team in plan.teams.items():
+        if plan.config.teams[name].metrics and not team.metrics_policy and plan.stack.is_whole("teams", name):
+            message, fix = f"the team {name} has no deployers, so metrics gives nobody a right", "Add deployers."
+            if not plan.config.exposition.has_gateway:
+                message, fix = "there is no proxy with counters, since exposition.mode is none", "Remove metrics."
+            yield warning(Code.SETTING_UNUSED, message, fix, plan.stack.place("teams", name, "metrics"), name)
 
 
 def _tls(plan: Plan) -> Iterator[Finding]:

@@ -84,7 +84,9 @@ DEFAULT_POD_RANGE = ipaddress.IPv4Network("10.0.0.0/8")
 ROLL_OUT_PATHS = ("rollOutCiliumPods", "operator.rollOutPods", "envoy.rollOutPods")
 DRAIN_FLAG = "--drain-time-s"
 _DEFAULT_DRAIN_SECONDS = 600
-NODE_PORTS = (4240, 4244, 9234, 9879, 9963, 9964)
+ENVOY_METRICS_PORT = "envoy.prometheus.port"
+DEFAULT_ENVOY_METRICS_PORT = 9964
+NODE_PORTS = (4240, 4244, 9234, 9879, 9963, DEFAULT_ENVOY_METRICS_PORT)
 """The ports of each node on which Cilium itself listens."""
 
 RESTART_AGENTS = (

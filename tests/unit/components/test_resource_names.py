@@ -65,6 +65,7 @@ EVERYTHING = minimal_config(
             "gateways": ["shared"],
             "hosts": ["*.example.org", {"name": "db.example.net", "tls": "passthrough"}],
             "deployers": [{"group": "shop"}],
+            "metrics": True,
             "shares": [{"service": "shop/web", "with": ["blog"]}],
         },
         "blog": {"gateways": ["shared"], "listenerSet": True, "hosts": [{"name": "blog.example.org", "issuer": "le"}]},

@@ -101,6 +101,7 @@ def test_from_the_short_form_to_manifests_changes_nothing(repository, change):
                 "the right of serviceAccount shop/ci to change the routes of team shop is given",
             ],
         ),
+        ({"teams.shop.metrics": True}, ["the right of group devs to read the proxy's counters for team shop is given"]),
         ({"teams.blog.regex": True}, ["the right of team blog to use regular expressions is given"]),
         ({"teams.blog.namespaces": ["blog", "drafts"]}, ["the namespace drafts is given"]),
         (
