@@ -68,3 +68,13 @@ def test_a_secret_hides_only_what_is_made_from_it(tmp_path, monkeypatch, section
     secret = {(made.type.rpartition(":")[2], made.name) for made in objects if SECRET in str(made.object)}
     assert {kind for kind, name in secret if name.endswith(NAME)} == {hidden}
     assert ("ValidatingAdmissionPolicy", "bordure-routes.shop") not in secret
+
+
+@pytest.mark.parametrize(
+    "later", [("ValidatingAdmissionPolicy", "bordure-routes.shop"), ("RoleBinding", f"kube-system/{NAME}")]
+)
+def test_the_right_and_the_policy_that_the_step_sees_wait_for_the_bounds(tmp_path, monkeypatch, later):
+    monkeypatch.chdir(tmp_path)
+    run = preview(lambda: Edge("edge", minimal_config(teams={"shop": SHOP}), Cluster("banc")))
+    earlier = {urn.rpartition("/v1:")[2] for urn in run.request(*later).dependencies}
+    assert {f"ValidatingAdmissionPolicy::{NAME}", f"ValidatingAdmissionPolicyBinding::{NAME}"} <= earlier
