@@ -9,6 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
+_CANCELLED = 8
+
 
 @dataclasses.dataclass(frozen=True)
 class Point:
@@ -43,7 +45,7 @@ POINTS = (
 
 
 @contextlib.contextmanager
-def up_until(project, point, timeout=900):
+def up_until(project, point, timeout=900, status=-signal.SIGKILL):
     """Enters when the run has reached the point, and kills it on the way out."""
     output = project.folder / "killed.log"
     argv = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive", "--stack", project.stack)
@@ -56,15 +58,22 @@ def up_until(project, point, timeout=900):
             while not re.search(point.sign, unread := unread.rpartition("\n")[2] + log.read()):
                 assert run.poll() is None and time.monotonic() < deadline, f"no {point.name}:\n{output.read_text()}"
                 time.sleep(0.005)
-            yield
+            yield run
         finally:
             kill_session(run)
-    assert run.returncode == -signal.SIGKILL, f"it ended before the kill:\n{output.read_text()}"
+    assert run.returncode == status, f"it ended otherwise:\n{output.read_text()}"
 
 
 def kill_up_at(project, point):
     with up_until(project, point):
         pass
+
+
+def interrupt_up_at(project, point):
+    """Presses Ctrl-C once, and waits until Pulumi has ended."""
+    with up_until(project, point, status=_CANCELLED) as run:
+        os.killpg(run.pid, signal.SIGINT)
+        run.wait(120)
 
 
 def kill_session(run):

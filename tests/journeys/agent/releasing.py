@@ -26,10 +26,10 @@ def container(deployment):
     return deployment["spec"]["template"]["spec"]["containers"][0]
 
 
-def declare(project, objects, timeout=60, more=(), **app):
+def declare(project, objects, timeout=60, more=(), metrics=True, **app):
     web = {"team": "shop", "hosts": [SHOP], "manifests": [project.write("web.yaml", objects)]}
     web |= {} if "rules" in app else {"to": "web:8080"}
-    teams = {"shop": {"hosts": [SHOP], "deployers": [{"group": "shop"}], "metrics": True}}
+    teams = {"shop": {"hosts": [SHOP], "deployers": [{"group": "shop"}], "metrics": metrics}}
     project.configure(minimal_config(teams=teams, apps={"web": web | app, **dict(more)}, gate={"timeout": timeout}))
     return project
 
@@ -55,8 +55,8 @@ def unnoticed(edge, **options):
     return no_request_lost(edge, NODES.values(), CART, **options)
 
 
-def loaded(edge, **options):
-    return steady_traffic(edge, NODES.values(), CART, **options)
+def loaded(edge, *others, **options):
+    return steady_traffic(edge, NODES.values(), CART, *others, **options)
 
 
 def recorded(edge, kind, name="web"):
