@@ -52,9 +52,7 @@ def helper_objects(project):
     """What a gate makes or marks for a while."""
     kinds = "httproutes,grpcroutes,referencegrants,deployments,services,configmaps,secrets"
     routes = json.loads(project.kubectl("get", kinds, "-A", "-o", "json").stdout)["items"]
-    marks = {
-        f"bordure/{mark}" for mark in ("helper", "changing", "previous-spec", "stage", "unproven", "trial", "bridge")
-    }
+    marks = {f"bordure/{mark}" for mark in ("helper", "changing", "previous-spec", "stage", "unproven", "trial")}
     metadata = (route["metadata"] for route in routes)
     return [each["name"] for each in metadata if marks & {*each.get("labels", ()), *each.get("annotations", ())}]
 

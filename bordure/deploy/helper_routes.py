@@ -22,7 +22,7 @@ from ..probe.checks import Check, front_page
 from ..routing import Request, gate_rule, protection
 from ..routing.examples import satisfying
 from ..routing.filters import GUARDS
-from ..routing.routes import Reference, Route, Rule
+from ..routing.routes import Reference, Route, Rule, read_route
 
 LABEL = "bordure/helper"
 """The label of a helper route. Its value names the stack."""
@@ -30,7 +30,7 @@ _COPY_SUFFIX = ".next"
 _LEAST_SHARE = 0.05
 _EXPECTED_HITS = 5
 """A gate sends its checks twice, so it misses a backend less than once in 22,000 runs."""
-_NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
+NO_REQUEST = {"type": "Exact", "name": "connection", "value": "none"}
 """A header match that no request meets, since a proxy removes that header before it routes."""
 
 
@@ -142,6 +142,19 @@ def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[Te
             yield served
 
 
+def unbound(listeners: Sequence[TeamListener], bound: Sequence[str]) -> list[TeamListener]:
+    """Return the listeners with no protected host. A helper there needs no other protection than at its own host."""
+    return [listener for listener in listeners if not any(hostnames.overlap(listener.host, host) for host in bound)]
+
+
+def backends_of(routes: Iterable[Manifest]) -> dict[str, Reference]:
+    """Return the Services that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's stays loaded."""
+    found: dict[str, Reference] = {}
+    for rule in (rule for route in routes for rule in read_route(route).rules):
+        found |= {to.backend: to for to in (*rule.shares, *rule.helpers) if to is not rule.auth}
+    return found
+
+
 def _marks(app: ProveApp, route: Manifest, name: str) -> Json:
     """Return a helper's metadata. It copies the route's labels and annotations, which policies may depend on."""
     labels = route.labels | {LABEL: app.owner, APP_LABEL: app.name}
@@ -174,7 +187,7 @@ def _rule(trial: BackendTrial, token: str) -> Json:
             "backendRefs": [backend],
         } | metadata.without_empty(timeouts=trial.rule.body.get("timeouts") if trial.is_sent else None)
     (own,) = rule["matches"]
-    headers = [*own.get("headers", ()), *([] if trial.is_sent else [_NO_REQUEST])]
+    headers = [*own.get("headers", ()), *([] if trial.is_sent else [NO_REQUEST])]
     matches = [
         own | condition | metadata.without_empty(headers=[*condition.get("headers", ()), *headers])
         for condition in _conditions(trial.rule)

@@ -1,5 +1,6 @@
 """Compares an app with the cluster and the state, and says what its change step has to do."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..findings import Finding
@@ -7,10 +8,10 @@ from ..kube import kinds
 from ..kube.objects import Manifest
 from ..plan import apps, steps
 from ..plan.model import AppPlan
-from . import edit_order
+from . import bridges, edit_order
 from .edits import LiveObjects
 from .route_drift import LiveRoutes
-from .state import State
+from .state import Resource, State
 
 _TRIED_KINDS = (*kinds.ROLLING, kinds.SERVICE, kinds.BACKEND_TLS_POLICY)
 
@@ -29,7 +30,8 @@ def of_app(plan: AppPlan, last: State, routes: LiveRoutes, objects: LiveObjects)
     first = edit_order.before_the_step(plan, last)
     later: list[Manifest] = [made for made in plan.support if made.identity not in first]
     edits, has_trial_left = objects.edits(later), objects.has_trial_left(later, plan.name)
-    is_due = bool(found.drifted or found.is_half_changed or routes.leftovers or edits or has_trial_left)
+    taken = [name for name, bridge in routes.bridges.items() if bridges.places_of(bridge, plan.hosts)]
+    is_due = bool(found.drifted or found.is_half_changed or routes.leftovers or edits or has_trial_left or taken)
     if not (is_due or found.has_new):
         return PendingChange(None, False, found.warnings)
     # A NodePort's own Service follows an edited Service only after the step.
@@ -44,8 +46,26 @@ def of_app(plan: AppPlan, last: State, routes: LiveRoutes, objects: LiveObjects)
         objects=tuple(made.body for made in plan.support if made.api_kind in _TRIED_KINDS and edits),
         has_trial_left=has_trial_left,
         rollout=apps.plan_rollout(plan.rollout) if plan.rollout else None,
+        bridges=tuple(routes.bridges.pop(name).body for name in taken),
         node_port=plan.node_port.proof if plan.node_port and is_port_steady else None,
         client=plan.client if edits else None,
     )
     # Validation would copy the list, which the steps of a run must share.
     return PendingChange(step.model_copy(update={"leftovers": routes.leftovers}), is_due, found.warnings)
+
+
+def of_team(
+    changes: Sequence[steps.ChangeApp], plans: Sequence[AppPlan], last_removal: Resource | None, routes: LiveRoutes
+) -> list[steps.Step]:
+    """Return the steps that run side by side for a team. Its last removal step lists the routes that it had."""
+    upcoming = tuple(route.body for change in changes for route in change.app.routes)
+    due: list[steps.Step] = [change.model_copy(update={"upcoming": upcoming}) for change in changes]
+    text, plan = last_removal.inputs.get("stdin") if last_removal else None, plans[0]
+    had = steps.ProveRemoval.model_validate_json(text).routes if isinstance(text, str) else {}
+    gone = had.keys() - {str(route) for app in plans for route in (*app.routes, *app.companions)}
+    if gone and plan.proof:
+        keep = steps.KeepBackends(
+            app=plan.proof, routes=tuple(sorted(gone)), listeners=plan.listeners, bound=plan.bound
+        )
+        due.append(keep.model_copy(update={"leftovers": routes.leftovers}))
+    return due

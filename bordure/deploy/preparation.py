@@ -9,7 +9,7 @@ from ..findings import Code, Finding, error
 from ..kube import kinds
 from ..plan.model import Plan
 from ..plan.steps import Prepare
-from . import claims, route_drift
+from . import bridges, claims, route_drift
 from .preflight import live_routes
 from .state import GATEWAY, LISTENER_SET, State
 
@@ -30,7 +30,13 @@ def inspect(
     recorded_sets = {recorded.name for recorded in last.of_type(LISTENER_SET)}
     moves = not step.section and any(last.of_type(GATEWAY)) and sets != recorded_sets
     step = step.model_copy(update={"moves_listeners": moves, "edited": found.edited, "leftovers": live.leftovers})
-    is_due = moves or bool(found.edited or live.leftovers) or not claims.is_entered(cluster, last)
+    if not step.section and any(last.of_type(GATEWAY)):
+        hosts, new = [served for app in plan.apps.values() for served in app.hosts], live_routes.bridges(cluster, plan)
+        unneeded = [bridge for bridge in live.bridges.values() if not bridges.places_of(bridge, hosts)]
+        live.bridges |= {bridge.name: bridge for bridge in new}
+        step = step.model_copy(update={"bridges": new, "unneeded_bridges": unneeded})
+    has_work = found.edited or live.leftovers or step.bridges or step.unneeded_bridges
+    is_due = moves or bool(has_work) or not claims.is_entered(cluster, last)
     return step, is_due, found.warnings
 
 
@@ -39,6 +45,10 @@ def run(cluster: ApiClient, step: Prepare) -> None:
     route_drift.sweep(cluster, step.leftovers)
     if step.moves_listeners:
         live_routes.keep_attached(cluster, step.plan)
+    for bridge in step.unneeded_bridges:
+        bridges.remove(cluster, bridge)
+    for bridge in step.bridges:
+        bridges.build(cluster, step.plan, bridge)
     if step.pool_labels:
         _label_gateways(cluster, step.plan, step.pool_labels)
     for route in step.edited:  # A Gateway's own routes have no backend to rehearse.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending
 from ..health import backends
-from ..kube import hostnames, kinds
+from ..kube import kinds
 from ..kube.objects import Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan import probes
@@ -15,7 +15,7 @@ from ..probe.checks import Check
 from ..routing.routes import Reference, Route, read_route
 from . import helper_routes, weights
 from .app_gate import AppGate
-from .helper_routes import BackendTrial
+from .helper_routes import BackendTrial, backends_of
 from .switch import RouteChange
 from .weights import Move
 
@@ -26,12 +26,7 @@ _REPEATS = 8
 class Rehearsal:
     def __init__(self, gate: AppGate, step: ChangeApp, changes: Sequence[RouteChange]) -> None:
         self._gate, self._step, self._changes = gate, step, changes
-        # A helper beneath a wildcard must not need another protection there than at its own host.
-        self._unbound = [
-            listener
-            for listener in step.listeners
-            if not any(hostnames.overlap(listener.host, host) for host in step.bound)
-        ]
+        self._unbound = helper_routes.unbound(step.listeners, step.bound)
         self.helpers: dict[tuple[str, str, str], GatedRoute] = {}
         self.guest_trials: list[BackendTrial] = []
         """The trials of the app's Services through other routes of the team, which this run does not change."""
@@ -135,14 +130,6 @@ class Rehearsal:
     def _exists(self, to: Reference) -> bool:
         service = self._gate.cluster.get(kinds.SERVICE, to.name, to.namespace)
         return bool(service and backends.port_of(service, to.port))
-
-
-def backends_of(routes: Iterable[Manifest]) -> dict[str, Reference]:
-    """Return the Services that get requests or their mirrors, by NAMESPACE/NAME:PORT. A login's stays loaded."""
-    found: dict[str, Reference] = {}
-    for rule in (rule for route in routes for rule in read_route(route).rules):
-        found |= {to.backend: to for to in (*rule.shares, *rule.helpers) if to is not rule.auth}
-    return found
 
 
 def nearby_services(routes: Iterable[Route]) -> Collection[str]:

@@ -1,29 +1,66 @@
-"""Proves that Envoy has stopped serving the routes that Pulumi has deleted."""
+"""Removes routes without losing a request, and proves that Envoy has stopped serving them.
+
+Cilium can take a backend from Envoy before the route to it. So a helper keeps it loaded until the route is gone.
+"""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..cluster import lookup
-from ..cluster.api import ApiClient
+from ..cluster.api import ApiClient, Forbidden
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..findings import FindingsError
 from ..kube import hostnames
 from ..kube.objects import Manifest
-from ..plan import probes
+from ..kube.route_kinds import HTTP_KINDS
+from ..plan import metadata, probes
 from ..plan.contract import TeamListener
-from ..plan.steps import ProveRemoval, StepOptions
+from ..plan.steps import KeepBackends, ProveRemoval, StepOptions
 from ..probe import curl_pod, proofs
 from ..probe.answers import Expected
 from ..probe.checks import Check
 from ..routing import Request, gate_rule
+from ..routing.routes import read_route
+from . import helper_routes, route_drift
 from .helper_routes import grpc_request
 
 
+def keep_backends(cluster: ApiClient, step: KeepBackends) -> None:
+    route_drift.sweep(cluster, step.leftovers)
+    unbound = helper_routes.unbound(step.listeners, step.bound)
+    for live in _live_routes(cluster, step.routes):
+        if str(live) not in step.routes or live.kind not in HTTP_KINDS:
+            continue
+        route, backends = read_route(live), list(helper_routes.backends_of([live]).values())
+        places = helper_routes.places(probes.located(live, step.listeners), (), unbound)
+        trials = [trial for served in places for trial in helper_routes.keeping(route, backends, served)]
+        keeper = step.app.model_copy(update={"name": _keeper(str(live))})
+        try:
+            for helper in helper_routes.make_routes(keeper, trials, repeats=1)[0]:
+                cluster.apply(helper.manifest)
+        except Forbidden as refusal:  # A removal must stay possible, above all for a team that is at its maxRoutes.
+            say(f"removing the {live} can lose a request, since its helper was refused: {refusal.reason}")
+
+
 def prove_removal(cluster: ApiClient, options: StepOptions, step: ProveRemoval) -> None:
-    snapshot = Snapshot(cluster)
-    namespaces = {name.partition(" ")[2].partition("/")[0] for name in step.routes}
-    checks = list(_checks(step, [route for namespace in namespaces for route in snapshot.routes(namespace)]))
+    live = _live_routes(cluster, step.routes)
+    _await_gone(cluster, options, step, list(_checks(step, live)))
+    keepers = set(map(_keeper, step.routes.keys() - map(str, live)))
+    for helper in (route for route in live if route.labels.get(metadata.APP_LABEL) in keepers):
+        cluster.delete(helper)
+
+
+def _keeper(route: str) -> str:
+    return f"removed-{metadata.digest(route)}"
+
+
+def _live_routes(cluster: ApiClient, beside: Iterable[str]) -> list[Manifest]:
+    snapshot, namespaces = Snapshot(cluster), {name.partition(" ")[2].partition("/")[0] for name in beside}
+    return [route for namespace in sorted(namespaces) for route in snapshot.routes(namespace)]
+
+
+def _await_gone(cluster: ApiClient, options: StepOptions, step: ProveRemoval, checks: list[Check]) -> None:
     if not checks:
         return
     try:

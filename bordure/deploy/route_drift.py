@@ -13,7 +13,7 @@ from ..findings import Code, Finding, warning
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..plan.metadata import CHANGING, as_pulumi_writes
 from ..routing.routes import read_route
-from . import helper_routes
+from . import bridges, helper_routes
 from .state import SECRET, State
 
 _PATH = {"type": "PathPrefix", "value": "/"}
@@ -54,6 +54,8 @@ class LiveRoutes:
     def __init__(self, cluster: ApiClient, last: State, owner: str) -> None:
         self.leftovers: list[Manifest] = []
         """The helper routes that a killed run of this stack has left."""
+        self.bridges: dict[str, Manifest] = {}
+        """The bridges that stand or that this run builds, by name, until an app has taken each on."""
         self._cluster, self._last, self._owner = cluster, last, owner
         self._routes: dict[tuple[str, str, str], Manifest] = {}
         self._listed: set[str | None] = set()
@@ -68,6 +70,8 @@ class LiveRoutes:
                 self._routes[route.identity] = route
                 if route.labels.get(helper_routes.LABEL) == self._owner:
                     self.leftovers.append(route)
+                elif bridges.MARK.items() <= route.labels.items() and namespace is None:
+                    self.bridges[route.name] = route
 
     def compare(self, routes: Sequence[Manifest], namespaces: Iterable[str]) -> RouteDrift:
         for namespace in namespaces:

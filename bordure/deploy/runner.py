@@ -58,6 +58,8 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             app_gate.prove_app(cluster, options, step)
         case steps.ChangeApp():
             stages.change_app(cluster, options, step)
+        case steps.KeepBackends():
+            removals.keep_backends(cluster, step)
         case steps.ProveRemoval():
             removals.prove_removal(cluster, options, step)
         case steps.ProveNodePort():

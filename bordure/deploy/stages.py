@@ -16,10 +16,11 @@ from ..kube import kinds, templates
 from ..kube.objects import Manifest
 from ..plan.steps import ChangeApp, StepOptions
 from ..probe.checks import Prediction
-from . import edits, gates, rollout, route_drift, trial, twins, weights
+from . import bridges, edits, gates, rollout, route_drift, trial, twins, weights
 from .app_gate import AppGate, failed
+from .helper_routes import backends_of
 from .holding import Judge
-from .rehearsal import Rehearsal, backends_of, nearby_services
+from .rehearsal import Rehearsal, nearby_services
 from .switch import PATIENCE_SECONDS, RouteChange, Switch
 from .users import Experience
 from .watch import Comparison, Watch
@@ -31,10 +32,13 @@ _PUT_BACK_SECONDS = 30
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
     route_drift.sweep(cluster, step.leftovers)
     gate = AppGate(cluster, options, step.app)
+    hosts = [served for route in step.app.routes for served in route.hosts]
+    standing = [Manifest(body) for body in step.bridges]
+    routes = [*step.app.routes, *(bridges.turned_off(bridge, hosts) for bridge in standing)]
     try:
-        switch = Switch(gate, step.listeners, step.app.routes)
+        switch = Switch(gate, step.listeners, routes)
         if not only_rehearse and switch.date_edits():
-            switch = Switch(gate, step.listeners, step.app.routes)
+            switch = Switch(gate, step.listeners, routes)
         change = AppChange(gate, options, step, switch)
     except FindingsError as refusal:
         raise failed(step.app, refusal, "nothing was changed for users") from None
@@ -45,14 +49,17 @@ def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, onl
     # Pulumi takes these for unchanged, so it would not bring back a deleted one, nor its labels.
     for declared in () if only_rehearse else map(Manifest, step.drifted):
         cluster.apply(declared)
+    for bridge in standing:
+        bridges.remove(cluster, bridge)
 
 
 class AppChange:
     def __init__(self, gate: AppGate, options: StepOptions, step: ChangeApp, switch: Switch) -> None:
         self._gate, self._options, self._step, self._switch = gate, options, step, switch
         self._app, self._cluster = step.app, gate.cluster
+        self._own_changes = switch.changes[: len(step.app.routes)]
         self._edits = edits.Edits(gate.cluster, step.app.owner, step.edits)
-        self._rehearsal = Rehearsal(gate, step, switch.changes)
+        self._rehearsal = Rehearsal(gate, step, self._own_changes)
         self._held: list[edits.Prepared] = []
         """The edits that wait until their trial has passed."""
         self._has_trial = step.has_trial_left or bool(switch.switched)
@@ -112,7 +119,7 @@ class AppChange:
 
     def _plan_moves(self) -> list[Move]:
         gate, step = self._gate, self._step
-        moves = rollout.moves(gate, self._switch.changes, self._trial) if step.rollout else []
+        moves = rollout.moves(gate, self._own_changes, self._trial) if step.rollout else []
         if not moves:
             return []
         sides = [share.written.backend for move in moves for share in (*move.gaining, *move.losing)]

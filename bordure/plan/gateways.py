@@ -58,7 +58,6 @@ class _GatewayBuilder:
         self._team_namespaces = {team: terms.namespaces for team, terms in contracts.items()}
         self._reserved = reservations.plan(name, listeners, contracts)
         self._login_holders = self._choose_login_holders()
-        self._platforms_own = {*self._login_holders, *(reserved.listener for reserved in self._reserved)}
         self._place = stack.place("gateways", name)
         self._mark = metadata.stack_mark(stack.name)
 
@@ -235,7 +234,7 @@ class _GatewayBuilder:
     def _listener(self, entry: HostListener) -> Json:
         listener, certificate = entry.listener, entry.host.certificate
         admitted = set(self._team_namespaces[entry.host.team])
-        if listener in self._platforms_own:
+        if listener.protocol != "TLS":  # For reservations, logins, and the bridge of a host that changes its team.
             admitted.add(listener.namespace)
         made: Json = {"name": listener.name, "hostname": listener.host}
         made |= {"protocol": listener.protocol, "port": listener.port}

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..config.load import Stack
 from ..config.tls import AcmeConfig
 from ..findings import Finding
-from ..kube import helm_values, kinds
+from ..kube import helm_values, hostnames, kinds
 from ..kube.objects import Json, Manifest
 from ..kube.version import Version
 from . import clients, metadata, policy, steps
-from .contract import ClientSettings
+from .contract import ClientSettings, TeamListener
 from .hosts import Certificate, default_issuer
 from .listeners import HostListener, plain_listener
 from .model import IssuersPlan, Release
@@ -151,18 +151,18 @@ def _acme_issuer(
 
 def _http01_solvers(stack: Stack, issuer: str, listeners: Sequence[HostListener]) -> list[Json]:
     """Return one solver for each set of listeners by which the challenges of some names come in."""
-    twins = {
-        (known.listener.gateway, known.host.name): known.listener
-        for known in listeners
-        if known.listener.protocol == "HTTP" and known.host.certificate
-    }
+    plain: dict[str, dict[str, TeamListener]] = collections.defaultdict(dict)
+    for listener in (entry.listener for entry in listeners if entry.listener.protocol == "HTTP"):
+        if listener.port == stack.config.gateways[listener.gateway].ports.http:
+            plain[listener.gateway][listener.host] = listener
     parents: dict[str, dict[str, Json]] = collections.defaultdict(dict)
     for entry in listeners:
         gateway, certificate = entry.listener.gateway, entry.host.certificate
-        is_open = stack.config.gateways[gateway].http != "closed" or (gateway, entry.host.name) in twins
-        if certificate and certificate.issuer == issuer and is_open:
-            for name in certificate.names:
-                parents[name][gateway] = (twins.get((gateway, name)) or plain_listener(stack, gateway)).parent_ref()
+        for name in certificate.names if certificate and certificate.issuer == issuer else ():
+            # The most specific listener takes the name from the catch-all one.
+            own = hostnames.most_specific(plain[gateway], name)
+            if own or stack.config.gateways[gateway].http != "closed":
+                parents[name][gateway] = (own or plain_listener(stack, gateway)).parent_ref()
     names_by_parents: dict[str, list[str]] = collections.defaultdict(list)
     for name in sorted(parents):
         names_by_parents[json.dumps(list(parents[name].values()))].append(name)

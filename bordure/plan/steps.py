@@ -57,6 +57,9 @@ class Prepare(Step):
     """The Gateways' own routes that someone has edited or deleted, as the stack declares them."""
     leftovers: list[Any] = Field(default_factory=list, exclude=True)
     """The helper routes of a killed run. The steps of a run share this list, and the first one empties it."""
+    bridges: tuple[Any, ...] = Field((), exclude=True)
+    """The routes that must serve the hosts which move to another team."""
+    unneeded_bridges: tuple[Any, ...] = Field((), exclude=True)
 
 
 class InstallCrds(Step):
@@ -296,9 +299,23 @@ class ChangeApp(Step):
     rollout: Rollout | None = None
     upcoming: tuple[Json, ...] = Field((), exclude=True)
     """The routes that the team's other apps get in this run. A rollout must not count their requests."""
+    bridges: tuple[Json, ...] = Field((), exclude=True)
+    """The routes that serve the app's hosts until it does, where they come from another team."""
     node_port: ProveNodePort | None = None
     client: ClientSettings | None = None
     """How clients reach all the team's listeners, where other routes may use the app's Services."""
+
+
+class KeepBackends(Step):
+    """Keeps the backends of routes that this run deletes loaded in Envoy, until ProveRemoval has seen them go."""
+
+    app: ProveApp
+    """Any app of the routes' team."""
+    routes: tuple[str, ...]
+    """The `KIND NAMESPACE/NAME` of each route."""
+    listeners: tuple[TeamListener, ...]
+    bound: tuple[str, ...]
+    leftovers: list[Any] = Field(default_factory=list, exclude=True)
 
 
 class ProveRemoval(Step):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pulumi
 
 from bordure.deploy import edit_order
+from bordure.deploy.state import COMMAND
 from bordure.kube import kinds
 from bordure.kube.objects import Manifest
 from bordure.plan import apps, metadata, steps
@@ -34,6 +35,7 @@ class Beneath(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Change:
+    plan: AppPlan
     digest: str
     step: steps.ChangeApp | None
     """This is None where the cluster has the app's routes as they are declared."""
@@ -86,7 +88,7 @@ class AppPart(Component[AppPlan]):
         if plan.rollout and edit_order.moves_users(plan, connection.last):
             pulumi.log.info(f"{plan.name} is rolled out in steps: {plan.rollout}", self)
         if not (plan.proof and connection.live_client()):
-            return _Change(digest, None, connection.resumed(gate, is_due=False))
+            return _Change(plan, digest, None, connection.resumed(gate, is_due=False))
         from bordure.deploy import pending  # A preview needs no Kubernetes client.
 
         with _checks.stopping("changed a route"):
@@ -94,7 +96,7 @@ class AppPart(Component[AppPlan]):
                 plan, connection.last, connection.live_routes, connection.live_objects
             )
             _checks.report(warnings)
-        return _Change(digest, step, connection.resumed(gate, is_due=is_due))
+        return _Change(plan, digest, step, connection.resumed(gate, is_due=is_due))
 
     def _route(self, after: Resources) -> None:
         name, outline = self._named[1], self.planned.outline
@@ -142,15 +144,21 @@ def _change(
     holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources, has_users: bool
 ) -> pulumi.Resource:
     mark = functools.reduce(operator.or_, (app._mark("step") for app in members))
-    changes = pulumi.Output.all(*(app._change for app in members))
+    changes, connection = pulumi.Output.all(*(app._change for app in members)), holder._connection
 
     def hold(found: list[_Change]) -> Any:
-        due = [change.step for change in found if change.step and has_users]
-        upcoming = {"upcoming": tuple(route.body for step in due for route in step.app.routes)}
-        digest = metadata.digest(["change", *(change.digest for change in found)])
-        if any(edit.body["kind"] == kinds.SECRET.kind for step in due for edit in step.edits):
-            holder._connection.steps.secret.add(digest)
-        return holder._connection.steps.hold(digest, [step.model_copy(update=upcoming) for step in due], mark)
+        digest, due = metadata.digest(["change", *(change.digest for change in found)]), list[steps.Step]()
+        if has_users and connection.live_client():
+            from bordure.deploy import pending  # A preview needs no Kubernetes client.
+
+            changing = [change.step for change in found if change.step]
+            plans = [change.plan for change in found]
+            due = pending.of_team(
+                changing, plans, connection.last.find(COMMAND, f"removal/{name}"), connection.live_routes
+            )
+            if any(edit.body["kind"] == kinds.SECRET.kind for step in changing for edit in step.edits):
+                connection.steps.secret.add(digest)
+        return connection.steps.hold(digest, due, mark)
 
     after = list(ready)
     for app in members if has_users else ():

@@ -14,12 +14,44 @@ from ...routing import Verdicts, judge
 from ...routing.listeners import read_owner
 from ...routing.routes import Route, read_route
 from .. import helper_routes
+from ..bridges import plan_bridge
 
 _Served = dict[tuple[str, str], str]
 """Maps a route's Gateway and hostname to the hostname of the listener that serves it."""
 
 
 def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> Iterator[Finding]:
+    for route, team, lost in _losses(cluster, plan, gateways):
+        if not _is_own(plan, route):
+            yield from _teams_route(plan, route, team, lost)
+            continue
+        # Components that are made one by one do not know each other's hosts in time to build a bridge.
+        moved = _moved(plan, route, lost)
+        if hosts := sorted(
+            host for gateway, host in moved if gateways is not None or not plan_bridge(plan, route, gateway, host)
+        ):
+            message = f"{route} loses {some_of(hosts, 5)}, which is then not served until its new route is live"
+            fix = (
+                "Run it at a quiet hour. A host moves without a gap if it is not passthrough, and gets no more closed."
+            )
+            yield warning(Code.TRAFFIC_INTERRUPTED, message, fix, plan.stack.place("teams"), route.key)
+
+
+def bridges(cluster: ApiClient, plan: Plan) -> list[Manifest]:
+    """Return the bridges for the hosts that routes of the stack lose, since Pulumi changes the Gateway before them."""
+    own = ((route, lost) for route, _, lost in _losses(cluster, plan, None) if _is_own(plan, route))
+    planned = (plan_bridge(plan, route, *place) for route, lost in own for place in _moved(plan, route, lost))
+    return list(filter(None, planned))
+
+
+def _is_own(plan: Plan, route: Route) -> bool:
+    return metadata.stack_mark(plan.stack.name).items() <= route.manifest.labels.items()
+
+
+def _losses(
+    cluster: ApiClient, plan: Plan, gateways: Collection[str] | None
+) -> Iterator[tuple[Route, str | None, _Served]]:
+    """Yield each live route with its team, and with the hosts at which the planned listeners would not take it."""
     snapshot, mark = Snapshot(cluster), metadata.stack_mark(plan.stack.name)
     holders = (kinds.GATEWAY, kinds.LISTENER_SET)
     live = [holder for kind in holders for holder in snapshot.all(kind) if mark.items() <= holder.labels.items()]
@@ -41,10 +73,8 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
             for place, listener in was[route.manifest].items()
             if place not in will_be[route.manifest] and (gateways is None or place[0] in gateways)
         }
-        if mark.items() <= route.manifest.labels.items():
-            yield from _own_route(plan, route, lost)
-        else:
-            yield from _teams_route(plan, route, teams.get(route.namespace), lost)
+        if lost:
+            yield route, teams.get(route.namespace), lost
 
 
 def keep_attached(cluster: ApiClient, plan: Plan) -> None:
@@ -108,13 +138,12 @@ def _way_forward(plan: Plan, team: str | None, hosts: Sequence[str], owners: dic
     )
 
 
-def _own_route(plan: Plan, route: Route, lost: _Served) -> Iterator[Finding]:
-    """Warn if a route of the stack loses a host for a moment, since Pulumi changes the Gateway before the route."""
-    planned = {manifest.identity: manifest for app in plan.apps.values() for manifest in app.objects} if lost else {}
-    if (new := planned.get(route.manifest.identity)) and _twins(route.manifest, new):
-        return
-    served = {(host.listener.gateway, host.host) for app in plan.apps.values() for host in app.hosts} if lost else set()
-    if hosts := sorted(name for _, name in served.intersection(lost)):
-        message = f"{route} loses {some_of(hosts, 5)}, which then gets 404 until its new route is live"
-        fix = "Run it at a quiet hour. If this is a rename together with listenerSet, do one in each run."
-        yield warning(Code.TRAFFIC_INTERRUPTED, message, fix, plan.stack.place("teams"), route.key)
+def _moved(plan: Plan, route: Route, lost: _Served) -> list[tuple[str, str]]:
+    """Return the Gateway and the name of each host that one of the stack's routes loses to an app."""
+    planned = {manifest.identity: manifest for app in plan.apps.values() for manifest in app.objects}
+    if TEAM_LABEL not in route.manifest.labels or (
+        (new := planned.get(route.manifest.identity)) and _twins(route.manifest, new)
+    ):
+        return []
+    served = {(host.listener.gateway, host.host) for app in plan.apps.values() for host in app.hosts}
+    return sorted(served.intersection(lost))

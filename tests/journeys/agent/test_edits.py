@@ -2,6 +2,7 @@
 
 import pytest
 
+from bench.projects import minimal_config
 from tests.checks import errors
 
 from .releasing import (
@@ -178,6 +179,39 @@ def test_an_edit_that_passed_beside_a_failure_is_undone_with_the_config(edge):
     with unnoticed(edge) as traffic:
         assert "dead did not pass" in declare(edge, version("two"), timeout=25, more=dead).failing_up()
         assert traffic.messages() == {"two"} and message_of(recorded(edge, "Deployment")) == "one"
+        declare(edge, version("one")).up()
+        assert traffic.messages() == {"one"}
+    edge.serves_one = True
+
+
+@pytest.mark.parametrize("times", [1, pytest.param(8, marks=pytest.mark.long)])
+def test_a_removed_app_whose_requests_fall_to_another(edge, times):
+    manifests = [edge.write("cart.yaml", version("cart", "cart"))]
+    cart = {"team": "shop", "hosts": [SHOP], "rules": [{"path": "/cart", "to": "cart:8080"}], "manifests": manifests}
+    for _ in range(times):
+        declare(edge, version("one"), more={"cart": cart}).up()
+        with unnoticed(edge, pause=0.01) as traffic:
+            assert traffic.messages() == {"cart"}
+            declare(edge, version("one")).up()
+            assert traffic.messages() == {"one"}
+    edge.serves_one = True
+
+
+@pytest.mark.parametrize("settings", [{}, pytest.param({"listenerSet": True}, marks=pytest.mark.long)])
+def test_a_host_that_moves_to_another_team(edge, settings):
+    def give_to_blog(timeout, **env):
+        teams = {"shop": {"hosts": ["left.banc.test"]}, "blog": {"hosts": [SHOP], **settings}}
+        web = {"team": "blog", "hosts": [SHOP], "to": "web:8080"}
+        web["manifests"] = [edge.write("web.yaml", version("blog", **env))]
+        edge.configure(minimal_config(teams=teams, apps={"web": web}, gate={"timeout": timeout}))
+        return edge
+
+    with unnoticed(edge) as traffic:
+        if settings:
+            assert "worse-than-before" in errors(give_to_blog(10, **BROKEN).failing_up())
+            assert traffic.messages() == {"one"}
+        assert "traffic-interrupted" not in give_to_blog(60).up()
+        assert traffic.messages() == {"blog"}
         declare(edge, version("one")).up()
         assert traffic.messages() == {"one"}
     edge.serves_one = True
