@@ -37,11 +37,11 @@ from bordure.cluster.api import ApiClient
 from bordure.deploy import stages
 from bordure.plan import steps
 
-def switch_and_fail(change, checks, switch=stages.AppChange._switch):
-    switch(change, checks)
+def switch_and_fail(change, switch=stages.AppChange._switch_users):
+    switch(change)
     raise getattr(builtins, sys.argv[1])("planted")
 
-stages.AppChange._switch = switch_and_fail
+stages.AppChange._switch_users = switch_and_fail
 plan = read_plan("banc", pathlib.Path())
 step = steps.ChangeApp(app=plan.apps["web"].proof, listeners=plan.apps["web"].listeners)
 stages.change_app(ApiClient("banc"), plan.step_options, step)

@@ -32,6 +32,7 @@ def stack(hosts=(), apps=(), **sections):
     }
     return minimal_config(
         tls={"hsts": {"maxAge": "2d"}},
+        ignore=[{"code": "no-pre-stop"}],
         shares=[{"service": "kube-system/ui", "with": ["shop"]}],
         teams={"shop": {"hosts": [*HOSTS, *hosts]}},
         apps={"web": web, "ui": {"team": "shop", "hosts": ["ui.banc.test"], "to": "kube-system/ui:8080"}, **dict(apps)},

@@ -120,8 +120,8 @@ def test_changes_that_keep_their_backends(edge):
             edge.configure(stack(rules=split(weight)))
             edge.up()
             assert helper_objects(edge) == []
-        edge.configure(stack(rules=split(5, timeout="100ms"), probe={"path": "/delay/1"}))
-        assert "the old rules were put back, and proven" in edge.failing_up()
+        edge.configure(stack(rules=split(5, timeout="100ms"), probe={"path": "/delay/1"}, timeout=6))
+        assert "nothing was changed for users" in edge.failing_up()
     assert {each["pod"].rsplit("-", 2)[0] for each in traffic.requests} == {"web", "next"}
     assert edge.curl(f"{URL}delay/1").backend == "next"
     edge.configure(stack())
@@ -179,18 +179,10 @@ def test_an_image_that_never_starts(edge):
     assert re.search("container app: (ErrImagePull|ImagePullBackOff)", said), "a kubelet shows these in turn"
 
 
-def test_a_switch_that_fails_is_put_back(edge):
-    """A rehearsal tries backends, so it cannot see that a timeout is too short."""
+def test_a_timeout_that_is_too_short(edge):
     rules = [{"to": "next:8080"}, {"path": "/delay", "to": "next:8080", "timeout": "100ms"}]
-    edge.configure(stack(rules=rules, probe={"path": "/delay/1"}))
-    with loaded(edge) as traffic:
-        said = edge.failing_up()
-        assert traffic.backends(SHOP) == {"web"}
-    assert "next" in {each["pod"].rsplit("-", 2)[0] for each in traffic.requests}
-    assert "backend-timeout" in errors(said) and said.count("the old rules were put back, and proven") == 1
-    assert recorded(edge) == ["web"] and edge.curl(f"{URL}delay/1").backend == "web"
+    assert "backend-timeout" in errors(fails_unnoticed(edge, rules=rules, probe={"path": "/delay/1"}))
     assert edge.outputs()["urls"] == {"web": [URL[:-1]]}
-    edge.is_plain = True
 
 
 @pytest.mark.long

@@ -44,6 +44,8 @@ CASES = {
     "a host beneath another team's wildcard": (hosts(HOST, blog=[WILDCARD]), SECURE),
     "a certificate's further name": (hosts("b.x.org") | SHARED, SECURE),
     "a host that is served plain": (hosts(SERVED) | {"apps": {"web": APP}}, "shop/web"),
+    "a host beneath its team's plain wildcard": (hosts(HOST, WILDCARD | {"http": "serve"}), 404),
+    "a host that is listed again for plain HTTP": (hosts(HOST, {"name": HOST, "tls": "none"}), 404),
     "a plain host that a wildcard's app names too": (
         hosts(SERVED, WILDCARD | {"http": "serve"}) | {"apps": {"web": APP | {"hosts": ["*.x.org", HOST]}}},
         "shop/web",
