@@ -32,7 +32,7 @@ def stack(hosts=(), apps=(), **sections):
     }
     return minimal_config(
         tls={"hsts": {"maxAge": "2d"}},
-        ignore=[{"code": "no-pre-stop"}],
+        ignore=[{"code": "no-pre-stop", "reason": "The echo server goes on answering after SIGTERM."}],
         shares=[{"service": "kube-system/ui", "with": ["shop"]}],
         teams={"shop": {"hosts": [*HOSTS, *hosts]}},
         apps={"web": web, "ui": {"team": "shop", "hosts": ["ui.banc.test"], "to": "kube-system/ui:8080"}, **dict(apps)},

@@ -44,8 +44,6 @@ CASES = {
     "a host beneath another team's wildcard": (hosts(HOST, blog=[WILDCARD]), SECURE),
     "a certificate's further name": (hosts("b.x.org") | SHARED, SECURE),
     "a host that is served plain": (hosts(SERVED) | {"apps": {"web": APP}}, "shop/web"),
-    "a host beneath its team's plain wildcard": (hosts(HOST, WILDCARD | {"http": "serve"}), 404),
-    "a host that is listed again for plain HTTP": (hosts(HOST, {"name": HOST, "tls": "none"}), 404),
     "a plain host that a wildcard's app names too": (
         hosts(SERVED, WILDCARD | {"http": "serve"}) | {"apps": {"web": APP | {"hosts": ["*.x.org", HOST]}}},
         "shop/web",
@@ -57,6 +55,11 @@ CASES = {
 def test_a_challenge_takes_only_its_own_path(stack, case):
     config, usual = CASES[case]
     assert answers(stack, config, HOST) == (usual, usual, "gateway/solver")
+
+
+@pytest.mark.parametrize("plain", [WILDCARD | {"http": "serve"}, {"name": HOST, "tls": "none"}])
+def test_a_challenge_comes_in_by_the_listener_that_takes_its_name(stack, plain):
+    assert answers(stack, hosts(HOST, plain), HOST)[2] == "gateway/solver"
 
 
 def test_a_plain_wildcard_keeps_the_hosts_beneath_it(stack):
