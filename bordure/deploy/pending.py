@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..findings import Finding
-from ..kube import kinds
+from ..kube import kinds, pod_config
 from ..kube.objects import Manifest
 from ..plan import apps, steps
 from ..plan.model import AppPlan
@@ -37,6 +37,8 @@ def of_app(plan: AppPlan, last: State, routes: LiveRoutes, objects: LiveObjects)
     # A NodePort's own Service follows an edited Service only after the step.
     has_port = plan.node_port and last.recorded(plan.node_port.service)
     is_port_steady = has_port and all(edit.body["kind"] != kinds.SERVICE.kind for edit in edits)
+    edited = {Manifest(edit.body).identity for edit in edits}
+    new = (made for made in plan.support if made.identity in first and made.api_kind in kinds.ROLLING)
     step = steps.ChangeApp(
         app=plan.proof,
         listeners=plan.listeners,
@@ -44,6 +46,7 @@ def of_app(plan: AppPlan, last: State, routes: LiveRoutes, objects: LiveObjects)
         drifted=found.drifted,
         edits=edits,
         objects=tuple(made.body for made in plan.support if made.api_kind in _TRIED_KINDS and edits),
+        started_early=tuple(made.body for made in new if not edited.isdisjoint(pod_config.read_by(made))),
         has_trial_left=has_trial_left,
         rollout=apps.plan_rollout(plan.rollout) if plan.rollout else None,
         bridges=tuple(routes.bridges.pop(name).body for name in taken),

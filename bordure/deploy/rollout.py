@@ -13,7 +13,7 @@ from ..routing.routes import Reference, Route, Rule, read_route
 from . import helper_routes, weights
 from .app_gate import AppGate
 from .switch import RouteChange
-from .trial import Trial
+from .trial import TrialObjects
 from .weights import Move, Share
 
 _IN_TWO_RUNS = "Make that change in a run of its own, or remove rollout for this run."
@@ -23,7 +23,7 @@ _NEEDS_TRIAL = (
 )
 
 
-def moves(gate: AppGate, changes: Sequence[RouteChange], trial: Trial) -> list[Move]:
+def moves(gate: AppGate, changes: Sequence[RouteChange], trial: TrialObjects) -> list[Move]:
     """Return the rules whose users get another version. Raise FindingsError if that cannot be done by weight."""
     old = {change.new.manifest.identity: change.old for change in changes if change.old and change.is_whole}
     if not old:
@@ -61,7 +61,7 @@ def _require_alike(gate: AppGate, move: Move, was: Explanation, now: Explanation
 
 
 def apart(
-    gate: AppGate, found: Sequence[Move], trial: Trial, upcoming: Sequence[Manifest], in_use: Collection[str]
+    gate: AppGate, found: Sequence[Move], trial: TrialObjects, upcoming: Sequence[Manifest], in_use: Collection[str]
 ) -> list[Move]:
     """Give each side a Service of its own where other requests would be counted with it.
 
@@ -100,7 +100,7 @@ def _references(routes: Sequence[Route], moved: Sequence[Move]) -> Iterator[Refe
             yield from rule.helpers if rule in skipped else (*rule.shares, *rule.helpers)
 
 
-def _alias(gate: AppGate, trial: Trial, move: Move, share: Share, role: str) -> str:
+def _alias(gate: AppGate, trial: TrialObjects, move: Move, share: Share, role: str) -> str:
     service = trial.service(share.service.key, as_before=role == "old")
     if service and service.namespace == move.route.namespace:
         name = trial.add_alias(service, role)

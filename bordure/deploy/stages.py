@@ -23,7 +23,7 @@ from .holding import Judge
 from .rehearsal import Rehearsal, nearby_services
 from .switch import PATIENCE_SECONDS, RouteChange, Switch
 from .users import Experience
-from .watch import Comparison, Watch
+from .watch import BeforeAndAfter, Watch
 from .weights import Move
 
 _PUT_BACK_SECONDS = 30
@@ -99,7 +99,7 @@ class AppChange:
         self._checks += dict.fromkeys(filter(None, (guest.like for guest in guests)))
         own = nearby_services(route for route in gate.prediction.routes if gate.may_rename(route.manifest))
         routed = {*own, *nearby_services(guest.route for guest in guests)}
-        self._trial = trial.Trial(self._cluster, step, self._edits.all, routed, own)
+        self._trial = trial.TrialObjects(self._cluster, step, self._edits.all, routed, own)
         self._held = [entry for entry in self._edits.all if self._trial.holds(entry) and not entry.edit.is_new]
         self._moves = self._plan_moves()
         aliases = {key: self._trial.aliases[key] for key in self._trial.detoured}
@@ -115,7 +115,7 @@ class AppChange:
         means_errors = any((check.expected.status or 0) >= 500 for check in gate.standard.asked)
         has_users = self._app.needs_backend and (self._switch.old_routes or guests)
         margin = step.rollout.max_errors if step.rollout else 0
-        self._comparison = Comparison(gate, watched if has_users and not means_errors else (), margin)
+        self._comparison = BeforeAndAfter(gate, watched if has_users and not means_errors else (), margin)
 
     def _plan_moves(self) -> list[Move]:
         gate, step = self._gate, self._step
@@ -133,6 +133,8 @@ class AppChange:
         if writes and (first := [entry for entry in self._edits.all if entry not in waiting]):
             gate.tolerance.measure()  # The old version cannot be asked afterwards.
             self._write(first)
+            for body in self._step.started_early:
+                workloads.restart(self._cluster, Manifest(body))
         gate.await_rollouts(skipped=[entry.after for entry in waiting])
         self._has_trial |= bool(self._trial.objects)
         self._trial.start(gate.timeout)

@@ -28,7 +28,7 @@ _FIX = (
 )
 
 
-class Version(NamedTuple):
+class WorkloadChange(NamedTuple):
     """A workload before and after the change."""
 
     live: Manifest | None
@@ -54,7 +54,7 @@ class Version(NamedTuple):
         return self.stops_pods and not (self.live and templates.has_pre_stop(self.live) and is_probed)
 
 
-class Trial:
+class TrialObjects:
     """The trial objects of one change. `routed` are the Services that helper routes can reach, by NAMESPACE/NAME."""
 
     def __init__(
@@ -69,6 +69,7 @@ class Trial:
         self._cluster, self._app, self._snapshot = cluster, step.app, Snapshot(cluster)
         self._edits = {entry.after.identity: entry for entry in edits}
         self._declared = [Manifest(body) for body in step.objects]
+        self._early = {Manifest(body).identity for body in step.started_early}
         # A changed trial gets other names, since users may still be on that of a killed run.
         self._token = metadata.digest([step.app.owner, *(entry.after.content for entry in edits)])[:6]
         self.objects: list[Manifest] = []
@@ -89,7 +90,7 @@ class Trial:
         edited = entry.after
         if edited.api_kind == kinds.SERVICE:
             return edited.key in self.aliases or bool(self._behind(edited, self.tried) and not self._untried(edited))
-        untried = (version for version in self.versions if version not in self.tried and version.has_new_template)
+        untried = (version for version in self.versions if self._is_untried(version))
         if any(edited.identity in pod_config.read_by(version.after) for version in untried):
             return False
         return any(edited.identity in {v.after.identity, *pod_config.read_by(v.after)} for v in self.tried)
@@ -101,7 +102,7 @@ class Trial:
         found = edit.after if edit and not as_before else self._snapshot.get(kinds.SERVICE, name, namespace)
         return found if found and found.spec.get("selector") else None
 
-    def behind(self, key: str) -> list[Version]:
+    def behind(self, key: str) -> list[WorkloadChange]:
         service = self.service(key) if self.versions else None
         return self._behind(service, self.versions) if service else []
 
@@ -138,15 +139,17 @@ class Trial:
         found = rollouts.not_ready(self._cluster, live, unready)
         return error(found.code, found.message.replace("the Deployment", "the trial Deployment", 1), _FIX)
 
-    def _versions(self) -> Iterator[Version]:
+    def _versions(self) -> Iterator[WorkloadChange]:
         for declared in (made for made in self._declared if made.api_kind in kinds.ROLLING):
             if edit := self._edits.get(declared.identity):
-                yield Version(edit.live, edit.after)
+                yield WorkloadChange(edit.live, edit.after)
             elif live := self._cluster.get(declared.api_kind, declared.name, declared.namespace):
-                yield Version(live, live)
+                yield WorkloadChange(live, live)
 
-    def _can_try(self, version: Version) -> bool:
+    def _can_try(self, version: WorkloadChange) -> bool:
         live, after = version
+        if after.identity in self._early:
+            return False
         has_new_config = not pod_config.read_by(after).isdisjoint(self._edits)
         if not (version.has_new_template or version.stops_pods or has_new_config) or workloads.is_idle(after):
             return False
@@ -158,12 +161,16 @@ class Trial:
         is_exposed = any(selectors.leads_to(service, version.labels) for service in takes_unready)
         return all(map(templates.allows_two_versions, (live or after, after))) and not is_exposed
 
-    def _behind(self, service: Manifest, versions: Sequence[Version]) -> list[Version]:
+    def _behind(self, service: Manifest, versions: Sequence[WorkloadChange]) -> list[WorkloadChange]:
         nearby = (version for version in versions if version.after.namespace == service.namespace)
         return [version for version in nearby if selectors.leads_to(service, version.labels)]
 
-    def _untried(self, service: Manifest) -> list[Version]:
-        return [v for v in self._behind(service, self.versions) if v.has_new_template and v not in self.tried]
+    def _untried(self, service: Manifest) -> list[WorkloadChange]:
+        return list(filter(self._is_untried, self._behind(service, self.versions)))
+
+    def _is_untried(self, version: WorkloadChange) -> bool:
+        """Tell whether the workload gets new pods without a trial."""
+        return version not in self.tried and (version.has_new_template or version.after.identity in self._early)
 
     def _plan_service(self, key: str, *, is_own: bool, has_rollout: bool) -> None:
         service, edit = self.service(key), self._edits.get(("", "Service", key))
@@ -181,7 +188,7 @@ class Trial:
         if is_own and is_needed and not (tried and self._has_other_pods(service, tried)):
             self.detoured.add(key)
 
-    def _has_other_pods(self, service: Manifest, tried: Sequence[Version]) -> bool:
+    def _has_other_pods(self, service: Manifest, tried: Sequence[WorkloadChange]) -> bool:
         """Tell whether the trial would be only a part of the Service, and so must not get all its requests."""
         labels = f"{selectors.as_text(service.spec['selector'])},!{TRIAL_LABEL}"
         pods = (pod for pod in self._snapshot.all(kinds.POD, service.namespace, labels=labels) if pod.holds("Ready"))

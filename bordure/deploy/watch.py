@@ -48,7 +48,7 @@ class Watch:
         return tally.total(sent for to, sent in self._gate.sent.items() if not to.isdisjoint(self._backends))
 
 
-class Comparison:
+class BeforeAndAfter:
     """Compares all that users get from an app's backends after a switch with what they got before it.
 
     Other routes to the same Services count on both sides alike, so they cannot make a good change look bad.

@@ -295,6 +295,8 @@ class ChangeApp(Step):
     edits: tuple[Edit, ...] = ()
     objects: tuple[Json, ...] = ()
     """The app's workloads, Services and BackendTLSPolicies, where there are edits."""
+    started_early: tuple[Json, ...] = ()
+    """The new workloads that Pulumi has started before the step could edit the config that they read."""
     has_trial_left: bool = False
     rollout: Rollout | None = None
     upcoming: tuple[Json, ...] = Field((), exclude=True)

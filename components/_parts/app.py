@@ -71,15 +71,20 @@ class AppPart(Component[AppPlan]):
         # An edge's first run has nothing to keep, and gives every object the place that it has in later runs.
         first = edit_order.before_the_step(planned.outline, connection.last) if has_users else ()
         self._unmade = [manifest for manifest in planned.outline.support if manifest.identity not in first]
-        self._support: list[KubernetesObject] = []
+        self._made: dict[Manifest, KubernetesObject] = {}
         self._make_support([made for made in planned.outline.support if made not in self._unmade], beneath.ready)
         self._change = pulumi.Output.from_input(planned.apply(self._compare))
 
+    @property
+    def _support(self) -> list[KubernetesObject]:
+        """The objects other than routes that are registered so far, in an order that is the same in every run."""
+        return [self._made[manifest] for manifest in self.planned.outline.support if manifest in self._made]
+
     def _make_support(self, outlines: Sequence[Manifest], after: Resources) -> None:
         policies = [manifest for manifest in outlines if manifest.api_kind == kinds.BACKEND_TLS_POLICY]
-        self._support += self._objects([manifest for manifest in outlines if manifest not in policies], after)
+        self._made |= {manifest: self._object(manifest, after) for manifest in outlines if manifest not in policies}
         # Without its ConfigMap, a policy fails every request.
-        self._support += self._objects(policies, [*after, *self._support])
+        self._made |= {policy: self._object(policy, [*after, *self._support]) for policy in policies}
 
     def _compare(self, plan: AppPlan) -> _Change:
         """Compare the app with the live one, which may have been changed by hand or by a killed run."""

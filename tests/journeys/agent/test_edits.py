@@ -4,6 +4,7 @@ import pytest
 
 from bench.projects import minimal_config
 from tests.checks import errors
+from tests.project import eventually
 
 from .releasing import (
     BROKEN,
@@ -145,7 +146,18 @@ def test_a_renamed_deployment_is_tried_before_it_joins_the_service(edge):
     assert "worse-than-before" in errors(said) and edge.get("deployment", "renamed", "shop") is None
     deployment, service = version("two")
     declare(edge, [deployment | {"metadata": {"name": "renamed"}}, service]).up()
-    assert edge.get("deployment", "web", "shop") is None and edge.get("deployment", "renamed", "shop")
+    eventually(lambda: edge.curl(f"https://{SHOP}/").backend == "two" and not edge.get("deployment", "web", "shop"))
+
+
+@pytest.mark.long
+def test_a_new_backend_gets_the_config_that_is_edited_with_it(edge):
+    declare(edge, configured("one")).up()
+    deployment, service = version("unused", "next")
+    container(deployment).update(envFrom=[{"configMapRef": {"name": "web"}}], env=container(deployment)["env"][1:])
+    with unnoticed(edge) as traffic:
+        declare(edge, [*configured("two"), deployment, service], to="next:8080").up()
+        assert traffic.messages() == {"two"}
+    assert edge.bordure("audit", "--stack", "banc")[1]["findings"] == []
 
 
 @pytest.mark.long
