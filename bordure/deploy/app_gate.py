@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..cluster import lookup, workloads
@@ -177,13 +177,15 @@ class AppGate:
             return contextlib.nullcontext()
         return gates.explained(self.cluster, self.client, listeners, self.app.namespaces)
 
-    def await_rollouts(self, skipped: Sequence[Manifest] = ()) -> None:
+    def await_rollouts(self, skipped: Sequence[Manifest] = (), meanwhile: Callable[[], None] | None = None) -> None:
         """Wait for the app's workloads and load balancers, except those that are yet to be written."""
         later = {(made.kind, made.key) for made in skipped}
         for namespace, _, name in (key.partition("/") for key in self.app.services):
             twins.follow(self.cluster, namespace, name)
 
         def problems() -> Iterator[Finding | None]:
+            if meanwhile:
+                meanwhile()
             for workload in (it for it in self.app.workloads if (it.kind, f"{it.namespace}/{it.name}") not in later):
                 live = self._require(
                     Kind("apps/v1", workload.kind), workload.namespace, workload.name, Code.WORKLOAD_NOT_READY

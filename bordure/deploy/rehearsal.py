@@ -25,13 +25,15 @@ _REPEATS = 8
 
 class Rehearsal:
     def __init__(self, gate: AppGate, step: ChangeApp, changes: Sequence[RouteChange]) -> None:
-        self._gate, self._step, self._changes = gate, step, changes
+        self._gate, self._step, self.changes = gate, step, changes
         self._unbound = helper_routes.unbound(step.listeners, step.bound)
-        self.helpers: dict[tuple[str, str, str], GatedRoute] = {}
-        self.guest_trials: list[BackendTrial] = []
+        self._helpers: dict[tuple[str, str, str], GatedRoute] = {}
+        self._forms: Sequence[Sequence[GatedRoute]] | None = None
+        self.has_ended = False
+        self.guests: list[BackendTrial] = []
         """The trials of the app's Services through other routes of the team, which this run does not change."""
 
-    def find_guests(self) -> None:
+    def find_guests(self) -> list[BackendTrial]:
         """Find what other routes get from the app's Services. They are held only to what they serve now."""
         gate, declared = self._gate, [Manifest(body) for body in self._step.objects]
         services = [made for made in declared if made.api_kind == kinds.SERVICE]
@@ -43,7 +45,7 @@ class Rehearsal:
             if is_other and not ports.isdisjoint(backends_of([live])):
                 guests[live.identity] = probes.located(live, self._step.listeners)
         if not guests:
-            return
+            return []
         if self._step.client:
             routes = (*gate.app.routes, *guests.values())
             listeners = [served.listener for route in routes for served in route.hosts]
@@ -55,19 +57,20 @@ class Rehearsal:
             guest = guests[route.manifest.identity]
             for place in helper_routes.places(guest, guest.hosts, ()):
                 trials = gate.trials(route, place, list(served))
-                self.guest_trials += (trial for trial in trials if trial.like and trial.service in ports)
+                self.guests += (trial for trial in trials if trial.like and trial.service in ports)
+        return self.guests
 
     def run(
         self,
         checks: Sequence[Check],
         aliases: Mapping[str, str],
-        forms: Iterable[Sequence[GatedRoute]] = (),
+        forms: Sequence[Sequence[GatedRoute]],
         moves: Sequence[Move] = (),
     ) -> list[Check]:
         """Try each backend or its alias, and keep those of the routes' later `forms` loaded. Return the checks."""
-        gate, app, forms = self._gate, self._gate.app, list(forms)
-        trials = [_led(trial, aliases) for trial in self.guest_trials]
-        for number, change in enumerate(self._changes):
+        gate, app, self._forms = self._gate, self._gate.app, forms
+        trials = [_led(trial, aliases) for trial in self.guests]
+        for number, change in enumerate(self.changes):
             if change.differs or self._step.edits:
                 for route, served in self._places(change):
                     own = [it for trial in gate.trials(route, served, checks) for it in _sides(trial, aliases, moves)]
@@ -75,18 +78,20 @@ class Rehearsal:
         alone = self._load(trials, gate.timeout)
         old = {share.written.backend for move in moves for share in move.losing}
         tried, hosts = [check for check in alone if check.counted not in old], gate.prediction.of_hosts()
-        led = weights.staged([change.new for change in self._changes], aliases)
-        new = [form for form, change in zip(led, self._changes, strict=True) if change.differs]
+        led = weights.staged([change.new for change in self.changes], aliases)
+        new = [form for form, change in zip(led, self.changes, strict=True) if change.differs]
         gate.await_answers(new, [*hosts, *tried] if app.needs_backend else hosts, gate.timeout)
         if not app.needs_backend:  # A backend that does run should still be loaded first.
             with contextlib.suppress(Pending):
                 gate.await_answers(new, tried, 1)
         return alone
 
-    def load_old(self, forms: Sequence[Sequence[GatedRoute]], timeout: float) -> None:
+    def load_old(self, timeout: float) -> None:
         """Have Envoy load the old backends again, and wait until they answer."""
+        if (forms := self._forms) is None:
+            return
         trials: list[BackendTrial] = []
-        for number, change in enumerate(self._changes):
+        for number, change in enumerate(self.changes):
             rules = read_route(change.old.manifest).rules if change.old else ()
             old = {to.backend for rule in rules for to in rule.shares}
             for route, served in self._places(change):
@@ -95,13 +100,19 @@ class Rehearsal:
         alone = self._load(trials, timeout)
         self._gate.await_answers((), alone if self._gate.app.needs_backend else (), timeout, samples=False)
 
+    def end(self) -> None:
+        """Remove the helpers, and wait until no address serves them."""
+        self.remove()
+        self.has_ended = True
+        self._gate.await_gone(list(self._helpers.values()), self._gate.timeout)
+
     def remove(self) -> None:
-        self._gate.remove_helpers([helper.manifest for helper in self.helpers.values()])
+        self._gate.remove_helpers([helper.manifest for helper in self._helpers.values()])
 
     def _load(self, trials: Sequence[BackendTrial], timeout: float) -> list[Check]:
         """Apply the helpers of these trials, wait until every address serves them, and return their checks."""
         helpers, alone = helper_routes.make_routes(self._gate.app, trials, _REPEATS)
-        self.helpers |= {helper.manifest.identity: helper for helper in helpers}
+        self._helpers |= {helper.manifest.identity: helper for helper in helpers}
         self._gate.apply_helpers(helpers)
         self._gate.await_revisions(helpers, self._gate.revisions_of(helpers), timeout)
         return alone

@@ -9,24 +9,21 @@ from collections.abc import Sequence
 
 from ..cluster import workloads
 from ..cluster.api import ApiClient
-from ..cluster.waiting import cancelled, require_none, say, wait_for
+from ..cluster.waiting import say
 from ..findings import FindingsError, faults, some_of
-from ..health import rollouts
-from ..kube import kinds, templates
+from ..kube import templates
 from ..kube.objects import Manifest
-from ..plan.steps import ChangeApp, StepOptions
-from ..probe.checks import Prediction
-from . import bridges, edits, gates, rollout, route_drift, trial, twins, weights
+from ..plan.steps import ChangeApp, GatedRoute, Rollout, StepOptions
+from ..probe.checks import Check
+from . import bridges, course, gates, put_back, route_drift, trial
 from .app_gate import AppGate, failed
+from .course import Course
+from .edits import Edits, Prepared
 from .helper_routes import backends_of
 from .holding import Judge
-from .rehearsal import Rehearsal, nearby_services
-from .switch import PATIENCE_SECONDS, RouteChange, Switch
-from .users import Experience
-from .watch import BeforeAndAfter, Watch
-from .weights import Move
-
-_PUT_BACK_SECONDS = 30
+from .rehearsal import Rehearsal
+from .switch import RouteChange, Switch
+from .watch import BeforeAndAfter
 
 
 def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, only_rehearse: bool = False) -> None:
@@ -56,202 +53,117 @@ def change_app(cluster: ApiClient, options: StepOptions, step: ChangeApp, *, onl
 class AppChange:
     def __init__(self, gate: AppGate, options: StepOptions, step: ChangeApp, switch: Switch) -> None:
         self._gate, self._options, self._step, self._switch = gate, options, step, switch
-        self._app, self._cluster = step.app, gate.cluster
-        self._own_changes = switch.changes[: len(step.app.routes)]
-        self._edits = edits.Edits(gate.cluster, step.app.owner, step.edits)
-        self._rehearsal = Rehearsal(gate, step, self._own_changes)
-        self._held: list[edits.Prepared] = []
-        """The edits that wait until their trial has passed."""
-        self._has_trial = step.has_trial_left or bool(switch.switched)
-        self._are_helpers_gone = False
+        self._edits = Edits(gate.cluster, step.app.owner, step.edits)
+        self._rehearsal = Rehearsal(gate, step, switch.changes[: len(step.app.routes)])
+        self._has_trial = step.has_trial_left or switch.has_begun
 
     def run(self, *, only_rehearse: bool) -> None:
+        gate, step, switch = self._gate, self._step, self._switch
         try:
             with faults.as_finding():
-                with self._gate.explained():
-                    self._plan()
-                    self._rehearse(writes=not only_rehearse)
+                with gate.explained():
+                    way = course.plan(gate, step, switch, self._rehearsal, self._edits.all)
+                    users = course.watch_users(gate, step, switch, way)
+                    alone = self._rehearse(way, users, first=() if only_rehearse else way.first)
                 if not only_rehearse:
-                    self._roll_out()
-                    self._switch_users()
+                    if step.rollout and way.moves:
+                        self._roll_out(way, users, step.rollout, alone)
+                    self._switch_users(way, users)
         except FindingsError as failure:
-            raise failed(self._app, failure, *self._undo(is_mine=not only_rehearse)) from None
+            raise failed(step.app, failure, *self._undo(may_write=not only_rehearse)) from None
         except BaseException:
-            say(self._undo(is_mine=not only_rehearse)[0])
+            say(self._undo(may_write=not only_rehearse)[0])
             raise
         finally:
             self._rehearsal.remove()
         if not only_rehearse:
-            self._switch.keep()
+            switch.keep()
             self._edits.keep()
-            self._app.rehearsed.extend([True] * (not any(edit.is_new for edit in self._step.edits)))
-        if not (only_rehearse and self._switch.has_begun):
+            step.app.rehearsed.extend([] if way.left_to_pulumi else [True])
+        if not (only_rehearse and switch.has_begun):
             self._end_trial()
 
-    def _plan(self) -> None:
-        """Find out what users get now, and decide on the trial and the steps. Nothing is written yet."""
-        gate, step, changes = self._gate, self._step, self._switch.changes
-        self._checks = wait_for(lambda: gate.checks(is_live=True), gate.timeout)
-        gate.standard.served = gate.served(self._checks)
-        if step.edits:
-            self._rehearsal.find_guests()
-        guests = self._rehearsal.guest_trials
-        self._checks += dict.fromkeys(filter(None, (guest.like for guest in guests)))
-        own = nearby_services(route for route in gate.prediction.routes if gate.may_rename(route.manifest))
-        routed = {*own, *nearby_services(guest.route for guest in guests)}
-        self._trial = trial.TrialObjects(self._cluster, step, self._edits.all, routed, own)
-        self._held = [entry for entry in self._edits.all if self._trial.holds(entry) and not entry.edit.is_new]
-        self._moves = self._plan_moves()
-        aliases = {key: self._trial.aliases[key] for key in self._trial.detoured}
-        self._detour = weights.staged(self._switch.routes, aliases)
-        renewed = {key: name for key, name in aliases.items() if key in self._trial.renewed}
-        percents = step.rollout.steps if step.rollout and self._moves else ()
-        self._steps = {share: weights.staged(self._switch.routes, renewed, self._moves, share) for share in percents}
-        self._forms = [self._detour, *self._steps.values()]
-        earlier = (route for change in changes for route in (change.live, change.old and change.old.manifest) if route)
-        later = (route.manifest for form in (self._switch.routes, *self._forms) for route in form)
-        watched = set(backends_of([*earlier, *later])).union(*(check.services for check in self._checks))
-        # An app that is meant to give errors, such as a maintenance page, cannot be judged by them.
-        means_errors = any((check.expected.status or 0) >= 500 for check in gate.standard.asked)
-        has_users = self._app.needs_backend and (self._switch.old_routes or guests)
-        margin = step.rollout.max_errors if step.rollout else 0
-        self._comparison = BeforeAndAfter(gate, watched if has_users and not means_errors else (), margin)
-
-    def _plan_moves(self) -> list[Move]:
-        gate, step = self._gate, self._step
-        moves = rollout.moves(gate, self._own_changes, self._trial) if step.rollout else []
-        if not moves:
-            return []
-        sides = [share.written.backend for move in moves for share in (*move.gaining, *move.losing)]
-        in_use = Watch(gate, sides).in_use  # Without counters, the change is refused here.
-        return rollout.apart(gate, moves, self._trial, [Manifest(body) for body in step.upcoming], in_use)
-
-    def _rehearse(self, *, writes: bool) -> None:
+    def _rehearse(self, way: Course, users: BeforeAndAfter, first: Sequence[Prepared]) -> list[Check]:
+        """Return the checks that reach each backend alone."""
         say("rehearsing: users still get the old version")
-        gate, waiting = self._gate, [entry for entry in self._edits.all if entry in self._held or entry.edit.is_new]
+        gate = self._gate
         gate.tolerance.old = list(gate.standard.served)
-        if writes and (first := [entry for entry in self._edits.all if entry not in waiting]):
+        if first:
             gate.tolerance.measure()  # The old version cannot be asked afterwards.
-            self._write(first)
+            users.begin()
+            self._write(way, first)
             for body in self._step.started_early:
-                workloads.restart(self._cluster, Manifest(body))
-        gate.await_rollouts(skipped=[entry.after for entry in waiting])
-        self._has_trial |= bool(self._trial.objects)
-        self._trial.start(gate.timeout)
-        self._alone = self._rehearsal.run(self._checks, self._trial.aliases, self._forms, self._moves)
+                workloads.restart(gate.cluster, Manifest(body))
+        gate.await_rollouts(skipped=[*(entry.after for entry in way.held), *way.left_to_pulumi])
+        self._has_trial |= bool(way.trial.objects)
+        way.trial.start(gate.timeout)
+        alone = self._rehearsal.run(way.checks, way.trial.aliases, way.forms, way.moves)
         gate.tolerance.accept_rehearsal()
+        return alone
 
-    def _roll_out(self) -> None:
-        if not (self._step.rollout and self._moves):
-            return
-        judge, steps = Judge(self._gate, self._step.rollout, self._moves, self._alone), list(self._steps.items())
-        reached = next((number for number, (_, routes) in enumerate(steps) if self._switch.is_live(routes)), 0)
-        self._comparison.begin()
-        for number, (percent, routes) in list(enumerate(steps, 1))[reached:]:
-            title = f"step {number} of {len(steps)} ({percent}%)"
-            self._switch.write(routes, f"{title} of a rollout to {', '.join(dict.fromkeys(judge.new.values()))}")
-            self._switch.prove(routes, self._checks, samples=False)
-            say(f"{title} is live on every address")
-            judge.hold(title)
+    def _roll_out(self, way: Course, users: BeforeAndAfter, limits: Rollout, alone: Sequence[Check]) -> None:
+        judge, switch = Judge(self._gate, limits, way.moves, alone), self._switch
+        reached = next((percent for percent, routes in way.steps.items() if switch.is_live(routes)), 0)
+        users.begin()
+        for number, (percent, routes) in enumerate(way.steps.items(), 1):
+            if percent >= reached:
+                title = f"step {number} of {len(way.steps)} ({percent}%)"
+                switch.write(routes, f"{title} of a rollout to {', '.join(dict.fromkeys(judge.new.values()))}")
+                switch.prove(routes, way.checks, samples=False)
+                say(f"{title} is live on every address")
+                judge.hold(title)
 
-    def _switch_users(self) -> None:
-        gate, switch, new = self._gate, self._switch, [entry.after for entry in self._edits.all if entry.edit.is_new]
-        if self._trial.detoured:
-            say("switching users to the trial pods, while the live ones are replaced")
-            self._comparison.begin()
-            switch.write(self._detour, "the new version from trial pods, which have passed the rehearsal")
-            switch.prove(self._detour, self._checks)
-            self._comparison.require_no_worse()
-        if self._held:
-            self._write(self._held)
-            gate.await_rollouts(skipped=new)
-            self._rehearsal.run(self._checks, {}, self._forms)
+    def _switch_users(self, way: Course, users: BeforeAndAfter) -> None:
+        gate, step, switch = self._gate, self._step, self._switch
+        if way.trial.detoured:
+            self._move(users, way.detour, "the new version from trial pods, while the live ones are replaced")
+            switch.prove(way.detour, way.checks)
+            users.require_no_worse()
+        if way.held:
+            users.begin()
+            self._write(way, way.held)
+            # Requests that are lost as old pods stop say nothing about the new ones.
+            is_lossy = any(workload.would_lose_requests for workload in way.trial.tried)
+            gate.await_rollouts(way.left_to_pulumi, meanwhile=None if is_lossy else users.require_no_worse)
+            self._rehearsal.run(way.checks, {}, way.forms)
         if not (self._edits.written or any(change.differs for change in switch.changes)):
             return
-        say("switching users to the new version")
-        if not self._edits.written or self._trial.detoured:
-            self._comparison.begin()
-        switch.write(switch.routes, "the new rules, which have passed the rehearsal")
-        if not (self._step.edits or self._moves) and all(map(_needs_nothing_new, switch.changes)):
+        self._move(users, switch.routes, "the new version")
+        if not (step.edits or way.moves) and all(map(_needs_nothing_new, switch.changes)):
             self._rehearsal.remove()  # Cilium then rebuilds the Gateway once for both.
-        switch.prove(switch.routes, self._checks)
-        if self._step.node_port and self._edits.written:
-            gates.prove_node_port(self._cluster, self._options, self._step.node_port)
-        self._comparison.require_no_worse()
+        switch.prove(switch.routes, way.checks)
+        if step.node_port and self._edits.written:
+            gates.prove_node_port(gate.cluster, self._options, step.node_port)
+        users.require_no_worse()
         # Only when the helpers are gone may Pulumi delete an old backend. Users' requests count until then.
-        self._rehearsal.remove()
-        self._are_helpers_gone = True
-        gate.await_gone(list(self._rehearsal.helpers.values()), gate.timeout)
-        self._comparison.require_no_worse()
+        self._rehearsal.end()
+        users.require_no_worse()
 
-    def _write(self, chosen: Sequence[edits.Prepared]) -> None:
-        say(f"changing {some_of([str(entry.after) for entry in chosen], 5)}")
-        for guest in self._rehearsal.guest_trials:
-            for live, after in (version for version in self._trial.behind(guest.backend.key) if version.stops_pods):
-                if live and not templates.has_pre_stop(live) and any(entry.after is after for entry in chosen):
-                    say(f"{guest.route} can lose requests meanwhile, since the {live} has no lifecycle.preStop")
-        if not (self._edits.written or self._trial.detoured):
-            self._comparison.begin()
+    def _move(self, users: BeforeAndAfter, routes: Sequence[GatedRoute], stage: str) -> None:
+        say(f"switching users to {stage}")
+        users.begin()
+        self._switch.write(routes, stage)
+
+    def _write(self, way: Course, chosen: Sequence[Prepared]) -> None:
+        written = [entry.after for entry in chosen]
+        say(f"changing {some_of(list(map(str, written)), 5)}")
+        for route, service in dict.fromkeys((guest.route, guest.backend.key) for guest in self._rehearsal.guests):
+            for live, after in (workload for workload in way.trial.behind(service) if workload.stops_pods):
+                if live and after in written and not templates.has_pre_stop(live):
+                    say(f"{route} can lose requests meanwhile, since the {live} has no lifecycle.preStop")
         self._edits.write(chosen)
 
     def _end_trial(self) -> None:
         if self._has_trial:
-            trial.sweep(self._cluster, self._app)
+            trial.sweep(self._gate.cluster, self._step.app)
 
-    def _undo(self, *, is_mine: bool) -> tuple[str, Experience | None]:
-        """Put back what was written. Return a sentence that says so, and what users get if that is in doubt."""
-        gate, switch = self._gate, self._switch
-        if not (is_mine and (switch.has_begun or self._edits.written)):
-            if not switch.has_begun:
-                with contextlib.suppress(FindingsError):  # The next run deletes what is left.
-                    self._end_trial()
-            # Something that Pulumi made before this step may have harmed the old version.
-            if (now := gate.experience(switch.old_routes)) and now.is_outage:
-                return f"no route was changed{switch.old_rules()}", now
-            return f"nothing was changed for users{switch.old_rules()}", None
-        cancelled.set(None)
-        names = [str(entry.after) for entry in self._edits.written if entry.previous]
-        what = " and ".join(filter(None, ["the old rules" * switch.has_begun, some_of(names, 5)])) or "nothing"
-        verb = "were" if switch.has_begun or len(names) > 1 else "was"
-        say(f"putting back {what}")
-        try:
-            with faults.as_finding():
-                self._put_back()
-        except FindingsError as doubt:
-            outcome = f"putting back {what} is not proven: {doubt.findings[0].message}"
-            return outcome, gate.experience(switch.old_routes)
-        now = gate.experience(switch.old_routes) if names else None
-        return f"{what} {verb} put back, and proven{switch.old_rules()}", now
-
-    def _put_back(self) -> None:
-        gate, switch, patience = self._gate, self._switch, _PUT_BACK_SECONDS
-        # The change may have failed since the API server was away for a moment.
-        restored = wait_for(self._edits.put_back, patience)
-        for service in (made for made in restored if made.api_kind == kinds.SERVICE):
-            twins.follow(self._cluster, service.namespace, service.name)
-        if any(entry in self._edits.written for entry in self._held):  # Users may be on trial pods, which serve.
-            self._await_restored()
-        if switch.has_begun and (self._are_helpers_gone or restored):
-            with contextlib.suppress(FindingsError):  # Envoy should have the old backends before the old rules.
-                self._rehearsal.load_old(self._forms, patience if restored else PATIENCE_SECONDS)
-        wait_for(switch.put_back, patience)
-        switch.await_old(patience)
-        self._end_trial()
-        self._await_restored()
-        old = Prediction(switch.old_routes, gate.client).of_rules() if self._app.needs_backend else []
-        gate.await_answers((), old, patience if restored else PATIENCE_SECONDS, samples=bool(restored))
-
-    def _await_restored(self) -> None:
-        """Wait for the workloads that were put back, unless they were not ready before the change either."""
-        before = (entry.live for entry in self._edits.written if entry.live and entry.live.api_kind in kinds.ROLLING)
-        running = [live for live in before if workloads.is_rolled_out(live)]
-
-        def attempt() -> None:
-            for live in filter(None, (self._cluster.get(it.api_kind, it.name, it.namespace) for it in running)):
-                edits.free_stuck_pods(self._cluster, live)
-                require_none([rollouts.problem(self._cluster, live)])
-
-        wait_for(attempt, max(self._gate.timeout, _PUT_BACK_SECONDS))
+    def _undo(self, *, may_write: bool) -> put_back.Outcome:
+        if may_write and (self._switch.has_begun or self._edits.written):
+            return put_back.everything(self._gate, self._switch, self._edits, self._rehearsal, self._end_trial)
+        if not self._switch.has_begun:
+            with contextlib.suppress(FindingsError):  # The next run deletes what is left.
+                self._end_trial()
+        return put_back.untouched(self._gate, self._switch)
 
 
 def _needs_nothing_new(change: RouteChange) -> bool:

@@ -37,8 +37,8 @@ from bordure.cluster.api import ApiClient
 from bordure.deploy import stages
 from bordure.plan import steps
 
-def switch_and_fail(change, switch=stages.AppChange._switch_users):
-    switch(change)
+def switch_and_fail(*arguments, switch=stages.AppChange._switch_users):
+    switch(*arguments)
     raise getattr(builtins, sys.argv[1])("planted")
 
 stages.AppChange._switch_users = switch_and_fail
@@ -127,8 +127,9 @@ def test_a_maintenance_page(edge):
     assert edge.bordure("verify", "--stack", "banc")[0] == 0
 
 
-def test_an_image_that_fails_in_place_and_its_repair(edge):
-    edge.write("web.yaml", [*workload("web", env={"FAIL_STATUS": 500}), *OTHERS])
+def test_an_image_that_was_broken_by_hand_and_its_repair(edge):
+    edge.kubectl("set", "env", "deployment/web", "-n", "shop", "FAIL_STATUS=500")
+    eventually(lambda: all(edge.curl(URL).status == 500 for _ in range(5)))
     edge.configure(stack(timeout=8, probe={"path": "/healthz"}))
     said = edge.failing_up()
     assert errors(said) == {"application-error", "worse-than-before", "change-failed"}
@@ -138,6 +139,7 @@ def test_an_image_that_fails_in_place_and_its_repair(edge):
 
     edge.deploy(stack(to="next:8080"))
     assert edge.curl(URL).backend == "next"
+    edge.kubectl("set", "env", "deployment/web", "-n", "shop", "FAIL_STATUS-")
 
 
 @pytest.mark.long
@@ -147,7 +149,8 @@ def test_an_image_that_answers_404_in_place(edge):
     edge.configure(stack(timeout=15))
     for _ in range(2):
         said = edge.failing_up()
-        assert errors(said) == {"worse-than-before", "change-failed"} and "users now get 404" in said
+        assert errors(said) == {"worse-than-before", "change-failed"} and "nothing was changed for users" in said
+        assert edge.curl(URL).backend == "web"
 
 
 @pytest.mark.long

@@ -114,7 +114,9 @@ def test_a_config_is_tried_before_any_live_pod_can_read_it(edge, kind):
 
 def test_a_workload_that_cannot_be_tried_is_put_back_with_its_config(edge):
     once = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
-    declare(edge, configured("one", **once)).up()
+    with loaded(edge) as traffic:
+        declare(edge, configured("one", **once)).up()
+    assert traffic.lost, "the gap between its pods must not be held against the new version"
     said = declare(edge, configured("bad", "500", revision="2", **once), timeout=12).failing_up()
     assert "worse-than-before" in errors(said) and "users now get 200" in said
     assert "Deployment shop/web" in said and "ConfigMap shop/web" in said and "were put back, and proven" in said
