@@ -83,16 +83,15 @@ class Judge:
         self._own: dict[str, Tally] = collections.defaultdict(Tally)
         pause(counters.FLUSH_SECONDS)  # The rehearsal's requests must not turn up in the first step's histograms.
         self._watch = wait_for(lambda: Watch(gate, [*self.new, *self._old]), _UNREADABLE_SECONDS)
-        self._start: Mapping[str, Counted] = collections.defaultdict(Counted)
 
     def hold(self, title: str) -> None:
         """Return once the step has lasted and passed. Raise FindingsError at the first clear breach."""
-        limits, reported = self._limits, time.monotonic()
+        limits, start, reported = self._limits, self._read(), time.monotonic()
         end = reported + limits.hold
         while True:
             pause(1)
             so_far = self._read()
-            step = {backend: counted - self._start[backend] for backend, counted in so_far.items()}
+            step = {backend: counted - start[backend] for backend, counted in so_far.items()}
             is_over = time.monotonic() >= end
             # A request that found no backend has no latency.
             lacking = [to for to in self.new if step[to].every.timed + step[to].every.errors < limits.min_requests]
@@ -103,7 +102,6 @@ class Judge:
                 seen = "; ".join(f"{name}: {step[backend]}" for backend, name in self.new.items())
                 say(f"{title}{' passed' * is_done}: {seen}. The old version: {self._of_old(step)}")
             if is_done:
-                self._start = so_far
                 return
             if time.monotonic() > end + max(self._gate.timeout, 2 * counters.FLUSH_SECONDS):
                 raise self._too_few(title, step, lacking)
@@ -131,12 +129,12 @@ class Judge:
     def _send(self, backends: Sequence[str], count: int) -> None:
         gate, checks = self._gate, [check for check in self._checks if check.counted in backends]
         checks = [check for check in checks if not check.is_made_up] or checks
-        # Where the gate is not let in, its first requests have shown that.
-        is_let_in = not any(backend in self._own and not self._own[backend].requests for backend in backends)
-        if count > 0 and checks and is_let_in:
+        if count > 0 and checks:
             once = [dataclasses.replace(check, repeats=1) for check in checks]
             for check, sent in gate.send(once, count).tallies.items():
                 self._own[str(check.counted)] += sent
+                if not sent.requests:  # An allow-list or a login keeps the gate out.
+                    self._checks.remove(checks[once.index(check)])
 
     def _too_few(self, title: str, step: Mapping[str, Counted], lacking: Sequence[str]) -> FindingsError:
         name, got = (self.new[lacking[0]], step[lacking[0]]) if lacking else ("the old version", self._of_old(step))

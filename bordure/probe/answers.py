@@ -120,8 +120,10 @@ def is_turned_away(reply: curl.Reply) -> bool:
     return reply.status == 404 and UPSTREAM_HEADER not in reply.headers
 
 
-def was_passed_on(reply: curl.Reply) -> bool:
-    """Tell whether Envoy sent the request to a backend, or tried to."""
+def was_passed_on(reply: curl.Reply, expected: Expected) -> bool:
+    """Tell whether Envoy sent the request to a backend, or tried to. A login's refusal can look like a backend's."""
+    if expected.behind_auth and _is_refusal(reply):
+        return False
     return UPSTREAM_HEADER in reply.headers or reply.status in (502, 503, 504)
 
 

@@ -60,7 +60,8 @@ def of_checks(
             said.add(kind)
         result.uneven.extend(() if all(problems) else found)
         if is_worth_repeating(check):
-            sent = [problem for reply, problem in zip(counted, problems, strict=True) if answers.was_passed_on(reply)]
+            judged = zip(counted, problems, strict=True)
+            sent = [problem for reply, problem in judged if answers.was_passed_on(reply, check.expected)]
             tallies[check] += Tally(len(sent), sum(map(bool, sent)))
         firsts.append((attempt, replies[0], check.predicted))
     result.findings.extend(of_forgeries(firsts, functools.partial(curl.send, run=run)))
