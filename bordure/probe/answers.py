@@ -120,9 +120,15 @@ def is_turned_away(reply: curl.Reply) -> bool:
     return reply.status == 404 and UPSTREAM_HEADER not in reply.headers
 
 
+def is_kept_off_helper(reply: curl.Reply, expected: Expected) -> bool:
+    """Tell whether a helper's allow-list has kept this machine out, so that the live, more open rules have answered."""
+    is_for_helper = expected.is_listed and expected.revision and expected.target
+    return bool(is_for_helper) and served_revision(reply) is None and reply.status < 500
+
+
 def was_passed_on(reply: curl.Reply, expected: Expected) -> bool:
     """Tell whether Envoy sent the request to a backend, or tried to. A login's refusal can look like a backend's."""
-    if expected.behind_auth and _is_refusal(reply):
+    if (expected.behind_auth and _is_refusal(reply)) or is_kept_off_helper(reply, expected):
         return False
     return UPSTREAM_HEADER in reply.headers or reply.status in (502, 503, 504)
 

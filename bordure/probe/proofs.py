@@ -170,6 +170,8 @@ def _node_port_problem(transfer: curl.Transfer, reply: curl.Reply, wanted: int |
 def _problem(check: Check, attempt: Attempt, reply: curl.Reply, standard: Standard) -> Finding | None:
     if problem := answers.transport_problem(attempt, reply):
         return problem
+    if answers.is_kept_off_helper(reply, check.expected):
+        return None
     found = answers.mismatch(attempt, reply, check.expected) or standard.failure(check, attempt, reply)
     return found and attempt.finding(found.code, f"for {check.about}, {found.what}", found.fix)
 
