@@ -124,19 +124,19 @@ class Steps:
 
 def end_quietly(number: int, frame: object) -> None:
     """Pulumi interrupts the program after a failed step. Python's traceback would bury that step's findings."""
-    _cancel(list(_running))
+    _cancel(list(_running), _CLEAN_UP_SECONDS)
     for close in _closers:
         close()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
 
 
-def _cancel(threads: list[threading.Thread]) -> None:
+def _cancel(threads: list[threading.Thread], patience: float | None) -> None:
     """A gate must still put back what it has switched, and delete its helper routes."""
     for event in filter(None, map(_running.get, threads)):
         event.set()
     for thread in threads:
-        thread.join(_CLEAN_UP_SECONDS)
+        thread.join(patience)
 
 
 def _close(listener: socket.socket, folder: str) -> None:
@@ -152,16 +152,16 @@ def _accept(listener: socket.socket, served: Steps) -> None:
 
 
 def _attend(client: socket.socket, served: Steps) -> None:
-    """Keep a failing program alive while the client waits, and no longer: Pulumi may have ended the client."""
-    gates = []
-    with client, client.makefile("rb") as lines, contextlib.suppress(OSError):
+    """Keep a failing program alive while the client waits. When the client stops writing, its step is cancelled."""
+    gates: list[threading.Thread] = []
+    with client, client.makefile("rb") as lines, contextlib.suppress(OSError), contextlib.ExitStack() as at_the_end:
+        at_the_end.callback(_cancel, gates, None)
         for kind, given in map(json.loads, lines):
             thread = threading.Thread(target=_Answer(client, served, kind, given).give, daemon=True)
             if kind in steps.GATES:
                 _running[thread] = threading.Event()
                 gates.append(thread)
             thread.start()
-    _cancel(gates)
 
 
 class _Answer:

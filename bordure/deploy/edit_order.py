@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from ..kube import kinds, pod_config, selectors
 from ..kube.fields import mapping_at
-from ..kube.objects import Manifest, without_nulls
+from ..kube.objects import Json, Manifest, without_nulls
 from ..plan.model import AppPlan
 from ..routing.routes import read_route
 from .state import SECRET, State
+
+_DEPLOYMENT = "kubernetes:apps/v1:Deployment"
 
 
 def before_the_step(plan: AppPlan, last: State) -> set[tuple[str, str, str]]:
@@ -54,7 +56,13 @@ def _joins_service(made: Manifest, support: Sequence[Manifest], last: State) -> 
     """Tell whether a new Deployment's pods would get users' requests at once, as after a change of its name."""
     if made.api_kind != kinds.DEPLOYMENT:
         return False
-    labels = mapping_at(made.spec, "template", "metadata", "labels")
     services = (other for other in support if other.api_kind == kinds.SERVICE and other.namespace == made.namespace)
-    selecting = [service for service in services if selectors.leads_to(service, labels)]
-    return bool(selecting) and not any(is_edited(service, last) for service in selecting)
+    selecting = [service for service in services if selectors.leads_to(service, _pod_labels(made))]
+    earlier = (Manifest(recorded.inputs) for recorded in last.of_type(_DEPLOYMENT))
+    serving = [_pod_labels(other) for other in earlier if other.namespace == made.namespace]
+    has_users = any(selectors.leads_to(service, labels) for service in selecting for labels in serving)
+    return has_users and not any(is_edited(service, last) for service in selecting)
+
+
+def _pod_labels(workload: Manifest) -> Json:
+    return mapping_at(workload.spec, "template", "metadata", "labels")

@@ -125,9 +125,10 @@ class AppChange:
             # Requests that are lost as old pods stop say nothing about the new ones.
             is_lossy = any(workload.would_lose_requests for workload in way.trial.tried)
             gate.await_rollouts(way.left_to_pulumi, meanwhile=None if is_lossy else users.require_no_worse)
-            self._rehearsal.run(way.checks, {}, way.forms)
         if not (self._edits.written or any(change.differs for change in switch.changes)):
             return
+        if way.held or way.trial.aliases:  # So far only their trials have been asked.
+            self._rehearsal.run(way.checks, {}, way.forms)
         self._move(users, switch.routes, "the new version")
         if not (step.edits or way.moves) and all(map(_needs_nothing_new, switch.changes)):
             self._rehearsal.remove()  # Cilium then rebuilds the Gateway once for both.

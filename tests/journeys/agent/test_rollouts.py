@@ -158,6 +158,7 @@ def test_ctrl_c_puts_the_old_version_back(edge):
     with unnoticed(edge) as traffic:
         interrupt_up_at(in_place(edge, {"steps": [50], "hold": "5m"}), Point("step 1", "is live on every address"))
         assert weights(edge) == {"web": 1} and traffic.messages() == {"one"}
+    assert "the old rules were put back, and proven" in (edge.folder / "killed.log").read_text()
     edge.serves_one = True
 
 
