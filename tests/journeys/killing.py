@@ -9,8 +9,6 @@ import subprocess
 import time
 from pathlib import Path
 
-_CANCELLED = 8
-
 
 @dataclasses.dataclass(frozen=True)
 class Point:
@@ -71,7 +69,7 @@ def kill_up_at(project, point):
 
 def interrupt_up_at(project, point):
     """Presses Ctrl-C once, and waits until Pulumi has ended."""
-    with up_until(project, point, status=_CANCELLED) as run:
+    with up_until(project, point, status=1) as run:
         os.killpg(run.pid, signal.SIGINT)
         run.wait(120)
 
