@@ -106,14 +106,15 @@ class Edge(Component[Plan]):
     def _make_apps(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> list[pulumi.Resource]:
         """Return their routes."""
         # In a later run, a backend may change after another app's gate has tried it.
-        tried: dict[object, Any] | None = None if self._has_users else {}
+        has_users = self._has_users or bool(self._connection.last.cluster_uid and not self.gateways)  # At node ports.
+        tried: dict[object, Any] | None = None if has_users else {}
         apps = whole.map(lambda plan: plan.apps)
         for name, outline in apps.outline.items():
             app, beneath = apps.map(operator.itemgetter(name)), self.cluster.platform.beneath(outline)
             self.apps[name] = AppPart(name, app, self._connection, inside, beneath, tried=tried)
         for team in self.teams:
             members = [app for app in self.apps.values() if app.planned.outline.team == team]
-            serve(self, f"team/{team}", members, has_users=self._has_users)
+            serve(self, f"team/{team}", members, has_users=has_users)
         return [route for app in self.apps.values() for route in app.routes]
 
     @_checks.stopping("compared the traffic")

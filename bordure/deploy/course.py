@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..cluster.waiting import wait_for
+from ..cluster.waiting import say, wait_for
 from ..kube.objects import Manifest
 from ..plan.steps import ChangeApp, GatedRoute
 from ..probe.checks import Check
+from ..routing.routes import read_route
 from . import rollout, weights
 from .app_gate import AppGate
 from .edits import Prepared
-from .helper_routes import backends_of
 from .rehearsal import Rehearsal, nearby_services
 from .switch import Switch
 from .trial import TrialObjects
@@ -51,6 +51,8 @@ def plan(gate: AppGate, step: ChangeApp, switch: Switch, rehearsal: Rehearsal, e
         sides = [share.written.backend for move in moves for share in (*move.gaining, *move.losing)]
         in_use = Watch(gate, sides).in_use  # Without counters, the change is refused here.
         moves = rollout.apart(gate, moves, trial, [Manifest(body) for body in step.upcoming], in_use)
+    elif step.rollout:
+        say("there are no steps to roll out, since no live rule gets other backends or pods")
     aliases = {key: trial.aliases[key] for key in trial.detoured}
     renewed = {key: name for key, name in aliases.items() if key in trial.renewed}
     percents = step.rollout.steps if step.rollout and moves else ()
@@ -72,7 +74,8 @@ def watch_users(gate: AppGate, step: ChangeApp, switch: Switch, course: Course) 
     routes = [change.live for change in switch.changes if change.live]
     for form in (switch.old_routes, switch.routes, *course.forms):
         routes += (route.manifest for route in form)
-    backends = set(backends_of(routes)).union(*(check.services for check in course.checks))
+    rules = (rule for route in routes for rule in read_route(route).rules)
+    backends = {to.backend for rule in rules for to in rule.shares}.union(*(check.services for check in course.checks))
     # An app that is meant to give errors, such as a maintenance page, cannot be judged by them.
     means_errors = any((check.expected.status or 0) >= 500 for check in gate.standard.asked)
     has_users = step.app.needs_backend and (switch.old_routes or step.edits)

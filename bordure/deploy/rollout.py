@@ -7,7 +7,6 @@ from ..cluster.api import if_allowed
 from ..cluster.snapshot import Snapshot
 from ..findings import Code, FindingsError, error
 from ..kube.objects import Manifest
-from ..kube.route_kinds import HTTP_KINDS
 from ..routing import Explanation
 from ..routing.routes import Reference, Route, Rule, read_route
 from . import helper_routes, weights
@@ -41,16 +40,14 @@ def moves(gate: AppGate, changes: Sequence[RouteChange], trial: TrialObjects) ->
                 )
         move = Move(now.route, now.rule, weights.split_of(was.rule, {}), weights.split_of(now.rule, aliases))
         if move.gaining:
-            _require_alike(gate, move, was, gate.prediction.explain(now.request))
+            _require_alike(move, was, gate.prediction.explain(now.request))
             found.setdefault(now.rule, move)
     return list(found.values())
 
 
-def _require_alike(gate: AppGate, move: Move, was: Explanation, now: Explanation) -> None:
+def _require_alike(move: Move, was: Explanation, now: Explanation) -> None:
     """Both versions sit behind one rule, so they must expect the same requests."""
     where = f"rule {move.rule.index} of {move.route}"
-    if move.route.kind not in HTTP_KINDS or not gate.may_rename(move.route.manifest):
-        raise _impossible(f"the requests of {where} cannot be counted", "Remove rollout.")
     rules = filter(None, (was.rule, now.rule))
     has_own_filters = any(entry.on_backend for rule in rules for entry in rule.filters)
     requests = [(side.forwarded, side.request_headers, side.access.auth) for side in (was, now)]

@@ -216,7 +216,7 @@ class Code(StrEnum):
     TOO_SLOW = auto(), E, "The new version is slower than its `rollout` allows"
     TOO_FEW_REQUESTS = auto(), E, "A step of a `rollout` did not get `minRequests`, so it cannot be judged"
     NO_COUNTERS = auto(), E, "A `rollout` needs the proxy's counters, and they cannot be read"
-    ROLLOUT_IMPOSSIBLE = auto(), E, "This change cannot go through the steps of the app's `rollout`"
+    ROLLOUT_IMPOSSIBLE = auto(), E, "The app, or this change of it, cannot go through the steps of a `rollout`"
     CHANGE_UNFINISHED = auto(), W, "A route is in the middle of a change, whose run is under way or was killed"
     GATE_SKIPPED = auto(), W, "`--target` left out a gate, so the run proves less than it seems to"
     NO_CURL = auto(), EW, "curl is missing, or too old"

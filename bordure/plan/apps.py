@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..config.apps import AppConfig
 from ..config.rollout import RolloutConfig
-from ..findings import Code, Finding, FindingsError, Place, error, warning
+from ..findings import Code, Finding, FindingsError, Place, error, has_errors, warning
 from ..kube import durations, hostnames, kinds
 from ..kube.fields import Malformed
 from ..kube.helm_values import value_at
@@ -69,6 +69,8 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> 
     findings += dict.fromkeys(refusals)
     planned = [] if refusals else completed  # There are no routes if one cannot be protected as the app asks.
     hosts = [probes.located(route, contract.listeners, contract.foreign_hosts).hosts for route in planned]
+    if app.rollout and not has_errors(findings):
+        findings += _rollout_obstacles(planned, hosts, setting, locate("rollout"))
     gated = [probes.gated(*pair, needs_backend=app.probe is not None) for pair in zip(planned, hosts, strict=True)]
     proven = [
         steps.GatedRoute(body=route.body, hosts=its_hosts, ports=_ports_of(route, contract))
@@ -190,6 +192,20 @@ def _proof(
         client=setting.client.of(listeners) if setting.client else None,
     )
     return proof if proven or workloads or balanced or proof.services else None
+
+
+def _rollout_obstacles(
+    planned: Sequence[Manifest], hosts: Sequence[Sequence[steps.ServedHost]], setting: AppContext, place: Place
+) -> Iterator[Finding]:
+    gateways = {served.listener.gateway for own in hosts for served in own}
+    reasons = [] if planned else ["the app has no route whose weights could move"]
+    reasons += (
+        f"the proxy does not count the failures of the {route}" for route in planned if route.kind != "HTTPRoute"
+    )
+    unknown = gateways.intersection(setting.client.foreign if setting.client else ())
+    reasons += (f"bordure cannot read the counters of the Gateway {name}" for name in sorted(unknown))
+    fix = "Remove rollout. It suits an app that has its own HTTPRoutes, and no others."
+    return (error(Code.ROLLOUT_IMPOSSIBLE, f"a rollout cannot be judged: {reason}", fix, place) for reason in reasons)
 
 
 def plan_rollout(config: RolloutConfig) -> steps.Rollout:

@@ -43,6 +43,14 @@ def mode_none_leaves_nothing_on_80_or_443_and_serves_a_node_port(project, config
     assert project.outputs()["urls"] == {"web": [f"http://{NODE}:{port}"]}
     assert project.curl(f"http://{NODE}:{port}/").backend == "web"
 
+    good = (project.folder / "web.yaml").read_text()
+    project.write("web.yaml", workload("web", env={"FAIL_STATUS": 500}, targetPort="http") + workload("admin"))
+    project.configure(config | {"exposition": {"mode": "none"}, "gate": {"timeout": 6}})
+    said = project.failing_up()
+    assert "error[application-error]" in said and "Deployment shop/web was put back" in said
+    eventually(lambda: project.curl(f"http://{NODE}:{port}/").backend == "web")
+    (project.folder / "web.yaml").write_text(good)
+
 
 def going_to_embedded_envoy_fails_while_its_port_is_taken(project, config):
     config["cilium"]["envoy"] = "embedded"

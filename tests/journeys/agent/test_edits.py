@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.projects import minimal_config
+from bench.projects import minimal_config, workload
 from tests.checks import errors
 from tests.project import eventually
 
@@ -229,3 +229,20 @@ def test_a_host_that_moves_to_another_team(edge, settings):
         declare(edge, version("one")).up()
         assert traffic.messages() == {"one"}
     edge.serves_one = True
+
+
+@pytest.mark.long
+def test_a_grpc_backend_is_tried_too(edge):
+    def rpc(timeout, **env):
+        parents = edge.get("httproute", "web", "shop")["spec"]["parentRefs"]
+        rule = {"matches": [{"method": {"service": "shop.Cart"}}], "backendRefs": [{"name": "rpc", "port": 8080}]}
+        spec = {"parentRefs": parents, "hostnames": [SHOP], "rules": [rule]}
+        route = {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "GRPCRoute", "metadata": {"name": "rpc"}}
+        objects = [*workload("rpc", port_name="grpc", env=env, appProtocol="kubernetes.io/h2c"), route | {"spec": spec}]
+        more = {"rpc": {"team": "shop", "manifests": [edge.write("rpc.yaml", objects)]}}
+        return declare(edge, version("one"), timeout=timeout, more=more)
+
+    rpc(60).up()
+    said = rpc(10, **BROKEN).failing_up()
+    assert "the trial of shop/rpc:8080" in said and "gRPC's INTERNAL" in said and "nothing was changed" in said
+    assert "switching users to the new version from trial pods" in rpc(60, REVISION=2).up()

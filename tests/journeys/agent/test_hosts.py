@@ -117,6 +117,12 @@ def test_the_gateway_verifies_a_backends_certificate(edge):
     assert edge.curl("https://vault.banc.test/").backend == "vault"
     assert_nothing_is_wrong(edge)
 
+    pod["containers"][0]["env"][0]["value"] = "renewed"
+    edge.write("vault.yaml", [deployment, service])
+    with no_request_lost(edge, NODES.values(), "vault.banc.test") as traffic:
+        edge.up()
+    assert any("trial" in each["pod"] for each in traffic.requests) and traffic.requests[-1]["message"] == "renewed"
+
 
 def test_access_logs_are_turned_on_without_loss(edge):
     edge.configure(stack(gateways={"shared": {"accessLog": "json"}}))
