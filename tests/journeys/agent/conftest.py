@@ -2,15 +2,18 @@
 
 import pytest
 
+from tests.checks import helper_objects
 from tests.project import Project
 
 from .machine import real_nodes
+from .releasing import declare, version
 
 _SHARING = (
     "test_host_network.py",
     "test_stages.py",
     "test_edits.py",
     "test_rollouts.py",
+    "test_release_figures.py",
     "test_access.py",
     "test_teams.py",
 )
@@ -38,6 +41,23 @@ def project(request, tmp_path_factory):
     if request.path.name in _SHARING and not any(item.get_closest_marker("long") for item in own):
         return request.getfixturevalue("stack_on_shared_nodes")
     return Project(request.getfixturevalue("empty_bench"), tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="module")
+def installed(project):
+    declare(project, version("one"), timeout=300).init().up()
+    project.trust()
+    return project
+
+
+@pytest.fixture
+def edge(installed):
+    """For the tests of releases: serves the version `one`. A test that leaves just that says so, to save a run."""
+    if not getattr(installed, "serves_one", True):
+        declare(installed, version("one")).up()
+    installed.serves_one = False
+    yield installed
+    assert helper_objects(installed) == []
 
 
 @pytest.hookimpl(trylast=True)

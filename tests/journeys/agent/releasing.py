@@ -1,10 +1,8 @@
 """One app with a Deployment that is released again and again, while users ask for a path that no gate knows."""
 
-import pytest
 
 from bench.addresses import NODES
 from bench.projects import minimal_config, workload
-from tests.checks import helper_objects
 from tests.traffic import no_request_lost, steady_traffic
 
 SHOP = "shop.banc.test"
@@ -32,23 +30,6 @@ def declare(project, objects, timeout=60, more=(), metrics=True, **app):
     teams = {"shop": {"hosts": [SHOP], "deployers": [{"group": "shop"}], "metrics": metrics}}
     project.configure(minimal_config(teams=teams, apps={"web": web | app, **dict(more)}, gate={"timeout": timeout}))
     return project
-
-
-@pytest.fixture(scope="module")
-def installed(project):
-    declare(project, version("one"), timeout=300).init().up()
-    project.trust()
-    return project
-
-
-@pytest.fixture
-def edge(installed):
-    """Serves the version `one`. A test that leaves just that says so, which saves the next one a run."""
-    if not getattr(installed, "serves_one", True):
-        declare(installed, version("one")).up()
-    installed.serves_one = False
-    yield installed
-    assert helper_objects(installed) == []
 
 
 def unnoticed(edge, **options):

@@ -12,16 +12,12 @@ from .releasing import (
     SHOP,
     container,
     declare,
-    edge,
-    installed,
     loaded,
     message_of,
     recorded,
     unnoticed,
     version,
 )
-
-__all__ = ["edge", "installed"]
 
 pytestmark = pytest.mark.agent
 
@@ -198,11 +194,11 @@ def test_an_edit_that_passed_beside_a_failure_is_undone_with_the_config(edge):
     edge.serves_one = True
 
 
-@pytest.mark.parametrize("times", [1, pytest.param(8, marks=pytest.mark.long)])
-def test_a_removed_app_whose_requests_fall_to_another(edge, times):
+@pytest.mark.long
+def test_a_removed_app_whose_requests_fall_to_another(edge):
     manifests = [edge.write("cart.yaml", version("cart", "cart"))]
     cart = {"team": "shop", "hosts": [SHOP], "rules": [{"path": "/cart", "to": "cart:8080"}], "manifests": manifests}
-    for _ in range(times):
+    for _ in range(8):  # Without the helper, every other removal loses a request.
         declare(edge, version("one"), more={"cart": cart}).up()
         with unnoticed(edge, pause=0.01) as traffic:
             assert traffic.messages() == {"cart"}
@@ -211,7 +207,8 @@ def test_a_removed_app_whose_requests_fall_to_another(edge, times):
     edge.serves_one = True
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param({"listenerSet": True}, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("settings", [{}, {"listenerSet": True}])
 def test_a_host_that_moves_to_another_team(edge, settings):
     def give_to_blog(timeout, **env):
         teams = {"shop": {"hosts": ["left.banc.test"]}, "blog": {"hosts": [SHOP], **settings}}

@@ -7,15 +7,14 @@ import pytest
 from bench.projects import minimal_config
 from tests.checks import errors
 
-from .releasing import BROKEN_FOR_USERS, SHOP, declare, edge, installed, loaded, unnoticed, version
+from .releasing import BROKEN_FOR_USERS, SHOP, declare, loaded, unnoticed, version
 
-__all__ = ["edge", "installed"]
-
-pytestmark = [pytest.mark.agent, pytest.mark.long]
+pytestmark = pytest.mark.agent
 
 STEPS = {"steps": [5, 25, 50], "hold": "2s"}
 BUSY = 0.02
 """With this pause between their requests, the clients send the first step its 50 requests in about ten seconds."""
+ONCE_OR_TWENTY_TIMES = pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.long)])
 
 
 class Shop:
@@ -71,6 +70,7 @@ class Shop:
         return {"cart"} if self.has_cart else {self.messages[name] for name in self.weights}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(5))
 def test_twenty_random_good_changes(edge, seed):
     shop = Shop(seed)
@@ -82,6 +82,7 @@ def test_twenty_random_good_changes(edge, seed):
             assert traffic.messages() <= shop.expected and not traffic.lost, f"{shop.count}, {kind}: {traffic.lost}"
 
 
+@pytest.mark.long
 def test_how_many_users_a_bad_first_step_harms(edge):
     with loaded(edge, pause=BUSY) as traffic:
         start = len(traffic.requests)
@@ -100,7 +101,8 @@ def test_how_many_users_a_bad_first_step_harms(edge):
     ],
     ids=["one in five fails", "ten times slower"],
 )
-def test_twenty_bad_rollouts(edge, fault, cause):
+@ONCE_OR_TWENTY_TIMES
+def test_bad_rollouts(edge, fault, cause, times):
     """Only users ask for the path that is worse, so no rehearsal can find it."""
     objects = [
         *version("one", FAIL_PATH="/cart", FAIL_DELAY_SECONDS=0.02),
@@ -108,21 +110,22 @@ def test_twenty_bad_rollouts(edge, fault, cause):
     ]
     declare(edge, objects).up()
     with loaded(edge, pause=BUSY):
-        for _ in range(20):
+        for _ in range(times):
             assert cause in errors(declare(edge, objects, to="next:8080", rollout=STEPS).failing_up())
 
 
-def test_twenty_rollouts_between_versions_that_fail_one_request_in_a_hundred(edge):
-    flaky = {"FAIL_STATUS": 500, "FAIL_PERCENT": 1, "FAIL_AT_RANDOM": 1}
+@ONCE_OR_TWENTY_TIMES
+def test_rollouts_between_versions_that_fail_one_request_in_a_hundred(edge, times):
+    flaky = {"FAIL_STATUS": 500, "FAIL_PERCENT": 1} | ({"FAIL_AT_RANDOM": 1} if times > 1 else {})
     objects = [*version("web", **flaky), *version("next", "next", **flaky)]
     declare(edge, objects, probe=False).up()  # A gate lets no version in that is flakier than the one before.
     failures, serving = [], "web"
     with loaded(edge, pause=BUSY):
-        for _ in range(20):
+        for _ in range(times):
             other = "next" if serving == "web" else "web"
             declare(edge, objects, to=f"{other}:8080", rollout=STEPS)
             result = edge.pulumi("up", "--yes", "--skip-preview", check=False)
             failures += [result.stdout] * bool(result.returncode)
             serving = serving if result.returncode else other
-    print(f"{20 - len(failures)} of 20 passed")
-    assert len(failures) <= 1, failures
+    print(f"{times - len(failures)} of {times} passed")
+    assert len(failures) <= times // 20, failures

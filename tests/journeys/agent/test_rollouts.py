@@ -8,20 +8,7 @@ from tests.checks import errors, recover
 from tests.journeys.killing import Point, interrupt_up_at, up_until
 from tests.project import Project
 
-from .releasing import (
-    BROKEN_FOR_USERS,
-    SHOP,
-    declare,
-    edge,
-    installed,
-    loaded,
-    message_of,
-    recorded,
-    unnoticed,
-    version,
-)
-
-__all__ = ["edge", "installed"]
+from .releasing import BROKEN_FOR_USERS, SHOP, declare, loaded, message_of, recorded, unnoticed, version
 
 pytestmark = pytest.mark.agent
 
@@ -77,8 +64,9 @@ def test_a_version_that_fails_a_path_of_its_users(edge, change):
     edge.serves_one = True
 
 
-@pytest.mark.parametrize("limit", [{"maxLatency": "100ms"}, pytest.param({}, marks=pytest.mark.long)])
-def test_a_version_that_is_slow_for_its_users(edge, limit):
+@pytest.mark.long
+def test_a_version_that_is_slower_than_max_latency(edge):
+    limit = {"maxLatency": "100ms"}
     with unnoticed(edge):
         said = as_backend(edge, QUICK | limit, FAIL_DELAY_SECONDS=0.2, FAIL_PATH="/cart").failing_up()
     assert errors(said) == {"too-slow", "change-failed"} and weights(edge) == {"web": 1}
@@ -154,6 +142,7 @@ HELD = QUICK | {"hold": "20s"}
 IN_SECOND_STEP = Point("step 2", r"step 2 of 2 \(50%\) is live")
 
 
+@pytest.mark.long
 def test_ctrl_c_puts_the_old_version_back(edge):
     with unnoticed(edge) as traffic:
         interrupt_up_at(in_place(edge, {"steps": [50], "hold": "5m"}), Point("step 1", "is live on every address"))

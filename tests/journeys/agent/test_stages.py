@@ -179,6 +179,7 @@ def test_an_image_that_never_starts(edge):
     assert re.search("container app: (ErrImagePull|ImagePullBackOff)", said), "a kubelet shows these in turn"
 
 
+@pytest.mark.long
 def test_a_timeout_that_is_too_short(edge):
     rules = [{"to": "next:8080"}, {"path": "/delay", "to": "next:8080", "timeout": "100ms"}]
     assert "backend-timeout" in errors(fails_unnoticed(edge, rules=rules, probe={"path": "/delay/1"}))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PROGRAM = """
-import sys, time, types
+import select, sys, time, types
 from pathlib import Path
 from bordure.cluster import waiting
 from bordure.deploy import runner
@@ -37,7 +37,8 @@ served = _steps.Steps("test", steps.StepOptions(context="é"), lambda *_: None, 
 served.held["team"] = [("Wait", "go"), ("Echo", "done")]
 served.start()
 print(served.launcher, flush=True)
-sys.stdin.read()
+while not select.select([sys.stdin], [], [], 0.1)[0]:  # A read would miss a signal that came just before it.
+    pass
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
 
