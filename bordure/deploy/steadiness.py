@@ -43,11 +43,11 @@ class Tolerance:
             return False
         # With a few repeats each, a request that always fails cannot hide among the others.
         repeated = [dataclasses.replace(check, repeats=max(check.repeats, 8)) for check in checks]
-        findings, _, tallies = self._send(repeated, SAMPLES * _CLEAN_ROUNDS)
+        findings, uneven, tallies = self._send(repeated, SAMPLES * _CLEAN_ROUNDS)
         is_worse = any(
             counted.fails_more_than(self._rate) for counted in (*tallies.values(), tally.total(tallies.values()))
         )
-        if is_worse or any(finding.code not in _BACKENDS_OWN for finding in findings):
+        if is_worse or any(finding not in uneven or finding.code not in _BACKENDS_OWN for finding in findings):
             return False
         say(f"{tally.total(tallies.values())} fail, which is no worse than before")
         return True

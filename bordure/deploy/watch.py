@@ -60,7 +60,7 @@ class BeforeAndAfter:
         self._before: Tally | None = None
         self._start = Tally()
         with self._if_readable():
-            self._watch = Watch(gate, backends) if backends else None
+            self._watch = Watch(gate, backends) if backends and gate.cluster not in _told else None
 
     def begin(self) -> None:
         """Note that users get something new from now on. What they got before the first such moment is the measure."""

@@ -1,6 +1,5 @@
 """One app with a Deployment that is released again and again, while users ask for a path that no gate knows."""
 
-
 from bench.addresses import NODES
 from bench.projects import minimal_config, workload
 from tests.traffic import no_request_lost, steady_traffic

@@ -4,9 +4,11 @@ import itertools
 
 import pytest
 
+from bordure.cluster.tally import Tally
 from bordure.cluster.waiting import Pending
 from bordure.deploy import steadiness
 from bordure.findings import Code, error
+from bordure.probe.checks import Check
 from bordure.probe.proofs import Round
 
 FAILURE = error(Code.APPLICATION_ERROR, "it gets 500", "Fix it.")
@@ -39,3 +41,21 @@ def test_a_backend_that_gets_well(script, samples):
 def test_one_that_fails_now_and_then_gets_no_third_try(script):
     with pytest.raises(Pending, match="it gets 500"):
         rounds_until_passed(script)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "uneven", "is_tolerated"),
+    [
+        (10, 12, [FAILURE], True),
+        (0, 1, [FAILURE], False),
+        (10, 60, [FAILURE], False),
+        (900, 200, [FAILURE], False),
+        (10, 12, [], False),
+    ],
+    ids=["alike", "the old one is sound", "worse", "both are down", "one request never passes"],
+)
+def test_failures_in_a_thousand_that_the_old_version_excuses(old, new, uneven, is_tolerated):
+    check, failures = Check(None, None, None), iter([old, new])
+    tolerance = steadiness.Tolerance(lambda *_: Round([FAILURE], uneven, {check: Tally(1000, next(failures))}))
+    tolerance.old = [check]
+    assert tolerance.covers([check]) == is_tolerated
