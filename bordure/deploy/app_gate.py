@@ -52,8 +52,6 @@ def prove_app(cluster: ApiClient, options: StepOptions, app: ProveApp) -> None:
 
 def _prove_routes(gate: "AppGate") -> None:
     app, every = gate.app, list[BackendTrial]()
-    if app.rehearsed:
-        gate.tolerance.accept_rehearsal()
     checks = wait_for(gate.checks, gate.timeout)
     # Only the run that deploys a backend answers for what it has stopped serving.
     compares = bool(app.workloads) or app.rests_on_values
@@ -156,7 +154,7 @@ class AppGate:
         self.seen: dict[tuple[str, str, str], Manifest] = {}
         """The routes as the cluster last showed them, by identity."""
         self.standard = Standard(may_throttle=bool(app.rehearsed))
-        self.tolerance = steadiness.Tolerance(self.send)
+        self.tolerance = steadiness.Tolerance(self.send, max(app.rehearsed, default=0))
         self.sent: dict[frozenset[str], Tally] = collections.defaultdict(Tally)
         """The gate's own requests, by the backends that may have got them. The proxy counts them with the users'."""
         self._rejected_since: dict[Finding, float] = {}

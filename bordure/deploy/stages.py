@@ -79,7 +79,7 @@ class AppChange:
         if not only_rehearse:
             switch.keep()
             self._edits.keep()
-            step.app.rehearsed.extend([] if way.left_to_pulumi else [True])
+            step.app.rehearsed.extend([] if way.left_to_pulumi else [gate.tolerance.rate])
         if not (only_rehearse and switch.has_begun):
             self._end_trial()
 

@@ -24,32 +24,31 @@ _UNSEEN_IN_REHEARSAL = 0.01
 class Tolerance:
     """Lets a new version fail a few requests if the old one does too, or else a flaky app could never be changed."""
 
-    def __init__(self, send: Callable[[Sequence[Check], int], Round]) -> None:
-        self._send, self._rate = send, 0.0
+    def __init__(self, send: Callable[[Sequence[Check], int], Round], rate: float = 0) -> None:
+        self._send, self.rate = send, rate
         self.old: Sequence[Check] = ()
         """The requests by which the old version can still be asked."""
 
     def measure(self) -> None:
         asked, self.old = self.old, ()
         if asked and (old := tally.total(self._send(asked, SAMPLES * _CLEAN_ROUNDS).tallies.values())).errors:
-            self._rate = min(old.highest_rate, _MOST_TOLERATED)
+            self.rate = min(old.highest_rate, _MOST_TOLERATED)
 
     def accept_rehearsal(self) -> None:
-        self.old, self._rate = (), self._rate or _UNSEEN_IN_REHEARSAL
+        self.old, self.rate = (), self.rate or _UNSEEN_IN_REHEARSAL
 
     def covers(self, checks: Sequence[Check]) -> bool:
         self.measure()
-        if not self._rate:
+        if not self.rate:
             return False
         # With a few repeats each, a request that always fails cannot hide among the others.
         repeated = [dataclasses.replace(check, repeats=max(check.repeats, 8)) for check in checks]
         findings, uneven, tallies = self._send(repeated, SAMPLES * _CLEAN_ROUNDS)
-        is_worse = any(
-            counted.fails_more_than(self._rate) for counted in (*tallies.values(), tally.total(tallies.values()))
-        )
+        together = tally.total(tallies.values())
+        is_worse = any(counted.fails_more_than(self.rate) for counted in (*tallies.values(), together))
         if is_worse or any(finding not in uneven or finding.code not in _BACKENDS_OWN for finding in findings):
             return False
-        say(f"{tally.total(tallies.values())} fail, which is no worse than before")
+        say(f"{together} fail, which is no worse than before")
         return True
 
 

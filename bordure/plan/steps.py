@@ -244,8 +244,8 @@ class ProveApp(Step):
     """How clients reach the Gateways. It is None in a team's own program, whose gate reads it from the contract."""
     owner: str = Field("by-hand", exclude=True)
     """The label value on the gate's temporary routes, by which this stack's next run finds what a kill has left."""
-    rehearsed: list[bool] = Field(default_factory=list, exclude=True)
-    """A shared flag, which gets an item once a change in this run has tried each backend on its own."""
+    rehearsed: list[float] = Field(default_factory=list, exclude=True)
+    """Shared within a run. Once a change has tried each backend alone, it holds the rate of failures that passed."""
     rests_on_values: bool = Field(False, exclude=True)
     """True if the program deploys the app's backend outside `workloads`, and says so with `rests_on`."""
     tried: dict[object, Any] = Field(default_factory=dict, exclude=True)
