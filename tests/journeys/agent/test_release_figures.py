@@ -4,8 +4,10 @@ import random
 
 import pytest
 
+from bench.addresses import NODES
 from bench.projects import minimal_config
 from tests.checks import errors
+from tests.traffic import steady_traffic
 
 from .releasing import BROKEN_FOR_USERS, SHOP, declare, loaded, unnoticed, version
 
@@ -14,7 +16,6 @@ pytestmark = pytest.mark.agent
 STEPS = {"steps": [5, 25, 50], "hold": "2s"}
 BUSY = 0.02
 """With this pause between their requests, the clients send the first step its 50 requests in about ten seconds."""
-ONCE_OR_TWENTY_TIMES = pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.long)])
 
 
 class Shop:
@@ -101,7 +102,7 @@ def test_how_many_users_a_bad_first_step_harms(edge):
     ],
     ids=["one in five fails", "ten times slower"],
 )
-@ONCE_OR_TWENTY_TIMES
+@pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.long)])
 def test_bad_rollouts(edge, fault, cause, times):
     """Only users ask for the path that is worse, so no rehearsal can find it."""
     objects = [
@@ -114,18 +115,24 @@ def test_bad_rollouts(edge, fault, cause, times):
             assert cause in errors(declare(edge, objects, to="next:8080", rollout=STEPS).failing_up())
 
 
-@ONCE_OR_TWENTY_TIMES
-def test_rollouts_between_versions_that_fail_one_request_in_a_hundred(edge, times):
-    flaky = {"FAIL_STATUS": 500, "FAIL_PERCENT": 1} | ({"FAIL_AT_RANDOM": 1} if times > 1 else {})
-    objects = [*version("web", **flaky), *version("next", "next", **flaky)]
-    declare(edge, objects, probe=False).up()  # A gate lets no version in that is flakier than the one before.
-    failures, serving = [], "web"
-    with loaded(edge, pause=BUSY):
-        for _ in range(times):
-            other = "next" if serving == "web" else "web"
-            declare(edge, objects, to=f"{other}:8080", rollout=STEPS)
-            result = edge.pulumi("up", "--yes", "--skip-preview", check=False)
-            failures += [result.stdout] * bool(result.returncode)
-            serving = serving if result.returncode else other
-    print(f"{times - len(failures)} of {times} passed")
-    assert len(failures) <= times // 20, failures
+@pytest.mark.parametrize(("apps", "runs"), [(1, 1), pytest.param(5, 4, marks=pytest.mark.long)])
+def test_rollouts_between_versions_that_fail_one_request_in_a_hundred(edge, apps, runs):
+    flaky = {"FAIL_STATUS": 500, "FAIL_PERCENT": 1} | ({"FAIL_AT_RANDOM": 1} if runs > 1 else {})
+    objects = [*version("one"), *version("blue", "blue", **flaky), *version("green", "green", **flaky)]
+
+    def send_to(backend, **settings):
+        rules = {f"app-{number}": [{"path": f"/{number}", "to": f"{backend}:8080"}] for number in range(apps)}
+        more = {name: {"team": "shop", "hosts": [SHOP], "rules": own, **settings} for name, own in rules.items()}
+        return declare(edge, objects, more=more)
+
+    send_to("blue", probe=False).up()  # A gate lets no version in that is flakier than the one before.
+    passed, failures = 0, ""
+    with steady_traffic(edge, NODES.values(), *(f"{SHOP}/{number}" for number in range(apps)), pause=0.3):
+        for backend in ["green", "blue", "green", "blue"][:runs]:
+            said = send_to(backend, rollout=STEPS).pulumi("up", "--yes", "--skip-preview", check=False).stdout
+            progress, _, diagnostics = said.partition("Diagnostics:")
+            assert "step 3 of 3 (50%) passed" in progress or "did not pass" in diagnostics, said
+            passed += apps - diagnostics.count("did not pass")
+            failures += diagnostics * ("did not pass" in diagnostics)
+    print(f"{passed} of {apps * runs} passed\n{failures}")
+    assert passed >= 0.95 * apps * runs, failures
