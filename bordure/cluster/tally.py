@@ -3,12 +3,35 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 CLEAR = 0.001
 """The chance of a false alarm that is accepted for a question that is asked again and again."""
 LIKELY = 0.05
 """The chance that is accepted for a question that is asked once, at the end."""
+_BOUNDS = (
+    0.5,
+    1,
+    5,
+    10,
+    25,
+    50,
+    100,
+    250,
+    500,
+    1000,
+    2500,
+    5000,
+    10_000,
+    30_000,
+    60_000,
+    300_000,
+    600_000,
+    1_800_000,
+    3_600_000,
+    math.inf,
+)
+"""The bounds of Envoy's histograms."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +87,12 @@ class Tally:
 
     def __str__(self) -> str:
         return f"{self.errors} of {self.requests} requests"
+
+
+def taking(times: Sequence[float]) -> Tally:
+    """Return the histogram of requests that took these many milliseconds, as Envoy would count it."""
+    within = collections.Counter[float]({bound: sum(time <= bound for time in times) for bound in _BOUNDS})
+    return Tally(within=+within, milliseconds=sum(times))
 
 
 def total(tallies: Iterable[Tally]) -> Tally:

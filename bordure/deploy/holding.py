@@ -22,6 +22,7 @@ _UNREADABLE_SECONDS = 20
 """How long users may stay on a step that cannot be judged, as while an Envoy restarts."""
 _REPORT_SECONDS = 10
 _TIMES_SLOWER = 3
+_LEAST_FOR_MEDIAN = 10
 _UNNOTICED_MILLISECONDS = 25
 _FIX = "Fix the application, or the limits of the app's rollout."
 
@@ -52,23 +53,25 @@ class Counted:
 
 def breaches(limits: Rollout, new: Counted, old: Counted, old_so_far: Counted, chance: float) -> Iterator[Finding]:
     """Yield the limits that the new version has broken. `old` covers the same time as `new`."""
-    # The gate's requests may all pass while the users' fail, so the users' are also judged alone.
+    # The gate's requests may all be fine while the users' are not, so each kind is also judged alone.
     for side in ("users", "every"):
         ours, same_time, so_far = (getattr(counted, side) for counted in (new, old, old_so_far))
         if ours.fails_more_than(max(same_time.rate, so_far.highest_rate) + limits.max_errors, chance):
             message = f"it fails {ours}, and the old version {same_time}; maxErrors is {limits.max_errors * 100:g}%"
             yield error(Code.USERS_GET_ERRORS, message, _FIX)
             break
-    limit, share, name = limits.max_latency, 0.01, "maxLatency"
-    if limit is None:
-        # The gate's requests may take another time than the users', so they are no measure for those.
-        is_comparable = old_so_far.users.requests >= min(new.users.requests, old_so_far.own.requests)
-        usual = old_so_far.every.percentile(0.5) if is_comparable else None
-        limit = max(_TIMES_SLOWER * (usual or math.inf), _UNNOTICED_MILLISECONDS)
-        share, name = 0.5, f"{_TIMES_SLOWER} times the old version's median"
-    if tally.exceeds(slow := new.every.slower_than(limit), new.every.timed, share, chance):
-        message = f"{slow} of its {new.every.timed} requests took more than {limit:g} ms, which is above {name}"
-        yield error(Code.TOO_SLOW, message, _FIX)
+    for side in ("users", "every") if limits.max_latency else ("users", "own"):
+        ours, usual = getattr(new, side), getattr(old_so_far, side)
+        if limits.max_latency:
+            limit, share, name = limits.max_latency, 0.01, "maxLatency"
+        else:
+            median = usual.percentile(0.5) if usual.timed >= _LEAST_FOR_MEDIAN else None
+            limit = max(_TIMES_SLOWER * (median or math.inf), _UNNOTICED_MILLISECONDS)
+            share, name = 0.5, f"{_TIMES_SLOWER} times the old version's median"
+        if tally.exceeds(slow := ours.slower_than(limit), ours.timed, share, chance):
+            message = f"{slow} of {ours.timed} requests took more than {limit:g} ms, which is above {name}"
+            yield error(Code.TOO_SLOW, message, _FIX)
+            break
 
 
 class Judge:
@@ -108,7 +111,9 @@ class Judge:
             if is_over:
                 for backend in self.new:
                     self._send([backend], limits.min_requests - step[backend].every.requests)
-                self._send(list(self._old), limits.min_requests - self._of_old(so_far).every.requests)
+                # The old version gets as many of the gate's requests, so that like is compared with like.
+                old, own = self._of_old(so_far), max(self._own[backend].requests for backend in self.new)
+                self._send(list(self._old), max(limits.min_requests - old.every.requests, own - old.own.requests))
 
     def _read(self) -> dict[str, Counted]:
         read = wait_for(self._watch.read, _UNREADABLE_SECONDS)

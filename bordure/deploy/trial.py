@@ -71,7 +71,7 @@ class TrialObjects:
         self._declared = [Manifest(body) for body in step.objects]
         self._early = {Manifest(body).identity for body in step.started_early}
         # A changed trial gets other names, since users may still be on that of a killed run.
-        self._token = metadata.digest([step.app.owner, *(entry.after.content for entry in edits)])[:6]
+        self._token = metadata.digest([step.app.owner, step.app.name, *(entry.after.content for entry in edits)])[:6]
         self.objects: list[Manifest] = []
         self.aliases: dict[str, str] = {}
         """The name of the trial Service that stands for each Service."""

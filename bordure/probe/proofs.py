@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from ..cluster.tally import Tally
+from ..cluster.tally import Tally, taking
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..plan.contract import ClientSettings, TeamListener, secure_ports
@@ -61,8 +61,10 @@ def of_checks(
         result.uneven.extend(() if all(problems) else found)
         if is_worth_repeating(check):
             judged = zip(counted, problems, strict=True)
-            sent = [problem for reply, problem in judged if answers.was_passed_on(reply, check.expected)]
-            tallies[check] += Tally(len(sent), sum(map(bool, sent)))
+            sent = [(reply, problem) for reply, problem in judged if answers.was_passed_on(reply, check.expected)]
+            times = (reply.headers.get(answers.UPSTREAM_HEADER, "") for reply, _ in sent)
+            tallies[check] += Tally(len(sent), sum(bool(problem) for _, problem in sent))
+            tallies[check] += taking([int(time) for time in times if time.isdecimal()])
         firsts.append((attempt, replies[0], check.predicted))
     result.findings.extend(of_forgeries(firsts, functools.partial(curl.send, run=run)))
     return result

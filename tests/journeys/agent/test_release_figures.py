@@ -9,11 +9,11 @@ from bench.projects import minimal_config
 from tests.checks import errors
 from tests.traffic import steady_traffic
 
-from .releasing import BROKEN_FOR_USERS, SHOP, declare, loaded, unnoticed, version
+from .releasing import BROKEN_FOR_USERS, CART, SHOP, declare, loaded, unnoticed, version
 
 pytestmark = pytest.mark.agent
 
-STEPS = {"steps": [5, 25, 50], "hold": "2s"}
+STEPS = {"steps": [5, 25, 50], "hold": "4s"}
 BUSY = 0.02
 """With this pause between their requests, the clients send the first step its 50 requests in about ten seconds."""
 
@@ -94,6 +94,24 @@ def test_how_many_users_a_bad_first_step_harms(edge):
     assert "users-get-errors" in errors(said) and len(lost) < 50 and len(lost) <= 0.05 * len(meanwhile)
 
 
+ONE_OR_TWENTY = pytest.mark.parametrize(("apps", "runs"), [(1, 1), pytest.param(5, 4, marks=pytest.mark.long)])
+
+
+def side_by_side(edge, objects, apps, backend, **settings):
+    """Declares apps that each send a path beneath /cart to the backend. They share its Service."""
+    rules = {
+        f"app-{number}": [{"path": f"/cart/{number}", "rewrite": {"path": "/"}, "to": f"{backend}:8080"}]
+        for number in range(apps)
+    }
+    more = {name: {"team": "shop", "hosts": [SHOP], "rules": own, **settings} for name, own in rules.items()}
+    return declare(edge, [*version("one"), *objects], more=more)
+
+
+def users_of(edge, apps):
+    return steady_traffic(edge, NODES.values(), *(f"{CART}/{number}/item" for number in range(apps)), pause=0.1)
+
+
+@ONE_OR_TWENTY
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -102,34 +120,28 @@ def test_how_many_users_a_bad_first_step_harms(edge):
     ],
     ids=["one in five fails", "ten times slower"],
 )
-@pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.long)])
-def test_bad_rollouts(edge, fault, cause, times):
-    """Only users ask for the path that is worse, so no rehearsal can find it."""
-    objects = [
-        *version("one", FAIL_PATH="/cart", FAIL_DELAY_SECONDS=0.02),
-        *version("two", "next", FAIL_PATH="/cart", **fault),
-    ]
-    declare(edge, objects).up()
-    with loaded(edge, pause=BUSY):
-        for _ in range(times):
-            assert cause in errors(declare(edge, objects, to="next:8080", rollout=STEPS).failing_up())
+def test_bad_rollouts(edge, fault, cause, apps, runs):
+    """Only users ask for the paths that are worse, so no rehearsal can find them."""
+    usual = {"FAIL_PATH": "/item", "FAIL_DELAY_SECONDS": 0.02}
+    objects = [*version("blue", "blue", **usual), *version("green", "green", **usual | fault)]
+    side_by_side(edge, objects, apps, "blue").up()
+    with users_of(edge, apps):
+        for _ in range(runs):
+            said = side_by_side(edge, objects, apps, "green", rollout=STEPS).failing_up()
+            assert said.count(f"error[{cause}]") == said.count("were put back, and proven") == apps, said
 
 
-@pytest.mark.parametrize(("apps", "runs"), [(1, 1), pytest.param(5, 4, marks=pytest.mark.long)])
+@ONE_OR_TWENTY
 def test_rollouts_between_versions_that_fail_one_request_in_a_hundred(edge, apps, runs):
     flaky = {"FAIL_STATUS": 500, "FAIL_PERCENT": 1} | ({"FAIL_AT_RANDOM": 1} if runs > 1 else {})
-    objects = [*version("one"), *version("blue", "blue", **flaky), *version("green", "green", **flaky)]
-
-    def send_to(backend, **settings):
-        rules = {f"app-{number}": [{"path": f"/{number}", "to": f"{backend}:8080"}] for number in range(apps)}
-        more = {name: {"team": "shop", "hosts": [SHOP], "rules": own, **settings} for name, own in rules.items()}
-        return declare(edge, objects, more=more)
-
-    send_to("blue", probe=False).up()  # A gate lets no version in that is flakier than the one before.
+    objects = [*version("blue", "blue", **flaky), *version("green", "green", **flaky)]
+    # A gate lets no version in that is flakier than the one before.
+    side_by_side(edge, objects, apps, "blue", probe=False).up()
     passed, failures = 0, ""
-    with steady_traffic(edge, NODES.values(), *(f"{SHOP}/{number}" for number in range(apps)), pause=0.3):
+    with users_of(edge, apps):
         for backend in ["green", "blue", "green", "blue"][:runs]:
-            said = send_to(backend, rollout=STEPS).pulumi("up", "--yes", "--skip-preview", check=False).stdout
+            side_by_side(edge, objects, apps, backend, rollout=STEPS)
+            said = edge.pulumi("up", "--yes", "--skip-preview", check=False).stdout
             progress, _, diagnostics = said.partition("Diagnostics:")
             assert "step 3 of 3 (50%) passed" in progress or "did not pass" in diagnostics, said
             passed += apps - diagnostics.count("did not pass")

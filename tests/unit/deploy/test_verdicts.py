@@ -6,18 +6,17 @@ import random
 
 import pytest
 
+from bordure.cluster import tally
 from bordure.cluster.tally import CLEAR, LIKELY, Tally, exceeds
 from bordure.controllers.cilium.health import counters
 from bordure.deploy.holding import Counted, breaches
 from bordure.plan.steps import Rollout
 
 LIMITS = Rollout(steps=(5,), hold=60, max_errors=0.01, max_latency=None, min_requests=50)
-BOUNDS = (0.5, 1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, math.inf)
 
 
 def taking(*milliseconds):
-    within = collections.Counter({bound: sum(each <= bound for each in milliseconds) for bound in BOUNDS})
-    return Tally(len(milliseconds), 0, +within, sum(milliseconds))
+    return Tally(len(milliseconds)) + tally.taking(milliseconds)
 
 
 def found(new, old, chance=CLEAR, **limits):
@@ -83,6 +82,15 @@ def test_ten_times_slower_fails_and_twice_as_slow_passes(usual):
 )
 def test_max_latency(times, limit, codes):
     assert found(taking(*times), taking(*times), max_latency=limit) == codes
+
+
+def test_the_gates_own_requests_neither_hide_nor_fake_a_slow_version():
+    fast, slow = taking(*[2] * 35), taking(*[200] * 35)
+    assert found(Counted(fast + taking(*[200] * 15), own=fast), Counted(fast + taking(*[20] * 300), own=fast)) == [
+        "too-slow"
+    ]
+    assert found(Counted(slow + taking(2, 2), own=slow), Counted(slow + taking(*[2] * 300), own=slow)) == []
+    assert found(Counted(slow, own=slow), Counted(fast, own=fast)) == ["too-slow"]
 
 
 def test_a_reset_counts_from_zero():
