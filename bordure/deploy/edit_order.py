@@ -5,9 +5,8 @@ Pulumi cannot take a write back. So an edit of a live object is left to the step
 
 from collections.abc import Sequence
 
-from ..kube import kinds, pod_config, selectors
-from ..kube.fields import mapping_at
-from ..kube.objects import Json, Manifest, without_nulls
+from ..kube import kinds, pod_config, selectors, templates
+from ..kube.objects import Manifest, without_nulls
 from ..plan.model import AppPlan
 from ..routing.routes import read_route
 from .state import SECRET, State
@@ -57,12 +56,8 @@ def _joins_service(made: Manifest, support: Sequence[Manifest], last: State) -> 
     if made.api_kind != kinds.DEPLOYMENT:
         return False
     services = (other for other in support if other.api_kind == kinds.SERVICE and other.namespace == made.namespace)
-    selecting = [service for service in services if selectors.leads_to(service, _pod_labels(made))]
+    selecting = [service for service in services if selectors.leads_to(service, templates.pod_labels(made))]
     earlier = (Manifest(recorded.inputs) for recorded in last.of_type(_DEPLOYMENT))
-    serving = [_pod_labels(other) for other in earlier if other.namespace == made.namespace]
+    serving = [templates.pod_labels(other) for other in earlier if other.namespace == made.namespace]
     has_users = any(selectors.leads_to(service, labels) for service in selecting for labels in serving)
     return has_users and not any(is_edited(service, last) for service in selecting)
-
-
-def _pod_labels(workload: Manifest) -> Json:
-    return mapping_at(workload.spec, "template", "metadata", "labels")

@@ -32,11 +32,13 @@ class LiveObjects:
         """Return the edits that the step has to make, and those that an earlier run made and did not record."""
         found = []
         for declared in objects:
-            recorded, written = self._last.recorded(declared), metadata.as_pulumi_writes(declared)
             is_secret = declared.api_kind == kinds.SECRET
             differs = is_secret or edit_order.is_edited(declared, self._last)
             is_marked = any(live.name == declared.name for live in self._marked(declared))
-            if is_marked or (differs and self._would_change(written)):
+            if not (is_marked or differs):
+                continue
+            recorded, written = self._last.recorded(declared), metadata.as_pulumi_writes(declared)
+            if is_marked or self._would_change(written):
                 readable = recorded.body if recorded and not is_secret else None
                 found.append(Edit(body=written.body, recorded=readable, is_new=recorded is None))
         return tuple(found)

@@ -57,9 +57,8 @@ def everything(
     except FindingsError as doubt:
         return f"putting back {what} is not proven: {doubt.findings[0].message}", gate.experience(switch.old_routes)
     verb = "were" if switch.has_begun or len(names) > 1 else "was"
-    return f"{what} {verb} put back, and proven{switch.old_rules()}", gate.experience(
-        switch.old_routes
-    ) if names else None
+    now = gate.experience(switch.old_routes) if names else None
+    return f"{what} {verb} put back, and proven{switch.old_rules()}", now
 
 
 def _await_workloads(gate: AppGate, edits: Edits) -> None:

@@ -15,7 +15,7 @@ from ..cluster.waiting import require_none, wait_for
 from ..findings import Finding, error
 from ..health import rollouts
 from ..kube import kinds, pod_config, selectors, templates
-from ..kube.fields import items_at, mapping_at
+from ..kube.fields import items_at
 from ..kube.objects import TRIAL_LABEL, Json, Manifest, make, no_file
 from ..plan import metadata
 from ..plan.steps import ChangeApp, ProveApp
@@ -36,7 +36,7 @@ class WorkloadChange(NamedTuple):
 
     @property
     def labels(self) -> Json:
-        return mapping_at(self.after.spec, "template", "metadata", "labels")
+        return templates.pod_labels(self.after)
 
     @property
     def has_new_template(self) -> bool:

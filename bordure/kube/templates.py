@@ -3,9 +3,13 @@
 import re
 
 from .fields import at, items_at, mapping_at
-from .objects import Manifest
+from .objects import Json, Manifest
 
 CONTAINERS = ("spec", "template", "spec", "containers")
+
+
+def pod_labels(workload: Manifest) -> Json:
+    return mapping_at(workload.body, "spec", "template", "metadata", "labels")
 
 
 def has_pre_stop(workload: Manifest) -> bool:

@@ -61,7 +61,7 @@ def _selected(subject: Subject) -> dict[str, set[Manifest]]:
     """Return the workloads whose pods each Service selects."""
     labelled = collections.defaultdict(set)
     for workload in subject.of_kind(*kinds.ROLLING):
-        for key, value in mapping_at(workload.body, "spec", "template", "metadata", "labels").items():
+        for key, value in templates.pod_labels(workload).items():
             labelled[workload.namespace, key, str(value)].add(workload)
     selected = {}
     for service in subject.of_kind(kinds.SERVICE):
