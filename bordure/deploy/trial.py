@@ -71,7 +71,9 @@ class TrialObjects:
         self._declared = [Manifest(body) for body in step.objects]
         self._early = {Manifest(body).identity for body in step.started_early}
         # A changed trial gets other names, since users may still be on that of a killed run.
-        self._token = metadata.digest([step.app.owner, step.app.name, *(entry.after.content for entry in edits)])[:6]
+        # Whoever may not read a Secret cannot know its UID, and so cannot test guesses of its data against a name.
+        salted = ([entry.after.content, entry.live and entry.live.uid] for entry in edits)
+        self._token = metadata.digest([step.app.owner, step.app.name, *salted])[:6]
         self.objects: list[Manifest] = []
         self.aliases: dict[str, str] = {}
         """The name of the trial Service that stands for each Service."""
