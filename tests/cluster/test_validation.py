@@ -97,8 +97,12 @@ def test_verdicts_on_siblings_agree(cilium_bench, tmp_path):
         write(tmp_path / "last.yaml", [last])
         for route in live:
             cilium_bench.run("kubectl", "create", "-f", "-", input=json.dumps(route))
-        accepted, said = dry_run(cilium_bench, tmp_path / "last.yaml")
+        for _ in range(25):  # The policy sees siblings through a cache, which lags on a busy machine.
+            accepted, said = dry_run(cilium_bench, tmp_path / "last.yaml")
+            if is_as_said := words in said if words else said == "":
+                break
+            time.sleep(0.2)
         for route in live:
             cilium_bench.run("kubectl", "delete", "--wait=false", "-f", "-", input=json.dumps(route))
         assert bool(accepted) == (name not in sibling_cases.REFUSED), (name, said)
-        assert words in said if words else said == "", (name, said)
+        assert is_as_said, (name, said)
