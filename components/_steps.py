@@ -102,11 +102,16 @@ class Steps:
         command = shlex.join([sys.executable, "-I", "-S", str(_CLIENT), address])
         self._write(self.launcher, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
 
+    def removal_script(self, *kind: str) -> str:
+        """Return the script that runs a step of a removal, unless the whole edge goes or this is a fresh checkout."""
+        return f"[ ! -f {shlex.quote(self.removal_launcher)} ] || {shlex.join(['sh', self.removal_launcher, *kind])}"
+
     def write_removal_launcher(self) -> None:
-        """Pulumi deletes after the program has ended, so the removal gate runs in a process of its own."""
+        """Pulumi deletes after the program has ended, so the steps of a removal run in processes of their own."""
         if _run.current().is_live:
-            command = shlex.join([sys.executable, "-m", "bordure", "step", "ProveRemoval", "-", *self.flags()])
-            script = f"#!/bin/sh\n[ ! -x {shlex.quote(sys.executable)} ] || exec {command}\n"
+            python = shlex.quote(sys.executable)
+            command = f'{python} -m bordure step "${{1:-ProveRemoval}}" - {shlex.join(self.flags())}'
+            script = f"#!/bin/sh\n[ ! -x {python} ] || exec {command}\n"
             self._write(self.removal_launcher, script.encode())
 
     def chart(self, release: Release) -> str:

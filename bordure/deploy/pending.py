@@ -58,17 +58,14 @@ def of_app(plan: AppPlan, last: State, routes: LiveRoutes, objects: LiveObjects)
 
 
 def of_team(
-    changes: Sequence[steps.ChangeApp], plans: Sequence[AppPlan], last_removal: Resource | None, routes: LiveRoutes
+    changes: Sequence[steps.ChangeApp], plans: Sequence[AppPlan], last_keeper: Resource | None, routes: LiveRoutes
 ) -> list[steps.Step]:
-    """Return the steps that run side by side for a team. Its last removal step lists the routes that it had."""
+    """Return the steps that run side by side for a team. Its recorded KeepBackends lists the routes that it had."""
     upcoming = tuple(route.body for change in changes for route in change.app.routes)
     due: list[steps.Step] = [change.model_copy(update={"upcoming": upcoming}) for change in changes]
-    text, plan = last_removal.inputs.get("stdin") if last_removal else None, plans[0]
-    had = steps.ProveRemoval.model_validate_json(text).routes if isinstance(text, str) else {}
-    gone = had.keys() - {str(route) for app in plans for route in (*app.routes, *app.companions)}
-    if gone and plan.proof:
-        keep = steps.KeepBackends(
-            app=plan.proof, routes=tuple(sorted(gone)), listeners=plan.listeners, bound=plan.bound
-        )
-        due.append(keep.model_copy(update={"leftovers": routes.leftovers}))
+    if last_keeper:
+        had = steps.KeepBackends.model_validate_json(last_keeper.inputs["stdin"])
+        staying = {str(route) for app in plans for route in app.routes}
+        if gone := tuple(route for route in had.routes if route not in staying):
+            due.append(had.model_copy(update={"routes": gone, "leftovers": routes.leftovers}))
     return due

@@ -16,7 +16,7 @@ from ..kube.objects import Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..plan import metadata, probes
 from ..plan.contract import TeamListener
-from ..plan.steps import KeepBackends, ProveRemoval, StepOptions
+from ..plan.steps import KeepBackends, ProveApp, ProveRemoval, StepOptions
 from ..probe import curl_pod, proofs
 from ..probe.answers import Expected
 from ..probe.checks import Check
@@ -28,14 +28,18 @@ from .helper_routes import grpc_request
 
 def keep_backends(cluster: ApiClient, step: KeepBackends) -> None:
     route_drift.sweep(cluster, step.leftovers)
-    unbound = helper_routes.unbound(step.listeners, step.bound)
+    try:
+        contract = lookup.read_contract(cluster, step.team)[0]
+    except FindingsError:  # The team went too, and its listeners with it.
+        return
+    unbound = helper_routes.unbound(contract.listeners, list(contract.access))
     for live in _live_routes(cluster, step.routes):
         if str(live) not in step.routes or live.kind not in HTTP_KINDS:
             continue
         route, backends = read_route(live), list(helper_routes.backends_of([live]).values())
-        places = helper_routes.places(probes.located(live, step.listeners), (), unbound)
+        places = helper_routes.places(probes.located(live, contract.listeners), (), unbound)
         trials = [trial for served in places for trial in helper_routes.keeping(route, backends, served)]
-        keeper = step.app.model_copy(update={"name": _keeper(str(live))})
+        keeper = ProveApp(name=_keeper(str(live)), team=step.team, namespaces=(), routes=(), owner=step.owner)
         try:
             for helper in helper_routes.make_routes(keeper, trials, repeats=1)[0]:
                 cluster.apply(helper.manifest)

@@ -85,7 +85,7 @@ class Resource:
         if self.type != COMMAND:
             return f"{PROVIDER}{cluster}::" in self.body.get("provider", "")
         is_step = re.fullmatch(rf"sh \.bordure/steps/.+\.{re.escape(cluster)} \w+", str(self.inputs.get("create")))
-        scripts = (CLAIM, DESTROY_GUARD, "service-gone/", "removal/")
+        scripts = (CLAIM, DESTROY_GUARD, "service-gone/", "removal/", "keep-backends/")
         is_script = self.cluster == cluster and self.name.startswith(scripts)
         return self.is_in_component and (is_step is not None or is_script)
 

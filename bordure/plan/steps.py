@@ -311,12 +311,11 @@ class ChangeApp(Step):
 class KeepBackends(Step):
     """Keeps the backends of routes that this run deletes loaded in Envoy, until ProveRemoval has seen them go."""
 
-    app: ProveApp
-    """Any app of the routes' team."""
+    team: str
     routes: tuple[str, ...]
     """The `KIND NAMESPACE/NAME` of each route."""
-    listeners: tuple[TeamListener, ...]
-    bound: tuple[str, ...]
+    owner: str
+    """The label value by which the stack's next run finds the helpers, should a kill leave them."""
     leftovers: list[Any] = Field(default_factory=list, exclude=True)
 
 
@@ -334,7 +333,7 @@ KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for 
 GATES = ("ProveGateway", "ProveApp", "ChangeApp", "ProveNodePort")
 HELD = (*GATES, "Prepare")
 """The kinds that the program keeps, and of which the state holds only a digest."""
-REPEATABLE = (*GATES, "ProveRemoval", "FindReach", "ReadBackend")
+REPEATABLE = (*GATES, "KeepBackends", "ProveRemoval", "FindReach", "ReadBackend")
 """The kinds that can be run by hand, where they change nothing for users."""
 
 

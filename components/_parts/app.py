@@ -2,7 +2,6 @@ import dataclasses
 import functools
 import json
 import operator
-import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -140,9 +139,13 @@ def serve(holder: Component[Any], name: str, members: Sequence[AppPart], *, has_
     for app in members:
         app._make_support(app._unmade, change or ready)
     # A backend is deleted only once the proxy has dropped the routes that led to it.
-    removal = _removal_gate(holder, name, proven, [*ready, *(made for app in members for made in app._support)])
+    backends = [*ready, *(made for app in members for made in app._support)]
+    removal = apps.plan_removal([app.planned.outline for app in proven])
+    removal_gate = _removal_gate(holder, name, proven, removal, backends) if removal else []
     for app in members:
-        app._route([*change, *removal] or ready)
+        app._route([*change, *removal_gate] or ready)
+    if removal:
+        _keeper(holder, name, removal, [route for app in proven for route in app.routes])
 
 
 def _change(
@@ -159,7 +162,7 @@ def _change(
             changing = [change.step for change in found if change.step]
             plans = [change.plan for change in found]
             due = pending.of_team(
-                changing, plans, connection.last.find(COMMAND, f"removal/{name}"), connection.live_routes
+                changing, plans, connection.last.find(COMMAND, f"keep-backends/{name}"), connection.live_routes
             )
             if any(edit.body["kind"] == kinds.SECRET.kind for step in changing for edit in step.edits):
                 connection.steps.secret.add(digest)
@@ -177,17 +180,22 @@ def _change(
     return holder._command(f"change/{name}", "ChangeApp", stdin, mark, after, resumed=resumed)
 
 
-def _removal_gate(holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources) -> Resources:
+def _removal_gate(
+    holder: Component[Any], name: str, members: Sequence[AppPart], outline: steps.ProveRemoval, ready: Resources
+) -> Resources:
     """Routes depend on this step, so Pulumi deletes it after them; and it is replaced whenever one comes or goes."""
-    outline = apps.plan_removal([app.planned.outline for app in members])
-    if outline is None:
-        return []
 
     def final(plans: list[AppPlan]) -> Any:
         holder._connection.steps.write_removal_launcher()
         return holder._mark("step")((apps.plan_removal(plans) or outline).as_text())
 
     stdin = pulumi.Output.all(*(app.planned.value for app in members)).apply(final)
-    launcher = shlex.quote(holder._connection.steps.removal_launcher)
-    script, triggers = f"[ ! -f {launcher} ] || sh {launcher}", [metadata.digest(list(outline.routes))]
+    script, triggers = holder._connection.steps.removal_script(), [metadata.digest(list(outline.routes))]
     return [holder._on_delete(f"removal/{name}", script, ready, {}, stdin=stdin, triggers=triggers)]
+
+
+def _keeper(holder: Component[Any], name: str, removal: steps.ProveRemoval, routes: Resources) -> None:
+    """When all these routes go, no change step is left to keep their backends. Pulumi deletes this step before them."""
+    step = steps.KeepBackends(team=removal.team, routes=tuple(removal.routes), owner=holder._connection.run.owner)
+    script = holder._connection.steps.removal_script("KeepBackends")
+    holder._on_delete(f"keep-backends/{name}", script, routes, {}, stdin=step.as_text())

@@ -5,6 +5,7 @@ import pytest
 from bench.projects import minimal_config, workload
 from tests.checks import errors
 from tests.project import eventually
+from tests.unit.routing import objects as o
 
 from .releasing import (
     BROKEN,
@@ -205,6 +206,24 @@ def test_a_removed_app_whose_requests_fall_to_another(edge):
             declare(edge, version("one")).up()
             assert traffic.messages() == {"one"}
     edge.serves_one = True
+
+
+@pytest.mark.long
+def test_a_teams_last_app_whose_requests_fall_to_a_route_from_kubectl(edge):
+    parent = edge.get("httproute", "web", "shop")["spec"]["parentRefs"]
+    others = [*version("rest", "rest"), o.route(o.rule(to=[o.backend("rest", 8080)]), key="rest", parents=parent)]
+    cart = {"rules": [{"path": "/cart", "to": "web:8080"}]}
+    declare(edge, version("one"), **cart).up()
+    edge.kubectl("apply", "-n=shop", "-f", edge.write("rest.yaml", others))
+    eventually(lambda: edge.curl(f"https://{SHOP}/").backend == "rest")
+    for _ in range(5):
+        declare(edge, version("one"), **cart).up()
+        with unnoticed(edge, pause=0.01) as traffic:
+            assert traffic.messages() == {"one"}
+            edge.configure(minimal_config(teams={"shop": {"hosts": [SHOP]}}))
+            edge.up()
+            assert traffic.messages() == {"rest"}
+    edge.kubectl("delete", "-n=shop", "-f", "rest.yaml")
 
 
 @pytest.mark.long
