@@ -16,6 +16,8 @@ from . import cache, conda
 CILIUM_VERSIONS = ("1.20.5", "1.19.11")
 """The first is always built; the others on demand."""
 CERT_MANAGER_VERSION = "v1.21.3"
+ENVOY_GATEWAY_VERSIONS = ("v1.9.1", "v1.10.0")
+"""The first is built for real nodes; the other on demand."""
 KUBERNETES_PROVIDER_VERSION = "v4.25.0"
 PULUMI_VERSION = "v3.277.0"
 
@@ -93,6 +95,12 @@ def cert_manager() -> Recipe:
         files={"bench/main.go": Path(__file__).with_name("cert_manager.go").read_text()},
         libraries_of=operator(CILIUM_VERSIONS[0]),
     )
+
+
+def envoy_gateway(version: str) -> Recipe:
+    module = "github.com/envoyproxy/gateway"
+    variables = {f"{module}/internal/cmd/version.envoyGatewayVersion": version}
+    return Recipe("envoy-gateway", module, version, "./cmd/envoy-gateway", variables=variables)
 
 
 def pebble(program: str) -> Recipe:
