@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import string
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from .tools import cache, golang
 CHARTS = (
     *(("cilium", version) for version in golang.CILIUM_VERSIONS),
     ("cert-manager", golang.CERT_MANAGER_VERSION),
+    ("envoy-gateway", golang.wanted_envoy_gateway()),
 )
 
 _TEMPLATES = Path(__file__).with_name("charts")
@@ -51,15 +53,19 @@ def stand_in(name: str, version: str, folders: Sequence[Path]) -> Path | None:
     """A mirror with one chart: our templates, and the values and CRDs of upstream's newest patch at hand."""
     patches: list[Path] = []
     for folder in folders:
-        patches += folder.glob(f"{name}/{version.rpartition('.')[0]}.*/values.yaml")
+        patches += folder.glob(f"{name}/{version.rpartition('.')[0]}.*/values*.yaml")
     if not patches:
         return None
     upstream = max((path.parent for path in patches), key=lambda path: path.name.rpartition(".")[2].zfill(4))
     chart = {"apiVersion": "v2", "name": name, "version": version, "appVersion": version}
-    files = {"Chart.yaml": json.dumps(chart | {"description": "The bench's stand-in"}).encode()}
+    chart["description"] = "The bench's stand-in"
+    files = {"Chart.yaml": json.dumps(chart).encode()}
     files |= {f"templates/{path.name}": path.read_bytes() for path in sorted((_TEMPLATES / name).iterdir())}
-    files |= {file: (upstream / file).read_bytes() for file in ("values.yaml", "values.schema.json")}
-    files |= {f"definitions/{path.name}": path.read_bytes() for path in sorted(upstream.glob("crds/*.yaml"))}
+    if name == "envoy-gateway":
+        files |= _of_envoy_gateway(upstream, chart)
+    else:
+        files |= {file: (upstream / file).read_bytes() for file in ("values.yaml", "values.schema.json")}
+        files |= {f"definitions/{path.name}": path.read_bytes() for path in sorted(upstream.glob("crds/*.yaml"))}
 
     def package(target: Path) -> None:
         for file, content in files.items():
@@ -73,6 +79,23 @@ def stand_in(name: str, version: str, folders: Sequence[Path]) -> Path | None:
         shutil.rmtree(target / "source")
 
     return cache.part(cache.keyed(f"{_STAND_IN}-{name}-{version}", files), package)
+
+
+def envoy_gateway_image(version: str) -> str:
+    return f"docker.io/envoyproxy/gateway:{version}"
+
+
+def _of_envoy_gateway(upstream: Path, chart: dict[str, str]) -> dict[str, bytes]:
+    """Upstream keeps a template of its values, and its CRDs in a subchart that a value turns off."""
+    template = string.Template((upstream / "values.tmpl.yaml").read_text())
+    values = template.safe_substitute(GatewayImage=envoy_gateway_image(chart["version"]), GatewayImagePullPolicy="")
+    subchart = {"name": "crds", "version": "0.0.0"}
+    return {
+        "values.yaml": values.encode(),
+        "Chart.yaml": json.dumps({**chart, "dependencies": [subchart | {"condition": "crds.enabled"}]}).encode(),
+        "charts/crds/Chart.yaml": json.dumps(subchart | {"apiVersion": "v2"}).encode(),
+        **{f"charts/crds/crds/generated/{crd.name}": crd.read_bytes() for crd in sorted(upstream.glob("crds/*.yaml"))},
+    }
 
 
 def _chart_file(name: str, version: str) -> Path:

@@ -42,7 +42,7 @@ def gather(*, real_agent: bool) -> Toolbox:
     operators = _operators()
     golang.build(golang.cert_manager())
     versions = _wanted_versions() if real_agent else operators
-    images = store.build(versions) if real_agent else None
+    images = store.build(versions, golang.wanted_envoy_gateway()) if real_agent else None
     plugins = tuple(map(pulumi.plugin, pulumi.PROVIDERS))
     mirror = mirrors.mirror()
     parts = {
@@ -50,6 +50,7 @@ def gather(*, real_agent: bool) -> Toolbox:
         "Pulumi": f"real, {golang.PULUMI_VERSION}",
         "Cilium's operator": f"real, {' and '.join(versions)}",
         "Cilium's agent": "real" if real_agent else "stand-in",
+        **({"Envoy Gateway": f"real, {golang.wanted_envoy_gateway()}"} if real_agent else {}),
         "cert-manager, with its webhook": f"real, {golang.CERT_MANAGER_VERSION}",
         "Envoy": "real, without Cilium's filters",
         **{f"{plugin.name} provider": plugin.origin for plugin in plugins},

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from .controllers.cilium import installation, versions
 from .controllers.cilium import rules as cilium_rules
+from .controllers.envoy_gateway.installation import GROUP as ENVOY_GATEWAY_GROUP
+from .controllers.envoy_gateway.rules import policies as envoy_gateway_policies
 from .findings import Code, Finding, Severity, in_order, some_of, warning
 from .kube import kinds
 from .kube.objects import GATEWAY_GROUP, Manifest
@@ -34,7 +36,7 @@ from .sources.inputs import ClusterInput
 if TYPE_CHECKING:
     from .plan.model import Plan
 
-_JUDGED_GROUPS = (GATEWAY_GROUP, "cilium.io", "cert-manager.io")
+_JUDGED_GROUPS = (GATEWAY_GROUP, "cilium.io", ENVOY_GATEWAY_GROUP, "cert-manager.io")
 _JUDGED_KINDS = (kinds.SERVICE, *kinds.NETWORK_POLICIES)
 _OBJECT_RULES = (
     schemas,
@@ -52,6 +54,7 @@ _OBJECT_RULES = (
     route_leftovers,
     protection,
     *cilium_rules.OF_ROUTES,
+    envoy_gateway_policies,
     expectations,
 )
 
@@ -130,10 +133,12 @@ def judged_kinds(subject: Subject) -> collections.Counter[str]:
 def _stack_findings(plan: "Plan") -> Iterator[Finding]:
     # These bring pydantic, which a check of plain files should not wait for.
     from .controllers.cilium.rules import stack as cilium_stack
+    from .controllers.envoy_gateway.rules import stack as envoy_gateway_stack
     from .rules import stack
 
     yield from plan.findings
     yield from cilium_stack.check(plan)
+    yield from envoy_gateway_stack.check(plan)
     yield from stack.check(plan)
 
 

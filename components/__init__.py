@@ -7,7 +7,7 @@ from .args import *
 from .cluster import Cluster
 from .edge import Edge
 from .stack_config import read_plan
-from .standalone import CertificateIssuers, CiliumRelease, LbIpamPool, PlatformGateway, TeamAccess
+from .standalone import CertificateIssuers, CiliumRelease, EnvoyGatewayRelease, LbIpamPool, PlatformGateway, TeamAccess
 
 __all__ = [
     "AccessArgs",
@@ -17,6 +17,7 @@ __all__ = [
     "AuthArgs",
     "BackendArgs",
     "BackendTlsArgs",
+    "BasicAuthArgs",
     "BgpArgs",
     "BgpPeerArgs",
     "CertManagerArgs",
@@ -24,12 +25,15 @@ __all__ = [
     "CertificateIssuersArgs",
     "CiliumRelease",
     "CiliumReleaseArgs",
+    "ClientCertificatesArgs",
     "Cluster",
     "ClusterArgs",
     "CorsArgs",
     "DeployerArgs",
     "Edge",
     "EdgeArgs",
+    "EnvoyGatewayRelease",
+    "EnvoyGatewayReleaseArgs",
     "ExistingIssuerArgs",
     "ExpectationArgs",
     "ExpositionArgs",
@@ -41,6 +45,7 @@ __all__ = [
     "HstsArgs",
     "IgnoreArgs",
     "IssuerArgs",
+    "JwtArgs",
     "KnownExposureArgs",
     "LbIpamPool",
     "LbIpamPoolArgs",
@@ -49,9 +54,13 @@ __all__ = [
     "PortsArgs",
     "PrivateCaArgs",
     "ProbeArgs",
+    "RateLimitArgs",
     "RedirectArgs",
     "RequirementArgs",
+    "RespondArgs",
+    "RetryArgs",
     "RewriteArgs",
+    "RolloutArgs",
     "RuleArgs",
     "SelectorArgs",
     "ShareArgs",

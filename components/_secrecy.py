@@ -32,6 +32,11 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
         "object": _GATEWAY,
         "metadata": ("gateways.NAME", "cluster.nodes"),
         "CiliumGatewayClassConfig": (*_GATEWAY, f"cilium.values.{TRAFFIC_POLICY.path}"),
+        "EnvoyProxy": ("gateways.NAME.address", "gateways.NAME.service", "exposition.lbIpam.services"),
+        "SecurityPolicy": ("ACCESS",),
+        "ClientTrafficPolicy": ("gateways.NAME.trustedProxies",),
+        "BackendTrafficPolicy": (),
+        "ConfigMap": (),
         "Certificate": ("tls.issuers.*.existing",),
         "HTTPRoute": (*_GATEWAY, "ACCESS"),
         "step": _FRONT,
@@ -58,6 +63,7 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
 """For each component, the keys that its objects and steps are made of. A kind's own row replaces the general one."""
 _USERS_VALUES: dict[str, ConfigPath] = {
     "cilium": ("cilium", "values"),
+    "envoy-gateway": ("envoyGateway", "values"),
     "cert-manager": ("tls", "certManager", "values"),
 }
 _OUR_VALUES = {

@@ -15,9 +15,15 @@ from pulumi import Input
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AccessArgs:
     from_: Input[Sequence[Input[str]]] | None = None
-    """The clients that may connect. Others get 404."""
+    """The clients that may connect. Others get 404 from Cilium, and 403 from Envoy Gateway."""
     auth: AuthArgs | Mapping[str, Any] | None = None
-    """The Service that logs users in. It needs `gatewayApi.channel: experimental`."""
+    """The Service that logs users in. On Cilium it needs `gatewayApi.channel: experimental`."""
+    basic: BasicAuthArgs | Mapping[str, Any] | None = None
+    """Asks for a password. It needs Envoy Gateway."""
+    jwt: JwtArgs | Mapping[str, Any] | None = None
+    """Asks for a bearer token. It needs Envoy Gateway."""
+    client_certificates: ClientCertificatesArgs | Mapping[str, Any] | None = None
+    """Asks for a client certificate. It needs Envoy Gateway."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,6 +60,14 @@ class AppRoutesArgs:
     """Changes on the way back, for every rule."""
     cors: CorsArgs | Mapping[str, Any] | None = None
     """The other sites whose scripts may call it."""
+    retry: RetryArgs | Mapping[str, Any] | None = None
+    """Tries a failed request again. It needs `gatewayApi.channel: experimental`."""
+    rate_limit: RateLimitArgs | Mapping[str, Any] | None = None
+    """Limits the requests to its routes. It needs Envoy Gateway."""
+    max_body_size: str | None = None
+    """A larger request gets 413. Envoy then reads each request whole, so no stream works. It needs Envoy Gateway."""
+    sticky: bool | None = None
+    """A cookie keeps each client with one pod. It needs Envoy Gateway."""
     forwarded_headers: bool | None = None
     """A client's X-Real-IP and X-Forwarded-Host are removed. `true` sets them, and `false` passes them on."""
     manifests: Sequence[str] | None = None
@@ -106,6 +120,12 @@ class BackendTlsArgs:
     """The name that the backend's certificate must have."""
     ca_bundle: str
     """A PEM file with the roots that it chains to."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BasicAuthArgs:
+    secret: str
+    """A Secret in the app's namespace, or for a host in its team's first. Its key `.htpasswd` holds `{SHA}` hashes."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -198,12 +218,20 @@ class CiliumReleaseArgs:
     """The Gateway API's CRDs."""
     exposition: ExpositionArgs | Mapping[str, Any] | None = None
     """How clients reach the Gateways."""
+    envoy_gateway: EnvoyGatewayReleaseArgs | Mapping[str, Any] | None = None
+    """Envoy Gateway's version and installation, for the Gateways that name it as their `controller`."""
     gateways: Mapping[str, PlatformGatewayArgs | Mapping[str, Any]] | None = None
     """By default, one named `shared`."""
     gate: GateArgs | Mapping[str, Any] | None = None
     """How `up` proves the edge."""
     ignore: Sequence[IgnoreArgs | Mapping[str, Any]] | None = None
     """Warnings to silence."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClientCertificatesArgs:
+    ca_bundle: str
+    """A PEM file with the roots that a client's certificate must chain to."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -246,8 +274,10 @@ class DeployerArgs:
 class EdgeArgs:
     cluster: ClusterArgs | Mapping[str, Any] | None = None
     """Which cluster, and how it is reached."""
-    cilium: CiliumReleaseArgs | Mapping[str, Any]
-    """Cilium's version and installation."""
+    cilium: CiliumReleaseArgs | Mapping[str, Any] | None = None
+    """Cilium's version and installation. Required, unless Envoy Gateway serves alone and there is no pool."""
+    envoy_gateway: EnvoyGatewayReleaseArgs | Mapping[str, Any] | None = None
+    """Envoy Gateway's version and installation, for the Gateways that name it as their `controller`."""
     gateway_api: GatewayApiArgs | Mapping[str, Any] | None = None
     """The Gateway API's CRDs."""
     exposition: ExpositionArgs | Mapping[str, Any] | None = None
@@ -266,6 +296,34 @@ class EdgeArgs:
     """Routes that this stack ships for its teams."""
     expect: Sequence[ExpectationArgs | Mapping[str, Any]] | None = None
     """Assertions, for `check` and `verify`."""
+    ignore: Sequence[IgnoreArgs | Mapping[str, Any]] | None = None
+    """Warnings to silence."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EnvoyGatewayReleaseArgs:
+    version: str
+    """All three numbers. Required, so that upgrading bordure never restarts its Envoys."""
+    install: bool | None = None
+    """False where someone else installs it; bordure then checks how it is set up."""
+    adopt: bool | None = None
+    """Take over a Helm release that this stack did not install."""
+    namespace: str | None = None
+    """Where it runs, with each Gateway's Envoys."""
+    release_name: str | None = None
+    """The name of its Helm release."""
+    values: Input[Mapping[str, Any]] | None = None
+    """Helm values, merged over bordure's as Helm merges (a list replaces); the result is checked."""
+
+    # Other sections of the config that it depends on. Later components keep them.
+    cluster: ClusterArgs | Mapping[str, Any] | None = None
+    """Which cluster, and how it is reached."""
+    gateway_api: GatewayApiArgs | Mapping[str, Any] | None = None
+    """The Gateway API's CRDs."""
+    gateways: Mapping[str, PlatformGatewayArgs | Mapping[str, Any]] | None = None
+    """By default, one named `shared`."""
+    gate: GateArgs | Mapping[str, Any] | None = None
+    """How `up` proves the edge."""
     ignore: Sequence[IgnoreArgs | Mapping[str, Any]] | None = None
     """Warnings to silence."""
 
@@ -325,9 +383,9 @@ class GateArgs:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GatewayApiArgs:
     version: str | None = None
-    """By default, the one that this Cilium needs."""
+    """By default, the one that this Cilium needs, or with no Cilium the newest that bordure knows."""
     channel: Literal["standard", "experimental"] | None = None
-    """Logins, retries, and passthrough on Cilium 1.19 need `experimental`. There is no way back from it."""
+    """Retries, Cilium's logins, and passthrough on Cilium 1.19 need `experimental`. There is no way back from it."""
     install: bool | None = None
     """False where someone else installs the CRDs."""
     sha256: Mapping[str, str] | None = None
@@ -409,6 +467,16 @@ class IssuerArgs:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class JwtArgs:
+    issuer: str
+    """The `iss` that a token must have."""
+    audiences: Sequence[str]
+    """It must have one of these as its `aud`."""
+    jwks: str
+    """The issuer's public keys: a file, or an https URL that Envoy fetches."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class KnownExposureArgs:
     namespace: str
     """The namespace of the workload, Service, Ingress or Gateway."""
@@ -442,8 +510,10 @@ class LbIpamPoolArgs:
 class PlatformGatewayArgs:
     namespace: str | None = None
     """Its Certificates and Secrets live there too."""
+    controller: Literal["cilium", "envoyGateway"] | None = None
+    """Which one serves it. Envoy Gateway's are always reached through a Service, whatever `exposition.via` says."""
     class_name: str | None = None
-    """Another controller's class makes a Gateway that this controller serves."""
+    """In place of `controller`: the class of a controller that bordure does not know."""
     address: Input[str] | None = None
     """An IP address to pin, or the host name by which clients reach its load balancer."""
     ports: PortsArgs | Mapping[str, Any] | None = None
@@ -457,9 +527,11 @@ class PlatformGatewayArgs:
     annotations: Input[Mapping[str, Input[str]]] | None = None
     """Annotations of the Gateway."""
     service: GatewayServiceArgs | Mapping[str, Any] | None = None
-    """The Service in front of it, with `via: loadBalancer`."""
+    """The Service in front of it, with `via: loadBalancer` or on Envoy Gateway."""
     access_log: Literal["json", "text"] | None = None
     """Has Envoy write a line for each request to its pod's log."""
+    trusted_proxies: Input[Sequence[Input[str]]] | None = None
+    """The proxies whose X-Forwarded-For counts. `[]` says that clients come directly. It needs Envoy Gateway."""
 
     # Other sections of the config that it depends on. Later components keep them.
     teams: Mapping[str, TeamAccessArgs | Mapping[str, Any]] | None = None
@@ -492,6 +564,16 @@ class ProbeArgs:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class RateLimitArgs:
+    requests: int
+    """How many pass. Each Envoy counts each rule apart, and further requests get 429."""
+    per: Literal["second", "minute", "hour", "day"]
+    """The time in which they do."""
+    by: Literal["client", "all"] | None = None
+    """Whether each client's address has that many, or all have them together."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class RedirectArgs:
     path: Input[str] | None = None
     """Replaces what the rule matched: the prefix, or the exact path."""
@@ -513,6 +595,26 @@ class RequirementArgs:
     """As in Kubernetes."""
     values: Sequence[str] | None = None
     """For `In` and `NotIn`."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RespondArgs:
+    status: int
+    """The answer's status."""
+    body: str | None = None
+    """Its text. By default it has none."""
+    body_file: str | None = None
+    """A file with that text, in UTF-8."""
+    content_type: str | None = None
+    """Give `text/html` for a page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RetryArgs:
+    attempts: int | None = None
+    """The most further tries. Every method is repeated, POST too."""
+    codes: Sequence[int] | None = None
+    """The statuses after which it tries again, besides a failed connection."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -551,10 +653,14 @@ class RuleArgs:
     """`SERVICE:PORT`, or a list of backends with weights."""
     redirect: RedirectArgs | Mapping[str, Any] | None = None
     """Answer with a redirect, in place of `to`."""
+    respond: RespondArgs | Mapping[str, Any] | None = None
+    """Answer with a fixed page, in place of `to`. It needs Envoy Gateway."""
     rewrite: RewriteArgs | Mapping[str, Any] | None = None
     """Change the request on its way to the backend."""
     timeout: Input[str] | None = None
     """The longest that a request may take."""
+    retry: RetryArgs | Mapping[str, Any] | None = None
+    """In place of the app's."""
     request_headers: HeaderChangesArgs | Mapping[str, Any] | None = None
     """Changes on the way to the backend, over the app's."""
     response_headers: HeaderChangesArgs | Mapping[str, Any] | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import pulumi
 
 from bordure.config.stack import EdgeConfig
+from bordure.controllers.envoy_gateway.plan.access import key_of
 from bordure.deploy.state import DEFAULT_CLUSTER
 from bordure.plan.model import AppPlan, Plan, TeamPlan
 from bordure.plan.steps import StepOptions
@@ -15,7 +16,7 @@ from ._connection import Connection
 from ._in_use import Declared
 from ._inputs import Arguments
 from ._parts.app import Beneath
-from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
+from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import IdentityPart
 from ._parts.team import TeamPart
@@ -74,6 +75,7 @@ class Platform:
     identity: IdentityPart | None = None
     namespaces: dict[str, pulumi.Resource] = dataclasses.field(default_factory=dict)
     cilium: CiliumPart | None = None
+    envoy_gateway: EnvoyGatewayPart | None = None
     pool: PoolPart | None = None
     issuers: IssuersPart | None = None
     gateways: dict[str, GatewayPart] = dataclasses.field(default_factory=dict)
@@ -88,16 +90,18 @@ class Platform:
         """Add to `opts` the parts that one of this kind waits for."""
         earlier: dict[str, list[pulumi.Resource | None]] = {
             "CiliumRelease": [],
+            "EnvoyGatewayRelease": [self.cilium],
             "LbIpamPool": [self.cilium],
-            "CertificateIssuers": [self.cilium, self.pool, *self.namespaces.values()],
-            "PlatformGateway": [self.cilium, self.pool, self.issuers, *self.namespaces.values()],
-            "TeamAccess": [self.cilium, *self.namespaces.values()],
+            "CertificateIssuers": [self.cilium or self.envoy_gateway, self.pool, *self.namespaces.values()],
+            "PlatformGateway": [self.cilium, self.envoy_gateway, self.pool, self.issuers, *self.namespaces.values()],
+            "TeamAccess": [self.cilium, self.envoy_gateway, *self.namespaces.values()],
         }
         return after(opts, earlier[kind])
 
     def gateway_gate_triggers(self) -> list[pulumi.Input[object]]:
         """Return the values whose change calls for a new proof of every Gateway."""
-        values: list[pulumi.Input[object]] = [part.fingerprint for part in (self.cilium, self.pool) if part]
+        parts = (self.cilium, self.envoy_gateway, self.pool)
+        values: list[pulumi.Input[object]] = [part.fingerprint for part in parts if part]
         return [*values, self.issuers.ca_certificate] if self.issuers else values
 
     def gateways_of(self, team: TeamPlan) -> list[GatewayPart]:
@@ -110,13 +114,16 @@ class Platform:
         in_sets = (listener for listener in listeners if listener.listener_set)
         sets = list(dict.fromkeys(self.gateways[listener.gateway].parents[listener.parent] for listener in in_sets))
         team = self.teams[app.team].before_routes if app.team in self.teams else ()
-        fingerprints = [part.fingerprint for part in (self.cilium, *gateways) if part]
-        ready = [*team, *(gateway.gateway for gateway in gateways)]
-        return Beneath(ready, sets, [*fingerprints, *(listener_set.identity for listener_set in sets)])
+        fingerprints: list[pulumi.Input[object]] = [part.fingerprint for part in (self.cilium, *gateways) if part]
+        own = set(map(key_of, listeners))
+        guards = [guard for gateway in gateways for made, guard in gateway.guards.items() if made.key in own]
+        fingerprints += [*(listener_set.identity for listener_set in sets), *(guard.fingerprint for guard in guards)]
+        return Beneath([*team, *(gateway.gateway for gateway in gateways), *guards], sets, fingerprints)
 
 
 def part_of(plan: Plan, kind: str, name: str) -> Any:
     """Return the plan of a component, or None if the edge has no such part."""
-    single = {"CiliumRelease": plan.cilium, "LbIpamPool": plan.pool, "CertificateIssuers": plan.issuers}
+    controllers = {"CiliumRelease": plan.cilium, "EnvoyGatewayRelease": plan.envoy_gateway}
+    single = {**controllers, "LbIpamPool": plan.pool, "CertificateIssuers": plan.issuers}
     named: dict[str, Any] = {"PlatformGateway": plan.gateways, "TeamAccess": plan.teams, "AppRoutes": plan.apps}
     return single[kind] if kind in single else named[kind].get(name)

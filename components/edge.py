@@ -1,6 +1,7 @@
 """A whole edge: every part of a plan, in the order that works."""
 
 import operator
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ from . import _checks, _inputs, _run
 from ._connection import Connection
 from ._parts.app import AppPart, serve
 from ._parts.base import Component
-from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
+from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
@@ -66,7 +67,8 @@ class Edge(Component[Plan]):
         finally:
             set_written(pulumi.Output.all(*(route.urn for route in routes)))
 
-        platform_parts = [self.cilium, self.pool, self.issuers, *self.gateways.values(), *self.teams.values()]
+        foundation = [self.cilium, self.envoy_gateway, self.pool, self.issuers]
+        platform_parts = [*foundation, *self.gateways.values(), *self.teams.values()]
         parts: list[Component[Any]] = [*filter(None, platform_parts), *self.apps.values()]
         whole.apply(lambda plan: self._compare(plan, whole.secrecy, parts))
         # Whatever depends on the Edge depends on its guard, and so on every part.
@@ -92,14 +94,19 @@ class Edge(Component[Plan]):
         def part(kind: str, name: str) -> tuple[str, Planned[Any], Connection, pulumi.ResourceOptions]:
             return name, planned.map(lambda plan: part_of(plan, kind, name)), connection, made.options(kind, inside)
 
-        made.cilium = CiliumPart("cilium", planned.map(lambda plan: plan.cilium), connection, prepared)
+        if outline.config.has_cilium:
+            made.cilium = CiliumPart("cilium", planned.map(lambda plan: plan.cilium), connection, prepared)
+        if outline.envoy_gateway:
+            name, own, _, opts = part("EnvoyGatewayRelease", "envoy-gateway")
+            made.envoy_gateway = EnvoyGatewayPart(name, own, connection, opts.merge(prepared))
         made.pool = PoolPart(*part("LbIpamPool", "pool")) if outline.pool else None
         made.issuers = IssuersPart(*part("CertificateIssuers", "issuers")) if outline.issuers else None
         for name in outline.gateways:
             made.gateways[name] = GatewayPart(*part("PlatformGateway", name), made.gateway_gate_triggers(), sets_after)
         for name, team in outline.teams.items():
             made.teams[name] = TeamPart(*part("TeamAccess", name), made.gateways_of(team), made.issuers)
-        self.cilium, self.pool, self.issuers = made.cilium, made.pool, made.issuers
+        self.cilium, self.envoy_gateway = made.cilium, made.envoy_gateway
+        self.pool, self.issuers = made.pool, made.issuers
         self.gateways, self.teams = dict(made.gateways), dict(made.teams)
         return made.identity
 
@@ -129,7 +136,7 @@ class Edge(Component[Plan]):
         if as_parent:
             return pulumi.ResourceOptions(parent=self, aliases=[pulumi.Alias(parent=None)])
         urns = (resource.urn for resource in self._connection.last.resources)
-        was_parent = any("::bordure:index:Edge$bordure:index:CiliumRelease::" in urn for urn in urns)
+        was_parent = any(re.search(r"::bordure:index:Edge\$bordure:index:\w+Release::", urn) for urn in urns)
         return pulumi.ResourceOptions(aliases=[pulumi.Alias(parent=self)] if was_parent else None)
 
 

@@ -13,24 +13,37 @@ from bordure.plan.model import Plan
 
 from . import _checks, _inputs
 from ._parts.base import Component
-from ._parts.foundation import CiliumPart, IssuersPart, PoolPart
+from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import Options, after
 from ._secrecy import ConfigPath
-from .args import CertificateIssuersArgs, CiliumReleaseArgs, LbIpamPoolArgs, PlatformGatewayArgs, TeamAccessArgs
+from .args import (
+    CertificateIssuersArgs,
+    CiliumReleaseArgs,
+    EnvoyGatewayReleaseArgs,
+    LbIpamPoolArgs,
+    PlatformGatewayArgs,
+    TeamAccessArgs,
+)
 from .cluster import Cluster, Platform, part_of
 
 SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "CiliumRelease": (("cilium",), ("cluster", "gateway_api", "exposition", "gateways", "gate", "ignore")),
+    "CiliumRelease": (
+        ("cilium",),
+        ("cluster", "gateway_api", "exposition", "envoy_gateway", "gateways", "gate", "ignore"),
+    ),
+    "EnvoyGatewayRelease": (("envoyGateway",), ("cluster", "gateway_api", "gateways", "gate", "ignore")),
     "LbIpamPool": (("exposition", "lbIpam"), ("gateways",)),
     "CertificateIssuers": (("tls",), ("gateways", "teams")),
     "PlatformGateway": (("gateways", "NAME"), ("teams", "shares")),
     "TeamAccess": (("teams", "NAME"), ()),
 }
 """For each component, where its arguments go in the config, and the other sections that it can be told of."""
+_OF_RELEASES = (("cilium",), ("envoyGateway",), ("tls",))
+_SNAKE_CASE = {"gatewayApi": "gateway_api", "envoyGateway": "envoy_gateway"}
 
 
 class CiliumRelease(CiliumPart):
@@ -45,6 +58,18 @@ class CiliumRelease(CiliumPart):
         planned, opts = _declare("CiliumRelease", name, args, cluster, opts)
         super().__init__(name, planned, cluster.connection, opts)
         cluster.platform.cilium = self
+        _finish(self, cluster)
+
+
+class EnvoyGatewayRelease(EnvoyGatewayPart):
+    """Envoy Gateway's CRDs and Helm release, ready for use. With no CiliumRelease before it, also the Gateway API's."""
+
+    def __init__(
+        self, name: str, args: EnvoyGatewayReleaseArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
+    ) -> None:
+        planned, opts = _declare("EnvoyGatewayRelease", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts)
+        cluster.platform.envoy_gateway = self
         _finish(self, cluster)
 
 
@@ -111,7 +136,7 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
         both = planned.beside(made.planned).checked(lambda plans: same(*plans, sections))
         planned = both.map(operator.itemgetter(0))
     # The releases of earlier components may be half installed by now, and were checked at their turn.
-    installed = [cluster.arguments.locate(path) for path in cluster.sections if path in (("cilium",), ("tls",))]
+    installed = [cluster.arguments.locate(path) for path in cluster.sections if path in _OF_RELEASES]
 
     def is_settled(finding: Finding) -> bool:
         return finding.code.startswith("release-") and finding.place.lies_in(installed)
@@ -135,11 +160,14 @@ def _finish(part: Component[Any], cluster: Cluster) -> None:
 
 
 def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster) -> None:
-    own = {"gateway_api" if key == "gatewayApi" else key: value for key, value in _inputs.as_mapping(args).items()}
-    if kind == "CiliumRelease":  # What it is not told of these is their default, and not left to others.
-        own = {"cluster": {}, "gateway_api": {}, "exposition": {}} | own
+    own = {_SNAKE_CASE.get(key, key): value for key, value in _inputs.as_mapping(args).items()}
+    is_first = kind == "EnvoyGatewayRelease" and cluster.platform.planned is None
+    if kind == "CiliumRelease" or is_first:  # What it is not told of these is their default, and not left to others.
+        own = {key: {} for key in ("cluster", "gateway_api", "exposition") if key in SECTIONS[kind][1]} | own
     elif cluster.platform.planned is None:
-        raise _needs("CiliumRelease (with install=False, where someone else installs Cilium)", name)
+        raise _needs(
+            "CiliumRelease (with install=False, where someone else installs Cilium) or an EnvoyGatewayRelease", name
+        )
     for key in SECTIONS[kind][1]:
         if key in own:
             cluster.arguments.give((EdgeConfig.model_fields[key].alias or key,), own.pop(key), name, key)
@@ -149,6 +177,8 @@ def _give(kind: str, name: str, section: ConfigPath, args: Any, cluster: Cluster
 def _require_earlier(plan: Plan, kind: str, name: str, made: Platform) -> None:
     if kind == "PlatformGateway" and plan.pool and not made.pool:
         raise _needs("LbIpamPool", name)
+    if kind == "PlatformGateway" and plan.client.frontends[name].proxy and not made.envoy_gateway:
+        raise _needs("EnvoyGatewayRelease", name)
     if kind == "PlatformGateway" and plan.issuers and not made.issuers:
         raise _needs("CertificateIssuers", name)
     for gateway in plan.teams[name].client.frontends if kind == "TeamAccess" else ():

@@ -14,6 +14,7 @@ from bordure.config.schema import descriptions
 COMPONENTS = {
     stack.EdgeConfig: "Edge",
     platform.CiliumConfig: "CiliumRelease",
+    platform.EnvoyGatewayConfig: "EnvoyGatewayRelease",
     platform.LbIpamConfig: "LbIpamPool",
     tls.TlsConfig: "CertificateIssuers",
     platform.GatewayConfig: "PlatformGateway",

@@ -1,5 +1,6 @@
 """What each image holds, and what a node's own /usr holds."""
 
+import re
 import subprocess
 import sys
 import sysconfig
@@ -29,7 +30,7 @@ ECHO_NAMES = (
 
 _HERE = Path(__file__).parent
 _ECHO_MODULES = [_HERE.parent / "node" / name for name in ("echo.py", "echo_program.py", "web.py")]
-_NOBODY = "65534"
+_NOBODY, _NOT_ROOT = "65534", "65532"
 _CERT_MANAGER_COMMANDS = ("controller", "webhook", "cainjector", "acmesolver", "startupapicheck")
 
 SOURCES = (*sorted(path for path in _HERE.iterdir() if path.is_file()), *_ECHO_MODULES)
@@ -45,11 +46,12 @@ class Image:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
-def images(cilium_versions: Sequence[str]) -> Iterator[Image]:
+def images(cilium_versions: Sequence[str], envoy_gateway: str) -> Iterator[Image]:
     base, firewall = _base(), _firewall()
     yield Image(PAUSE, [base], ["sleep", "2147483647"], _NOBODY)
     yield from _kubernetes(base, firewall)
     yield from _cilium(base, firewall, cilium_versions)
+    yield from _envoy_gateway(base, envoy_gateway)
     yield from _cert_manager(base)
     yield from _echo(base)
     yield Image(CURL_IMAGE, [base, Layer().program("curl")], ["curl"], _NOBODY)
@@ -135,6 +137,20 @@ def _cilium(base: Layer, firewall: Layer, versions: Sequence[str]) -> Iterator[I
     envoy = Layer().program(get_envoy_path()).program(golang.build(golang.xds_relay())).program("setpriv")
     starter = Layer().file("/usr/bin/cilium-envoy-starter", _HERE / "cilium-envoy-starter")
     yield Image("quay.io/cilium/cilium-envoy:bench", [base, envoy, starter])
+
+
+def _envoy_gateway(base: Layer, version: str) -> Iterator[Image]:
+    """The controller asks for the image of Envoy whose name it was built with."""
+    program = golang.build(golang.envoy_gateway(version))
+    yield Image(mirrors.envoy_gateway_image(version), [base, Layer().program(program)], [program.name], _NOT_ROOT)
+    named = re.search(
+        rb"docker\.io/envoyproxy/envoy:distroless-v\d+\.\d+\.\d(@sha256:[0-9a-f]{64})?", program.read_bytes()
+    )
+    assert named
+    name, digest = named[0].decode(), named[1] and named[1].decode()
+    yield Image(
+        name.partition(":")[0] + digest if digest else name, [base, Layer().program(get_envoy_path())], [], _NOT_ROOT
+    )
 
 
 def _cert_manager(base: Layer) -> Iterator[Image]:

@@ -30,14 +30,14 @@ kill $! && wait
 """
 
 
-def build(cilium_versions: Sequence[str]) -> Path:
+def build(cilium_versions: Sequence[str], envoy_gateway: str) -> Path:
     """Return the store, which holds the folders `containerd` and `root`. The second has a node's own files."""
-    recipes = [golang.cert_manager(), golang.xds_relay()]
+    recipes = [golang.cert_manager(), golang.xds_relay(), golang.envoy_gateway(envoy_gateway)]
     for version in cilium_versions:
         recipes += [golang.operator(version), *golang.agent_programs(version)]
     sources = [path.read_bytes() for path in catalogue.SOURCES]
     key = cache.keyed("images", [sources, [recipe.part for recipe in recipes], sys.base_prefix])
-    return cache.part(key, lambda target: _assemble(cilium_versions, target))
+    return cache.part(key, lambda target: _assemble(list(catalogue.images(cilium_versions, envoy_gateway)), target))
 
 
 def lend(store: Path, folder: Path) -> None:
@@ -52,8 +52,7 @@ def lend(store: Path, folder: Path) -> None:
         (folder / name).symlink_to(shared / name)
 
 
-def _assemble(cilium_versions: Sequence[str], target: Path) -> None:
-    images = list(catalogue.images(cilium_versions))
+def _assemble(images: Sequence[catalogue.Image], target: Path) -> None:
     cache.say(f"assembling {len(images)} images, once")
     _write_archive(images, target / "archive")
     argv = ["unshare", "--mount", "--net", "--pid", "--kill-child", "sh", "-c", _IMPORT, "import"]

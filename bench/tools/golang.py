@@ -17,7 +17,7 @@ CILIUM_VERSIONS = ("1.20.5", "1.19.11")
 """The first is always built; the others on demand."""
 CERT_MANAGER_VERSION = "v1.21.3"
 ENVOY_GATEWAY_VERSIONS = ("v1.9.1", "v1.10.0")
-"""The first is built for real nodes; the other on demand."""
+"""Real nodes get one of these, by default the first."""
 KUBERNETES_PROVIDER_VERSION = "v4.25.0"
 PULUMI_VERSION = "v3.277.0"
 
@@ -95,6 +95,13 @@ def cert_manager() -> Recipe:
         files={"bench/main.go": Path(__file__).with_name("cert_manager.go").read_text()},
         libraries_of=operator(CILIUM_VERSIONS[0]),
     )
+
+
+def wanted_envoy_gateway() -> str:
+    version = os.environ.get("BORDURE_BENCH_ENVOY_GATEWAY") or ENVOY_GATEWAY_VERSIONS[0]
+    if version not in ENVOY_GATEWAY_VERSIONS:
+        raise BenchError(f"BORDURE_BENCH_ENVOY_GATEWAY names {version}; use {' or '.join(ENVOY_GATEWAY_VERSIONS)}")
+    return version
 
 
 def envoy_gateway(version: str) -> Recipe:

@@ -5,6 +5,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from ..controllers.cilium import installation, versions
+from ..controllers.envoy_gateway.installation import OF_ROUTING, SECURITY_POLICY
+from ..controllers.envoy_gateway.plan.access import security_policy
+from ..controllers.envoy_gateway.plan.admission import protected_listeners
 from ..kube import kinds
 from ..kube.fields import Malformed
 from ..kube.objects import Manifest, make
@@ -22,7 +25,7 @@ from .api import Forbidden, if_allowed
 from .snapshot import Snapshot
 
 _OWNERS = ("Gateway", "ListenerSet")
-_TRAFFIC_KINDS = (*_OWNERS, "ReferenceGrant")
+_TRAFFIC_KINDS = (*_OWNERS, "ReferenceGrant", *(kind.kind for kind in OF_ROUTING))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,7 +91,15 @@ class LiveEdge:
         for manifest in {expected.identity: expected for expected in (*parents, *self.declared)}.values():
             if manifest.kind in served and not self.snapshot.sees(served[manifest.kind], manifest.namespace):
                 objects.append(manifest)
-        return objects
+        return [*objects, *self.snapshot.policies(), *self._unseen_policies()]
+
+    def _unseen_policies(self) -> Iterator[Manifest]:
+        """Yield the policies that protect the promised hosts, where the Gateway's namespace may not be read."""
+        teams = [self.team] if self.team else [team.contract for team in self.plan.teams.values()] if self.plan else []
+        for terms in teams:
+            for listener in protected_listeners(terms):
+                if not self.snapshot.sees(SECURITY_POLICY, listener.namespace):
+                    yield security_policy(listener, terms.team, terms.access_for(listener.host), {})
 
     def _judged(self, objects: Sequence[Manifest]) -> Subject:
         objects = [*objects, *_referenced(self.snapshot, objects)]

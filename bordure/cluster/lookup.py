@@ -84,7 +84,7 @@ def resolve_frontend(
     if frontend.via in ("hostNetwork", "nodePort"):
         addresses = addresses or _node_addresses(cluster, frontend.node_selector, from_pod)
     if frontend.via == "nodePort":
-        spec = _service(cluster, frontend.namespace, service or installation.service_of(frontend.name)).spec
+        spec = _service(cluster, *((service, frontend.namespace) if service else frontend.service)).spec
         ports = {port["port"]: port["nodePort"] for port in spec["ports"] if "nodePort" in port}
     elif frontend.via == "loadBalancer":
         addresses = _balancer_addresses(cluster, frontend)
@@ -124,17 +124,17 @@ def _node_addresses(cluster: ApiClient, labels: Mapping[str, str], internal: boo
     raise Pending(error(Code.NO_NODE_SELECTED, "no node is ready", "See `kubectl get nodes`."))
 
 
-def _service(cluster: ApiClient, namespace: str, name: str) -> Manifest:
+def _service(cluster: ApiClient, name: str, namespace: str) -> Manifest:
     if service := cluster.get(kinds.SERVICE, name, namespace):
         return service
     message = f"the Service {namespace}/{name} does not exist"
-    fix = f"Cilium makes it once the Gateway has a valid listener: see `kubectl describe gateway -n {namespace}`."
+    fix = "The controller makes it once the Gateway has a valid listener: see `kubectl describe gateway -A`."
     raise Pending(error(Code.NO_ADDRESS, message, fix))
 
 
 def _balancer_addresses(cluster: ApiClient, frontend: Frontend) -> tuple[str, ...]:
     """Return the addresses of the Gateway's Service. The Gateway's status still shows one that was taken away."""
-    service = _service(cluster, frontend.namespace, installation.service_of(frontend.name))
+    service = _service(cluster, *frontend.service)
     given = of_load_balancer(service)
     missing = [address for address in frontend.addresses if is_ip(address) and address not in given]
     if given and not missing:

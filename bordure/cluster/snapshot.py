@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable
 
+from ..controllers.envoy_gateway.installation import OF_ROUTING
 from ..kube import kinds
 from ..kube.objects import CLUSTER_SCOPED, GATEWAY_GROUP, Json, Kind, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
@@ -76,6 +77,11 @@ class Snapshot:
         """List the routes, except those that only hold a login's filter in Envoy and serve nobody."""
         routes = itertools.chain.from_iterable(self.all(kind, namespace) for kind in self.route_kinds())
         return [route for route in routes if not logins.is_holder(route)]
+
+    def policies(self, namespace: str | None = None) -> list[Manifest]:
+        """List Envoy Gateway's policies and filters, if the cluster has their kinds."""
+        served = OF_ROUTING if self.cluster.serves(OF_ROUTING[0]) else ()
+        return [policy for kind in served for policy in self.all(kind, namespace)]
 
     def sees(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         """Tell whether an earlier `get` of this name, or an earlier `all` if there is none, was answered in full."""

@@ -7,6 +7,10 @@ from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..controllers.cilium import distributions, installation, settings, versions
 from ..controllers.cilium.health import network
+from ..controllers.envoy_gateway import install
+from ..controllers.envoy_gateway import installation as envoy_gateway
+from ..controllers.envoy_gateway.health.diagnose import controllers
+from ..controllers.envoy_gateway.health.preflight import read_config
 from ..diagnosis import prerequisites
 from ..health import cert_manager
 from ..kube import helm_values, kinds
@@ -27,6 +31,10 @@ def survey(cluster: ApiClient) -> Survey:
     agent = next(iter(network.cilium_agents(snapshot)), None)
     running = lookup.read_cilium(cluster, agent.namespace) if agent else None
     version = running.version if running and running.version else Version.parse(versions.CILIUM)
+    other = _envoy_gateway(snapshot)
+    if other and not agent:  # The cluster has a network of its own, which Cilium must not replace.
+        platform = without_empty(gatewayApi=_gateway_api(cluster, version), **other, tls=_tls(cluster))
+        return Survey(distribution.name, {"cluster": {"context": cluster.context}, **platform})
     sections: Json = {"cluster": {"context": cluster.context}, "cilium": {"version": str(version)}}
     if agent:
         namespace = None if agent.namespace == "kube-system" else agent.namespace
@@ -37,7 +45,24 @@ def survey(cluster: ApiClient) -> Survey:
     sections |= without_empty(
         gatewayApi=_gateway_api(cluster, version), exposition=_exposition(running, distribution), tls=_tls(cluster)
     )
+    if other and not (running and running.is_on(settings.GATEWAY_API)):
+        sections = {key: value for key, value in sections.items() if key != "exposition"} | other
     return Survey(distribution.name, sections)
+
+
+def _envoy_gateway(snapshot: Snapshot) -> Json:
+    """Return the sections for an Envoy Gateway that runs, with a Gateway of its own."""
+    if (found := next(iter(controllers(snapshot)), None)) is None:
+        return {}
+    version, config = envoy_gateway.version_of(found), read_config(snapshot, found.namespace)
+    mode = (f"{install.CONFIG_PATH}.{install.MODE_PATH}", helm_values.value_at(config, install.MODE_PATH))
+    section = without_empty(
+        version=f"v{version}" if version else envoy_gateway.VERSION,
+        install=False,
+        namespace=None if found.namespace == envoy_gateway.NAMESPACE else found.namespace,
+        values=helm_values.nested([mode]) if install.runs_beside_gateway(config) else None,
+    )
+    return {envoy_gateway.KEY: section, "gateways": {"shared": {"controller": envoy_gateway.KEY}}}
 
 
 def _new_cilium(snapshot: Snapshot, distribution: distributions.Distribution) -> Json:

@@ -40,14 +40,42 @@ class AuthConfig(Section):
     """A longer wait for a new login than Envoy's `--drain-time-s`, after which no older connection is left."""
 
 
+class BasicAuthConfig(Section):
+    secret: fields.ObjectName
+    """A Secret in the app's namespace, or for a host in its team's first. Its key `.htpasswd` holds `{SHA}` hashes."""
+
+
+class JwtConfig(Section):
+    issuer: fields.Text
+    """The `iss` that a token must have."""
+    audiences: Annotated[tuple[fields.Text, ...], Field(min_length=1, max_length=8)]
+    """It must have one of these as its `aud`."""
+    jwks: fields.Text
+    """The issuer's public keys: a file, or an https URL that Envoy fetches."""
+
+
+class ClientCertificatesConfig(Section):
+    ca_bundle: fields.Text
+    """A PEM file with the roots that a client's certificate must chain to."""
+
+
 class AccessConfig(Section):
     from_: Annotated[tuple[Ipv4Cidr, ...], Field(min_length=1)] | None = Field(None, alias="from")
-    """The clients that may connect. Others get 404."""
+    """The clients that may connect. Others get 404 from Cilium, and 403 from Envoy Gateway."""
     auth: AuthConfig | None = None
-    """The Service that logs users in. It needs `gatewayApi.channel: experimental`."""
+    """The Service that logs users in. On Cilium it needs `gatewayApi.channel: experimental`."""
+    basic: BasicAuthConfig | None = None
+    """Asks for a password. It needs Envoy Gateway."""
+    jwt: JwtConfig | None = None
+    """Asks for a bearer token. It needs Envoy Gateway."""
+    client_certificates: ClientCertificatesConfig | None = None
+    """Asks for a client certificate. It needs Envoy Gateway."""
 
-    if_empty: ClassVar = {"from": [], "auth": {}}  # These are mistakes. Taken as absent, they would open the host.
+    # These are mistakes. Taken as absent, they would open the host.
+    if_empty: ClassVar = {"from": [], "auth": {}, "basic": {}, "jwt": {}, "clientCertificates": {}}
 
     def check(self) -> None:
-        if not (self.from_ or self.auth):
-            raise Mistake("this keeps nobody out", "Give from or auth, or remove access.", Code.MISSING_KEY)
+        if not self.model_fields_set:
+            fix = "Give from, auth, basic, jwt or clientCertificates, or remove access."
+            raise Mistake("this keeps nobody out", fix, Code.MISSING_KEY)
+        self.refuse_together("basic", "jwt", fix="Keep one: a request has a single Authorization header.")

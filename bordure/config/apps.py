@@ -10,6 +10,7 @@ from .access import AccessConfig
 from .backends import Backends
 from .fields import HeaderName, Method, Mistake, Name, PreciseHostname, Section, Status, Text, UrlPath
 from .headers import CorsConfig, HeaderChangesConfig
+from .limits import RateLimitConfig, RetryConfig, Size
 from .rollout import RolloutConfig
 
 ServiceName = Annotated[str, fields.matching(r"[a-z0-9-]+/[a-z0-9-]+(:\d+)?", "a Service", "Write NAMESPACE/NAME.")]
@@ -43,6 +44,22 @@ class RewriteConfig(Section):
             raise Mistake("this rewrites nothing", "Give path or host.", Code.MISSING_KEY)
 
 
+class RespondConfig(Section):
+    status: Annotated[fields.Integer, Field(ge=200, le=599)]
+    """The answer's status."""
+    body: str | None = None
+    """Its text. By default it has none."""
+    body_file: Text | None = None
+    """A file with that text, in UTF-8."""
+    content_type: Annotated[
+        str, fields.matching(r"[-+.\w]+/[-+.\w;= ]+", "a media type", "Write one such as text/html.")
+    ] = "text/plain; charset=utf-8"
+    """Give `text/html` for a page."""
+
+    def check(self) -> None:
+        self.refuse_together("body", "body_file", fix="Keep one of the two.")
+
+
 class RuleConfig(Section):
     path: UrlPath | None = None
     """A prefix, by whole segments. By default, /."""
@@ -56,10 +73,14 @@ class RuleConfig(Section):
     """`SERVICE:PORT`, or a list of backends with weights."""
     redirect: RedirectConfig | None = None
     """Answer with a redirect, in place of `to`."""
+    respond: RespondConfig | None = None
+    """Answer with a fixed page, in place of `to`. It needs Envoy Gateway."""
     rewrite: RewriteConfig | None = None
     """Change the request on its way to the backend."""
     timeout: fields.Duration | None = None
     """The longest that a request may take."""
+    retry: RetryConfig | None = None
+    """In place of the app's."""
     request_headers: HeaderChangesConfig | None = None
     """Changes on the way to the backend, over the app's."""
     response_headers: HeaderChangesConfig | None = None
@@ -69,10 +90,10 @@ class RuleConfig(Section):
 
     def check(self) -> None:
         self.refuse_together("path", "exact_path", fix="Keep path for a prefix, or exactPath for one path.")
-        self.require_one_of("to", "redirect")
-        self.refuse_together(
-            "redirect", "rewrite", "timeout", "request_headers", "cors", fix="Remove it: a redirect reaches no backend."
-        )
+        self.require_one_of("to", "redirect", "respond")
+        for_backend = ("rewrite", "timeout", "retry", "request_headers", "cors")
+        self.refuse_together("redirect", *for_backend, fix="Remove it: a redirect reaches no backend.")
+        self.refuse_together("respond", *for_backend, fix="Remove it: a fixed answer reaches no backend.")
 
 
 class ProbeConfig(Section):
@@ -132,6 +153,14 @@ class AppConfig(Section):
     """Changes on the way back, for every rule."""
     cors: CorsConfig | None = None
     """The other sites whose scripts may call it."""
+    retry: RetryConfig | None = None
+    """Tries a failed request again. It needs `gatewayApi.channel: experimental`."""
+    rate_limit: RateLimitConfig | None = None
+    """Limits the requests to its routes. It needs Envoy Gateway."""
+    max_body_size: Size | None = None
+    """A larger request gets 413. Envoy then reads each request whole, so no stream works. It needs Envoy Gateway."""
+    sticky: bool = False
+    """A cookie keeps each client with one pod. It needs Envoy Gateway."""
     forwarded_headers: bool | None = None
     """A client's X-Real-IP and X-Forwarded-Host are removed. `true` sets them, and `false` passes them on."""
     manifests: tuple[Text, ...] = ()
@@ -147,21 +176,30 @@ class AppConfig(Section):
     rollout: Annotated[RolloutConfig | None, fields.switch(RolloutConfig)] = None
     """Moves users to a changed backend or pod template in steps, which are judged by their requests."""
 
-    # Taken as absent, these would leave the app open, or give all users a new version at once.
-    if_empty: ClassVar = {"access": {}, "rollout": {}}
+    # Taken as absent, these would leave the app open or unlimited, or give all users a new version at once.
+    if_empty: ClassVar = {"access": {}, "rateLimit": {}, "rollout": {}}
+
+    @property
+    def policy_keys(self) -> list[str]:
+        """Name the keys that take a controller's policy for the app's routes."""
+        return self.given("rate_limit", "max_body_size", "sticky" if self.sticky else "")
 
     def check(self) -> None:
         self.refuse_together("to", "rules", fix="Move `to` into a rule of its own.")
-        of_headers = ("request_headers", "response_headers", "cors")
-        of_http = ("hosts", "rules", "access", *of_headers, "forwarded_headers", "expect")
+        of_headers = ("request_headers", "response_headers", "cors", "retry")
+        limits = ("rate_limit", "max_body_size")
+        of_http = ("hosts", "rules", "access", *of_headers, *limits, "sticky", "forwarded_headers", "expect")
         self.refuse_together("port", *of_http, fix="Remove it: a port's connections are passed on unread.")
         if self.rollout and (self.port or self.node_port or self.probe is None):
             message = (
                 "a rollout is judged by HTTP requests through the Gateway, which port, nodePort and probe: false lack"
             )
             raise Mistake(message, "Remove rollout, or that key.", Code.CONFLICTING_KEYS)
-        if self.access and self.node_port:
-            raise Mistake("a nodePort would go around access", "Remove one of them.", Code.CONFLICTING_KEYS)
+        if self.rollout and self.sticky:
+            message = "with sticky, Envoy counts both versions together, so a rollout could not judge the new one"
+            raise Mistake(message, "Remove one of them.", Code.CONFLICTING_KEYS)
+        if self.node_port and (bypassed := self.given("access", *limits)):
+            raise Mistake(f"a nodePort would go around {bypassed[0]}", "Remove one of them.", Code.CONFLICTING_KEYS)
         changes = self.given(*of_headers)
         if self.forwarded_headers:
             changes.append("forwardedHeaders")

@@ -1,4 +1,4 @@
-"""The sections that describe the cluster, Cilium and the Gateways."""
+"""The sections that describe the cluster, the controllers and the Gateways."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,9 +6,11 @@ import pydantic
 from pydantic import AfterValidator, Field
 
 from ..controllers.cilium import versions
+from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..findings import Code
 from ..kube import addresses
 from ..kube.objects import Json
+from ..kube.version import Version
 from . import fields
 from .fields import Address, Annotations, Labels, Mistake, Name, ObjectName, Port, Section, Text
 
@@ -68,11 +70,33 @@ class CiliumConfig(Section):
     """Helm values, merged over bordure's as Helm merges (a list replaces); the result is checked."""
 
 
+def _supported_envoy_gateway(version: str) -> str:
+    if Version.parse(version).series not in envoy_gateway.MINORS:
+        fix = f"Use {' or '.join(f'v{versions.short(minor)}' for minor in envoy_gateway.MINORS)}."
+        raise Mistake(f"bordure does not support Envoy Gateway {version}", fix, Code.BAD_VERSION)
+    return version
+
+
+class EnvoyGatewayConfig(Section):
+    version: Annotated[fields.TagVersion, AfterValidator(_supported_envoy_gateway)]
+    """All three numbers. Required, so that upgrading bordure never restarts its Envoys."""
+    install: bool = True
+    """False where someone else installs it; bordure then checks how it is set up."""
+    adopt: bool = False
+    """Take over a Helm release that this stack did not install."""
+    namespace: Name = envoy_gateway.NAMESPACE
+    """Where it runs, with each Gateway's Envoys."""
+    release_name: Name = "eg"
+    """The name of its Helm release."""
+    values: Json = Field(default_factory=dict)
+    """Helm values, merged over bordure's as Helm merges (a list replaces); the result is checked."""
+
+
 class GatewayApiConfig(Section):
     version: fields.TagVersion | None = None
-    """By default, the one that this Cilium needs."""
+    """By default, the one that this Cilium needs, or with no Cilium the newest that bordure knows."""
     channel: Literal["standard", "experimental"] = "standard"
-    """Logins, retries, and passthrough on Cilium 1.19 need `experimental`. There is no way back from it."""
+    """Retries, Cilium's logins, and passthrough on Cilium 1.19 need `experimental`. There is no way back from it."""
     install: bool = True
     """False where someone else installs the CRDs."""
     sha256: dict[FileSuffix, Sha256] = Field(default_factory=dict)
@@ -220,8 +244,10 @@ class GatewayServiceConfig(Section):
 class GatewayConfig(Section):
     namespace: Name = "gateway"
     """Its Certificates and Secrets live there too."""
+    controller: Literal["cilium", "envoyGateway"] = "cilium"
+    """Which one serves it. Envoy Gateway's are always reached through a Service, whatever `exposition.via` says."""
     class_name: ObjectName = "cilium"
-    """Another controller's class makes a Gateway that this controller serves."""
+    """In place of `controller`: the class of a controller that bordure does not know."""
     address: Address | None = None
     """An IP address to pin, or the host name by which clients reach its load balancer."""
     ports: PortsConfig = Field(default_factory=PortsConfig)
@@ -235,9 +261,14 @@ class GatewayConfig(Section):
     annotations: Annotations = Field(default_factory=dict)
     """Annotations of the Gateway."""
     service: GatewayServiceConfig = Field(default_factory=GatewayServiceConfig)
-    """The Service in front of it, with `via: loadBalancer`."""
+    """The Service in front of it, with `via: loadBalancer` or on Envoy Gateway."""
     access_log: Literal["json", "text"] | None = None
     """Has Envoy write a line for each request to its pod's log."""
+    trusted_proxies: tuple[fields.Cidr, ...] | None = None
+    """The proxies whose X-Forwarded-For counts. `[]` says that clients come directly. It needs Envoy Gateway."""
+
+    def check(self) -> None:
+        self.refuse_together("controller", "class_name", fix="Remove className: bordure makes the class.")
 
     @property
     def pin(self) -> str | None:

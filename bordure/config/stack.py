@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ..controllers.cilium import versions
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
 from ..findings import KeyPath
@@ -12,7 +13,15 @@ from ..kube.version import Version
 from . import fields
 from .apps import AppConfig, ExpectationConfig
 from .fields import Name, Section, Text
-from .platform import CiliumConfig, ClusterConfig, ExpositionConfig, GateConfig, GatewayApiConfig, GatewayConfig
+from .platform import (
+    CiliumConfig,
+    ClusterConfig,
+    EnvoyGatewayConfig,
+    ExpositionConfig,
+    GateConfig,
+    GatewayApiConfig,
+    GatewayConfig,
+)
 from .teams import ShareConfig, TeamConfig
 from .tls import TlsConfig
 
@@ -33,8 +42,10 @@ class IgnoreConfig(Section):
 class EdgeConfig(Section):
     cluster: ClusterConfig
     """Which cluster, and how it is reached."""
-    cilium: CiliumConfig
-    """Cilium's version and installation."""
+    cilium: CiliumConfig = Field(default_factory=lambda: CiliumConfig(version=versions.CILIUM, install=False))
+    """Cilium's version and installation. Required, unless Envoy Gateway serves alone and there is no pool."""
+    envoy_gateway: EnvoyGatewayConfig | None = None
+    """Envoy Gateway's version and installation, for the Gateways that name it as their `controller`."""
     gateway_api: GatewayApiConfig = Field(default_factory=GatewayApiConfig)
     """The Gateway API's CRDs."""
     exposition: ExpositionConfig = Field(default_factory=ExpositionConfig)
@@ -56,10 +67,15 @@ class EdgeConfig(Section):
     ignore: tuple[IgnoreConfig, ...] = ()
     """Warnings to silence."""
 
+    @property
+    def has_cilium(self) -> bool:
+        """Tell whether the stack declares Cilium. If not, `cilium` holds only defaults, for the rules to read."""
+        return "cilium" in self.model_fields_set
+
     def controller(self, gateway: str) -> Controller:
         """Return the controller of the Gateway that has this key under `gateways`."""
         installed = Installed(Version.parse(self.cilium.version), self.exposition.host_network)
-        return installed.of_class(self.gateways[gateway].class_name)
+        return installed.of_gateway(self.gateways[gateway].controller, self.gateways[gateway].class_name)
 
     def all_shares(self) -> Iterator[tuple[str | None, KeyPath, ShareConfig]]:
         """Yield each share with its team, which is None for the platform's own, and with its path in the config."""

@@ -1,7 +1,10 @@
 """The ways in which a Gateway controller can differ from the specification. Each default is the specification's."""
 
 import dataclasses
+import ipaddress
+from typing import NamedTuple
 
+from ..kube.objects import Manifest
 from ..kube.version import Version
 
 
@@ -71,9 +74,15 @@ class Controller:
     is_envoy: bool = False
     """True if Envoy serves the requests, so that the effect of header filters and of CORS can be predicted."""
     signs_answers: bool = False
-    """True if answers carry `server: envoy`, and a backend's Envoy's timing header. Not every Envoy sends these."""
+    """True if a backend's answers carry Envoy's timing header. Not every Envoy sends it."""
+    names_itself: bool = False
+    """True if answers carry `server: envoy`."""
+    avoids_shared_http2: bool = False
+    """True if listeners that overlap in their hostnames or certificates speak only HTTP/1.1."""
 
     # Protection and changes
+    has_policies: bool = False
+    """True if protection and limits are objects of their own, and not parts of each route."""
     has_logins: bool = False
     login_fails_open: bool = False
     has_allow_lists: bool = False
@@ -85,7 +94,30 @@ class Controller:
     @property
     def has_own_service(self) -> bool:
         """Tell whether clients are known to reach each Gateway through a Service of that Gateway alone."""
-        return self.follows_exposition and not self.listens_on_nodes
+        return self.has_policies or (self.follows_exposition and not self.listens_on_nodes)
+
+
+class RateLimit(NamedTuple):
+    requests: int
+    per: str
+    is_per_client: bool
+
+    def __str__(self) -> str:
+        return f"{self.requests} requests each {self.per} {'for each client' if self.is_per_client else 'in all'}"
+
+
+class Demands(NamedTuple):
+    """What a controller's policies ask of the requests to one rule."""
+
+    clients: tuple[ipaddress.IPv4Network, ...] = ()
+    auth: str | None = None
+    """The auth Service, as NAMESPACE/NAME:PORT."""
+    credentials: tuple[str, ...] = ()
+    """What else a client must show, in words."""
+    rate_limit: RateLimit | None = None
+    max_body_size: str | None = None
+    policies: tuple[Manifest, ...] = ()
+    """The policies that ask for these."""
 
 
 SPECIFICATION = Controller()

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..cluster import lookup, workloads
@@ -14,21 +14,23 @@ from ..cluster.api import ApiClient, Forbidden, if_allowed
 from ..cluster.snapshot import Snapshot
 from ..cluster.tally import Tally
 from ..cluster.waiting import cancelled, require_none, say, wait_for
+from ..controllers.envoy_gateway.installation import GUARDING
+from ..controllers.envoy_gateway.policies import names
 from ..findings import CannotTell, Code, Finding, FindingsError, error
 from ..health import backends, rollouts, route_status
 from ..kube import hostnames, kinds
 from ..kube.addresses import of_load_balancer
 from ..kube.objects import Kind, Manifest, condition
 from ..kube.route_kinds import HTTP_KINDS
-from ..plan.contract import ClientSettings
+from ..plan.contract import ClientSettings, TeamListener
 from ..plan.metadata import APP_LABEL, CHANGING
 from ..plan.steps import BackendRef, GatedRoute, ProveApp, ServedHost, StepOptions
 from ..probe import curl, curl_pod, proofs
 from ..probe.checks import Check, Prediction
 from ..probe.failures import Standard
 from ..routing import Outcome
-from ..routing.routes import ParentRef, Route, read_route
-from . import gates, helper_routes, route_policies, steadiness, twins, users
+from ..routing.routes import ParentRef, Route, Rule, read_route
+from . import gates, helper_routes, limits, route_policies, steadiness, twins, users
 from .helper_routes import BackendTrial
 
 _GRACE_SECONDS = 3
@@ -70,6 +72,8 @@ def _prove_routes(gate: "AppGate") -> None:
         unproven += (trial for trial in shown if not _is_shown(trial, checks, now))
     if unproven:
         _prove_with(gate, unproven, ())
+    credentials = app.probe.headers if app.probe else {}
+    wait_for(lambda: require_none(limits.problems(checks, credentials, gate.resolved(), gate.run)), gate.timeout)
     _mark_proven(gate, gate.served(checks) if compares else {})
 
 
@@ -109,7 +113,7 @@ def _prove_with(gate: "AppGate", trials: Sequence[BackendTrial], checks: Sequenc
 def _is_shown(trial: BackendTrial, checks: Sequence[Check], prediction: Prediction) -> bool:
     """Tell whether a check of the app's own rules can reach only this backend, so that it needs no helper."""
     for check in [trial.like] if trial.like else checks:
-        is_open = check.rule and not check.rule.has_auth and not check.is_revision
+        is_open = check.rule and not (check.rule.has_auth or check.is_revision or check.demands.rate_limit)
         is_there = check.listener.gateway == trial.served.listener.gateway
         if is_open and is_there and prediction.services_for(check.request) == {trial.service}:
             return True
@@ -122,6 +126,11 @@ def _may_compete(live: Manifest, app: ProveApp, routes: Sequence[GatedRoute]) ->
     served = itertools.chain.from_iterable(route.hosts for route in routes)
     pairs = itertools.product(served, live.spec.get("hostnames") or [hostnames.ANY])
     return any(hostnames.overlap(own.host, name) for own, name in pairs)
+
+
+def _services(rules: Iterable[Rule]) -> list[BackendRef]:
+    shares = (to for rule in rules for to in (*rule.shares, *filter(None, [rule.auth])))
+    return list(dict.fromkeys(BackendRef(namespace=to.namespace, name=to.name, port=to.port or 0) for to in shares))
 
 
 def _logged_in(drawn: Sequence[Check], probes: Sequence[Check]) -> list[Check]:
@@ -201,7 +210,7 @@ class AppGate:
     def checks(self, *, is_live: bool = False) -> list[Check]:
         """Return the app's checks. Raise Pending if the routes contradict an assertion, as more may yet come."""
         app = self.app
-        others_matter = is_live or app.probe or app.expect
+        others_matter = is_live or app.probe or app.expect or self._guarded
         self.prediction = self.among_others() if others_matter else Prediction(app.routes, self.client)
         asked = list(self.prediction.of_probe(app.probe)) if app.probe else []
         drawn = self.prediction.of_rules()
@@ -225,7 +234,19 @@ class AppGate:
         snapshot, others = Snapshot(self.cluster), list[Manifest]()
         for namespace in self.app.namespaces:
             others += (live for live in snapshot.routes(namespace) if _may_compete(live, self.app, routes))
-        return Prediction(routes, self.client, others)
+        return Prediction(routes, self.client, [*others, *self._policies])
+
+    @property
+    def _guarded(self) -> list[TeamListener]:
+        """Return the app's listeners on which policies can stand between a request and its route."""
+        return [served.listener for route in self.app.routes for served in route.hosts if served.listener.has_policies]
+
+    @functools.cached_property
+    def _policies(self) -> list[Manifest]:
+        """Return the live policies that may bear on the app, and then those that it declares, which replace them."""
+        homes = {*self.app.namespaces, *(listener.namespace for listener in self._guarded)} if self._guarded else ()
+        live = (policy for home in sorted(homes) for policy in Snapshot(self.cluster).policies(home))
+        return [*live, *map(Manifest, self.app.policies)]
 
     def live_routes(self) -> Iterator[Manifest]:
         declared = (route.manifest for route in self.app.routes)
@@ -263,6 +284,7 @@ class AppGate:
         if route.identity not in self._renamable:
             may_have_policy = bool(self.client.foreign) and route.kind in HTTP_KINDS
             is_named = may_have_policy and route_policies.names_route(self.cluster, route)
+            is_named |= any(policy.api_kind in GUARDING and names(policy, route) for policy in self._policies)
             if is_named:
                 say(f"a policy may name {route}, so its backends are tried only under that name")
             self._renamable[route.identity] = route.kind in HTTP_KINDS and not is_named
@@ -284,7 +306,7 @@ class AppGate:
                 trial = BackendTrial(route, rule, backend, served, like)
                 # A gRPC helper cannot rewrite a call, so all its requests are alike.
                 request = like.request.target if like and route.kind == "HTTPRoute" else None
-                asks_more = like and (like.expected.status or like.expected.location or rule.has_auth)
+                asks_more = like and (like.expected.status or like.expected.location or like.expected.behind_auth)
                 if (key := (trial.service, request and (rule, request), like if asks_more else None)) not in tried:
                     tried.add(key)
                     yield trial
@@ -295,7 +317,11 @@ class AppGate:
 
         def attempt() -> None:
             require_none([finding for route in routes for finding in self._obstacles(route.manifest)])
-            require_none(proofs.of_checks(dated, self.resolved(), self.run)[0])
+            if stale := proofs.of_checks(dated, self.resolved(), self.run).findings:
+                # A policy's refusal shows no revision while the backend of the gate's rule has no ready pod.
+                guarded = (check.rule for check in dated if check.rule and check.listener.has_policies)
+                require_none(backends.unready(Snapshot(self.cluster), _services(guarded)))
+                require_none(stale)
 
         wait_for(attempt, timeout)
 
@@ -313,14 +339,12 @@ class AppGate:
     def await_answers(
         self, routes: Sequence[GatedRoute], checks: Sequence[Check], timeout: float, *, samples: bool = True
     ) -> None:
-        rules = [rule for route in routes for rule in read_route(route.manifest).rules]
-        shares = (to for rule in rules for to in (*rule.shares, *filter(None, [rule.auth])))
-        services = [BackendRef(namespace=to.namespace, name=to.name, port=to.port or 0) for to in shares]
+        services = _services(rule for route in routes for rule in read_route(route.manifest).rules)
         rest = [check for check in checks if not check.is_revision]
 
         def send(samples: int) -> proofs.Round:
             nonlocal rest
-            require_none(backends.unready(Snapshot(self.cluster), dict.fromkeys(services * self.app.needs_backend)))
+            require_none(backends.unready(Snapshot(self.cluster), services * self.app.needs_backend))
             result = self.send(rest, samples)
             rest = self._redrawn(rest) if result.findings else rest
             return result

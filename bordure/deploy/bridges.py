@@ -18,6 +18,7 @@ from ..plan.contract import HostAccess
 from ..plan.model import Plan
 from ..plan.steps import GatedRoute, ServedHost
 from ..routing import assumed, protection
+from ..routing.filters import GUARDS
 from ..routing.protection import Protection
 from ..routing.routes import Route, read_route
 from . import helper_routes
@@ -26,14 +27,21 @@ MARK = {helper_routes.LABEL: "bridge"}
 """No stack has this value, so a bridge outlasts a failed run, and users keep the old version."""
 
 
-def plan_bridge(plan: Plan, route: Route, gateway: str, host: str) -> Manifest | None:
-    """Return the bridge for a host that the route loses. There is none if it would let in more than the host may."""
+def plan_bridge(plan: Plan, route: Route, gateway: str, host: str, *, is_guarded: bool) -> Manifest | None:
+    """Return the bridge for a host that the route loses. There is none if it would let in more than the host may.
+
+    `is_guarded` says that one of the team's own policies protects the route.
+    """
     team = next(name for name, owner in plan.teams.items() if owner.contract.listeners_for(host))
     terms = plan.teams[team].contract
     places = [ServedHost(listener=it, host=host) for it in terms.listeners_for(host) if it.gateway == gateway]
     rules = [rule for rule in route.rules if not rule.is_gate_rule]
     wanted = _protection(terms.access_for(host))
     is_closed = all(protection.of_rule(route, rule).is_within(wanted) for rule in rules if rule.shares)
+    if any(served.listener.has_policies for served in places):
+        # The listener's policy binds the bridge. What protected or served the old route would stay behind.
+        has_filter = any(entry.type in GUARDS for rule in rules for entry in rule.filters)
+        is_closed = not (is_guarded or has_filter or protection.MARK in route.manifest.annotations)
     if route.kind not in HTTP_KINDS or not is_closed or any(served.listener.protocol == "TLS" for served in places):
         return None
     bodies = copy.deepcopy([rule.body for rule in rules])
@@ -84,7 +92,9 @@ def remove(cluster: ApiClient, bridge: Manifest) -> None:
 def _attached(envelope: Json, rules: list[Json], places: Sequence[ServedHost]) -> GatedRoute:
     parents = [served.listener.parent_ref() for served in places]
     spec = {"parentRefs": parents, "hostnames": [places[0].host], "rules": rules}
-    body = probes.gated(Manifest(envelope | {"spec": spec}), places, needs_backend=False)[0].body
+    body = probes.gated(Manifest(envelope | {"spec": spec}), places, needs_backend=envelope["kind"] == "HTTPRoute")[
+        0
+    ].body
     return GatedRoute(body=body, hosts=tuple(places))
 
 

@@ -76,6 +76,8 @@ def watch_users(gate: AppGate, step: ChangeApp, switch: Switch, course: Course) 
         routes += (route.manifest for route in form)
     rules = (rule for route in routes for rule in read_route(route).rules)
     backends = {to.backend for rule in rules for to in rule.shares}.union(*(check.services for check in course.checks))
+    if any(frontend.proxy for frontend in gate.client.frontends.values()):  # Some rules are counted by their route.
+        backends |= {route.key for route in routes}
     # An app that is meant to give errors, such as a maintenance page, cannot be judged by them.
     means_errors = any((check.expected.status or 0) >= 500 for check in gate.standard.asked)
     has_users = step.app.needs_backend and (switch.old_routes or step.edits)

@@ -9,7 +9,6 @@ from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, wait_for
 from ..controllers.cilium.health import announcement, bgp
-from ..controllers.cilium.installation import service_of
 from ..controllers.cilium.rules import source_ranges
 from ..findings import CannotTell, Finding, FindingsError
 from ..health import backends
@@ -65,7 +64,7 @@ def prove_node_port(cluster: ApiClient, options: StepOptions, step: ProveNodePor
 
 def _require_ranges_hold(cluster: ApiClient, frontend: Frontend, cilium_namespace: str) -> None:
     """Require that node ports enforce the source ranges. The gate's own, allowed requests cannot show that."""
-    service = cluster.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
+    service = cluster.get(kinds.SERVICE, *frontend.service)
     if service and service.spec.get(source_ranges.RANGES):
         require_none(source_ranges.open_node_ports(service, lookup.read_cilium(cluster, cilium_namespace)))
 

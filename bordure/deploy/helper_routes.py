@@ -26,7 +26,6 @@ from ..routing.routes import Reference, Route, Rule, read_route
 
 LABEL = "bordure/helper"
 """The label of a helper route. Its value names the stack."""
-_COPY_SUFFIX = ".next"
 _LEAST_SHARE = 0.05
 _EXPECTED_HITS = 5
 """A gate sends its checks twice, so it misses a backend less than once in 22,000 runs."""
@@ -51,7 +50,7 @@ class BackendTrial(NamedTuple):
     def dedupe_key(self) -> object:
         """Trials with equal keys run once. The key is None if this trial asks more than whether a backend answers."""
         asked = self.like and (self.like.expected.status or self.like.expected.location)
-        if asked or self.rule.has_auth or self.rule.clients:
+        if asked or self.rule.has_auth or self.rule.clients or (self.like and self.like.demands.policies):
             return None
         target = None if self.through_rule() else _forwarded(self)[1]
         return self.served.listener.gateway, self.route.kind, self.service, target
@@ -108,19 +107,19 @@ def _helper(app: ProveApp, route: Route, served: ServedHost, rules: list[Json], 
     spec = {"parentRefs": [served.listener.parent_ref()], "hostnames": [served.host], "rules": rules}
     body = {"apiVersion": metadata.GATEWAY_API, "kind": route.kind, "metadata": _marks(app, route.manifest, name)}
     # A GRPCRoute's own gate rule would need one more backend to answer.
-    gated = probes.gated(Manifest(body | {"spec": spec}), [served], needs_backend=False)[0]
+    gated = probes.gated(Manifest(body | {"spec": spec}), [served], needs_backend=route.kind == "HTTPRoute")[0]
     return GatedRoute(body=gated.body, hosts=(served,))
 
 
 def copy_of(app: ProveApp, route: GatedRoute) -> GatedRoute:
     """Return a renamed copy that serves until Pulumi makes the route, as Pulumi cannot make one that exists."""
-    marks = _marks(app, route.manifest, route.manifest.name + _COPY_SUFFIX)
+    marks = _marks(app, route.manifest, route.manifest.name + metadata.COPY_SUFFIX)
     return GatedRoute(body=route.body | {"metadata": marks}, hosts=route.hosts)
 
 
 def is_another_apps_copy(app: ProveApp, live: Manifest) -> bool:
     """Tell whether a helper is another app's new route, which users already get under its temporary name."""
-    return live.name.endswith(_COPY_SUFFIX) and live.labels.get(APP_LABEL) != app.name
+    return live.name.endswith(metadata.COPY_SUFFIX) and live.labels.get(APP_LABEL) != app.name
 
 
 def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[TeamListener]) -> Iterator[ServedHost]:
@@ -136,7 +135,7 @@ def places(route: GatedRoute, live: Sequence[ServedHost], listeners: Sequence[Te
         own = served.listener
         alike = (other for other in listeners if (other.gateway, other.protocol) == (own.gateway, own.protocol))
         above = hostnames.most_specific({other.host: other for other in alike if "*" in other.host}, served.host)
-        if above and served not in live:
+        if above and served not in live and not (own.has_policies and own.host == served.host):
             yield ServedHost(listener=above, host=above.host.replace("*", "bordure-rehearsal"))
         else:
             yield served

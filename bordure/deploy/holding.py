@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..cluster import tally
 from ..cluster.tally import CLEAR, LIKELY, Tally
 from ..cluster.waiting import pause, say, wait_for
-from ..controllers.cilium.health import counters
 from ..findings import Code, Finding, FindingsError, error
+from ..health import counters
 from ..plan.steps import Rollout
 from ..probe import proofs
 from ..probe.checks import Check

@@ -8,20 +8,22 @@ and it gets a removed one on every host. No wait cures the second, since it star
 import math
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
 from ..controllers.cilium import installation
 from ..controllers.cilium.settings import drain_seconds
+from ..controllers.envoy_gateway.plan.admission import security_checks
 from ..findings import Code, Finding, FindingsError, Place, error, some_of
 from ..health import route_status
 from ..kube import hostnames, kinds
+from ..kube.cel import refusal
 from ..kube.fields import items_at
 from ..kube.objects import Json, Manifest
 from ..plan import bindings, metadata, policy, policy_access, probes
-from ..plan.contract import Login
+from ..plan.contract import Contract, Login
 from ..plan.steps import GatedRoute, KeepLogins, ProveApp, ProveClosed, ServedHost, StepOptions
 from ..routing import gate_rule, logins
 from ..routing.routes import Route, read_route
@@ -157,7 +159,9 @@ def _drain_seconds(cluster: ApiClient, namespace: str) -> int:
 
 def prove_closed(cluster: ApiClient, options: StepOptions, step: ProveClosed) -> None:
     """Prove that a team's protected hosts are closed. Admission judges only writes, so an older route may open one."""
-    used = [login for login in dict.fromkeys(access.login for access in step.contract.access.values()) if login]
+    used = [
+        login for login in dict.fromkeys(access.login for access in step.contract.access_in_routes.values()) if login
+    ]
 
     def attempt() -> None:
         for login in used:
@@ -165,6 +169,14 @@ def prove_closed(cluster: ApiClient, options: StepOptions, step: ProveClosed) ->
         require_none([*_open_routes(Snapshot(cluster), step), *(twins.obstacle(cluster, login) for login in used)])
 
     wait_for(attempt, options.timeout)
+
+
+def refused_policies(contract: Contract, live: Iterable[Manifest]) -> Iterator[tuple[Manifest, str]]:
+    """Yield each of a team's policies that could open one of its hosts, with the words in which admission says so."""
+    spec = {"validations": [refusal(*check) for check in security_checks(contract)]}
+    for found in live:
+        if denial := next(policies.denials(spec, found, found.body, {"metadata": {"name": found.namespace}}), None):
+            yield found, denial
 
 
 def _open_routes(snapshot: Snapshot, step: ProveClosed) -> Iterator[Finding]:
@@ -176,6 +188,9 @@ def _open_routes(snapshot: Snapshot, step: ProveClosed) -> Iterator[Finding]:
         "validations": [{"expression": test, "message": message} for test, message in policy_access.checks(contract)],
     }
     for namespace in contract.namespaces:
+        for older, reason in refused_policies(contract, snapshot.policies(namespace)):
+            message = f"{older} of the team {contract.team} is older than its hosts' protection, and could replace it"
+            yield error(Code.PROTECTION_BYPASSED, message, f"Have the team change it. {reason}", subject=older)
         for route in snapshot.routes(namespace):
             if step.labels.items() <= route.labels.items() or helper_routes.LABEL in route.labels:
                 continue

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ..cluster.api import ApiClient
 from ..cluster.waiting import Pending, wait_for
-from ..controllers.cilium.installation import service_of
+from ..controllers.envoy_gateway.plan.gateway import SERVICE_PATH
 from ..findings import Code, Finding, error
-from ..kube import kinds
+from ..kube import helm_values, kinds
 from ..plan.model import Plan
 from ..plan.steps import Prepare
 from . import bridges, claims, route_drift
@@ -57,16 +57,20 @@ def run(cluster: ApiClient, step: Prepare) -> None:
 
 def _label_gateways(cluster: ApiClient, plan: Plan, labels: Mapping[str, str]) -> None:
     """Keep live Gateways in the pool while its selector changes. Pulumi writes the pool before a Gateway."""
-    planned = (gateway_plan.gateway for gateway_plan in plan.gateways.values())
-    live = [gateway for gateway in planned if cluster.get(kinds.GATEWAY, gateway.name, gateway.namespace)]
-    for gateway in live:
-        cluster.patch(gateway, {"spec": {"infrastructure": {"labels": labels}}})
+    services = []
+    for name, planned in plan.gateways.items():
+        frontend = plan.client.frontends[name]
+        holder, path = (
+            (planned.own_class[0], SERVICE_PATH) if frontend.proxy else (planned.gateway, "spec.infrastructure")
+        )
+        if cluster.get(holder.api_kind, holder.name, holder.namespace):
+            cluster.patch(holder, helm_values.nested([(f"{path}.labels", labels)]))
+            services.append(frontend.service)
 
     def attempt() -> None:
-        for gateway in live:
-            service = cluster.get(kinds.SERVICE, service_of(gateway.name), gateway.namespace)
-            if service and not labels.items() <= service.labels.items():
-                message = f"Cilium has not given the {service} the labels that keep it in the pool"
-                raise Pending(error(Code.NO_ADDRESS, message, "See the log of Cilium's operator."))
+        for service in filter(None, (cluster.get(kinds.SERVICE, *key) for key in services)):
+            if not labels.items() <= service.labels.items():
+                message = f"its controller has not given the {service} the labels that keep it in the pool"
+                raise Pending(error(Code.NO_ADDRESS, message, "See the controller's log."))
 
     wait_for(attempt, plan.step_options.timeout)

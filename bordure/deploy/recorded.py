@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ..controllers.cilium.versions import CILIUM
+from ..controllers.envoy_gateway.installation import CHART
 from ..diff import Difference, compare
 from ..findings import some_of
 from ..kube import hostnames
@@ -14,8 +15,8 @@ from ..kube.objects import CLUSTER_SCOPED, TEAM_LABEL, Manifest, no_file
 from ..kube.version import Version
 from ..plan import contract, metadata
 from ..plan.contract import ClientSettings, Frontend, TeamListener
-from ..plan.model import IssuersPlan, Plan, Release
-from ..plan.steps import InstallCrds
+from ..plan.model import EnvoyGatewayPlan, IssuersPlan, Plan, Release
+from ..plan.steps import AwaitEnvoyGateway, InstallCrds
 from ..routing import assumed, judge
 from ..rules.subject import Subject
 from ..sources.manifests import applicable
@@ -134,7 +135,8 @@ def _share_a_host(first: Manifest, second: Manifest) -> bool:
 def _plan_as_recorded(plan: Plan, state: State) -> Plan:
     """Return the plan with the recorded releases, CRDs and frontends, which `diff` does not read from objects."""
     releases = {release.chart: release for release in plan.releases}
-    cilium, cert_manager = (_release(state, chart, releases.get(chart)) for chart in ("cilium", "cert-manager"))
+    charts = ("cilium", CHART, "cert-manager")
+    cilium, envoy_gateway, cert_manager = (_release(state, chart, releases.get(chart)) for chart in charts)
     crds = _step(state, "gateway-api-crds")
     frontends: dict[str, Frontend] = {}
     for step in (resource for resource in state.of_type(COMMAND) if resource.name.startswith("address/")):
@@ -146,6 +148,7 @@ def _plan_as_recorded(plan: Plan, state: State) -> Plan:
         gateway_api=crds.get("version", plan.gateway_api),
         client=plan.client.model_copy(update={"frontends": others | frontends}),
         cilium=dataclasses.replace(plan.cilium, release=cilium, crds=InstallCrds(**crds) if crds else None),
+        envoy_gateway=EnvoyGatewayPlan(None, None, envoy_gateway, AwaitEnvoyGateway(namespace="")),
         issuers=IssuersPlan(cert_manager, None, (), None),
         findings=(),
     )

@@ -27,6 +27,10 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             helm.prune(cluster, step)
         case steps.AwaitCilium():
             setup.await_cilium(cluster, options, step)
+        case steps.InstallChartCrds():
+            setup.install_chart_crds(cluster, options, step)
+        case steps.AwaitEnvoyGateway():
+            setup.await_envoy_gateway(cluster, options, step)
         case steps.RestoreCertificates():
             if (file := Path(step.file)).exists():  # The file is missing until the first `bordure certs save`.
                 say(f"restored: {', '.join(backup.restore(cluster, backup.read(file))) or 'nothing'}")

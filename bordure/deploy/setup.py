@@ -1,7 +1,8 @@
 """The steps that bring a cluster to where Gateways and routes can be made."""
 
 import concurrent.futures
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import yaml
 
@@ -11,31 +12,52 @@ from ..cluster.api import ApiClient, Forbidden, Refused
 from ..cluster.waiting import Pending, require_none, wait_for
 from ..controllers.cilium import installation
 from ..controllers.cilium.health import running
-from ..findings import Code, error
+from ..controllers.envoy_gateway import installation as envoy_gateway
+from ..controllers.envoy_gateway.health.diagnose import missing
+from ..findings import Code, Place, error
 from ..health import rollouts
 from ..health.gateway import class_problem
 from ..kube import kinds
 from ..kube.objects import Manifest, make
 from ..plan import steps
 from ..plan.metadata import STACK_LABEL
+from ..validation import charts
 from . import moves
 
 
 def install_crds(cluster: ApiClient, options: steps.StepOptions, step: steps.InstallCrds) -> None:
     """Apply the CRDs outside Pulumi, whose state would hold each body three times. They are never removed."""
     files = upstream.gateway_api_files(step.version, step.sha256, experimental=step.experimental)
-    bodies = [body for file in files for body in yaml.load_all(file.read_bytes(), yaml.CSafeLoader) if body]
-    for body in bodies:
-        body.pop("status", None)
-        body["metadata"].setdefault("labels", {})[STACK_LABEL] = step.stack
-    crds = [Manifest(body) for body in bodies if body["kind"] == kinds.CRD.kind]
-    guards = [Manifest(body) for body in bodies if body["kind"] != kinds.CRD.kind]
+    objects = _labelled((file.read_bytes() for file in files), step.stack)
+    crds = [made for made in objects if made.api_kind == kinds.CRD]
+    guards = [made for made in objects if made.api_kind != kinds.CRD]
     if step.experimental and "httproutes" not in lookup.read_gateway_api(cluster).experimental:
         _lift(cluster, guards, crds[0], options.setup_timeout)
+    _establish(cluster, crds, options.setup_timeout)
+    for guard in guards:
+        cluster.apply(guard)
+
+
+def install_chart_crds(cluster: ApiClient, options: steps.StepOptions, step: steps.InstallChartCrds) -> None:
+    archive = upstream.chart(step.chart, step.version)
+    texts = [text for name, text in charts.members(archive).items() if re.fullmatch(envoy_gateway.CHART_CRDS, name)]
+    if not texts:
+        raise upstream.corrupt(Place(str(archive)), "it holds no CRDs")
+    _establish(cluster, _labelled(texts, step.stack), options.setup_timeout)
+
+
+def _labelled(files: Iterable[bytes | str], stack: str) -> list[Manifest]:
+    bodies = [body for file in files for body in yaml.load_all(file, yaml.CSafeLoader) if body]
+    for body in bodies:
+        body.pop("status", None)
+        body["metadata"].setdefault("labels", {})[STACK_LABEL] = stack
+    return list(map(Manifest, bodies))
+
+
+def _establish(cluster: ApiClient, crds: Sequence[Manifest], timeout: int) -> None:
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        applied = [*pool.map(cluster.apply, crds), *map(cluster.apply, guards)]
-    waiting = [crd.name for crd in applied if crd.api_kind == kinds.CRD]
-    wait_for(lambda: _require_established(cluster, waiting), options.setup_timeout)
+        applied = [crd.name for crd in pool.map(cluster.apply, crds)]
+    wait_for(lambda: _require_established(cluster, applied), timeout)
 
 
 def _lift(cluster: ApiClient, guards: Sequence[Manifest], crd: Manifest, timeout: int) -> None:
@@ -62,6 +84,19 @@ def await_cilium(cluster: ApiClient, options: steps.StepOptions, step: steps.Awa
         _ensure_class(cluster, step.namespace)
         moves.finish(cluster, step.namespace, options.setup_timeout)
     wait_for(lambda: _require_cilium(cluster, step), options.setup_timeout)
+
+
+def await_envoy_gateway(cluster: ApiClient, options: steps.StepOptions, step: steps.AwaitEnvoyGateway) -> None:
+    if step.prune:
+        helm.prune(cluster, step.prune)
+
+    def attempt() -> None:
+        controller = cluster.get(kinds.DEPLOYMENT, envoy_gateway.DEPLOYMENT, step.namespace)
+        if controller is None:
+            raise Pending(missing(f"the namespace {step.namespace}", "Run `pulumi up --refresh`."))
+        require_none([rollouts.problem(cluster, controller)])
+
+    wait_for(attempt, options.setup_timeout)
 
 
 def await_policy(cluster: ApiClient, options: steps.StepOptions, step: steps.AwaitPolicy) -> None:

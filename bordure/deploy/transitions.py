@@ -1,11 +1,13 @@
 """Finds what going from the last `up` to this plan does to traffic. It reads the state, so previews warn too."""
 
+import shlex
 from collections.abc import Callable, Iterator
 
 from ..controllers.cilium import install, settings
+from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..findings import Code, Finding, error, warning
 from ..kube.helm_values import as_yaml, differing_paths, value_at
-from ..kube.objects import Json, Manifest
+from ..kube.objects import TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
 from ..plan import pool
 from ..plan.clients import LETS_ENCRYPT
@@ -28,6 +30,8 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
         yield from of_release(plan, last.inputs["version"], last.inputs.get("values") or {})
     issuers = {recorded.name: Manifest(recorded.inputs) for recorded in state.of_type(_CLUSTER_ISSUER)}
     yield from back_to_staging(plan, issuers.get)
+    yield from _envoy_gateway_kept(plan, state)
+    yield from _policies_follow(plan, state)
     yield from _bgp_timers(plan, state)
     yield from _ports(plan, state)
     yield from _unbindable_ports(plan, state)
@@ -221,6 +225,35 @@ def _release_kept(plan: Plan, state: State) -> Iterator[Finding]:
         yield warning(Code.RELEASE_REMOVED, message, fix, plan.stack.place("tls", "certManager", "install"))
 
 
+def _envoy_gateway_kept(plan: Plan, state: State) -> Iterator[Finding]:
+    """Report a release that is moved or dropped while Gateways need it, since their Envoys would not outlive it."""
+    last, part = state.find(RELEASE, envoy_gateway.CHART), plan.envoy_gateway
+    if not (last and part and any(frontend.proxy for frontend in plan.client.frontends.values())):
+        return
+    key = f"{last.inputs['namespace']}/{last.inputs['name']}"
+    if part.release is None:
+        message = "this stack installed Envoy Gateway, so this run would uninstall it while Gateways need it"
+        fix = f"To hand it over, first have the state forget it: `pulumi state delete --force {shlex.quote(last.urn)}`."
+        yield error(Code.RELEASE_REMOVED, message, fix, plan.stack.place(envoy_gateway.KEY, "install"), key)
+    elif key != f"{part.release.namespace}/{part.release.name}":
+        message = f"Envoy Gateway is the Helm release {key}, and another one would give its Gateways new addresses"
+        fix = "Keep its namespace and its releaseName. Helm cannot move a release."
+        yield error(Code.RELEASE_MOVED, message, fix, plan.stack.place(envoy_gateway.KEY), key)
+
+
+def _policies_follow(plan: Plan, state: State) -> Iterator[Finding]:
+    """Report a policy that would let go of its listener before the listener has moved. Its first target holds it."""
+    policies = (made for gateway in plan.gateways.values() for made in gateway.guards if TEAM_LABEL in made.labels)
+    for policy in (made for made in policies if made.api_kind == envoy_gateway.SECURITY_POLICY):
+        last = state.recorded(policy)
+        if last and (held := last.spec.get("targetRefs")) and held[0] not in policy.spec["targetRefs"]:
+            message = (
+                f"{held[0]['sectionName']} leaves the {held[0]['kind']} {held[0]['name']}, and would be open meanwhile"
+            )
+            fix = "Remove the host in one run, and add it in its new place in the next."
+            yield error(Code.PROTECTION_BYPASSED, message, fix, policy.place(), policy.key)
+
+
 def _address(plan: Plan, name: str, before: Frontend) -> Iterator[Finding]:
     after = plan.client.frontends.get(name) if name in plan.gateways else None
     place, old = plan.stack.place("gateways", name), ", ".join(before.addresses)
@@ -228,6 +261,10 @@ def _address(plan: Plan, name: str, before: Frontend) -> Iterator[Finding]:
     if after is None:
         message = f"the Gateway {name} will be deleted, and stops answering at {old}"
         yield warning(Code.TRAFFIC_INTERRUPTED, message, "Move its hosts and their DNS records first.", place, name)
+    elif bool(after.proxy) != bool(before.proxy):
+        message = f"the Gateway {name} would change its controller, and its hosts would not be served meanwhile"
+        fix = "Add a second Gateway, give the hosts both, move their DNS records, and then remove this one."
+        yield error(Code.TRAFFIC_INTERRUPTED, message, fix, place, name)
     elif after.via != before.via:
         new = ", ".join(after.addresses) or "its new addresses"
         message = (

@@ -10,14 +10,29 @@ from ..cluster import tally
 from ..cluster.api import ApiClient
 from ..cluster.tally import Tally
 from ..cluster.waiting import Pending, pause, say
-from ..controllers.cilium.health import counters
+from ..controllers.cilium.health import counters as cilium
+from ..controllers.envoy_gateway.health import counters as envoy_gateway
 from ..findings import Code, FindingsError, error
+from ..health import counters
+from ..plan.contract import ClientSettings
 from .app_gate import AppGate
 
 _DOUBT_SECONDS = 5
 """How long a switch is watched further while users get more errors than before, but too few to be sure."""
 _told: weakref.WeakSet[ApiClient] = weakref.WeakSet()
 """The clusters of which this run has said that their counters cannot be read."""
+
+
+def read_counters(cluster: ApiClient, client: ClientSettings, backends: Collection[str]) -> counters.Reading:
+    """Return what these Gateways have sent to these backends. Raise Pending unless every Envoy answers."""
+    if client.foreign:
+        reason = f"bordure does not know the controller of the Gateway {client.foreign[0]}"
+        raise counters.unreadable(reason, "Use a Gateway of Cilium's or of Envoy Gateway's.")
+    sources = [envoy_gateway.source(frontend, backends) for frontend in client.frontends.values() if frontend.proxy]
+    shared = [frontend for frontend in client.frontends.values() if not frontend.proxy]
+    if shared or not sources:
+        sources.append(cilium.source(client.cilium_namespace, shared, backends))
+    return {key: count for source in sources for key, count in counters.read(cluster, source, backends).items()}
 
 
 class Watch:
@@ -27,7 +42,7 @@ class Watch:
         """Raise Pending if the counters cannot be read."""
         self._gate, self._backends = gate, backends
         self._own_before = self._own()
-        self._last = counters.read(gate.cluster, gate.client, backends)
+        self._last = read_counters(gate.cluster, gate.client, backends)
         self._totals: dict[str, Tally] = collections.defaultdict(Tally)
 
     @property
@@ -36,7 +51,7 @@ class Watch:
         return {backend for *_, backend in self._last}
 
     def read(self) -> dict[str, Tally]:
-        for key, now in counters.read(self._gate.cluster, self._gate.client, self._backends).items():
+        for key, now in read_counters(self._gate.cluster, self._gate.client, self._backends).items():
             self._totals[key[2]] += now.since(self._last.get(key, Tally()))
             self._last[key] = now
         return collections.defaultdict(Tally, self._totals)

@@ -9,6 +9,8 @@ from ..cluster.snapshot import Snapshot
 from ..controllers.cilium import distributions, installation, versions
 from ..controllers.cilium.health import network, preflight, running
 from ..controllers.cilium.install import serves_gateways
+from ..controllers.envoy_gateway.health import preflight as envoy_gateway
+from ..controllers.envoy_gateway.installation import GATEWAY_API
 from ..findings import Code, Finding, Severity, error
 from ..health import cert_manager, cluster_dns, nodes
 from ..kube import kinds
@@ -23,8 +25,9 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     yield from _kubernetes(cluster, plan)
     yield from network.check(snapshot, plan)
     yield from nodes.check(snapshot, plan)
-    yield from preflight.check(snapshot, plan)
-    if network.cilium_agents(snapshot):  # Before the pods have a network, no DNS can run.
+    yield from preflight.check(snapshot, plan) if plan.config.has_cilium else ()
+    yield from envoy_gateway.check(snapshot, plan)
+    if not plan.config.has_cilium or network.cilium_agents(snapshot):  # Before the pods have a network, no DNS can run.
         yield from (dataclasses.replace(found, severity=Severity.WARNING) for found in cluster_dns.check(snapshot))
     yield from _shared_namespaces(cluster, plan)
     gateway_api = lookup.read_gateway_api(cluster)
@@ -90,7 +93,10 @@ def _crds_as_they_are(cluster: ApiClient, plan: Plan, found: installation.Gatewa
         install = install.replace("standard", "experimental")
         if "httproutes" not in found.experimental:
             yield running.crd_missing("of HTTPRoute from the experimental channel", install, place)
-    problems = list(running.crd_problems(found, plan.cilium_version, install, place))
+    if plan.envoy_gateway and found.version and found.version < GATEWAY_API:
+        message = f"Envoy Gateway needs the Gateway API v{GATEWAY_API} or later, and the cluster has v{found.version}"
+        yield error(Code.CONTROLLERS_CLASH, message, install, place)
+    problems = list(running.crd_problems(found, plan.cilium_version, install, place)) if plan.config.has_cilium else []
     if problems and (serves_gateways(plan.config) or found.missing(plan.cilium_version)):
         yield from problems
         return

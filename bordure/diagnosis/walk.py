@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from ..cluster.api import Forbidden
 from ..cluster.edge import LiveEdge
 from ..controllers.cilium.health import diagnose as cilium
+from ..controllers.envoy_gateway.health import diagnose as envoy_gateway
 from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
 from ..health import cluster_dns, gateway, route, rule_findings, targets
 from ..health.targets import NotVisible, Target
@@ -20,9 +21,17 @@ from ..probe.sending import Exchange, Sender
 from ..routing import Request
 from ..routing.gateways import Gateway
 
+
+def _operator(edge: LiveEdge, found: Gateway | None) -> Iterator[Finding]:
+    if found and found.controller.has_policies:
+        return envoy_gateway.operator(edge, found)
+    # With no Gateway to go by, a stack without Cilium must not be blamed for lacking it.
+    return iter(()) if edge.plan and not edge.plan.config.has_cilium else cilium.operator(edge, found)
+
+
 _SHARED_LINKS: dict[str, Callable[[LiveEdge, Gateway | None], Iterator[Finding]]] = {
     "CRDs": cilium.crds,
-    "operator": cilium.operator,
+    "operator": _operator,
     "class": gateway.gateway_class,
     "pool": cilium.pool,
 }
@@ -32,6 +41,7 @@ _ROUTE_LINKS = {
     "grant": route.grant,
     "service": route.service,
     "endpoints": route.endpoints,
+    "policy": envoy_gateway.policy,
     "network policy": cilium.network_policy,
 }
 _REQUEST = "request"
@@ -42,6 +52,7 @@ _ABOUT_ROUTES = (
     Code.DENIED_BY_POLICY,
     Code.AUTH_UNREACHABLE,
     Code.UNEXPECTED_ANSWER,
+    Code.NOT_REFUSED,
 )
 _STOP_ONLY_CHANGES = (Code.OPERATOR_NOT_READY, Code.OPERATOR_STARTED_EARLY, Code.AGENT_NOT_READY)
 
@@ -205,7 +216,8 @@ def _symptoms(edge: LiveEdge, exchange: Exchange, pods: Pods) -> Iterator[Findin
     if difference := comparison.mismatch(exchange, pods):
         yield difference
     elif exchange.call.predicted.access.clients and answers.is_turned_away(exchange.reply):
-        message = f"{exchange}: it gets 404, since this machine is not among the {exchange.call.predicted.access}"
+        status, access = exchange.reply.status, exchange.call.predicted.access
+        message = f"{exchange}: it gets {status}, since this machine is not among the {access}"
         yield warning(Code.NO_ROUTE, message, "Ask from an address of the app's access.from.")
     elif failure := comparison.application_error(exchange):
         yield failure
@@ -223,7 +235,7 @@ def _cause(edge: LiveEdge, target: Target, code: Code) -> tuple[str, list[Findin
 def _refined(symptom: Finding, sound: Container[str]) -> Finding:
     """Rename a symptom for what the `sound` links have ruled out."""
     if symptom.code == Code.UNEXPECTED_ANSWER and "route" in sound:
-        fix = "The route is in order, and the proxy has not taken it: see the logs of Cilium's agent and of Envoy."
+        fix = "The route is in order, and the proxy has not taken it: see the logs of its controller and of Envoy."
         return dataclasses.replace(symptom, code=Code.STALE_CONFIGURATION, fix=fix)
     if symptom.code == Code.NO_READY_BACKEND and "endpoints" in sound:
         fix = "Its pods are ready: check that they listen on the Service's targetPort, and its appProtocol. "

@@ -56,7 +56,7 @@ def _specs(side: Subject, kind: Kind) -> Facts:
 
 
 def _name(release: Release) -> str:
-    return "Cilium" if release.chart == "cilium" else release.chart
+    return {"cilium": "Cilium", "envoy-gateway": "Envoy Gateway"}.get(release.chart, release.chart)
 
 
 def _cluster(side: Subject) -> Facts:

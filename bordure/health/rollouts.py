@@ -1,10 +1,11 @@
 """Explains why a workload has not rolled out."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from ..cluster import workloads
 from ..cluster.api import ApiClient, if_allowed
-from ..findings import Code, Finding, error, some_of
+from ..findings import Code, Finding, Severity, error, some_of
 from ..kube import kinds
 from ..kube.objects import Manifest, condition
 
@@ -46,3 +47,12 @@ def _why_no_pod(cluster: ApiClient, workload: Manifest) -> str:
     if workload.status.get("desiredNumberScheduled") == 0 and workload.is_current(workload.status):
         return "no node is there for it"
     return workloads.last_warning(cluster, workload)
+
+
+def outage(cluster: ApiClient, workload: Manifest, code: Code) -> Finding | None:
+    """Report a part of a controller that is not rolled out. While some pods are ready, requests show if it matters."""
+    found = problem(cluster, workload)
+    is_partly_up = workload.status.get("availableReplicas") or workload.status.get("numberAvailable")
+    return found and dataclasses.replace(
+        found, code=code, severity=Severity.WARNING if is_partly_up else Severity.ERROR
+    )

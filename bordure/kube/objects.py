@@ -43,6 +43,12 @@ class Kind(NamedTuple):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def plural(self) -> str:
+        """Return the resource name of a route, a filter or a policy. Other kinds may form theirs otherwise."""
+        name = self.kind.lower()
+        return f"{name[:-1]}ies" if name.endswith("cy") else f"{name}s"
+
 
 def no_file(path: KeyPath) -> Place:
     """Return a place with no file. This is the origin of objects that were read from the cluster."""

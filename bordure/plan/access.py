@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ..controllers.cilium.versions import Since
+from ..controllers.envoy_gateway.plan import access as by_policies
 from ..findings import Code, Finding, KeyPath, Place, error
 from ..kube.objects import Json, Manifest
 from ..routing import allow_lists, logins
@@ -17,9 +18,29 @@ _LONGEST_NAME = 63
 
 
 def mistakes(
+    access: HostAccess, host: str, listeners: Sequence[TeamListener], contract: Contract, locate: Locate
+) -> Iterator[Finding]:
+    """Yield the reasons why a host on these listeners cannot be protected so. `locate` finds a key of `access`."""
+    guarded = [listener for listener in listeners if listener.has_policies]
+    yield from by_policies.mistakes(access, host, guarded, contract, locate)
+    if others := [listener for listener in listeners if not listener.has_policies]:
+        yield from _mistakes_in_routes(access, others, contract, locate)
+
+
+def lacking(key: str, gateway: str, place: Place) -> Finding:
+    """Return the error for a key that only a Gateway with policies can serve."""
+    message = f"{key} works only on Envoy Gateway, and the Gateway {gateway} has another controller"
+    return error(
+        Code.FEATURE_UNSUPPORTED, message, "Use a Gateway with `controller: envoyGateway`, or remove it.", place
+    )
+
+
+def _mistakes_in_routes(
     access: HostAccess, listeners: Sequence[TeamListener], contract: Contract, locate: Locate
 ) -> Iterator[Finding]:
-    """Yield the reasons why hosts on these listeners cannot be protected so. `locate` finds a key of `access`."""
+    for field in ("basic", "jwt", "client_ca"):
+        if getattr(access, field):
+            yield lacking(key := HostAccess.KEYS[field], listeners[0].gateway, locate(key))
     if access.clients and any(listener.gateway in contract.behind_proxy for listener in listeners):
         message = (
             "an allow-list needs the client's own address, which a proxy may hide here: the Gateway has `http: serve`, "
@@ -27,6 +48,7 @@ def mistakes(
             "or the PROXY protocol"
         )
         fix = "Have that proxy keep the list, or use the Gateway's service.sourceRanges, or a login."
+        fix += " Envoy Gateway can keep it behind a proxy."
         yield error(Code.ACCESS_IMPOSSIBLE, message, fix, locate("from"))
     if not access.login:
         return
@@ -64,8 +86,13 @@ def protected(route: Manifest, access: HostAccess, locate: Locate) -> Manifest:
                 return route.origin(("spec", "rules", sources[index], *rest))
         return route.origin(path)
 
-    marked = route.metadata | {"annotations": route.annotations | {MARK: "host"}}
-    return Manifest(route.body | {"metadata": marked, "spec": route.spec | {"rules": rules}}, origin)
+    return marked(Manifest(route.body | {"spec": route.spec | {"rules": rules}}, origin))
+
+
+def marked(route: Manifest) -> Manifest:
+    """Return the route with the annotation that asks for its whole host to be closed."""
+    notes = route.metadata | {"annotations": route.annotations | {MARK: "host"}}
+    return Manifest(route.body | {"metadata": notes}, route.origin)
 
 
 def only_from(matches: Sequence[Json], clients: Sequence[str]) -> list[Json]:

@@ -3,16 +3,20 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..config.apps import AppConfig
+from ..config.apps import AppConfig, RespondConfig
 from ..config.rollout import RolloutConfig
+from ..controllers.envoy_gateway.installation import OF_ROUTING
+from ..controllers.envoy_gateway.plan import apps as by_policies
+from ..controllers.envoy_gateway.plan.access import security_policy
 from ..findings import Code, Finding, FindingsError, Place, error, has_errors, warning
 from ..kube import durations, hostnames, kinds
 from ..kube.fields import Malformed
 from ..kube.helm_values import value_at
 from ..kube.objects import GATEWAY_GROUP, Manifest, without_nulls
+from ..kube.route_kinds import HTTP_KINDS
 from ..routing.routes import read_route
 from ..sources.manifests import read_manifests
 from . import access, backend_tls, bindings, metadata, probes, routes, steps
@@ -49,26 +53,28 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> 
     if not setting.has_gateway:
         left_out = [*([f"{namespace}/{name}"] if app.hosts or app.port else []), *(route.key for route in planned)]
         findings += (_left_out(key, locate()) for key in left_out)
-        proof = _proof(name, app, (), support, setting)
+        proof = _proof(name, app, (), support, setting, HostAccess())
         return AppPlan(name, app.team, support, proof=proof, node_port=node_port), findings
 
     key = f"{namespace}/{name}"
     for_tls = list(backend_tls.plan(key, app, contract, setting.folder, locate, setting.labels))
     support += tuple(result for result in for_tls if isinstance(result, Manifest))
     findings += (result for result in for_tls if isinstance(result, Finding))
-    own = bindings.read(app.access, namespace) if app.access else HostAccess()
-    completed: list[Manifest] = []
-    refusals: list[Finding] = []
-    for route in (*_short_routes(key, app, setting, locate, findings), *planned):
-        try:
-            completed.append(_completed(route, app, own, setting, locate))
-        except Malformed:  # The schema's rule says how, and stops the run.
-            completed.append(route)
-        except FindingsError as refusal:
-            refusals += refusal.findings
-    findings += dict.fromkeys(refusals)
-    planned = [] if refusals else completed  # There are no routes if one cannot be protected as the app asks.
+    own, in_access = HostAccess(), functools.partial(locate, "access")
+    try:
+        own = bindings.read(app.access, namespace, setting.folder, in_access) if app.access else own
+        responses = by_policies.responses(key, app, setting.folder, locate, setting.labels)
+        support += tuple({made.key: made for made in responses.values()}.values())
+        planned = [*_short_routes(key, app, responses, setting, locate, findings), *planned]
+        planned = _all_completed(planned, app, own, setting, locate)
+    except FindingsError as refusal:  # There are no routes if one cannot be made as the app asks.
+        planned = []
+        findings += refusal.findings
     hosts = [probes.located(route, contract.listeners, contract.foreign_hosts).hosts for route in planned]
+    if unserved := list(_unserved_keys(app, planned, hosts, contract, locate)):
+        findings += unserved
+        planned, hosts = [], []
+    support += tuple(by_policies.traffic_policies(name, app, planned, locate(), setting.labels))
     if app.rollout and not has_errors(findings):
         findings += _rollout_obstacles(planned, hosts, setting, locate("rollout"))
     gated = [probes.gated(*pair, needs_backend=app.probe is not None) for pair in zip(planned, hosts, strict=True)]
@@ -83,7 +89,7 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> 
         support=support,
         routes=tuple(route for route, _ in gated),
         companions=tuple(companion for _, companion in gated if companion),
-        proof=_proof(name, app, proven, support, setting),
+        proof=_proof(name, app, proven, support, setting, own),
         node_port=node_port,
         listeners=contract.listeners,
         access=own,
@@ -95,11 +101,18 @@ def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> 
 
 
 def _short_routes(
-    key: str, app: AppConfig, setting: AppContext, locate: Locate, findings: list[Finding]
+    key: str,
+    app: AppConfig,
+    responses: Mapping[RespondConfig, Manifest],
+    setting: AppContext,
+    locate: Locate,
+    findings: list[Finding],
 ) -> list[Manifest]:
     """Return the routes of the app's short form, for those of its hosts and ports that the team can serve so."""
     contract, served = setting.contract, {}
-    reads_requests = app.rules or app.request_headers or app.response_headers or app.cors or app.forwarded_headers
+    reads_requests = (
+        app.rules or app.request_headers or app.response_headers or app.cors or app.forwarded_headers or app.retry
+    )
     for host in dict.fromkeys(app.hosts):
         listeners, place = contract.listeners_for(host), locate("hosts", app.hosts.index(host))
         if not listeners:
@@ -116,8 +129,50 @@ def _short_routes(
         owned = ", ".join(dict.fromkeys(port.name for port in contract.ports)) or "none"
         message = f"the team {contract.team} has no port named {app.port} (its ports: {owned})"
         findings.append(error(Code.PORT_NOT_OWNED, message, f"Add it to teams.{contract.team}.ports.", locate("port")))
-    short = routes.short_routes(key, app, contract, served, locate, setting.labels)
+    filters = {config: by_policies.extension(made) for config, made in responses.items()}
+    short = routes.short_routes(key, app, contract, served, locate, setting.labels, filters)
     return [*short, *routes.port_routes(key, app, ports, locate, setting.labels)]
+
+
+def _all_completed(
+    given: Sequence[Manifest], app: AppConfig, own: HostAccess, setting: AppContext, locate: Locate
+) -> list[Manifest]:
+    completed: list[Manifest] = []
+    refusals: list[Finding] = []
+    for route in given:
+        try:
+            completed.append(_completed(route, app, own, setting, locate))
+        except Malformed:  # The schema's rule says how, and stops the run.
+            completed.append(route)
+        except FindingsError as refusal:
+            refusals += refusal.findings
+    if refusals:
+        raise FindingsError(*dict.fromkeys(refusals))
+    return completed
+
+
+def _unserved_keys(
+    app: AppConfig,
+    planned: Sequence[Manifest],
+    hosts: Sequence[Sequence[steps.ServedHost]],
+    contract: Contract,
+    locate: Locate,
+) -> Iterator[Finding]:
+    """Report the keys that one of the app's Gateways or routes would pass over."""
+    paths: list[tuple[str | int, ...]] = [(key,) for key in app.policy_keys]
+    paths += (("rules", index, "respond") for index, rule in enumerate(app.rules) if rule.respond)
+    others = [served.listener.gateway for own in hosts for served in own if not served.listener.has_policies]
+    for path in paths if others else ():
+        yield access.lacking(str(path[-1]), others[0], locate(*path))
+    for route in (route for route in planned if app.policy_keys and route.kind not in HTTP_KINDS):
+        message = f"{app.policy_keys[0]} needs the Gateway to read requests, and the app has the {route}"
+        yield error(Code.FEATURE_UNSUPPORTED, message, "Give that route an app of its own.", locate(app.policy_keys[0]))
+    retries = [("rules", index, "retry") for index, rule in enumerate(app.rules) if rule.retry]
+    for path in [("retry",)] if app.retry else retries[:1]:
+        if not contract.experimental:
+            message = "retry needs the Gateway API's experimental channel"
+            fix = "In the platform's stack, set gatewayApi.channel to experimental."
+            yield error(Code.NEEDS_OTHER_CRDS, message, fix, locate(*path))
 
 
 def _completed(route: Manifest, app: AppConfig, own: HostAccess, setting: AppContext, locate: Locate) -> Manifest:
@@ -127,13 +182,19 @@ def _completed(route: Manifest, app: AppConfig, own: HostAccess, setting: AppCon
     hosts = probes.located(route, contract.listeners, contract.foreign_hosts).hosts if asks_more else ()
     protection = _protection(route, hosts, own, setting, in_access)
     if route.kind != "HTTPRoute":
-        return route
+        return access.marked(route) if protection else route
     gateways = {parent.name.partition(".")[0] for parent in read_route(route).parents}
     if app.forwarded_headers is None and gateways.isdisjoint(contract.behind_http_proxy):
         route = routes.without_forgeries(route, spared=protection.login.headers if protection.login else ())
     if contract.hsts and any(served.listener.protocol == "HTTPS" for served in hosts):
         route = routes.with_hsts(route, contract.hsts)
-    return access.protected(route, protection, in_access) if protection else route
+    if not protection:
+        return route
+    return access.marked(route) if _has_policies(hosts) else access.protected(route, protection, in_access)
+
+
+def _has_policies(hosts: Sequence[steps.ServedHost]) -> bool:
+    return bool(hosts) and all(served.listener.has_policies for served in hosts)
 
 
 def _protection(
@@ -143,14 +204,25 @@ def _protection(
     contract = setting.contract
     bound = {served.host: contract.access_for(served.host) for served in hosts}
     wanted = {bindings.joined(found, own, host, locate()) for host, found in bound.items()} or {own}
-    refusals = list(access.mistakes(own, [served.listener for served in hosts], contract, locate))
-    if any(wanted) and route.kind != "HTTPRoute":
+    refusals: list[Finding] = []
+    for host in bound:
+        listeners = [served.listener for served in hosts if served.host == host]
+        refusals += access.mistakes(own, host, listeners, contract, locate)
+    if any(wanted) and any(served.listener.has_policies for served in hosts) and not _has_policies(hosts):
+        message = f"{route} has parents of two controllers, which protect a host in different ways"
+        refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, "Write a route for each.", route.place("spec")))
+    elif any(wanted) and route.kind not in (HTTP_KINDS if _has_policies(hosts) else ("HTTPRoute",)):
         message = f"access can protect only HTTPRoutes, and the app has the {route}"
         refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, "Protect that backend by other means.", locate()))
     elif len(wanted) > 1:
         message = f"{route} serves hosts with different protections: {', '.join(bound)}"
         refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, "Write a route for each.", route.place("spec")))
-    if own.login and not setting.binds_hosts and (unbound := [host for host in bound if not bound[host].login]):
+    added = [host for host, found in bound.items() if found not in wanted and not setting.binds_hosts]
+    if added and _has_policies(hosts):
+        message = f"only the platform can protect {added[0]} so, since the policy belongs to the host's listener"
+        fix = f"Move access to that host's entry under teams.{contract.team}.hosts. Or write a SecurityPolicy."
+        refusals.append(error(Code.ACCESS_IMPOSSIBLE, message, fix, locate()))
+    elif own.login and (unbound := [host for host in added if not bound[host].login]):
         message = (
             f"only the platform can give {unbound[0]} a login, which Envoy must have loaded before any route uses it"
         )
@@ -170,12 +242,21 @@ def _ports_of(route: Manifest, contract: Contract) -> tuple[TeamListener, ...]:
 
 
 def _proof(
-    name: str, app: AppConfig, proven: Sequence[steps.GatedRoute], support: Sequence[Manifest], setting: AppContext
+    name: str,
+    app: AppConfig,
+    proven: Sequence[steps.GatedRoute],
+    support: Sequence[Manifest],
+    setting: AppContext,
+    own: HostAccess,
 ) -> steps.ProveApp | None:
     workloads = [made for made in support if made.api_kind in kinds.ROLLING and app.probe]
     listeners = [entry for route in proven for entry in (*(served.listener for served in route.hosts), *route.ports)]
     services = [manifest for manifest in support if manifest.api_kind == kinds.SERVICE]
     balanced = [service.key for service in services if value_at(service.body, "spec.type") == "LoadBalancer"]
+    policies = [made for made in support if made.api_kind in OF_ROUTING]
+    for listener in dict.fromkeys(listener for listener in listeners if listener.has_policies):
+        if closed := bindings.joined(setting.contract.access_for(listener.host), own, listener.host, Place()):
+            policies.append(security_policy(listener, app.team, closed, {}))
     proof = steps.ProveApp(
         name=name,
         team=app.team,
@@ -186,6 +267,7 @@ def _proof(
         ),
         load_balancers=tuple(balanced),
         services=tuple(service.key for service in services if setting.contract.experimental),
+        policies=tuple(made.body for made in policies),
         needs_backend=app.probe is not None,
         probe=steps.Probe(**app.probe.model_dump()) if app.probe and app.probe.model_fields_set else None,
         expect=tuple(steps.Assertion(**entry.model_dump()) for entry in app.expect),

@@ -3,6 +3,7 @@
 import functools
 import ipaddress
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..config.access import AccessConfig, AuthConfig
@@ -15,7 +16,7 @@ from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Manifest
 from ..routing import logins
 from ..routing.routes import read_route
-from . import access, metadata
+from . import access, credentials, metadata
 from .contract import Contract, HostAccess, Login, TeamListener
 from .hosts import OwnedHost
 from .model import AppPlan
@@ -34,10 +35,17 @@ class _Claim(NamedTuple):
     place: Place
 
 
-def read(config: AccessConfig, namespace: str) -> HostAccess:
-    """Return the protection that an `access` asks for. `namespace` is the default for its auth Service."""
+def read(config: AccessConfig, namespace: str, folder: Path, locate: Locate) -> HostAccess:
+    """Return the protection that an `access` asks for, or raise FindingsError. Names are relative to `namespace`."""
     clients = ipaddress.collapse_addresses(map(ipaddress.IPv4Network, config.from_ or ()))
-    return HostAccess(clients=tuple(map(str, clients)), login=config.auth and _login(config.auth, namespace))
+    roots = config.client_certificates
+    return HostAccess(
+        clients=tuple(map(str, clients)),
+        login=config.auth and _login(config.auth, namespace),
+        basic=config.basic and f"{namespace}/{config.basic.secret}",
+        jwt=config.jwt and credentials.read_jwt(config.jwt, folder, locate("jwt", "jwks")),
+        client_ca=roots and credentials.read_roots(roots.ca_bundle, folder, locate("clientCertificates", "caBundle")),
+    )
 
 
 def _login(auth: AuthConfig, namespace: str) -> Login:
@@ -54,13 +62,18 @@ def _login(auth: AuthConfig, namespace: str) -> Login:
 
 
 def joined(bound: HostAccess, added: HostAccess, host: str, place: Place) -> HostAccess:
-    """Merge two protections. Raise FindingsError if they clash, since a request passes one list and one login."""
-    for key, first, second in (("from", bound.clients, added.clients), ("auth", bound.login, added.login)):
+    """Merge two protections. Raise FindingsError if they clash, since a request passes one check of each kind."""
+    for field, key in HostAccess.KEYS.items():
+        first, second = getattr(bound, field), getattr(added, field)
         if first and second and first != second:
             message = f"{host} is already bound to another `{key}`, and a host has one protection for all its routes"
             fix = f"Give the same `{key}` in both places, or use a host for each."
             raise FindingsError(error(Code.PROTECTION_BYPASSED, message, fix, place))
-    return HostAccess(clients=bound.clients or added.clients, login=bound.login or added.login)
+    both = HostAccess(**{field: getattr(bound, field) or getattr(added, field) for field in HostAccess.KEYS})
+    if both.basic and both.jwt:
+        message = f"{host} would ask for a password and for a token, and a request has a single Authorization header"
+        raise FindingsError(error(Code.ACCESS_IMPOSSIBLE, message, "Keep one of basic and jwt.", place))
+    return both
 
 
 def of_hosts(stack: Stack, contracts: _Contracts, hosts: Sequence[OwnedHost], findings: list[Finding]) -> _Contracts:
@@ -70,8 +83,13 @@ def of_hosts(stack: Stack, contracts: _Contracts, hosts: Sequence[OwnedHost], fi
         if given := host.settings.access:
             terms, index = contracts[host.team], stack.config.teams[host.team].hosts.index(host.settings)
             locate = functools.partial(stack.place, "teams", host.team, "hosts", index, "access")
-            protection, listeners = read(given, terms.namespaces[0]), terms.listeners_for(host.name)
-            refusals = list(access.mistakes(protection, listeners, terms, locate))
+            try:
+                protection = read(given, terms.namespaces[0], stack.folder, locate)
+            except FindingsError as unreadable:
+                findings += unreadable.findings
+                continue
+            listeners = terms.listeners_for(host.name)
+            refusals = list(access.mistakes(protection, host.name, listeners, terms, locate))
             refusals += _mistakes(stack, given, listeners, locate)
             findings += [*refusals, *_unshared(stack, terms, protection, locate)]
             if not refusals:
@@ -91,6 +109,7 @@ def of_apps(stack: Stack, contracts: _Contracts, apps: Mapping[str, AppPlan], fi
     bound = _bound(contracts, claims, found)
     for app in apps.values():
         found += _opened_by_pages(stack, app, bound[app.team])
+        found += _closed_unasked(stack, app, contracts[app.team], bound[app.team])
     findings += dict.fromkeys(found)
     return bound
 
@@ -140,7 +159,7 @@ def _unshared(stack: Stack, terms: Contract, protection: HostAccess, locate: Loc
 
 def _opened_by_pages(stack: Stack, app: AppPlan, terms: Contract) -> Iterator[Finding]:
     """Report an app that is its own auth Service. Envoy does not normalise paths, so /oauth2/../admin would get in."""
-    for login in {terms.access_for(served.host).login for served in app.hosts}:
+    for login in {terms.access_for(served.host).login for served in app.hosts if not served.listener.has_policies}:
         for route in app.routes if login and login.pages else ():
             backends = {to.key for rule, to in read_route(route).references() if rule.has_auth and to in rule.backends}
             if login and f"{login.namespace}/{login.service}" in backends:
@@ -149,16 +168,28 @@ def _opened_by_pages(stack: Stack, app: AppPlan, terms: Contract) -> Iterator[Fi
                 yield error(Code.PROTECTION_BYPASSED, message, fix, stack.place("apps", app.name), route)
 
 
+def _closed_unasked(stack: Stack, app: AppPlan, by_hosts: Contract, by_apps: Contract) -> Iterator[Finding]:
+    """Report an app that another app's `access` would close. Where routes carry the protection, a rule finds that."""
+    for host in dict.fromkeys(served.host for served in app.hosts if served.listener.has_policies):
+        wanted = by_apps.access_for(host)
+        for field, key in HostAccess.KEYS.items():
+            if getattr(wanted, field) and not (getattr(app.access, field) or getattr(by_hosts.access_for(host), field)):
+                message = f"another app's access.{key} protects {host}, and so would close this app too"
+                fix = "Give both the same protection, or a host each."
+                yield error(Code.PROTECTION_BYPASSED, message, fix, stack.place("apps", app.name), host)
+
+
 def _mistakes(
     stack: Stack, config: AccessConfig, listeners: Sequence[TeamListener], locate: Locate
 ) -> Iterator[Finding]:
     """Yield the mistakes in a login that only the platform's config can show."""
+    listeners = [listener for listener in listeners if not listener.has_policies]
     if config.auth and not all(stack.config.controller(listener.gateway).has_logins for listener in listeners):
         message = "a login rests on how Cilium orders rules and loads filters, and this Gateway has another controller"
         yield error(Code.ACCESS_IMPOSSIBLE, message, "Use that controller's own means.", locate("auth"))
     # Where someone else installs Cilium, only the cluster tells, and `up` waits as long as that says.
     cilium, given = stack.config.cilium, config.auth.drain_seconds if config.auth else None
-    if given is None or not cilium.install:
+    if given is None or not (cilium.install and listeners):
         return
     real = settings.drain_seconds_of_values({} if cilium.envoy == "embedded" else cilium.values)
     if given < real:

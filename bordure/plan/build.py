@@ -9,12 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 
 from ..config.apps import ExpectationConfig
 from ..config.load import Stack, unknown_name
+from ..config.platform import EnvoyGatewayConfig
 from ..controllers.cilium import install
+from ..controllers.envoy_gateway import installation as envoy_gateway
+from ..controllers.envoy_gateway.install import values as envoy_gateway_values
 from ..findings import Code, Finding, KeyPath
 from ..kube.objects import Manifest
 from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
 from .contract import ClientSettings, Contract
-from .model import AppPlan, CiliumPlan, Expectation, GatewayPlan, Plan, Release
+from .model import AppPlan, CiliumPlan, EnvoyGatewayPlan, Expectation, GatewayPlan, Plan, Release
 
 _ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
 
@@ -39,7 +42,7 @@ def make_plan(stack: Stack) -> Plan:
     contracts = bindings.of_apps(stack, contracts, app_plans, findings)
     gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, contracts) if has_gateway else {}
     expectations = _expectations(stack, findings)
-    brought_secrets = tuple(_brought_secrets(entries))
+    brought_secrets, cilium = tuple(_brought_secrets(entries)), _plan_cilium(stack)
     return Plan(
         stack=stack,
         gateway_api=install.gateway_api_version(config),
@@ -52,11 +55,12 @@ def make_plan(stack: Stack) -> Plan:
         client=client,
         listeners=tuple(entry.listener for entry in entries) if has_gateway else (),
         namespaces=tuple(_platform_namespaces(stack)),
-        cilium=_plan_cilium(stack),
+        cilium=cilium,
+        envoy_gateway=_plan_envoy_gateway(stack, config.envoy_gateway, cilium) if config.envoy_gateway else None,
         pool=pool.plan_pool(stack),
         issuers=issuers_plan if has_gateway and _needs_cert_manager(stack, ownership.hosts) else None,
         gateways=gateway_plans,
-        teams={name: teams.plan_team(stack, terms, client, namespaces) for name, terms in contracts.items()},
+        teams=teams.plan_teams(stack, contracts, client, namespaces),
         apps={
             name: dataclasses.replace(app, bound=tuple(contracts[app.team].access)) for name, app in app_plans.items()
         },
@@ -84,6 +88,8 @@ def _plan_cilium(stack: Stack) -> CiliumPlan:
         origin=lambda path: stack.place("cilium", "values", *path),
         mark_path="commonLabels",
         adopt=cilium.adopt,
+        section=("cilium",),
+        written=cilium.values,
     )
     ready = steps.AwaitCilium(
         namespace=cilium.namespace,
@@ -98,6 +104,28 @@ def _plan_cilium(stack: Stack) -> CiliumPlan:
         ready=ready,
         host_network=config.exposition.host_network,
     )
+
+
+def _plan_envoy_gateway(stack: Stack, settings: EnvoyGatewayConfig, cilium: CiliumPlan) -> EnvoyGatewayPlan:
+    gateway_api, mark = None if stack.config.has_cilium else cilium.crds, metadata.stack_mark(stack.name)
+    ready = steps.AwaitEnvoyGateway(namespace=settings.namespace)
+    if not settings.install:
+        return EnvoyGatewayPlan(gateway_api, None, None, ready)
+    release = Release(
+        chart=envoy_gateway.CHART,
+        version=settings.version,
+        name=settings.release_name,
+        namespace=settings.namespace,
+        values=envoy_gateway_values(settings, mark, install.gateway_api_version(stack.config)),
+        origin=lambda path: stack.place(envoy_gateway.KEY, "values", *path),
+        mark_path="commonLabels",
+        adopt=settings.adopt,
+        section=(envoy_gateway.KEY,),
+        written=settings.values,
+    )
+    crds = steps.InstallChartCrds(chart=release.chart, version=release.version, stack=mark[metadata.STACK_LABEL])
+    prune = steps.PruneRelease(namespace=release.namespace, name=release.name)
+    return EnvoyGatewayPlan(gateway_api, crds, release, ready.model_copy(update={"prune": prune}))
 
 
 def _needs_cert_manager(stack: Stack, owned: Sequence[hosts.OwnedHost]) -> bool:

@@ -1,12 +1,15 @@
 """Plans what verifies each certificate, and how each Gateway is reached."""
 
+import dataclasses
 from pathlib import Path
 
 from ..config.load import Stack
 from ..config.platform import GatewayConfig
 from ..config.tls import AcmeConfig
 from ..controllers.cilium.install import declared_setup, is_pooled
-from ..findings import Code, Finding, Place, error
+from ..controllers.envoy_gateway.install import proxy
+from ..findings import Code, Finding, FindingsError, Place, error
+from ..kube import yamlfile
 from .contract import ClientSettings, Frontend, Trust
 
 LETS_ENCRYPT = {
@@ -38,6 +41,15 @@ def read_bundle(folder: Path, file: str, place: Place, findings: list[Finding]) 
     return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
 
 
+def read_text(folder: Path, file: str, place: Place) -> str:
+    """Return the text of a file that the config names at this place. Raise FindingsError if it cannot be read."""
+    try:
+        return yamlfile.read_text(folder / file, file).replace("\r\n", "\n")
+    except FindingsError as unreadable:
+        found = unreadable.findings[0]
+        raise FindingsError(dataclasses.replace(found, message=f"{file}: {found.message}", place=place)) from None
+
+
 def plan_client_settings(stack: Stack, findings: list[Finding]) -> ClientSettings:
     def from_bundle(file: str | None, *path: str) -> Trust | None:
         pem = file and read_bundle(stack.folder, file, stack.place("tls", *path, "caBundle"), findings)
@@ -60,23 +72,28 @@ def plan_client_settings(stack: Stack, findings: list[Finding]) -> ClientSetting
 def is_behind_proxy(stack: Stack, name: str) -> bool:
     """Tell whether this Gateway's connections may come from something other than the client."""
     config, gateway = stack.config, stack.config.gateways[name]
-    is_direct = config.exposition.host_network or is_pooled(config, gateway)
+    if gateway.trusted_proxies is not None:
+        return False
+    is_direct = config.controller(name).listens_on_nodes or is_pooled(config, gateway)
     return not is_direct or is_behind_http_proxy(stack, name)
 
 
 def is_behind_http_proxy(stack: Stack, name: str) -> bool:
-    """Tell whether, by the stack, something reads the requests before Cilium does or in its place."""
-    config, is_plain = stack.config, stack.config.gateways[name].http == "serve"
-    return not config.controller(name).has_allow_lists or is_plain or bool(declared_setup(config).hiding_clients)
+    """Tell whether, by the stack, something reads the requests before a known controller does, or in its place."""
+    config, gateway, controller = stack.config, stack.config.gateways[name], stack.config.controller(name)
+    if gateway.http == "serve" or gateway.trusted_proxies:
+        return True
+    return not (controller.has_policies or (controller.has_allow_lists and not declared_setup(config).hiding_clients))
 
 
 def _frontend(stack: Stack, name: str, gateway: GatewayConfig) -> Frontend:
     exposition, nodes = stack.config.exposition, stack.config.cluster.nodes
     declared = (gateway.address,) if gateway.address else ()
-    frontend = Frontend(namespace=gateway.namespace, name=name, via="controller", addresses=declared)
-    if not stack.config.controller(name).follows_exposition:
+    controller, envoys = stack.config.controller(name), proxy(stack.config, name)
+    frontend = Frontend(namespace=gateway.namespace, name=name, via="controller", addresses=declared, proxy=envoys)
+    if not (controller.listens_on_nodes or controller.has_own_service):
         return frontend
-    if exposition.host_network:
+    if controller.listens_on_nodes:
         update = {"via": "hostNetwork", "addresses": nodes, "node_selector": exposition.node_selector.match_labels}
         return frontend.model_copy(update=update)
     if gateway.service.type == "NodePort":

@@ -1,11 +1,13 @@
 """What the platform promises a team. Teams' programs read this format, so fields are only ever added."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 import pydantic
 from pydantic.alias_generators import to_camel
 
+from ..controllers.cilium.installation import service_of
+from ..controllers.envoy_gateway.traits import OF_A_STACK
 from ..controllers.installed import Installed
 from ..controllers.traits import SPECIFICATION, Controller
 from ..kube import hostnames
@@ -47,6 +49,8 @@ class TeamListener(Record):
     listener_set: str | None = None
     trust: str | None = None
     """The key in `ClientSettings.trust` of what verifies an HTTPS listener's certificate."""
+    has_policies: bool = False
+    """True on a Gateway of Envoy Gateway's, where policies protect and limit, and not parts of each route."""
 
     @property
     def parent(self) -> tuple[str, str, str]:
@@ -58,9 +62,8 @@ class TeamListener(Record):
     @property
     def assumed(self) -> AssumedListener:
         where = self.namespace, self.gateway, self.listener_set
-        return AssumedListener(
-            *where, self.name, self.protocol, self.port, None if self.host == hostnames.ANY else self.host
-        )
+        host = None if self.host == hostnames.ANY else self.host
+        return AssumedListener(*where, self.name, self.protocol, self.port, host, self.has_policies)
 
     def moved(self, team: str) -> "TeamListener":
         """Return the listener as it would be once the team's `listenerSet` is switched."""
@@ -101,14 +104,36 @@ class Login(Record):
         return {"type": "ExternalAuth", "externalAuth": {"protocol": "HTTP", "backendRef": service, "http": http}}
 
 
+class Jwt(Record):
+    issuer: str
+    audiences: tuple[str, ...]
+    url: str | None = None
+    keys: str | None = None
+    """The public keys as JSON, where no `url` serves them."""
+
+
 class HostAccess(Record):
     """Who may reach a host. An instance is falsy if anyone may."""
 
     clients: tuple[str, ...] = ()
     login: Login | None = None
+    basic: str | None = None
+    """The NAMESPACE/NAME of the Secret with the passwords."""
+    jwt: Jwt | None = None
+    client_ca: str | None = None
+    """The roots of the clients' certificates, as PEM."""
+
+    KEYS: ClassVar = {
+        "clients": "from",
+        "login": "auth",
+        "basic": "basic",
+        "jwt": "jwt",
+        "client_ca": "clientCertificates",
+    }
+    """The key under `access` that each field comes from."""
 
     def __bool__(self) -> bool:
-        return bool(self.clients or self.login)
+        return any(getattr(self, field) for field in self.KEYS)
 
 
 class Contract(Record):
@@ -132,7 +157,7 @@ class Contract(Record):
     behind_http_proxy: tuple[str, ...] = ()
     """The Gateways on which a proxy may have set X-Real-IP and the like, so that those headers are passed on."""
     access: dict[str, HostAccess] = pydantic.Field(default_factory=dict)
-    """The protection that every route on a host must carry, by host."""
+    """The protection that binds every route on a host, by host."""
 
     @property
     def cilium_version(self) -> Version:
@@ -146,6 +171,13 @@ class Contract(Record):
         """Return the listeners on which the team may serve `host`: none if the host is not the team's."""
         governing = hostnames.governing([*self.hosts, *self.foreign_hosts], host)
         return [listener for listener in self.listeners if listener.host == governing]
+
+    @property
+    def access_in_routes(self) -> dict[str, HostAccess]:
+        """Return the protections that routes must carry themselves, since some listener of their host has no policy."""
+        guarded = {listener.host for listener in self.listeners if listener.has_policies}
+        guarded -= {listener.host for listener in self.listeners if not listener.has_policies}
+        return {host: access for host, access in self.access.items() if host not in guarded}
 
     def access_for(self, host: str) -> HostAccess:
         """Return a host's protection. A wildcard's binds each name beneath it that has no listener of its own."""
@@ -166,11 +198,19 @@ class Frontend(Record):
     """The port that clients use for a listener's port, where the two differ."""
     settled: bool = False
     """True if `addresses` and `ports` are what the cluster answered."""
+    proxy: str | None = None
+    """The NAMESPACE/NAME of the Envoys that Envoy Gateway runs for this Gateway, and of their Service."""
 
     @property
     def controller(self) -> Controller:
-        """Return the controller. A contract names none, so a Gateway that follows the exposition has the default."""
-        return SPECIFICATION if self.via == "controller" else Installed().default
+        """Return the controller, which a contract does not name."""
+        return OF_A_STACK if self.proxy else SPECIFICATION if self.via == "controller" else Installed().default
+
+    @property
+    def service(self) -> tuple[str, str]:
+        """Return the name and the namespace of the Gateway's Service."""
+        namespace, _, name = (self.proxy or f"{self.namespace}/{service_of(self.name)}").partition("/")
+        return name, namespace
 
 
 class Trust(Record):

@@ -8,6 +8,8 @@ from ..config.load import Stack
 from ..controllers.cilium import install
 from ..controllers.cilium.installation import CONTROLLER_NAME
 from ..controllers.cilium.settings import TRAFFIC_POLICY
+from ..controllers.envoy_gateway.plan import gateway as envoy_gateway
+from ..controllers.envoy_gateway.plan.access import for_listener
 from ..findings import KeyPath, Place
 from ..kube import helm_values, hostnames, kinds
 from ..kube.objects import DNS_TARGET_KEYS, GATEWAY_GROUP, Json, Manifest, Origin
@@ -51,6 +53,9 @@ class _GatewayBuilder:
         needs_class = self._settings.service.needs_own_class or self._settings.access_log is not None
         self._has_own_class = needs_class and self._controller.follows_exposition
         self._class_name = f"cilium-{name}" if self._has_own_class else self._settings.class_name
+        if self._controller.has_policies:
+            self._class_name = envoy_gateway.class_name(name)
+        self._contracts = contracts
         self._entries = [entry for entry in listeners if entry.listener.gateway == name]
         self._listeners = tuple(entry.listener for entry in self._entries)
         self._redirect_ports = secure_ports(self._listeners) if self._settings.http == "redirect" else {}
@@ -68,10 +73,12 @@ class _GatewayBuilder:
         issued = (issuers.plan_certificate(stack, used, namespace) for used in shown if used.issuer)
         certificates = tuple(certificate for certificate in issued if certificate.key not in certified)
         certified.update(certificate.key for certificate in certificates)
+        gateway, listener_sets = self._gateway(client), tuple(self._listener_sets())
         return GatewayPlan(
-            own_class=self._own_class() if self._has_own_class else (),
-            gateway=self._gateway(client),
-            listener_sets=tuple(self._listener_sets()),
+            own_class=self._own_class(),
+            gateway=gateway,
+            listener_sets=listener_sets,
+            guards=tuple(self._guards([gateway, *listener_sets])) if self._controller.has_policies else (),
             routes=tuple(self._redirects()) if self._settings.http == "redirect" else (),
             certificates=certificates,
             proof=self._proof(client),
@@ -82,7 +89,16 @@ class _GatewayBuilder:
             policies=tuple(gateway_policies(stack, self._name, self._entries, self._team_namespaces)),
         )
 
-    def _own_class(self) -> tuple[Manifest, Manifest]:
+    def _guards(self, holders: Sequence[Manifest]) -> Iterator[Manifest]:
+        yield from envoy_gateway.defaults(self._stack, holders)
+        for entry in self._entries:
+            yield from for_listener(self._stack, entry.listener, self._contracts[entry.host.team], entry.host.place)
+
+    def _own_class(self) -> tuple[Manifest, ...]:
+        if self._controller.has_policies:
+            return envoy_gateway.own_class(self._stack, self._name)
+        if not self._has_own_class:
+            return ()
         service, namespace = self._settings.service, self._settings.namespace
         settings = metadata.without_empty(
             type=service.type,
@@ -107,13 +123,16 @@ class _GatewayBuilder:
         placed = [] if settings.http == "closed" else [(self._plain_listener(), self._place)]
         placed += [(self._listener(entry), entry.host.place) for entry in direct]
         placed += [(self._port_listener(port), port.place) for port in self._ports]
-        spec = metadata.without_empty(
-            gatewayClassName=self._class_name,
-            addresses=[{"type": "IPAddress", "value": settings.pin}] if settings.pin else None,
-            infrastructure=metadata.without_empty(
+        of_service = {
+            "addresses": [{"type": "IPAddress", "value": settings.pin}] if settings.pin else None,
+            "infrastructure": metadata.without_empty(
                 labels=settings.service.labels | pool.gateway_labels(self._stack),
                 annotations=settings.service.annotations,
             ),
+        }
+        spec = metadata.without_empty(
+            gatewayClassName=self._class_name,
+            **({} if self._controller.has_policies else of_service),  # There the class says all of the Service.
             allowedListeners={"namespaces": {"from": "Same"}} if len(direct) < len(self._entries) else None,
             listeners=[listener for listener, _ in placed],
         )
@@ -201,6 +220,7 @@ class _GatewayBuilder:
             http=self._settings.http,
             redirect_status=self._settings.redirect_status,
             http_port=None if self._http_port_is_anothers() else self._settings.ports.http,
+            closed=tuple(it.listener.name for it in self._reserved if it.access and it.listener.has_policies),
             bgp=bool((pooled := self._stack.config.exposition.pool) and pooled.bgp),
             https_port=self._settings.ports.https,
             client=client.of(self._listeners).model_copy(update={"frontends": frontends}),

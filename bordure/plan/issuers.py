@@ -104,6 +104,8 @@ def _release(stack: Stack) -> Release:
         origin=lambda path: stack.place("tls", "certManager", "values", *path),
         mark_path="global.commonLabels",
         adopt=tls.cert_manager.adopt,
+        section=("tls", "certManager"),
+        written=tls.cert_manager.values,
     )
 
 

@@ -41,7 +41,8 @@ def plan_listeners(stack: Stack, hosts: Sequence[OwnedHost]) -> list[HostListene
 def plain_listener(stack: Stack, gateway: str) -> TeamListener:
     settings = stack.config.gateways[gateway]
     where = {"gateway": gateway, "namespace": settings.namespace, "port": settings.ports.http}
-    return TeamListener(name=PLAIN_LISTENER, host=hostnames.ANY, protocol="HTTP", **where)
+    has_policies = stack.config.controller(gateway).has_policies
+    return TeamListener(name=PLAIN_LISTENER, host=hostnames.ANY, protocol="HTTP", has_policies=has_policies, **where)
 
 
 def _listeners(stack: Stack, gateway: str, host: OwnedHost, listener_set: str | None) -> Iterator[TeamListener]:
@@ -58,6 +59,7 @@ def _listeners(stack: Stack, gateway: str, host: OwnedHost, listener_set: str | 
             namespace=settings.namespace,
             listener_set=listener_set,
             trust=trust,
+            has_policies=stack.config.controller(gateway).has_policies,
         )
 
     if host.certificate is None:

@@ -19,6 +19,8 @@ STAGE = "bordure/stage"
 """The annotation that says what users get from a route in the middle of a change."""
 APP_LABEL = "bordure/app"
 """The label that names the app on what a step makes for it."""
+COPY_SUFFIX = ".next"
+"""The end of the name under which a new route serves until Pulumi makes it."""
 PATCH_ANNOTATIONS = {
     "pulumi.com/patchFieldManager": "bordure",
     # What the stack declares wins over an edit by hand.

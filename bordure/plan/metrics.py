@@ -4,27 +4,53 @@ The counters are read through `pods/proxy`. RBAC can grant that only for every p
 the names of the pods change.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ..config.load import Stack
 from ..controllers.cilium import installation, settings
+from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..kube import kinds
 from ..kube.cel import literal, named, refusal
 from ..kube.helm_values import value_at
 from ..kube.objects import Json, Manifest
 from . import policy
+from .contract import ClientSettings
 
 _PREFIX = "bordure-metrics."
-_PROXY_POD = f"^({installation.AGENT}|{installation.ENVOY})-[a-z0-9]{{5}}:[0-9]+$"
+_CILIUMS_POD = f"^({installation.AGENT}|{installation.ENVOY})-[a-z0-9]{{5}}:[0-9]+$"
+
+
+class Source(NamedTuple):
+    """Where some Envoys show their counters."""
+
+    namespace: str
+    pods: str
+    """The pattern of POD:PORT."""
+    port: int
+    path: str
+    title: str
+    suffix: str = ""
+
+    def role_key(self, team: str) -> str:
+        return f"{self.namespace}/{_PREFIX}{team}"
 
 
 def is_for_metrics(manifest: Manifest) -> bool:
     return manifest.is_planned and not manifest.is_route and manifest.name.startswith(_PREFIX)
 
 
-def role_key(stack: Stack, team: str) -> str | None:
-    """Return the NAMESPACE/NAME of the team's Role, or None if nobody gets the right or there is no proxy."""
+def sources(stack: Stack, team: str, client: ClientSettings) -> Iterator[Source]:
+    """Yield the Envoys whose counters the team's deployers may read. `client` has the team's Gateways."""
     config = stack.config
-    is_given = config.teams[team].metrics and config.teams[team].deployers and config.exposition.has_gateway
-    return f"{config.cilium.namespace}/{_PREFIX}{team}" if is_given else None
+    if not (config.teams[team].metrics and config.teams[team].deployers and config.exposition.has_gateway):
+        return
+    if config.has_cilium:
+        port = value_at(config.cilium.values, settings.ENVOY_METRICS_PORT) or settings.DEFAULT_ENVOY_METRICS_PORT
+        yield Source(config.cilium.namespace, _CILIUMS_POD, port, "metrics", "Cilium's Envoy")
+    for namespace in sorted({frontend.service[1] for frontend in client.frontends.values() if frontend.proxy}):
+        page = envoy_gateway.METRICS_PORT, envoy_gateway.METRICS_PATH
+        yield Source(namespace, f"^{envoy_gateway.PROXY_PREFIX}", *page, "a Gateway's Envoy", f".{namespace}")
 
 
 def role_rules(team: str) -> list[Json]:
@@ -36,21 +62,20 @@ def role_rules(team: str) -> list[Json]:
     ]
 
 
-def proxy_policy(stack: Stack, team: str, labels: dict[str, str]) -> tuple[Manifest, ...]:
+def proxy_policy(stack: Stack, team: str, source: Source, labels: dict[str, str]) -> tuple[Manifest, ...]:
     """Return the policy and its binding. The API server names a proxy request `POD:PORT`, as it is in the URL."""
-    cilium, name = stack.config.cilium, _PREFIX + team
-    port = value_at(cilium.values, settings.ENVOY_METRICS_PORT) or settings.DEFAULT_ENVOY_METRICS_PORT
+    name, port, path = _PREFIX + team, source.port, f"/{source.path}"
     conditions = {
         "holds-the-role": f"authorizer.requestResource.check({literal(name)}).allowed()",
         # The Role gives neither of these, so whoever has one has it from elsewhere.
         "may-not-post": "!authorizer.requestResource.check('create').allowed()",
         "may-not-get-everywhere": "!authorizer.group('').resource('pods').subresource('proxy').check('get').allowed()",
     }
-    is_proxy = f"request.name.matches({literal(_PROXY_POD)}) && request.name.endsWith({literal(f':{port}')})"
-    allowed = literal(f"pods/POD:{port}/proxy/metrics")
-    message = f"The team {team} may get only {allowed}, of the pods that run Cilium's Envoy."
-    spec = policy.scope([""], ["pods/proxy"], [cilium.namespace], operations=["CONNECT"]) | {
+    is_proxy = f"request.name.matches({literal(source.pods)}) && request.name.endsWith({literal(f':{port}')})"
+    allowed = literal(f"pods/POD:{port}/proxy{path}")
+    message = f"The team {team} may get only {allowed}, of the pods that run {source.title}."
+    spec = policy.scope([""], ["pods/proxy"], [source.namespace], operations=["CONNECT"]) | {
         "matchConditions": named(conditions),
-        "validations": [refusal(f"{is_proxy} && has(object.path) && object.path == '/metrics'", message)],
+        "validations": [refusal(f"{is_proxy} && has(object.path) && object.path == '{path}'", message)],
     }
-    return policy.bound(name, stack.place("teams", team, "metrics"), labels, spec)
+    return policy.bound(name + source.suffix, stack.place("teams", team, "metrics"), labels, spec)

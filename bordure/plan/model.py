@@ -10,7 +10,7 @@ from ..config.load import Stack
 from ..config.rollout import RolloutConfig
 from ..config.stack import EdgeConfig
 from ..findings import Finding, Place
-from ..kube.objects import Json, Manifest, Origin
+from ..kube.objects import TEAM_LABEL, Json, Manifest, Origin
 from ..kube.version import Version
 from . import steps
 from .contract import ClientSettings, Contract, HostAccess, TeamListener
@@ -28,6 +28,10 @@ class Release:
     mark_path: str
     """The path of the value that holds the stack's label, by which the stack knows the release as its own."""
     adopt: bool
+    section: tuple[str, ...] = ()
+    """The path of its section in the config."""
+    written: Json = dataclasses.field(default_factory=dict)
+    """The values that the user gave."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,16 @@ class CiliumPlan:
     keep: bool
     ready: steps.AwaitCilium
     host_network: bool
+    objects: tuple[Manifest, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvoyGatewayPlan:
+    gateway_api: steps.InstallCrds | None
+    """The step for the Gateway API's CRDs, where there is no Cilium to run it."""
+    crds: steps.InstallChartCrds | None
+    release: Release | None
+    ready: steps.AwaitEnvoyGateway
     objects: tuple[Manifest, ...] = ()
 
 
@@ -78,10 +92,12 @@ class GatewayPlan:
     """The admission policies and bindings that all the Gateway's teams share."""
     placeholder: tuple[Manifest, ...] = ()
     """The Service and TLSRoute that keep a passthrough port from becoming empty."""
+    guards: tuple[Manifest, ...] = ()
+    """The controller's policies, with what they need. They come before the listeners that they are for."""
 
     @property
     def objects(self) -> list[Manifest]:
-        parents = [*self.own_class, *self.policies, self.gateway, *self.listener_sets]
+        parents = [*self.own_class, *self.policies, *self.guards, self.gateway, *self.listener_sets]
         return [*parents, *self.routes, *self.reservations, *self.placeholder, *self.certificates]
 
 
@@ -90,8 +106,8 @@ class TeamPlan:
     contract: Contract
     client: ClientSettings
     namespaces: tuple[Manifest, ...]
-    metrics_policy: tuple[Manifest, ...]
-    """The policy and binding that bound the right to the proxy's counters. They are written before `policy`."""
+    further_policies: tuple[Manifest, ...]
+    """What bounds the rights to the proxy's counters and to the controller's policies. It comes before `policy`."""
     policy: tuple[Manifest, ...]
     quotas: tuple[Manifest, ...]
     policy_check: steps.AwaitPolicy
@@ -103,7 +119,7 @@ class TeamPlan:
 
     @property
     def objects(self) -> list[Manifest]:
-        bounds = [*self.metrics_policy, *self.policy, *self.quotas]
+        bounds = [*self.further_policies, *self.policy, *self.quotas]
         return [*self.namespaces, *bounds, *self.rights, *self.grants, self.contract_map]
 
 
@@ -187,6 +203,7 @@ class Plan:
     namespaces: tuple[Manifest, ...]
     """The platform's own namespaces."""
     cilium: CiliumPlan
+    envoy_gateway: EnvoyGatewayPlan | None
     pool: PoolPlan | None
     issuers: IssuersPlan | None
     gateways: Mapping[str, GatewayPlan]
@@ -224,8 +241,7 @@ class Plan:
 
     @property
     def releases(self) -> list[Release]:
-        found = (self.cilium.release, self.issuers.release if self.issuers else None)
-        return [release for release in found if release]
+        return [part.release for part in (self.cilium, self.envoy_gateway, self.issuers) if part and part.release]
 
     @functools.cached_property
     def objects(self) -> tuple[Manifest, ...]:
@@ -241,6 +257,16 @@ class Plan:
         for plan in self.gateways.values():
             parents += (*plan.own_class, plan.gateway, *plan.listener_sets)
             shared += (*plan.policies, *plan.placeholder)
+            shared += (made for made in plan.guards if made.labels.get(TEAM_LABEL) == name)
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]
-        return [team.contract_map, *team.namespaces, *team.policy, *shared, *team.quotas, *parents, *given]
+        return [
+            team.contract_map,
+            *team.namespaces,
+            *team.further_policies,
+            *team.policy,
+            *shared,
+            *team.quotas,
+            *parents,
+            *given,
+        ]

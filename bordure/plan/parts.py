@@ -26,8 +26,7 @@ def parts_of(plan: Plan, within: tuple[str, ...] = ()) -> list[Part]:
     sections |= {("teams", name): [team.contract_map] for name, team in plan.teams.items()}
     parts = []
     for release in plan.releases:
-        key = "cilium" if release.chart == "cilium" else "tls"
-        parts.append(Part(f"the Helm release of {release.chart}", (key,), is_adopted=release.adopt))
+        parts.append(Part(f"the Helm release of {release.chart}", release.section[:1], is_adopted=release.adopt))
     for section, manifests in sections.items():
         parts += [Part(str(manifest), section, manifest) for manifest in manifests]
     return [part for part in parts if within in ((), part.section)]

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from ..config.load import Stack
 from ..controllers.cilium import versions
 from ..controllers.cilium.admission import one_route
+from ..controllers.envoy_gateway.installation import GROUP
+from ..controllers.envoy_gateway.plan import admission as by_policies
 from ..findings import Place
 from ..kube import hostnames
 from ..kube.cel import SPEC_CHANGES, covers, literal, named, owns, refusal, within
@@ -70,6 +72,17 @@ def route_policy(
     labels = metadata.team_mark(stack.name, contract.team)
     objects = bound(f"bordure-routes.{contract.team}", stack.place("teams", contract.team), labels, routes | spec)
     return objects, steps.AwaitPolicy(team=contract.team, namespace=contract.namespaces[0], revision=revision)
+
+
+def policy_for_policies(stack: Stack, contract: Contract, *, shares_closed_port: bool) -> tuple[Manifest, ...]:
+    """Return the admission policy for the policies that a team writes for its routes, and its binding."""
+    checks = by_policies.policy_checks(contract, shares_closed_port=shares_closed_port)
+    spec = scope([GROUP], by_policies.RESOURCES, contract.namespaces) | {
+        "matchConditions": named({"spec-changes": SPEC_CHANGES}),
+        "validations": [refusal(*check) for check in checks],
+    }
+    labels = metadata.team_mark(stack.name, contract.team)
+    return bound(f"bordure-policies.{contract.team}", stack.place("teams", contract.team), labels, spec)
 
 
 def issuer_policy(stack: Stack, issuers: Sequence[str], team_namespaces: Sequence[str]) -> tuple[Manifest, ...]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from ..controllers.envoy_gateway.plan import admission as by_policies
 from ..kube import hostnames
 from ..kube.cel import every, literal, optional, owns, within
 from ..kube.route_kinds import HOSTNAME_KINDS
@@ -17,9 +18,10 @@ _HAS_MATCHES = "has(r.matches) && size(r.matches) > 0"
 def checks(contract: Contract) -> Iterator[tuple[str, str]]:
     """Yield each expression that must hold, with the message for when it does not."""
     hosts_of: dict[HostAccess, list[str]] = {}
-    for host, access in contract.access.items():
+    for host, access in contract.access_in_routes.items():
         hosts_of.setdefault(access, []).append(host)
-    served = {access: _serves(contract, hosts) for access, hosts in hosts_of.items()}
+    served = {access: _serves(contract, hosts) + _beyond_policies(contract) for access, hosts in hosts_of.items()}
+    yield from by_policies.route_checks(contract)
     for access, hosts in hosts_of.items():
         for condition, advice in _conditions(access, hosts, contract):
             yield f"!({served[access]}) || {condition}", f"The platform protects {', '.join(hosts)}. {advice}"
@@ -31,6 +33,13 @@ def checks(contract: Contract) -> Iterator[tuple[str, str]]:
             "A route may have only the login of its host, since a login that comes or goes upsets the open "
             f"connections of every host. Ask the platform for teams.{contract.team}.hosts[].access.auth.",
         )
+
+
+def _beyond_policies(contract: Contract) -> str:
+    """Return the further CEL term that spares a route whose parents all protect by policy, if the team has any such."""
+    guarded = (listener for listener in contract.listeners if listener.has_policies)
+    holders = {home.parent[2] for listener in guarded for home in (listener, listener.moved(contract.team))}
+    return f" && variables.parents.exists(p, !(p.name in {literal(sorted(holders))}))" if holders else ""
 
 
 def hsts_checks(contract: Contract) -> Iterator[tuple[str, str]]:

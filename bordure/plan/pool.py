@@ -3,6 +3,7 @@
 from ..config.load import Stack
 from ..config.platform import BgpConfig
 from ..controllers.cilium.installation import service_of
+from ..controllers.envoy_gateway.install import proxy
 from ..findings import KeyPath, Place
 from ..kube import kinds, selectors
 from ..kube.addresses import Block
@@ -65,9 +66,13 @@ def _requirements(stack: Stack) -> list[Json]:
 def _services(stack: Stack) -> Json:
     gateways, pool = stack.config.gateways, stack.config.exposition.pool
     namespace_key, name_key = selectors.IMPLIED
-    namespaces = sorted({gateway.namespace for gateway in gateways.values()})
+    keys = (
+        proxy(stack.config, name) or f"{gateway.namespace}/{service_of(name)}" for name, gateway in gateways.items()
+    )
+    services = [key.partition("/") for key in keys]
+    namespaces, names = sorted({parts[0] for parts in services}), sorted(parts[2] for parts in services)
     if pool and pool.services is not None:
-        own, terms = {namespace_key: namespaces, name_key: sorted(map(service_of, gateways))}, _requirements(stack)
+        own, terms = {namespace_key: namespaces, name_key: names}, _requirements(stack)
         for term in terms:
             if term["operator"] == "In":
                 term["values"] += own.get(term["key"], ())

@@ -10,6 +10,7 @@ from ..kube.objects import Json, Manifest
 from ..kube.version import Version
 from ..routing import assumed, gate_rule, judge
 from ..routing.filters import GUARDS
+from ..routing.protection import MARK
 from ..routing.routes import Route, read_route
 from . import metadata
 from .contract import TeamListener
@@ -23,7 +24,7 @@ def gated(
     manifest: Manifest, hosts: Sequence[ServedHost], *, needs_backend: bool = True
 ) -> tuple[Manifest, Manifest | None]:
     """Return the route with the gate's rule, or, if it has no room, as it is and with a companion that has it."""
-    if not hosts or not (added := _gate_rule(route := read_route(manifest), needs_backend)):
+    if not hosts or not (added := _gate_rule(route := read_route(manifest), hosts, needs_backend)):
         return manifest, None
     if len(route.rules) < MOST_RULES and sum(len(rule.matches) for rule in route.rules) < MOST_MATCHES:
         return _with_rules(manifest, manifest.name, [*([rule.body for rule in route.rules] or [{}]), added]), None
@@ -69,17 +70,21 @@ def _served_hosts(route: Route, listeners: Sequence[TeamListener], foreign: Sequ
             yield from (ServedHost(listener=listener, host=host) for host in owned)
 
 
-def _gate_rule(route: Route, needs_backend: bool) -> Json | None:
+def _gate_rule(route: Route, hosts: Sequence[ServedHost], needs_backend: bool) -> Json | None:
     revision = metadata.digest(route.manifest.spec)
-    if route.kind == "HTTPRoute":
-        return gate_rule.http_rule(route.key, revision)
     # Behind an authorisation filter, a backend gets no rule that goes around the filter.
     unguarded = (rule for rule in route.rules if not any(entry.type in GUARDS for entry in rule.filters))
     backend = next((rule.shares[0] for rule in unguarded if rule.shares), None)
-    if route.kind != "GRPCRoute" or not needs_backend or backend is None:
+    named = [{"namespace": backend.namespace, "name": backend.name, "port": backend.port}] if backend else []
+    if route.kind == "GRPCRoute":
+        return gate_rule.grpc_rule(grpc_method(route.key), revision, named) if named and needs_backend else None
+    if route.kind != "HTTPRoute":
         return None
-    reference = {"namespace": backend.namespace, "name": backend.name, "port": backend.port}
-    return gate_rule.grpc_rule(grpc_method(route.key), revision, [reference])
+    if not any(served.listener.has_policies for served in hosts):
+        return gate_rule.http_rule(route.key, revision)
+    if named and needs_backend:
+        return gate_rule.stamped_rule(route.key, revision, named)
+    return None if MARK in route.manifest.annotations else gate_rule.http_rule(route.key, revision)
 
 
 def grpc_method(route_key: str) -> str:

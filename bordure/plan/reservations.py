@@ -7,6 +7,7 @@ route. So a host with no route of its own falls to the wildcard above it, whiche
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..controllers.envoy_gateway.plan.access import PAGES_RULE
 from ..findings import Place
 from ..kube import hostnames
 from ..kube.objects import Json, Manifest
@@ -32,7 +33,7 @@ class Reservation(NamedTuple):
             key += f".{hostnames.as_object_name(self.host)}"
         rules = [*further_rules, gate_rule.http_rule(key, gate_rule.RESERVED)]
         if self.access and self.access.login:
-            rules[:0] = _login_rules(self.access.login, self.access.clients, self.hsts)
+            rules[:0] = _login_rules(self.access.login, self.access.clients, self.hsts, listener.has_policies)
         spec = {"parentRefs": [listener.parent_ref()], "hostnames": [self.host], "rules": rules}
         return metadata.make(metadata.GATEWAY_API, "HTTPRoute", key, self.place, labels, spec=spec)
 
@@ -56,7 +57,9 @@ def _on_own_listener(entry: HostListener, wildcards: Sequence[HostListener], ter
     for host in dict.fromkeys([own.name, *bound]):
         above = [wide.host for wide in wildcards if wide.host.name != host and hostnames.covers(wide.host.name, host)]
         protection = terms.access_for(host)
-        if protection.login or (protection and above) or any(other.team != own.team for other in above):
+        # Where a policy protects the host, the Gateway's gate needs a route to be refused at.
+        is_needed = protection.login or (protection and (above or entry.listener.has_policies))
+        if is_needed or any(other.team != own.team for other in above):
             hsts = terms.hsts if entry.listener.protocol == "HTTPS" else None
             yield Reservation(entry.listener, host, own.place, protection, hsts)
 
@@ -77,12 +80,17 @@ def _kept_out(
             yield Reservation(wildcard.listener, name, host.place)
 
 
-def _login_rules(login: Login, clients: Sequence[str], hsts: str | None) -> Iterator[Json]:
+def _login_rules(login: Login, clients: Sequence[str], hsts: str | None, has_policies: bool) -> Iterator[Json]:
     if login.pages:
         backend = {"namespace": login.namespace, "name": login.service, "port": login.port}
         pages = {"path": {"type": "PathPrefix", "value": login.pages}}
         secure = {"type": "ResponseHeaderModifier", "responseHeaderModifier": {"set": [{"name": HSTS, "value": hsts}]}}
-        rule = {"matches": access.only_from([pages], clients), "backendRefs": [backend]}
+        guarded = (
+            {"name": PAGES_RULE, "matches": [pages]}
+            if has_policies
+            else {"matches": access.only_from([pages], clients)}
+        )
+        rule = guarded | {"backendRefs": [backend]}
         yield rule | {"filters": [secure]} if hsts else rule
     if login.path == logins.CHECK_PREFIX:
         # The auth Service sends a user back to the path that it was asked about. Envoy swaps the prefix as text, so
@@ -92,7 +100,7 @@ def _login_rules(login: Login, clients: Sequence[str], hsts: str | None) -> Iter
             "matches": [{"path": {"type": "PathPrefix", "value": login.path}}],
             "filters": [{"type": "RequestRedirect", "requestRedirect": back}],
         }
-    if login.headers:
+    if login.headers and not has_policies:
         # An expression outranks every prefix. A rule with no backend answers 500.
         anywhere = {"path": {"type": "RegularExpression", "value": logins.ANY_PATH}}
         yield {"matches": [logins.bringing(anywhere, name) for name in login.headers]}

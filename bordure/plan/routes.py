@@ -1,11 +1,13 @@
 """Turns an app's short form into HTTPRoutes, and into TLSRoutes for its passthrough hosts."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
-from ..config.apps import AppConfig, RedirectConfig, RewriteConfig, RuleConfig
+from ..config.apps import AppConfig, RedirectConfig, RespondConfig, RewriteConfig, RuleConfig
 from ..config.backends import BackendConfig
 from ..config.headers import HeaderChangesConfig
+from ..config.limits import RetryConfig
 from ..findings import KeyPath, Place
 from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest, Origin
@@ -31,8 +33,9 @@ def short_routes(
     served: Mapping[str, Sequence[TeamListener]],
     locate: Locate,
     labels: dict[str, str],
+    responses: Mapping[RespondConfig, Json] = MappingProxyType({}),
 ) -> Iterator[Manifest]:
-    """Yield the routes of the app's short form. `served` gives each host's listeners.
+    """Yield the routes of the app's short form. `served` gives each host's listeners, and `responses` their filters.
 
     No route spans Gateways: a host could leak onto the other through a wildcard there, and two controllers
     overwrite each other's status without end. Nor does one span hosts with different protections.
@@ -43,9 +46,11 @@ def short_routes(
             kind = "TLSRoute" if listener.protocol == "TLS" else "HTTPRoute"
             groups.setdefault((listener.gateway, kind), {}).setdefault(host, []).append(listener)
     spans_gateways = len({gateway for gateway, _ in groups}) > 1
-    bare = metadata.without_empty(filters=list(_header_filters(app, None)), backendRefs=_backend_refs(app.to or ()))
+    bare = metadata.without_empty(
+        filters=list(_header_filters(app, None)), backendRefs=_backend_refs(app.to or ()), retry=_retry(app.retry)
+    )
     for (gateway, kind), group in groups.items():
-        rules = [_long_form(app, _unskipped(rule, group)) for rule in app.rules] or [bare]
+        rules = [_long_form(app, _unskipped(rule, group), responses) for rule in app.rules] or [bare]
         # Before v1.5, only the experimental channel has TLSRoutes.
         is_early = kind == "TLSRoute" and contract.experimental and Version.parse(contract.gateway_api) < (1, 5)
         api_version = f"{GATEWAY_GROUP}/v1alpha2" if is_early else metadata.GATEWAY_API
@@ -141,15 +146,20 @@ def _unskipped(rule: RuleConfig, served: Mapping[str, Sequence[TeamListener]]) -
     return rule.model_copy(update={"redirect": bare})
 
 
-def _long_form(app: AppConfig, rule: RuleConfig) -> Json:
+def _long_form(app: AppConfig, rule: RuleConfig, responses: Mapping[RespondConfig, Json]) -> Json:
     path = {"type": "Exact" if rule.exact_path else "PathPrefix", "value": rule.exact_path or rule.path or "/"}
     headers = [{"type": "Exact", "name": name, "value": value} for name, value in rule.headers.items()]
     return metadata.without_empty(
         matches=[metadata.without_empty(path=path, method=rule.method, headers=headers)],
-        filters=[*_filters(rule), *_header_filters(app, rule)],
+        filters=[*([responses[rule.respond]] if rule.respond else _filters(rule)), *_header_filters(app, rule)],
         backendRefs=_backend_refs(rule.to or ()),
         timeouts=metadata.without_empty(request=rule.timeout),
+        retry=_retry(rule.retry or app.retry) if rule.to else None,
     )
+
+
+def _retry(config: RetryConfig | None) -> Json | None:
+    return metadata.without_empty(attempts=config.attempts, codes=sorted(set(config.codes))) if config else None
 
 
 def _filters(rule: RuleConfig) -> Iterator[Json]:
@@ -168,7 +178,7 @@ def _filters(rule: RuleConfig) -> Iterator[Json]:
 
 
 def _header_filters(app: AppConfig, rule: RuleConfig | None) -> Iterator[Json]:
-    forwards = not (rule and rule.redirect)
+    forwards = not rule or rule.to
     computed = FORWARDED if app.forwarded_headers else {}
     if forwards and (changes := _header_changes(computed, app.request_headers, rule.request_headers if rule else None)):
         yield {"type": _ON_REQUEST, "requestHeaderModifier": changes}

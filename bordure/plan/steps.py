@@ -91,6 +91,19 @@ class AwaitCilium(Step):
     """The names of the operator's own CRDs that the stack uses."""
 
 
+class InstallChartCrds(Step):
+    """Applies the CRDs that a chart holds, which Helm would never upgrade."""
+
+    chart: str
+    version: str
+    stack: str
+
+
+class AwaitEnvoyGateway(Step):
+    namespace: str
+    prune: PruneRelease | None = None
+
+
 class RestoreCertificates(Step):
     file: str
 
@@ -147,6 +160,8 @@ class ProveGateway(Step):
     http_port: int | None
     """The port for plain HTTP, or None if that is closed here and another Gateway or a single host has the port."""
     https_port: int
+    closed: tuple[str, ...] = ()
+    """The names of the listeners whose policy must refuse an outsider."""
     bgp: bool = False
     """True if the stack's BGP sessions must be up."""
     client: ClientSettings = Field(alias="reach")
@@ -237,6 +252,8 @@ class ProveApp(Step):
     """The NAMESPACE/NAME of each of the app's Services that must get an address."""
     services: tuple[str, ...] = ()
     """The NAMESPACE/NAME of each of the app's Services that may have a twin, which must follow it."""
+    policies: tuple[Json, ...] = ()
+    """The controller's policies and filters that the app declares, and those that protect its hosts."""
     needs_backend: bool = True
     probe: Probe | None = None
     expect: tuple[Assertion, ...] = ()

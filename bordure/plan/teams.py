@@ -1,11 +1,12 @@
 """Plans a team's namespaces, rights, grants and contract."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from ..config.load import Stack, unknown_name
 from ..config.teams import DeployerConfig
 from ..controllers.cilium import versions
 from ..controllers.cilium.install import gateway_api_version
+from ..controllers.envoy_gateway.plan import access, admission
 from ..findings import Code, Finding, Place, error
 from ..kube import hostnames, kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
@@ -31,6 +32,7 @@ def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
     owners = {gateway.namespace: "the platform's Gateways" for gateway in config.gateways.values()}
     owners |= {config.cilium.namespace: "Cilium", config.tls.cert_manager.namespace: "cert-manager"}
     owners |= {contract.NAMESPACE: "the teams' contracts", "cilium-secrets": "Cilium's copies of TLS keys"}
+    owners |= {config.envoy_gateway.namespace: "Envoy Gateway"} if config.envoy_gateway else {}
     assigned: _Namespaces = {}
     for name, team in config.teams.items():
         assigned[name] = tuple(dict.fromkeys(team.namespaces or (name,)))
@@ -44,10 +46,26 @@ def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
     return assigned
 
 
-def plan_team(stack: Stack, terms: Contract, client: ClientSettings, namespaces: _Namespaces) -> TeamPlan:
-    metrics_role = metrics.role_key(stack, terms.team)
-    admission, check = policy.route_policy(stack, terms, [metrics_role] if metrics_role else ())
+def plan_teams(
+    stack: Stack, contracts: Mapping[str, Contract], client: ClientSettings, namespaces: _Namespaces
+) -> dict[str, TeamPlan]:
+    guarded = (listener for terms in contracts.values() for listener in admission.protected_listeners(terms))
+    closed_plain = {listener.gateway for listener in guarded if listener.protocol == "HTTP"}
+    return {name: _plan_team(stack, terms, client, namespaces, closed_plain) for name, terms in contracts.items()}
+
+
+def _plan_team(
+    stack: Stack, terms: Contract, client: ClientSettings, namespaces: _Namespaces, closed_plain: Set[str]
+) -> TeamPlan:
+    """`closed_plain` are the Gateways on which a policy protects a host over plain HTTP."""
     place, labels = stack.place("teams", terms.team), metadata.team_mark(stack.name, terms.team)
+    sources = list(metrics.sources(stack, terms.team, client.of(terms.listeners)))
+    first = [made for source in sources for made in metrics.proxy_policy(stack, terms.team, source, labels)]
+    vouched = [source.role_key(terms.team) for source in sources]
+    if gateways := {listener.gateway for listener in terms.listeners if listener.has_policies}:
+        first += (bounds := policy.policy_for_policies(stack, terms, shares_closed_port=bool(gateways & closed_plain)))
+        vouched.append(metadata.digest(bounds[0].spec))
+    of_routes, check = policy.route_policy(stack, terms, vouched)
     if not stack.config.exposition.has_gateway:
         terms = terms.model_copy(update={"listeners": (), "ports": (), "foreign_hosts": (), "access": {}})
     quotas = tuple(_quotas(terms, stack.place("teams", terms.team, "maxRoutes"), labels))
@@ -56,12 +74,12 @@ def plan_team(stack: Stack, terms: Contract, client: ClientSettings, namespaces:
         contract=terms,
         client=client.of((*terms.listeners, *terms.ports)),
         namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
-        metrics_policy=metrics.proxy_policy(stack, terms.team, labels) if metrics_role else (),
-        policy=admission,
+        further_policies=tuple(first),
+        policy=of_routes,
         policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
         quotas=quotas,
-        rights=tuple(_rights(stack, terms, labels)),
-        grants=tuple(_grants(stack, terms.team, namespaces, labels)),
+        rights=tuple(_rights(stack, terms, sources, labels)),
+        grants=(*_grants(stack, terms.team, namespaces, labels), *access.grants(terms, place, labels)),
         contract_map=metadata.make(*kinds.CONFIG_MAP, key, place, labels, data=data),
         closure=steps.ProveClosed(contract=terms, labels=labels) if terms.access else None,
     )
@@ -92,16 +110,19 @@ def make_contract(
     )
 
 
-def _rights(stack: Stack, terms: Contract, labels: dict[str, str]) -> Iterator[Manifest]:
+def _rights(
+    stack: Stack, terms: Contract, sources: Sequence[metrics.Source], labels: dict[str, str]
+) -> Iterator[Manifest]:
     subjects = [_subject(deployer) for deployer in stack.config.teams[terms.team].deployers]
     if not subjects:
         return
     routes = {"apiGroups": [GATEWAY_GROUP], "resources": list(ROUTE_RESOURCES), "verbs": list(_ROUTE_VERBS)}
     own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": ["get"]}
-    roles = {f"{namespace}/{ROLE}": [routes] for namespace in terms.namespaces}
+    has_policies = any(listener.has_policies for listener in terms.listeners)
+    own = [routes, *(admission.role_rules(list(_ROUTE_VERBS)) if has_policies else ())]
+    roles = {f"{namespace}/{ROLE}": own for namespace in terms.namespaces}
     roles[f"{contract.NAMESPACE}/{terms.team}"] = [own_contract]
-    if metrics_role := metrics.role_key(stack, terms.team):
-        roles[metrics_role] = metrics.role_rules(terms.team)
+    roles |= {source.role_key(terms.team): metrics.role_rules(terms.team) for source in sources}
     place = stack.place("teams", terms.team, "deployers")
     for key, rules in roles.items():
         role_ref = {"apiGroup": _RBAC_GROUP, "kind": "Role", "name": key.partition("/")[2]}

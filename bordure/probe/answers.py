@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from ..controllers.cilium.policies import BOTH_HOPS
+from ..controllers.traits import Controller
 from ..findings import Code, Finding, error
 from ..plan.contract import Frontend, TeamListener, Trust
 from ..routing import Request, gate_rule
@@ -19,6 +20,8 @@ STALE_FIX = "The proxy serves other routes than these. `bordure audit` shows dri
 _EMPTY_GRPC_MESSAGE = bytes(5)
 _PROXY_STATUSES = (401, 403, 404, 500, 502, 503, 504)
 _GRPC_UNAVAILABLE = "14"
+_GRPC_REFUSALS = ("7", "16")
+_DENIED = "RBAC: access denied"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +31,7 @@ class Attempt:
     listener: TeamListener
     request: Request
     transfer: curl.Transfer
-    is_signed: bool
-    """True if the Gateway's answers carry Envoy's own headers."""
+    controller: Controller
 
     def __str__(self) -> str:
         return f"{self.listener.url(self.request.host)} at {self.transfer.endpoint}"
@@ -80,7 +82,7 @@ def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, re
             # What lies behind a passthrough host need not speak HTTP, and may never answer.
             seconds={"TLS": 4, "TCP": 2}.get(listener.protocol, 10),
         )
-        yield Attempt(listener, request, transfer, frontend.controller.signs_answers)
+        yield Attempt(listener, request, transfer, frontend.controller)
 
 
 def transport_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
@@ -96,8 +98,10 @@ def transport_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
         return None
     if not attempt.transfer.verify and (reason := _staging_problem(attempt.request.host, reply.certificate)):
         return _wrong_certificate(attempt, reason)
-    if reply.http_version != "2":
+    if reply.http_version != "2" and (attempt.request.is_grpc or not attempt.controller.avoids_shared_http2):
         fix = "Set the Helm value gatewayAPI.enableAlpn to true, and use a curl that has HTTP/2."
+        if attempt.controller.avoids_shared_http2:
+            fix = "Give the host a certificate of its own, and keep it from beneath a wildcard on its port."
         return attempt.finding(Code.NO_HTTP2, f"it answers over HTTP/{reply.http_version}, not HTTP/2", fix)
     return None
 
@@ -116,8 +120,9 @@ def mismatch(attempt: Attempt, reply: curl.Reply, expected: Expected) -> Mismatc
 
 
 def is_turned_away(reply: curl.Reply) -> bool:
-    """Tell whether the reply is the proxy's own 404, which a client gets that is not on an allow-list."""
-    return reply.status == 404 and UPSTREAM_HEADER not in reply.headers
+    """Tell whether the proxy refuses a client that is not on an allow-list: with its own 404, or by a policy."""
+    is_denied = _DENIED in (reply.body.decode(errors="replace"), reply.headers.get("grpc-message"))
+    return (reply.status == 404 or is_denied) and UPSTREAM_HEADER not in reply.headers
 
 
 def is_kept_off_helper(reply: curl.Reply, expected: Expected) -> bool:
@@ -134,7 +139,8 @@ def was_passed_on(reply: curl.Reply, expected: Expected) -> bool:
 
 
 def _is_refusal(reply: curl.Reply) -> bool:
-    return reply.status in (302, 303, 307, 401, 403)
+    is_for_call = reply.headers.get("grpc-status") in _GRPC_REFUSALS
+    return is_for_call or reply.status in (302, 303, 307, 401, 403)
 
 
 def _refusal_problem(expected: Expected, reply: curl.Reply) -> Mismatch | None:
@@ -201,7 +207,7 @@ def summary(reply: curl.Reply) -> str:
 def is_from_backend(attempt: Attempt, reply: curl.Reply) -> bool:
     if UPSTREAM_HEADER in reply.headers:
         return True
-    if attempt.is_signed:  # A route may have removed the header.
+    if attempt.controller.signs_answers:  # A route may have removed the header.
         is_usual = reply.status not in _PROXY_STATUSES and not 300 <= reply.status < 400
         return is_usual and "grpc-status" not in reply.headers
     # Another controller does not mark its answers. Its 404 is ruled out once it serves the route's revision.

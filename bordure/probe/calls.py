@@ -61,7 +61,7 @@ class Call:
 def guarded(predicted: Explanation | None) -> Expected:
     """Return an expectation that allows for the login and the allow-list of the rule that takes a request."""
     access = predicted.access if predicted else protection.Protection()
-    return Expected(behind_auth=access.auth is not None, is_listed=bool(access.clients))
+    return Expected(behind_auth=access.asks_who, is_listed=bool(access.clients))
 
 
 def predict(verdicts: Verdicts, request: Request) -> Call | None:

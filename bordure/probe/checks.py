@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from ..controllers.cilium.versions import CILIUM
+from ..controllers.traits import Demands
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..kube.objects import Manifest
@@ -51,21 +52,32 @@ class Check:
         return self.predicted.rule if self.predicted else None
 
     @property
+    def demands(self) -> Demands:
+        return self.predicted.demands if self.predicted else Demands()
+
+    @property
+    def costs_users(self) -> bool:
+        """Tell whether the request would come out of an allowance that all users share. A helper's has none."""
+        limit = self.demands.rate_limit
+        return bool(limit and not limit.is_per_client) and not (self.is_revision or self.expected.is_anonymous)
+
+    @property
     def is_revision(self) -> bool:
         return self.rule is not None and self.rule.is_gate_rule
 
 
 class Prediction:
-    """Predicts how routes answer on their listeners. `others` are the team's further routes, where those matter."""
+    """Predicts how routes answer on their listeners. `others` are further routes and policies, where those matter."""
 
     def __init__(self, routes: Sequence[GatedRoute], client: ClientSettings, others: Sequence[Manifest] = ()) -> None:
         self.hosts = list(dict.fromkeys(served for route in routes for served in route.hosts))
         self._ports = [(route.manifest, port) for route in routes for port in route.ports]
         own = {route.manifest.identity: route.manifest for route in routes}
-        read = [read_route(route) for route in ({route.identity: route for route in others} | own).values()]
+        given = ({other.identity: other for other in others} | own).values()
+        read = [read_route(route) for route in given if route.is_route]
         grants = [assumed.grant(route.manifest, to) for route in read for _, to in route.references()]
         parents = assumed.parents(dict.fromkeys(served.listener.assumed for served in self.hosts), client.foreign)
-        self._verdicts = judge([*(route.manifest for route in read), *grants, *parents], cilium=Version.parse(CILIUM))
+        self._verdicts = judge([*given, *grants, *parents], cilium=Version.parse(CILIUM))
         self.routes = [route for route in self._verdicts.backend_faults if route.manifest.identity in own]
 
     def of_rules(self) -> list[Check]:
@@ -77,9 +89,10 @@ class Prediction:
             if not (listener and route in self.routes and witness.is_safe):
                 continue
             if rule.is_gate_rule:
-                expected = Expected("backend" if request.is_grpc else None, revision=rule.revision)
+                is_passed_on = request.is_grpc and not witness.predicted.demands.policies
+                expected = Expected("backend" if is_passed_on else None, revision=rule.revision)
                 chosen[rule, _site(request)] = Check(listener, request, expected, str(route), witness.predicted)
-            elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT):
+            elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT) or witness.predicted.is_fixed:
                 is_passed_on, about = listener.protocol == "TLS", f"rule {rule.index} of {route}"
                 where = _site(request) if is_passed_on else (listener.gateway, listener.protocol)
                 further = [] if is_passed_on else [*self._further(witness), *self._past_login(witness)]

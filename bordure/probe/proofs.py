@@ -8,13 +8,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from ..cluster.tally import Tally, taking
+from ..controllers.envoy_gateway.plan.access import key_of
+from ..controllers.envoy_gateway.policies import OUTSIDER_HEADER
 from ..findings import Code, Finding, error
 from ..kube import hostnames
 from ..plan.contract import ClientSettings, TeamListener, secure_ports
 from ..plan.steps import Probe, ProveGateway
-from ..routing import Explanation, Request, allow_lists
+from ..routing import Explanation, Request, allow_lists, gate_rule
 from . import answers, curl, failures
 from .answers import Attempt, Expected
 from .checks import Check, any_answer
@@ -50,7 +53,8 @@ def of_checks(
     result, firsts, standard = Round([], [], tallies), [], standard or Standard()
     said = set()
     for check, attempt, replies in exchanges(checks, client, run, samples):
-        counted = [reply for reply in replies if not (reply.status == 429 and standard.may_throttle)]
+        may_throttle = standard.may_throttle or (check.demands.rate_limit and not check.is_revision)
+        counted = [reply for reply in replies if not (reply.status == 429 and may_throttle)]
         problems = [_problem(check, attempt, reply, standard) for reply in counted]
         found = list(dict.fromkeys(filter(None, problems)))
         for finding in found:
@@ -74,6 +78,7 @@ def exchanges(
     checks: Sequence[Check], client: ClientSettings, run: curl.Runner, samples: int = 0
 ) -> Iterator[tuple[Check, Attempt, list[curl.Reply]]]:
     """Send each check to each address, and return the replies to its repeats."""
+    checks = [check for check in checks if not check.costs_users]
     shares, batches = _shares(checks), []
     for check in checks:
         listener = check.listener
@@ -187,6 +192,9 @@ def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tupl
     for listener in step.listeners:
         if listener.protocol != "TLS":
             yield any_answer(listener, listener.host), answers.transport_problem
+        if listener.name in step.closed:
+            check = _outsider_check(listener)
+            yield check, functools.partial(_outsider_problem, check.expected)
     for host in step.earlier_hosts:
         if not hostnames.governing({listener.host for listener in step.listeners}, host):
             yield at(host, "HTTPS", step.https_port), _removed_host_problem
@@ -202,14 +210,35 @@ def _gateway_checks(step: ProveGateway, client: ClientSettings) -> Iterator[tupl
 def _removed_host_problem(attempt: Attempt, reply: curl.Reply) -> Finding | None:
     """Report a removed host that Envoy still serves. Other proxies answer for any name, so they cannot be judged."""
     what = "this host is removed, and the proxy still serves it"
-    is_served = attempt.is_signed and reply.headers.get("server") == "envoy"
+    is_served = reply.status if attempt.controller.has_policies else _is_envoys(attempt, reply)
     return attempt.finding(Code.STALE_CONFIGURATION, what, _GONE_FIX) if is_served else None
+
+
+def _is_envoys(attempt: Attempt, reply: curl.Reply) -> bool:
+    return attempt.controller.names_itself and reply.headers.get("server") == "envoy"
+
+
+def _outsider_check(listener: TeamListener) -> Check:
+    """Return a request to the platform's own route for a protected host, which only its policy can refuse."""
+    headers = (gate_rule.HEADER, gate_rule.HEADER_VALUE), (OUTSIDER_HEADER, "1")
+    check = any_answer(listener, listener.host)
+    request = dataclasses.replace(check.request, target=gate_rule.http_path(key_of(listener)), headers=headers)
+    return Check(listener, request, Expected(behind_auth=True, is_anonymous=True))
+
+
+def _outsider_problem(expected: Expected, attempt: Attempt, reply: curl.Reply) -> Finding | None:
+    if problem := answers.transport_problem(attempt, reply):
+        return problem
+    if urlsplit(reply.headers.get("location", "")).path == f"/{gate_rule.RESERVED}":
+        return attempt.finding(Code.NOT_REFUSED, "its policy is not in force, so anyone gets in", _GONE_FIX)
+    found = answers.mismatch(attempt, reply, expected)
+    return found and attempt.finding(*found)
 
 
 def _plain_http_problem(step: ProveGateway, https_port: int, attempt: Attempt, reply: curl.Reply) -> Finding | None:
     if step.http == "closed":
         # Another program on the node may well have the port.
-        is_right = reply.headers.get("server") != "envoy" if attempt.is_signed else not reply.status
+        is_right = not _is_envoys(attempt, reply) if attempt.controller.names_itself else not reply.status
     elif not reply.status:
         return answers.transport_problem(attempt, reply)
     elif step.http == "serve":

@@ -94,8 +94,9 @@ class Sender:
             namespace=frontend.namespace,
             trust=promise.trust if promise else None,
         )
-        made, is_signed = answers.attempts(frontend, served, trust, request), call.gateway.controller.signs_answers
-        return [dataclasses.replace(attempt, is_signed=is_signed) for attempt in made]
+        controller = frontend.controller if frontend.proxy else call.gateway.controller
+        made = answers.attempts(frontend, served, trust, request)
+        return [dataclasses.replace(attempt, controller=controller) for attempt in made]
 
     def _problem(self, call: Call, attempt: answers.Attempt, reply: curl.Reply, answer: curl.Reply) -> Finding | None:
         """Judge the connection. What no stack or contract promised, such as HTTP/2 or a known CA, only warns."""

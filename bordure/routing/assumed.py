@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..controllers.cilium.installation import CLASS_NAME
+from ..controllers.envoy_gateway.installation import ASSUMED_CLASS
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Kind, Manifest, make
 from ..kube.route_kinds import HTTP_KINDS
@@ -28,6 +29,7 @@ class AssumedListener(NamedTuple):
     protocol: str
     port: int
     host: str | None = None
+    has_policies: bool = False
 
     def body(self) -> Json:
         tls = {"HTTPS": {"certificateRefs": [{"name": self.name}]}, "TLS": {"mode": "Passthrough"}}
@@ -38,12 +40,13 @@ class AssumedListener(NamedTuple):
 def parents(listeners: Iterable[AssumedListener], foreign: Container[str] = ()) -> Iterator[Manifest]:
     """Make the Gateways and ListenerSets that hold these listeners, each of which admits every route.
 
-    The Gateways named in `foreign` follow the specification, and the others have the default controller.
+    The Gateways named in `foreign` follow the specification, and the others their listeners' controller.
     """
     specs: dict[tuple[Kind, str], Json] = {}
     for listener in listeners:
+        known = ASSUMED_CLASS if listener.has_policies else CLASS_NAME
         gateway = {
-            "gatewayClassName": "other" if listener.gateway in foreign else CLASS_NAME,
+            "gatewayClassName": "other" if listener.gateway in foreign else known,
             "allowedListeners": {"namespaces": {"from": "Same"}},
             "listeners": [_UNSEEN],
         }

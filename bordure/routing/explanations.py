@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..controllers.traits import Demands
 from ..kube import hostnames
 from ..kube.objects import Json
 from . import actions, headers
@@ -57,10 +58,13 @@ class Explanation:
     request_headers: Changes = dataclasses.field(default_factory=dict)
     response_headers: Changes = dataclasses.field(default_factory=dict)
     answerer: str = "the Gateway"
+    demands: Demands = dataclasses.field(default_factory=Demands)
+    is_fixed: bool = False
+    """True if the rule is meant to answer by itself, as with a maintenance page."""
 
     @property
     def access(self) -> Protection:
-        return of_rule(self.route, self.rule) if self.route and self.rule else Protection()
+        return of_rule(self.route, self.rule, self.demands) if self.route and self.rule else Protection()
 
     def as_json(self) -> Json:
         return {
@@ -125,13 +129,24 @@ def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) 
         return Explanation(Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip())
     arrivals = [(proxy, dispatch(proxy, request)) for proxy in proxies]
     proxy, arrival = min(arrivals, key=lambda pair: _distance(pair[0], pair[1], request))
-    explanation = _answer(proxy, arrival, request)
+    explanation = _by_policies(verdicts, proxy, _answer(proxy, arrival, request))
     notes = list(_notes(arrival, request))
     for other, elsewhere in arrivals:
         if other is not proxy and elsewhere.rule:
             notes.append(f"{other.gateway.manifest} also has a route for it; DNS decides which one is asked.")
     lost = tuple(dict.fromkeys(_losers(verdicts, proxy, arrival, request))) if losers else ()
     return dataclasses.replace(explanation, gateway=proxy.gateway.manifest.key, lost=lost, notes=tuple(notes))
+
+
+def _by_policies(verdicts: Verdicts, proxy: Proxy, found: Explanation) -> Explanation:
+    """Add what the controller's policies ask of the request, and the answer of a filter that has its own."""
+    if not (proxy.gateway.controller.has_policies and found.listener and found.route and found.rule):
+        return found
+    demands = verdicts.demands(proxy.gateway, found.listener, found.route, found.rule)
+    if status := verdicts.inventory.policies.direct_status(found.route.namespace, found.rule.settings("ExtensionRef")):
+        fixed = Explanation(Outcome.RESPOND, status, "its rule has a fixed answer", is_fixed=True)
+        found = dataclasses.replace(fixed, listener=found.listener, route=found.route, rule=found.rule)
+    return dataclasses.replace(found, demands=demands)
 
 
 def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, bool, bool, int]:

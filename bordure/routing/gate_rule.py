@@ -28,6 +28,12 @@ def revision_of(rule: Json) -> str | None:
             revision = target.removeprefix("/")
             expected = http_rule(path.removeprefix(http_path("")), revision)
         case {
+            "matches": [{"path": {"value": str(path)}}],
+            "filters": [{"responseHeaderModifier": {"set": [{"value": str(revision)}]}}],
+            "backendRefs": [backend],
+        }:
+            expected = stamped_rule(path.removeprefix(http_path("")), revision, [backend])
+        case {
             "matches": [{"method": {"method": str(method)}}],
             "filters": [{"responseHeaderModifier": {"set": [{"value": str(revision)}]}}],
             "backendRefs": [backend],
@@ -53,6 +59,11 @@ def http_rule(route_key: str, revision: str) -> Json:
         "matches": [{"path": {"type": "Exact", "value": http_path(route_key)}, "headers": [_HEADER_MATCH]}],
         "filters": [{"type": "RequestRedirect", "requestRedirect": redirect}],
     }
+
+
+def stamped_rule(route_key: str, revision: str, backend_refs: list[Json]) -> Json:
+    """Return the gate's rule where a policy may refuse the gate. Envoy stamps a refusal if the rule has a backend."""
+    return http_rule(route_key, revision) | {"filters": [stamp(revision)], "backendRefs": backend_refs}
 
 
 def grpc_rule(method: str, revision: str, backend_refs: list[Json]) -> Json:

@@ -3,10 +3,13 @@
 import collections
 import contextlib
 import enum
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from ..controllers.envoy_gateway.installation import OF_ROUTING
+from ..controllers.envoy_gateway.policies import Policies
 from ..controllers.installed import Installed
 from ..controllers.traits import SPECIFICATION, Controller
 from ..findings import some_of
@@ -21,7 +24,9 @@ SERVICE_IMPORT = ("multicluster.x-k8s.io", "ServiceImport")
 SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 
-_PLAIN_GROUPS = re.compile(r"[a-z]*|.*\.k8s\.io|cilium\.io|cert-manager\.io|external-secrets\.io|bitnami\.com")
+_PLAIN_GROUPS = re.compile(
+    r"[a-z]*|.*\.k8s\.io|cilium\.io|gateway\.envoyproxy\.io|cert-manager\.io|external-secrets\.io|bitnami\.com"
+)
 """The API groups of no operator. An object of any other may be for one, which makes Services and Secrets."""
 ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
 
@@ -57,6 +62,10 @@ class Inventory:
             self._objects[manifest.group, manifest.kind][manifest.key] = manifest
             with contextlib.suppress(Malformed):
                 self._learn(manifest)
+
+    @functools.cached_property
+    def policies(self) -> Policies:
+        return Policies(made for kind in OF_ROUTING for made in self.declared(kind.group, kind.kind).values())
 
     def _learn(self, manifest: Manifest) -> None:
         kind, spec = (manifest.group, manifest.kind), section(manifest.body, "spec")

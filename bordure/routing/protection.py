@@ -8,6 +8,7 @@ import ipaddress
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..controllers.traits import Demands
 from ..kube.route_kinds import HTTP_KINDS
 from .routes import Route, Rule
 from .tables import Placement
@@ -21,20 +22,29 @@ class Protection(NamedTuple):
     auth: str | None = None
     """The auth Service of the login, as NAMESPACE/NAME:PORT."""
     clients: tuple[ipaddress.IPv4Network, ...] = ()
+    credentials: tuple[str, ...] = ()
+    """What else a client must show, in words."""
 
     def __bool__(self) -> bool:
-        return bool(self.auth or self.clients)
+        return bool(self.clients) or self.asks_who
+
+    @property
+    def asks_who(self) -> bool:
+        """Tell whether a request with no credentials may be refused, wherever it comes from."""
+        return bool(self.auth or self.credentials)
 
     def is_within(self, other: "Protection") -> bool:
         """Tell whether this protection lets in nobody that the other keeps out."""
         is_listed = bool(self.clients) and all(
             any(own.subnet_of(wide) for wide in other.clients) for own in self.clients
         )
-        return other.auth in (None, self.auth) and (not other.clients or is_listed)
+        asks_as_much = other.auth in (None, self.auth) and set(other.credentials) <= set(self.credentials)
+        return asks_as_much and (not other.clients or is_listed)
 
     def __str__(self) -> str:
         clients = f"clients in {', '.join(map(str, self.clients))}" if self.clients else None
-        return ", ".join(filter(None, (clients, self.auth and f"users that {self.auth} lets in"))) or "anyone"
+        showing = f"clients with {' and '.join(self.credentials)}" if self.credentials else None
+        return ", ".join(filter(None, (clients, self.auth and f"users that {self.auth} lets in", showing))) or "anyone"
 
 
 class Opening(NamedTuple):
@@ -46,8 +56,10 @@ class Opening(NamedTuple):
     protection: Protection
 
 
-def of_rule(route: Route, rule: Rule) -> Protection:
+def of_rule(route: Route, rule: Rule, demands: Demands | None = None) -> Protection:
     """Return a rule's protection. The clients of its copies count too, as a long allow-list is spread over them."""
+    if demands and demands.policies:
+        return Protection(demands.auth, demands.clients, demands.credentials)
     alike = (copy for copy in route.rules if rule.clients and _is_copy(copy, rule))
     clients = ipaddress.collapse_addresses(network for copy in alike for network in copy.clients)
     return Protection(f"{rule.auth.key}:{rule.auth.port}" if rule.auth else None, tuple(clients))
@@ -55,12 +67,14 @@ def of_rule(route: Route, rule: Rule) -> Protection:
 
 def openings(verdicts: Verdicts, *, always: bool = False) -> Iterator[Opening]:
     """Yield every opening. Without `always`, yield nothing at all, and cheaply, if no rule has any protection."""
-    if not always and not any(rule.auth or rule.clients for route in verdicts.backend_faults for rule in route.rules):
+    rules = (rule for route in verdicts.backend_faults for rule in route.rules)
+    if not (always or verdicts.inventory.policies.all or any(rule.auth or rule.clients for rule in rules)):
         return
-    for placement in (entry for placed in verdicts.placements.values() for entry in placed):
+    for gateway, placement in ((own, entry) for own, placed in verdicts.placements.items() for entry in placed):
         for rule in placement.route.rules if placement.route.kind in HTTP_KINDS else ():
             if rule.shares and not rule.is_gate_rule:
-                protection = of_rule(placement.route, rule)
+                demands = verdicts.demands(gateway, placement.listener, placement.route, rule)
+                protection = of_rule(placement.route, rule, demands)
                 yield from (Opening(name, placement, rule, protection) for name in placement.hostnames)
 
 

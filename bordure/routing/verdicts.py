@@ -5,8 +5,9 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from ..controllers.envoy_gateway.policies import Scope
 from ..controllers.installed import Installed
-from ..controllers.traits import Controller
+from ..controllers.traits import Controller, Demands
 from ..kube.fields import seniority
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
@@ -17,7 +18,7 @@ from .gateways import Gateway, judge_gateway
 from .inventory import Fault, Inventory
 from .listeners import Listener, Owner, read_owner
 from .proxies import Proxy, build_proxy
-from .routes import ParentRef, Reference, Route, read_route
+from .routes import ParentRef, Reference, Route, Rule, read_route
 from .tables import Placement
 
 
@@ -98,6 +99,14 @@ class Verdicts:
         """Return the routes that name a Gateway or a ListenerSet that is not in the input."""
         lone = (verdict.route for verdict in self.routes if verdict.parent.owner and not verdict.gateway)
         return list(dict.fromkeys(lone))
+
+    def demands(self, gateway: Gateway, listener: Listener, route: Route, rule: Rule) -> Demands:
+        """Return what the policies of the Gateway's controller ask of a rule's requests on this listener."""
+        if not gateway.controller.has_policies:
+            return Demands()
+        parts = (route.manifest, rule.body.get("name")), (listener.manifest, listener.name), (gateway.manifest, None)
+        scopes = (Scope(holder, section) for holder, name in parts for section in (name, None))
+        return self.inventory.policies.demands(list(dict.fromkeys(scopes)))
 
     def serving(self) -> Iterator[tuple[str, Listener]]:
         """Yield each listener that serves, after its Gateway's `namespace/name`."""

@@ -1,4 +1,4 @@
-"""Finds routes that bordure's admission policies would deny, by running those policies' own CEL."""
+"""Finds routes and policies that bordure's admission policies would deny, by running those policies' own CEL."""
 
 import collections
 import contextlib
@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from ..controllers.envoy_gateway.installation import OF_ROUTING
 from ..findings import Code, Finding, error, has_errors, warning
 from ..kube import hostnames, kinds
 from ..kube.fields import Malformed, section
@@ -23,6 +24,7 @@ _KEEP_TO_CONTRACT = "Keep to the team's contract, or ask the platform to widen i
 def check(subject: Subject) -> Iterator[Finding]:
     routes, catalogue = [manifest for manifest in subject.objects if manifest.is_route], schemas.catalogue(subject)
     yield from _over_quota(subject, routes)
+    routes += subject.of_kind(*OF_ROUTING)
     defaulted = functools.cache(catalogue.defaulted)
     for policy, bindings in _denying_policies(subject).items():
         try:

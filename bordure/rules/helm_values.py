@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def check(subject: Subject) -> Iterator[Finding]:
     if plan := subject.plan:
         for release in plan.releases:
-            own = plan.config.cilium.values if release.chart == "cilium" else plan.config.tls.cert_manager.values
+            own = release.written
             # bordure's own values are known to render, and a placeholder might not.
             yield from _check_release(release, release.version, run_templates=bool(own) and not plan.stack.hides(own))
     for declared in (given for given in subject.files.releases if given.chart == "cilium" and given.values):

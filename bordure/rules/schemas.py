@@ -1,6 +1,7 @@
 """Finds objects that the API server would refuse, by their CRDs' schemas and CEL rules."""
 
 import collections
+import dataclasses
 from collections.abc import Iterator
 
 from .. import upstream
@@ -74,4 +75,7 @@ def catalogue(subject: Subject) -> Catalogue:
     # Another patch has the same fields, and an older minor must be upgraded. A newer one may have more fields.
     if not is_pinned and Version.parse(gateway_api).series <= Version.parse(needed).series:
         gateway_api = needed
-    return Catalogue(gateway_api, str(subject.cilium), config.tls.cert_manager.version, sha256, subject.is_experimental)
+    known = Catalogue(
+        gateway_api, str(subject.cilium), config.tls.cert_manager.version, sha256, subject.is_experimental
+    )
+    return dataclasses.replace(known, envoy_gateway=config.envoy_gateway.version) if config.envoy_gateway else known

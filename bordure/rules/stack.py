@@ -9,6 +9,7 @@ from ..kube.objects import Manifest
 from ..plan.clients import LETS_ENCRYPT, acme_url
 from ..plan.contract import TeamListener
 from ..plan.listeners import LISTENERS_PER_OBJECT
+from ..plan.metrics import is_for_metrics
 from ..plan.model import Plan
 
 
@@ -89,7 +90,11 @@ def _made_twice(plan: Plan) -> Iterator[Finding]:
 
 def _unused_metrics(plan: Plan) -> Iterator[Finding]:
     for name, team in plan.teams.items():
-        if plan.config.teams[name].metrics and not team.metrics_policy and plan.stack.is_whole("teams", name):
+        if (
+            plan.config.teams[name].metrics
+            and not any(map(is_for_metrics, team.further_policies))
+            and plan.stack.is_whole("teams", name)
+        ):
             message, fix = f"the team {name} has no deployers, so metrics gives nobody a right", "Add deployers."
             if not plan.config.exposition.has_gateway:
                 message, fix = "there is no proxy with counters, since exposition.mode is none", "Remove metrics."

@@ -20,7 +20,11 @@ CERT_MANAGER = "v1.21.3"
 CURL_IMAGE = "docker.io/curlimages/curl:8.16.0"  # CRI-O refuses a name with no registry.
 
 _CRD_URL = "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/{channel}/{file}"
-_CHART_URLS = {"cilium": "https://helm.cilium.io/{file}", "cert-manager": "https://charts.jetstack.io/charts/{file}"}
+_CHART_URLS = {
+    "cilium": "https://helm.cilium.io/{file}",
+    "cert-manager": "https://charts.jetstack.io/charts/{file}",
+    "envoy-gateway": "oci://docker.io/envoyproxy/gateway-helm:{version}",
+}
 
 Verifier = Callable[[bytes], str | None]
 """A function that returns what is wrong with a file's content, or None."""
@@ -84,9 +88,9 @@ def gateway_api_files(
 
 
 def chart(name: str, version: str) -> Path:
-    """Return the path of the packaged chart of `cilium` or `cert-manager`."""
+    """Return the path of the packaged chart of `cilium`, `cert-manager` or `envoy-gateway`."""
     file = f"{name}-{version}.tgz"
-    return _find(Path(name, version, file), _CHART_URLS[name].format(file=file), _is_whole_archive)
+    return _find(Path(name, version, file), _CHART_URLS[name].format(file=file, version=version), _is_whole_archive)
 
 
 def _has_digest(expected: str, content: bytes) -> str | None:
@@ -122,8 +126,11 @@ def _download(relative: Path, url: str, verify: Verifier) -> Path:
         raise CannotTell(error(Code.UPSTREAM_UNAVAILABLE, f"{relative} is in no mirror, and not in the cache", fix))
     import httpx  # Slow to import, and a warm cache never needs it.
 
+    from . import oci
+
     try:
-        content = httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
+        with httpx.Client(follow_redirects=True, timeout=60) as client:
+            content = oci.chart(client, url) if url.startswith("oci:") else client.get(url).raise_for_status().content
         target.parent.mkdir(parents=True, exist_ok=True)
         if problem := verify(content):
             raise CannotTell(error(Code.UPSTREAM_CORRUPT, f"{url} was not kept: {problem}", fix))

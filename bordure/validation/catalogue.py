@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
 
+from ..controllers.envoy_gateway import installation
 from ..findings import CannotTell, Code, Finding, error, nearest, warning
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
@@ -36,12 +37,13 @@ class Catalogue:
     cert_manager: str
     gateway_api_sha256: Mapping[str, str] | None = None
     experimental: bool = False
+    envoy_gateway: str = installation.VERSION
 
     def findings(self, manifest: Manifest) -> Iterator[Finding]:
         """Yield what the API server would refuse. For a kind without a known CRD, only the metadata is judged."""
         yield from (_refused(manifest, fault, "Kubernetes") for fault in metadata.shape_problems(manifest))
         is_core = manifest.body["apiVersion"] == "v1" and manifest.kind in _CORE_KINDS
-        if is_core or manifest.group in (GATEWAY_GROUP, _CILIUM_GROUP, *_CERT_MANAGER_GROUPS):
+        if is_core or manifest.group in (GATEWAY_GROUP, _CILIUM_GROUP, installation.GROUP, *_CERT_MANAGER_GROUPS):
             yield from (_refused(manifest, fault, "Kubernetes") for fault in metadata.problems(manifest))
             if not is_core:
                 yield from self._custom_resource(manifest)
@@ -58,20 +60,16 @@ class Catalogue:
             yield from self._custom_resource(manifest)
 
     def defaulted(self, route: Manifest) -> Json | None:
-        """Return the route with its defaults, as admission sees it, or None if its CRD is not known."""
-        if isinstance(self._gateway_api, Finding):
+        """Return a route or a policy with its defaults, as admission sees it, or None if its CRD is not known."""
+        if isinstance(known := self._crds(route.group), Finding):
             return None
-        schema = self._gateway_api.schema(route.body["apiVersion"], route.kind)
+        schema = known.schema(route.body["apiVersion"], route.kind)
         return schema.defaulted(route.body) if schema else None
 
     def _custom_resource(self, manifest: Manifest) -> Iterator[Finding]:
         if manifest.group == _CILIUM_GROUP and manifest.is_planned:
             return  # The config's models have checked all its content, and a mirror's CRDs may be older.
-        if manifest.group == GATEWAY_GROUP:
-            known = self._gateway_api
-        else:
-            known = self._cilium if manifest.group == _CILIUM_GROUP else self._cert_manager
-        if isinstance(known, Finding):
+        if isinstance(known := self._crds(manifest.group), Finding):
             yield known
         elif schema := known.schema(manifest.body["apiVersion"], manifest.kind):
             try:
@@ -90,6 +88,13 @@ class Catalogue:
             yield _not_checked(message, _supply("cilium", self.cilium))
         else:
             yield _not_served(manifest, known)
+
+    def _crds(self, group: str) -> crds.Crds | Finding:
+        if group == GATEWAY_GROUP:
+            return self._gateway_api
+        if group == installation.GROUP:
+            return self._envoy_gateway
+        return self._cilium if group == _CILIUM_GROUP else self._cert_manager
 
     def _misplaced(self, manifest: Manifest) -> Iterator[Finding]:
         """Report a kind of the Gateway API under a wrong apiVersion, which would pass for a foreign one."""
@@ -110,6 +115,10 @@ class Catalogue:
         return _optional("cert-manager", crds.cert_manager, self.cert_manager, "neither its CRDs nor its chart is")
 
     @functools.cached_property
+    def _envoy_gateway(self) -> crds.Crds | Finding:
+        return _optional("Envoy Gateway", crds.envoy_gateway, self.envoy_gateway, "neither its CRDs nor its chart is")
+
+    @functools.cached_property
     def _cilium(self) -> crds.Crds | Finding:
         return _optional("Cilium", crds.cilium, self.cilium, "its CRDs are not")
 
@@ -117,7 +126,9 @@ class Catalogue:
 def _optional(project: str, find: Callable[[str], crds.Crds | None], version: str, lack: str) -> crds.Crds | Finding:
     effect = f"{project}'s objects were not checked"
     try:
-        return find(version) or _not_checked(f"{effect}: {lack} at hand", _supply(project.lower(), version))
+        return find(version) or _not_checked(
+            f"{effect}: {lack} at hand", _supply(project.lower().replace(" ", "-"), version)
+        )
     except CannotTell as problem:
         return _unusable(effect, problem)
 

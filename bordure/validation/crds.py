@@ -1,4 +1,4 @@
-"""The CRDs of the Gateway API, cert-manager and Cilium, as far as they are at hand."""
+"""The CRDs of the Gateway API, cert-manager and the controllers, as far as they are at hand."""
 
 import dataclasses
 import functools
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .. import upstream
+from ..controllers.envoy_gateway.installation import CHART, CHART_CRDS
 from ..findings import Place
 from ..kube import yamlfile
 from ..kube.objects import Json
@@ -78,12 +79,20 @@ def gateway_api(version: str, sha256: Mapping[str, str] | None = None, *, experi
 
 
 def cert_manager(version: str) -> Crds | None:
-    """Return cert-manager's CRDs of this minor, from a `crds` folder or the chart. Nothing is downloaded."""
-    for folder in charts.folders_of_series("cert-manager", version):
-        title = f"cert-manager {folder.name}"
+    return _of_chart("cert-manager", version, r"(crds/|templates/crd)[^/]*\.yaml")
+
+
+def envoy_gateway(version: str) -> Crds | None:
+    return _of_chart(CHART, version, CHART_CRDS)
+
+
+def _of_chart(chart: str, version: str, members: str) -> Crds | None:
+    """Return a project's CRDs of this minor, from a `crds` folder or its chart's `members`. Nothing is downloaded."""
+    for folder in charts.folders_of_series(chart, version):
+        title = f"{chart} {folder.name}"
         if files := _crd_files(folder):
             return _from_files(title, files)
-        if (archive := charts.archive_in(folder)) and (found := _from_chart(title, archive)).kinds:
+        if (archive := charts.archive_in(folder)) and (found := _from_chart(title, archive, members)).kinds:
             return found
     return None
 
@@ -107,12 +116,12 @@ def _from_files(title: str, files: Sequence[Path]) -> Crds:
     return Crds(title, digested("crds2", files, lambda: _served(texts)))
 
 
-def _from_chart(title: str, archive: Path) -> Crds:
+def _from_chart(title: str, archive: Path, members: str) -> Crds:
     """Read the CRDs in a chart by dropping template lines, which only label them or put an `if` around them."""
 
     def digest() -> Json:
         files = charts.members(archive)
-        names = (name for name in files if re.fullmatch(r"(crds/|templates/crd)[^/]*\.yaml", name))
+        names = (name for name in files if re.fullmatch(members, name))
         return _served((f"{archive}: {name}", _TEMPLATE_LINE.sub("", files[name])) for name in names)
 
     return Crds(title, digested("crds2", [archive], digest))

@@ -19,7 +19,7 @@ def selects_namespace(policy: Json, namespace: Json) -> bool:
 def selects(policy: Json, route: Manifest) -> bool:
     """Tell whether the policy covers the route's kind. This reads only the constraints that bordure's policies use."""
     rules = mappings(section(policy, "matchConstraints"), "resourceRules")
-    return any(_resource(route) in texts(rule, "resources") for rule in rules)
+    return any(route.api_kind.plural in texts(rule, "resources") for rule in rules)
 
 
 def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
@@ -83,11 +83,6 @@ def _message(validation: Json, data: Mapping[str, Any]) -> str:
     return str(validation.get("message") or f"failed expression: {validation['expression']}").strip()
 
 
-def _resource(manifest: Manifest) -> str:
-    """Return the resource name of a route's kind. Other kinds may form their plural otherwise."""
-    return f"{manifest.kind.lower()}s"
-
-
 def _data(manifest: Manifest, defaulted: Json, params: Json | None) -> Json:
     api = {"group": manifest.group, "version": manifest.body["apiVersion"].rpartition("/")[2]}
     request = {
@@ -95,7 +90,7 @@ def _data(manifest: Manifest, defaulted: Json, params: Json | None) -> Json:
         "name": manifest.name,
         "namespace": manifest.namespace,
         "kind": api | {"kind": manifest.kind},
-        "resource": api | {"resource": _resource(manifest)},
+        "resource": api | {"resource": manifest.api_kind.plural},
         "userInfo": {"username": "", "groups": []},
     }
     return {"object": defaulted, "oldObject": None, "request": request, "params": params}

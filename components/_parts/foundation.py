@@ -1,4 +1,4 @@
-"""What every Gateway rests on: Cilium, the address pool and the issuers."""
+"""What every Gateway rests on: the controllers, the address pool and the issuers."""
 
 import pulumi
 from pulumi_kubernetes.helm import v3 as helm
@@ -6,7 +6,7 @@ from pulumi_kubernetes.helm import v3 as helm
 from bordure.deploy import state
 from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
-from bordure.plan.model import CiliumPlan, IssuersPlan, PoolPlan
+from bordure.plan.model import CiliumPlan, EnvoyGatewayPlan, IssuersPlan, PoolPlan
 
 from .._connection import Connection
 from .._planned import Planned
@@ -35,6 +35,27 @@ class CiliumPart(Component[CiliumPlan]):
         elif not outline.host_network:
             changes.append("loadBalancer")  # The step must also see a move through that Cilium's owner has begun.
         ready = self._step("cilium-ready", lambda plan: plan.ready, done, reruns_on=changes)
+        self.fingerprint = fingerprint([*changes, ready.id])
+        self.register_outputs({})
+
+
+class EnvoyGatewayPart(Component[EnvoyGatewayPlan]):
+    fingerprint: pulumi.Output[str]
+    """This changes whenever Envoy Gateway does."""
+
+    def __init__(self, name: str, planned: Planned[EnvoyGatewayPlan], connection: Connection, opts: Options) -> None:
+        super().__init__("EnvoyGatewayRelease", name, planned, connection, opts)
+        outline = planned.outline
+        done: list[pulumi.Resource] = []
+        changes: list[pulumi.Input[object]] = []
+        if outline.gateway_api:
+            done.append(self._step("gateway-api-crds", lambda plan: plan.gateway_api))
+        if outline.release:
+            done.append(self._step("envoy-gateway-crds", lambda plan: plan.crds))
+            release = self._release(lambda plan: plan.release, list(done))
+            done.append(release)
+            changes.append(_revision(release))
+        ready = self._step("envoy-gateway-ready", lambda plan: plan.ready, done, reruns_on=changes)
         self.fingerprint = fingerprint([*changes, ready.id])
         self.register_outputs({})
 

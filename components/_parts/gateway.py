@@ -5,6 +5,7 @@ import pulumi
 from pulumi_command import local
 
 from bordure.deploy import state
+from bordure.kube import kinds
 from bordure.kube.objects import GATEWAY_NAME_LABEL, Manifest
 from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
@@ -39,6 +40,8 @@ class GatewayPart(Component[GatewayPlan]):
     """The objects that routes attach to, by kind, namespace and name."""
     logins: Resources
     """The step that keeps its logins in Envoy, where it can have any. No route may gain or lose one before that."""
+    guards: Mapping[Manifest, KubernetesObject]
+    """The controller's policies. A host's must come before its routes, and go after them."""
     reservations: Sequence[KubernetesObject]
     """The platform's own routes for single hosts, on which their protection rests."""
     client: pulumi.Output[ClientSettings]
@@ -69,7 +72,7 @@ class GatewayPart(Component[GatewayPlan]):
         self.reservations = self._objects(outline.reservations, [self.gateway, *self.logins])
         # No route and no listener waits for a certificate, since HTTP-01 needs them first.
         routes = self._objects([*outline.routes, *outline.placeholder], parents)
-        made = [*parents, *routes, *self.reservations, *self._objects(outline.certificates)]
+        made = [*self.guards.values(), *parents, *routes, *self.reservations, *self._objects(outline.certificates)]
 
         front = self._marked(_front, "object")
         self.fingerprint = fingerprint([*rests_on, front, self.gateway.identity, *(c.fingerprint for c in own_class)])
@@ -87,7 +90,10 @@ class GatewayPart(Component[GatewayPlan]):
 
     def _make_parents(self, name: str, own_class: Resources, sets_after: pulumi.Output[Any] | None) -> None:
         outline, last = self.planned.outline, self._connection.last
-        before = [self._hold_until_service_is_gone(outline.gateway, own_class), *self._objects(outline.policies)]
+        roots = {made: self._object(made) for made in outline.guards if made.api_kind == kinds.CONFIG_MAP}
+        self.guards = {made: roots.get(made) or self._object(made, list(roots.values())) for made in outline.guards}
+        before = [self._hold_until_service_is_gone(outline, own_class), *self._objects(outline.policies)]
+        before += self.guards.values()
         if outline.logins:
             where = {"NAMESPACE": outline.gateway.namespace, "GATEWAY": outline.gateway.name}
             before.append(self._on_delete(f"logins-gone/{name}", _CLEAR_LOGINS_AWAY, (), where))
@@ -95,7 +101,7 @@ class GatewayPart(Component[GatewayPlan]):
         sets: dict[Manifest, KubernetesObject] = {}
         for manifest in outline.listener_sets if last.find(state.GATEWAY, outline.gateway.key) else ():
             if not last.find(state.LISTENER_SET, manifest.key):
-                sets[manifest] = self._object(manifest)
+                sets[manifest] = self._object(manifest, list(self.guards.values()))
         self.gateway = self._object(outline.gateway, [*before, *sets.values()])
         made = {outline.gateway: self.gateway}
         # Routes wait for the logins, which need their listeners.
@@ -105,10 +111,11 @@ class GatewayPart(Component[GatewayPlan]):
             made[manifest] = sets.get(manifest) or self._object(manifest, turn)
         self.parents = {(manifest.kind, manifest.namespace, manifest.name): made[manifest] for manifest in made}
 
-    def _hold_until_service_is_gone(self, gateway: Manifest, after: Resources) -> pulumi.Resource:
+    def _hold_until_service_is_gone(self, plan: GatewayPlan, after: Resources) -> pulumi.Resource:
         """Pulumi deletes this after the Gateway and before all that it rests on, so no load balancer is orphaned."""
+        gateway = plan.gateway
         variables = {
-            "NAMESPACE": gateway.namespace,
+            "NAMESPACE": plan.proof.client.frontends[gateway.name].service[1],
             "SELECTOR": f"{GATEWAY_NAME_LABEL}={gateway.name}",
             "TIMEOUT": f"{_SERVICE_GONE_SECONDS}s",
         }

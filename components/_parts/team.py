@@ -41,16 +41,16 @@ class TeamPart(Component[TeamPlan]):
             reservations += gateway.reservations
         # The policy admits a route with a login, so all that the login rests on comes first.
         for_logins = [*logins, *reservations] if outline.closure else []
-        # The step below sees only the policy for routes, which is written last so that it vouches for this one.
-        metrics_policy = self._objects(outline.metrics_policy)
-        policy = self._objects(outline.policy, [*for_logins, *metrics_policy])
+        # The step below sees only the policy for routes, which is written last so that it vouches for these.
+        further = self._objects(outline.further_policies)
+        policy = self._objects(outline.policy, [*for_logins, *further])
         policy += self._objects(outline.quotas, namespaces)
         proves = [made.fingerprint for made in policy]
         enforced = self._step(
             f"policy/{name}", lambda plan: plan.policy_check, [*namespaces, *policy], reruns_on=proves
         )
         # Nobody gets a right before the policy that bounds it holds, or keeps it once that is gone.
-        self._objects(outline.rights, [enforced, *metrics_policy])
+        self._objects(outline.rights, [enforced, *further])
         self.before_routes = [enforced, *logins, *self._objects(outline.grants, namespaces)]
 
         found = pulumi.Output.all(*(gateway.client for gateway in gateways), *([issuers.roots] if issuers else []))

@@ -141,6 +141,8 @@ def _past_source_ranges(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 def _is_a_gateways(snapshot: Snapshot, plan: Plan, service: Manifest) -> bool:
     """Tell whether the Service belongs to a Gateway. A foreign Gateway's Service is reported as that Gateway."""
+    if service.key in (frontend.proxy for frontend in plan.client.frontends.values()):
+        return True
     owner = service.controller
     if owner.get("kind") != kinds.GATEWAY.kind:
         return False

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from ...cluster.edge import LiveEdge
 from ...cluster.snapshot import Snapshot
-from ...deploy import helper_routes
+from ...deploy import helper_routes, logins
 from ...findings import NOWHERE, Code, Finding, error
 from ...kube.objects import Manifest
 from ...plan import policy
@@ -30,6 +30,7 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
             continue
         own = [route for route in routes if route.namespace in team.contract.namespaces]
         yield from refused(team.contract, gateways, own)
+        yield from _refused_policies(snapshot, team.contract)
 
 
 def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
@@ -39,6 +40,14 @@ def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
     yield from _protection(LiveEdge(own, contract.listeners, ClientSettings(), None, contract), [])
     for namespace in contract.namespaces:
         yield from refused(contract, gateways, snapshot.routes(namespace))
+    yield from _refused_policies(snapshot, contract)
+
+
+def _refused_policies(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:
+    homes = contract.namespaces if any(listener.has_policies for listener in contract.listeners) else ()
+    for found, denial in logins.refused_policies(contract, (it for home in homes for it in snapshot.policies(home))):
+        message = f"{found} is live, and the policy of the team {contract.team} would refuse it: {denial}"
+        yield error(Code.ROUTE_OUTSIDE_POLICY, message, "Change it, or delete it.", subject=found.key)
 
 
 def _protection(edge: LiveEdge, contracts: list[Manifest]) -> Iterator[Finding]:

@@ -46,6 +46,7 @@ def cilium(version: Version, host_network: bool) -> Controller:
         resolves_external_names=False,
         is_envoy=True,
         signs_answers=True,
+        names_itself=True,
         has_logins=True,
         login_fails_open=Since.EXTERNAL_AUTH <= version < Since.AUTH_FAILS_CLOSED,
         has_allow_lists=True,

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ...cluster.api import ApiClient
 from ...cluster.snapshot import Snapshot
+from ...controllers.envoy_gateway.installation import GUARDING
+from ...controllers.envoy_gateway.policies import reaches
 from ...findings import Code, Finding, error, some_of, warning
 from ...kube import hostnames, kinds
 from ...kube.objects import TEAM_LABEL, Manifest
@@ -28,7 +30,7 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
         # Components that are made one by one do not know each other's hosts in time to build a bridge.
         moved = _moved(plan, route, lost)
         if hosts := sorted(
-            host for gateway, host in moved if gateways is not None or not plan_bridge(plan, route, gateway, host)
+            place[1] for place in moved if gateways is not None or not _bridge(cluster, plan, route, place)
         ):
             message = f"{route} loses {some_of(hosts, 5)}, which is then not served until its new route is live"
             fix = (
@@ -40,8 +42,14 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
 def bridges(cluster: ApiClient, plan: Plan) -> list[Manifest]:
     """Return the bridges for the hosts that routes of the stack lose, since Pulumi changes the Gateway before them."""
     own = ((route, lost) for route, _, lost in _losses(cluster, plan, None) if _is_own(plan, route))
-    planned = (plan_bridge(plan, route, *place) for route, lost in own for place in _moved(plan, route, lost))
+    planned = (_bridge(cluster, plan, route, place) for route, lost in own for place in _moved(plan, route, lost))
     return list(filter(None, planned))
+
+
+def _bridge(cluster: ApiClient, plan: Plan, route: Route, place: tuple[str, str]) -> Manifest | None:
+    guards = (found for found in Snapshot(cluster).policies(route.namespace) if found.api_kind in GUARDING)
+    is_guarded = any(reaches(guard, route.manifest) for guard in guards)
+    return plan_bridge(plan, route, *place, is_guarded=is_guarded)
 
 
 def _is_own(plan: Plan, route: Route) -> bool:

@@ -12,6 +12,9 @@ from ...controllers.cilium import distributions, install, installation, settings
 from ...controllers.cilium.health import network
 from ...controllers.cilium.rules import pools
 from ...controllers.cilium.settings import OPERATOR_REPLICAS
+from ...controllers.envoy_gateway import installation as envoy_gateway
+from ...controllers.envoy_gateway.health.diagnose import controllers
+from ...controllers.envoy_gateway.install import OWN_CRDS_PATH
 from ...findings import Code, Finding, Place, error, some_of, warning
 from ...health import cert_manager
 from ...kube import kinds, selectors
@@ -22,8 +25,10 @@ from ...plan.model import Plan, Release
 from .. import identity, transitions
 from ..state import COMMAND, RELEASE, State
 
-_SECTIONS = {"cilium": ("cilium",), "cert-manager": ("tls", "certManager")}
-_GUARDED = ("Gateway", "ListenerSet", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+_GUARDED = (
+    *("Gateway", "ListenerSet", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+    *(kind.kind for kind in (envoy_gateway.SECURITY_POLICY, envoy_gateway.CLIENT_POLICY)),
+)
 """These kinds decide who gets in."""
 
 
@@ -59,7 +64,7 @@ def _owner(release: Release, live: helm.Revision) -> str | None:
 
 
 def _release(cluster: ApiClient, plan: Plan, state: State, release: Release) -> Iterator[Finding]:
-    section = _SECTIONS[release.chart]
+    section = release.section
     name, key, place = f"{release.namespace}/{release.name}", ".".join(section), plan.stack.place(*section)
     live = helm.latest(cluster, release.namespace, release.name)
     if live is None:
@@ -88,8 +93,8 @@ def _release(cluster: ApiClient, plan: Plan, state: State, release: Release) -> 
 
 def _installed_otherwise(cluster: ApiClient, release: Release, key: str, place: Place) -> Iterator[Finding]:
     name, is_cilium = f"{release.namespace}/{release.name}", release.chart == "cilium"
-    agents = network.cilium_agents(Snapshot(cluster)) if is_cilium else ()
-    found = next(iter(agents), None) if is_cilium else cert_manager.controller(cluster)
+    running = {"cilium": network.cilium_agents, envoy_gateway.CHART: controllers}.get(release.chart)
+    found = next(iter(running(Snapshot(cluster))), None) if running else cert_manager.controller(cluster)
     if found and is_cilium and found.name != installation.AGENT:
         yield network.renamed_cilium(found, place)
     elif found:
@@ -117,12 +122,11 @@ def _adopted_cilium(cluster: ApiClient, plan: Plan, release: Release) -> Iterato
 
 def _lost_values(plan: Plan, release: Release, live: Json) -> Iterator[str]:
     """Yield the Helm values that adoption would change, except those that the user set or that the edge needs."""
-    is_cilium = release.chart == "cilium"
-    written = plan.config.cilium.values if is_cilium else plan.config.tls.cert_manager.values
     needed = {need.path for need in install.requirements(plan.config)}
-    needed |= {settings.CREATE_CLASS, "startupapicheck.enabled"}
-    needed |= {f"{release.mark_path}.{metadata.STACK_LABEL}", "operator.podAnnotations.bordure/gateway-api"}
-    planned, chosen = dict(_leaves(release.values)), dict(_leaves(written))
+    needed |= {settings.CREATE_CLASS, "startupapicheck.enabled", OWN_CRDS_PATH}
+    needed |= {f"{path}.bordure/gateway-api" for path in ("operator.podAnnotations", "deployment.pod.annotations")}
+    needed.add(f"{release.mark_path}.{metadata.STACK_LABEL}")
+    planned, chosen = dict(_leaves(release.values)), dict(_leaves(release.written))
     for path, value in _leaves(live):
         grows = isinstance(value, list) and path in settings.CAPABILITIES_PATH.values()
         is_kept = set(value) <= set(planned.get(path) or ()) if grows else str(planned.get(path)) == str(value)

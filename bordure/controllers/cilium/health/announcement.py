@@ -14,7 +14,7 @@ from ....kube.selectors import selects
 from ....plan.contract import Frontend
 from ....routing.gateways import Gateway
 from .. import settings
-from ..installation import CiliumSetup, service_of
+from ..installation import CiliumSetup
 from . import bgp
 
 _LEASE_NAMES = ("cilium-l2announce-{}.{}", "cilium-l2announce-{}-{}")
@@ -41,7 +41,7 @@ def without_lease(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
 def policy_without_lease(snapshot: Snapshot, cilium_namespace: str, name: str, frontend: Frontend) -> Finding | None:
     """Report a missing lease under one policy, unless announcements are off: the policy outlives that run's gate."""
     policy = snapshot.get(kinds.L2_POLICY, name)
-    service = snapshot.get(kinds.SERVICE, service_of(frontend.name), frontend.namespace)
+    service = snapshot.get(kinds.SERVICE, *frontend.service)
     if not (policy and service and _announces(policy, service)):
         return None
     cilium = lookup.read_cilium(snapshot.cluster, cilium_namespace)
@@ -59,7 +59,9 @@ def _pooled(edge: LiveEdge, gateway: Gateway) -> list[tuple[Manifest, str]]:
     """Return the Gateway's Service with its first address from a pool, if it has one."""
     if edge.host_network:
         return []
-    service = edge.snapshot.get(kinds.SERVICE, service_of(gateway.manifest.name), gateway.manifest.namespace)
+    own = Frontend(namespace=gateway.manifest.namespace, name=gateway.manifest.name, via="loadBalancer")
+    known = edge.client.frontends.get(own.name, own)
+    service = edge.snapshot.get(kinds.SERVICE, *(known if known.namespace == own.namespace else own).service)
     if service is None:
         return []
     blocks: list[addresses.Block] = []

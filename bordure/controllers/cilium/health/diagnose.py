@@ -75,10 +75,7 @@ def operator(edge: LiveEdge, gateway: Gateway | None) -> Iterator[Finding]:
         Code.ENVOY_NOT_READY: edge.cilium.envoy,
     }
     for code, workload in parts.items():
-        if workload and (problem := rollouts.problem(snapshot.cluster, workload)):
-            # While some of its pods are ready, the walk goes on: the requests show whether it matters.
-            is_partly_up = workload.status.get("availableReplicas") or workload.status.get("numberAvailable")
-            yield dataclasses.replace(problem, code=code, severity=Severity.WARNING if is_partly_up else Severity.ERROR)
+        yield from filter(None, [workload and rollouts.outage(snapshot.cluster, workload, code)])
     yield from filter(None, [running.early_start(snapshot.cluster, deployment, _installed_crds(edge), edge.version)])
 
 
@@ -120,6 +117,11 @@ def network_policy(edge: LiveEdge, target: Target) -> Iterator[Finding]:
 def causes(edge: LiveEdge, target: Target, code: Code) -> Iterator[tuple[str, Iterator[Finding]]]:
     """Yield each link that may lie behind a symptom of this code, the likeliest first, with a check that tells."""
     gateway = target.gateway
+    if gateway and gateway.controller.has_policies and code in _NO_CONNECTION:  # Its address may be the pool's.
+        yield "pool", announcement.without_lease(edge, gateway)
+        yield "pool", announcement.without_session(edge, gateway)
+    if gateway and gateway.controller.has_policies and code is Code.WRONG_CERTIFICATE:
+        yield "certificate", renewal(edge, target)
     if not (gateway and is_cilium(gateway.controller)):
         return
     if code in (Code.DENIED_BY_POLICY, Code.NO_READY_BACKEND):

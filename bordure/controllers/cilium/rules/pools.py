@@ -124,10 +124,16 @@ def _interfaces(subject: Subject) -> Iterator[Finding]:
 
 
 def _pins(subject: Subject) -> Iterator[tuple[Manifest, list[str]]]:
-    """Yield each Gateway of Cilium's that has a Service, with the addresses that it asks for."""
+    """Yield each Gateway whose Service is known, with the addresses that it asks for."""
     for gateway in subject.verdicts.gateways_of(is_cilium):
         if gateway.controller.has_own_service and not gateway.refusal:
             yield gateway.manifest, [entry["value"] for entry in mappings(gateway.manifest.spec, "addresses")]
+    if plan := subject.plan:
+        for name, planned in plan.gateways.items():
+            settings = plan.config.gateways[name]
+            is_balanced = settings.service.type == "LoadBalancer" and not settings.service.load_balancer_class
+            if plan.client.frontends[name].proxy and is_balanced:
+                yield planned.gateway, [settings.pin] if settings.pin else []
 
 
 def _draws_from_pool(subject: Subject, gateway: Manifest) -> bool:

@@ -13,11 +13,12 @@ from ....plan import metadata
 from ....plan.model import Plan, Release
 from .. import install, settings
 from ..installation import CiliumSetup
-from ..versions import Since
+from ..versions import CILIUM, Since
 from . import pools
 
 
 def check(plan: Plan) -> Iterator[Finding]:
+    yield from _missing(plan)
     yield from _unused_values(plan)
     for planned in plan.releases:
         yield from _lost_mark(plan, planned)
@@ -27,6 +28,14 @@ def check(plan: Plan) -> Iterator[Finding]:
     yield from _exposition(plan)
     if release and plan.stack.is_whole("exposition") and not plan.stack.hides(release.values):
         yield from protocol_problems(plan, install.declared_setup(plan.config))
+
+
+def _missing(plan: Plan) -> Iterator[Finding]:
+    config = plan.config
+    is_needed = install.serves_gateways(config) or config.exposition.lb_ipam or not config.envoy_gateway
+    if is_needed and not config.has_cilium and all(map(plan.stack.is_whole, ("cilium", "envoyGateway", "gateways"))):
+        fix = f'Add `bordure:cilium: {{version: "{CILIUM}"}}`. Only Envoy Gateway with no pool needs none.'
+        yield error(Code.MISSING_KEY, "the key cilium is missing", fix, plan.stack.place("cilium"))
 
 
 def _unused_values(plan: Plan) -> Iterator[Finding]:
@@ -103,7 +112,11 @@ def _exposition(plan: Plan) -> Iterator[Finding]:
 
 def _unselected_gateways(plan: Plan) -> Iterator[Finding]:
     for name, planned in plan.gateways.items():
-        if plan.pool and not pools.selects_gateway(plan.pool.pool, planned.gateway):
+        if (
+            plan.pool
+            and not plan.client.frontends[name].proxy
+            and not pools.selects_gateway(plan.pool.pool, planned.gateway)
+        ):
             message = f"this selector would keep the Gateway {name} itself out of the pool"
             place = plan.stack.place("exposition", "lbIpam", "services")
             yield error(Code.CONFLICTING_KEYS, message, "Select Services by a label of your own.", place, name)
@@ -137,10 +150,8 @@ def _ignored_in_host_network(plan: Plan) -> Iterator[Finding]:
 
 def _ignored_by_controller(plan: Plan) -> Iterator[Finding]:
     for name, gateway in plan.config.gateways.items():
-        if gateway.service.needs_own_class and not plan.config.controller(name).follows_exposition:
-            message = (
-                f"type, sourceRanges and loadBalancerClass are Cilium's, and {gateway.class_name} would ignore them"
-            )
+        if gateway.service.needs_own_class and name in plan.client.foreign:
+            message = f"{gateway.class_name} would ignore type, sourceRanges and loadBalancerClass"
             fix = "Remove them, and set them as that controller's documentation says."
             yield error(Code.CONFLICTING_KEYS, message, fix, plan.stack.place("gateways", name, "service"), name)
     for name, gateway in plan.config.gateways.items():

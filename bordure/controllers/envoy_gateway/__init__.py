@@ -1,0 +1,1 @@
+"""Envoy Gateway: how it routes, and the policies by which it protects and limits."""

@@ -1,0 +1,72 @@
+"""Finds policies that protect nothing since they have no target, and passwords that would lock everyone out."""
+
+import base64
+import contextlib
+from collections.abc import Iterator
+
+from ....findings import Code, Finding, error, warning
+from ....kube import kinds
+from ....kube.fields import mapping_at, text_at
+from ....kube.objects import GATEWAY_GROUP, Json, Manifest
+from ....routing.inventory import Inventory
+from ....rules.subject import Subject
+from .. import policies
+
+PASSWORDS_KEY = ".htpasswd"
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    inventory = subject.verdicts.inventory
+    for policy in inventory.policies.all:
+        if not policy.is_planned:
+            yield from _targets(subject, policy)
+        users = mapping_at(policy.spec, "basicAuth", "users")
+        key = f"{users.get('namespace') or policy.namespace}/{users.get('name')}"
+        if users and (secret := inventory.declared("", kinds.SECRET.kind).get(key)):
+            yield from password_problems(secret)
+
+
+def _targets(subject: Subject, policy: Manifest) -> Iterator[Finding]:
+    """Report each target that is known to be missing. Envoy Gateway passes over such a policy in silence."""
+    inventory, named = subject.verdicts.inventory, policies.targets(policy)
+    for target in named:
+        if lack := _lack(inventory, policy.namespace, target):
+            # A route that the files do not hold may come from elsewhere, unless a stack ships the policy.
+            is_proven = subject.plan or inventory.complete or "has no" in lack
+            fix = "Correct the name. A policy can target only objects of its own namespace."
+            place = policy.place("spec", "targetRefs" if "targetRefs" in policy.spec else "targetRef")
+            message = f"the {policy} would have no effect: {lack}"
+            yield (error if is_proven else warning)(Code.POLICY_WITHOUT_TARGET, message, fix, place, policy)
+    holders = (found for found in subject.objects if found.group == GATEWAY_GROUP)
+    if subject.plan and not named and not any(policies.chooses(policy, holder) for holder in holders):
+        message = f"the {policy} would have no effect: its targetSelectors take nothing"
+        fix = "Correct the labels, or name the route under targetRefs."
+        yield error(Code.POLICY_WITHOUT_TARGET, message, fix, policy.place("spec", "targetSelectors"), policy)
+
+
+def _lack(inventory: Inventory, namespace: str, target: Json) -> str | None:
+    kind, key, section = text_at(target, "kind"), f"{namespace}/{target.get('name')}", target.get("sectionName")
+    holder = inventory.declared(GATEWAY_GROUP, kind).get(key)
+    if holder is None:
+        return None if inventory.may_gain(namespace) else f"there is no {kind} {key}"
+    parts = holder.spec.get("rules" if holder.is_route else "listeners") if isinstance(holder.spec, dict) else None
+    if section and isinstance(parts, list) and all(text_at(part, "name") != section for part in parts):
+        return f"the {holder} has no {'rule' if holder.is_route else 'listener'} named {section}"
+    if holder.kind == kinds.GATEWAY.kind and text_at(holder.spec, "gatewayClassName") == "cilium":
+        return f"the {holder} has no controller that reads it"
+    return None
+
+
+def password_problems(secret: Manifest) -> Iterator[Finding]:
+    """Report a Secret that Envoy cannot use. The message shows no part of it."""
+    text = text_at(secret.body, "stringData", PASSWORDS_KEY)
+    with contextlib.suppress(ValueError):
+        text = text or base64.b64decode(text_at(secret.body, "data", PASSWORDS_KEY)).decode()
+    is_readable = "sops" not in secret.body and any(key in secret.body for key in ("data", "stringData"))
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    others = sum(":{SHA}" not in line for line in lines)
+    if is_readable and (others or not lines):
+        what = f"{others} of its {len(lines)} users have another hash" if lines else f"it has no key {PASSWORDS_KEY}"
+        message = f"nobody could log in with the {secret}: Envoy takes only {{SHA}} hashes, and {what}"
+        fix = f"Make the file with `htpasswd -s`, and store it under {PASSWORDS_KEY}."
+        yield error(Code.PASSWORDS_UNUSABLE, message, fix, secret.place(), secret)
