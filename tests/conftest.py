@@ -1,16 +1,13 @@
 import os
 
 import pytest
-import yaml
 
 import bench
 from bench.tools import conda
-from bordure import upstream
-from bordure.controllers.cilium import versions
 
 from .installation import build_wheel, copy_source
 from .journeys.agent.machine import real_nodes
-from .project import Project, running_bench
+from .project import Project, running_bench, with_cilium
 from .stack_folder import StackFolder
 
 
@@ -49,22 +46,7 @@ def empty_bench(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cilium_bench(empty_bench):
-    """With the Gateway API's CRDs, and Cilium from plain `helm install`: LB-IPAM and L2, but no pool."""
-    values = {
-        "kubeProxyReplacement": True,
-        "k8sServiceHost": "auto",
-        "operator": {"replicas": 1},
-        "gatewayAPI": {"enabled": True, "enableAlpn": True},
-        "l2announcements": {"enabled": True},
-        "k8sClientRateLimit": {"qps": 100, "burst": 200},  # Each announced Service has a lease to renew.
-    }
-    crds = upstream.gateway_api_files(versions.MINORS[1, 20].gateway_api)
-    empty_bench.run("kubectl", "apply", "--server-side", *(f"--filename={file}" for file in crds))
-    empty_bench.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
-    chart = upstream.chart("cilium", versions.CILIUM)
-    empty_bench.run("helm", "install", "cilium", chart, "-n", "kube-system", "-f", "-", input=yaml.dump(values))
-    empty_bench.run("kubectl", "wait", "--for=condition=Accepted", "gatewayclass/cilium", "--timeout=180s")
-    return empty_bench
+    return with_cilium(empty_bench)
 
 
 @pytest.fixture(scope="module")

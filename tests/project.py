@@ -10,6 +10,8 @@ import yaml
 
 from bench import Bench
 from bench.projects import copy_shipped, write_stack
+from bordure import upstream
+from bordure.controllers.cilium import versions
 
 from .data import CHECKOUT
 
@@ -34,6 +36,25 @@ def running_bench(folder, agent="stand-in"):
         yield cluster
     finally:
         cluster.down()
+
+
+def with_cilium(bench):
+    """Gives it the Gateway API's CRDs, and Cilium from plain `helm install`: LB-IPAM and L2, but no pool."""
+    values = {
+        "kubeProxyReplacement": True,
+        "k8sServiceHost": "auto",
+        "operator": {"replicas": 1},
+        "gatewayAPI": {"enabled": True, "enableAlpn": True},
+        "l2announcements": {"enabled": True},
+        "k8sClientRateLimit": {"qps": 100, "burst": 200},  # Each announced Service has a lease to renew.
+    }
+    crds = upstream.gateway_api_files(versions.MINORS[1, 20].gateway_api)
+    bench.run("kubectl", "apply", "--server-side", *(f"--filename={file}" for file in crds))
+    bench.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    chart = upstream.chart("cilium", versions.CILIUM)
+    bench.run("helm", "install", "cilium", chart, "-n", "kube-system", "-f", "-", input=yaml.dump(values))
+    bench.run("kubectl", "wait", "--for=condition=Accepted", "gatewayclass/cilium", "--timeout=180s")
+    return bench
 
 
 @dataclasses.dataclass(frozen=True)

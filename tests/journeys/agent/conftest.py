@@ -3,8 +3,9 @@
 import pytest
 
 from tests.checks import helper_objects
-from tests.project import Project
+from tests.project import Project, with_cilium
 
+from . import login, two_controllers
 from .machine import real_nodes
 from .releasing import declare, version
 
@@ -41,6 +42,24 @@ def project(request, tmp_path_factory):
     if request.path.name in _SHARING and not any(item.get_closest_marker("long") for item in own):
         return request.getfixturevalue("stack_on_shared_nodes")
     return Project(request.getfixturevalue("empty_bench"), tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="package")
+def nodes_with_cilium(tmp_path_factory):
+    with real_nodes(tmp_path_factory.mktemp("bench")) as bench:
+        yield with_cilium(bench)
+
+
+@pytest.fixture(scope="package")
+def both_controllers(nodes_with_cilium, tmp_path_factory):
+    project = Project(nodes_with_cilium, tmp_path_factory.mktemp("project"))
+    project.run("ip", "address", "replace", f"{two_controllers.INSIDER}/24", "dev", "lan")
+    project.apply(login.oauth2_proxy())
+    two_controllers.write_files(project)
+    with two_controllers.never_breached(project):
+        project.init(two_controllers.stack()).up()
+    project.trust()
+    return project
 
 
 @pytest.fixture(scope="module")
