@@ -65,7 +65,7 @@ class AppRoutesArgs:
     rate_limit: RateLimitArgs | Mapping[str, Any] | None = None
     """Limits the requests to its routes. It needs Envoy Gateway."""
     max_body_size: str | None = None
-    """A larger request gets 413. Envoy then reads each request whole, so no stream works. It needs Envoy Gateway."""
+    """A larger request gets 413, give or take an HTTP/2 frame. Streams then do not work. It needs Envoy Gateway."""
     sticky: bool | None = None
     """A cookie keeps each client with one pod. It needs Envoy Gateway."""
     forwarded_headers: bool | None = None

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import time
 from pathlib import Path
 
@@ -130,10 +131,10 @@ class Project:
         said, program = result.stdout + result.stderr, self.folder / "__main__.py"
         # Pulumi interrupts a program after a failure. Only `read_plan` may keep Python from saying so.
         is_interrupted = "KeyboardInterrupt" in said and "read_plan" not in program.read_text()
-        unexplained = said.count("Traceback")
         if is_interrupted:  # The interrupt may come while the SDK handles the engine's shutdown.
-            unexplained -= said.count("KeyboardInterrupt") + said.count("During handling of the above exception")
-        assert unexplained <= 0, result.stdout
+            assert not re.search(r"^ *[\w.]+(Error|Exception): (?!Resource monitor has terminated)", said, re.M), said
+        else:
+            assert "Traceback" not in said, said
         return result.stdout.partition("Diagnostics:")[2] + result.stderr
 
     def changes(self):

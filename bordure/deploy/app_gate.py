@@ -14,6 +14,7 @@ from ..cluster.api import ApiClient, Forbidden, if_allowed
 from ..cluster.snapshot import Snapshot
 from ..cluster.tally import Tally
 from ..cluster.waiting import cancelled, require_none, say, wait_for
+from ..controllers.envoy_gateway.health.diagnose import refusals as broken_policies
 from ..controllers.envoy_gateway.installation import GUARDING
 from ..controllers.envoy_gateway.policies import names
 from ..findings import CannotTell, Code, Finding, FindingsError, error
@@ -317,6 +318,7 @@ class AppGate:
 
         def attempt() -> None:
             require_none([finding for route in routes for finding in self._obstacles(route.manifest)])
+            require_none(broken_policies(self.cluster, map(Manifest, self.app.policies)))
             if stale := proofs.of_checks(dated, self.resolved(), self.run).findings:
                 # A policy's refusal shows no revision while the backend of the gate's rule has no ready pod.
                 guarded = (check.rule for check in dated if check.rule and check.listener.has_policies)

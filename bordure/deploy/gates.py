@@ -10,9 +10,13 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, wait_for
 from ..controllers.cilium.health import announcement, bgp
 from ..controllers.cilium.rules import source_ranges
+from ..controllers.envoy_gateway.health.diagnose import refusals
+from ..controllers.envoy_gateway.installation import CLIENT_POLICY, SECURITY_POLICY
+from ..controllers.envoy_gateway.plan.access import key_of
 from ..findings import CannotTell, Finding, FindingsError
 from ..health import backends
 from ..kube import kinds
+from ..kube.objects import make
 from ..plan import pool
 from ..plan.contract import ClientSettings, Frontend, TeamListener
 from ..plan.steps import ProveGateway, ProveNodePort, StepOptions
@@ -29,6 +33,8 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
         for listener_set in cluster.list(kinds.LISTENER_SET, step.client.frontends[step.gateway].namespace):
             removed -= {listener.get("hostname") for listener in listener_set.spec["listeners"]}
     step = step.model_copy(update={"earlier_hosts": tuple(removed)})
+    closed = (key_of(listener) for listener in step.listeners if listener.name in step.closed)
+    policies = [make(kind, key) for key in closed for kind in (SECURITY_POLICY, CLIENT_POLICY)]
 
     def attempt() -> None:
         client = lookup.resolve_reachable(cluster, step.client, from_pod=options.from_pod)
@@ -39,6 +45,7 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
         if step.bgp:
             snapshot, cilium = Snapshot(cluster), lookup.read_cilium(cluster, client.cilium_namespace)
             require_none([*bgp.password_missing(snapshot, cilium, pool.NAME), *bgp.sessions_down(snapshot, pool.NAME)])
+        require_none(refusals(cluster, policies))
         require_none(proofs.of_gateway(step, client, run))
 
     with explained(cluster, step.client, step.listeners):

@@ -46,14 +46,15 @@ def problems(
 
 
 def _body_problems(check: Check, attempt: Attempt, most: str, run: curl.Runner) -> Iterator[Finding]:
-    if (count := int(parse_quantity(most))) > (_LARGEST_BODY if run is curl.run_here else _LARGEST_BODY_FROM_POD):
+    size = int(parse_quantity(most))
+    if size > (_LARGEST_BODY if run is curl.run_here else _LARGEST_BODY_FROM_POD):
         say(f"the body limit of {check.about} is not proven, since the gate does not send {most}")
         return
-    (reply,) = curl.send([dataclasses.replace(attempt.transfer, body=bytes(count + 1), seconds=60)], run)
-    if reply.status not in (413, 429):
-        yield attempt.finding(
-            Code.NOT_REFUSED, f"a body of more than {most} is not refused: {answers.summary(reply)}", _FIX
-        )
+    # Over HTTP/2, Envoy does not count a body's last frame, and its refusal can be lost with the stream.
+    too_large = dataclasses.replace(attempt.transfer, body=bytes(size + 1), seconds=60, is_http1=True)
+    if (reply := curl.send([too_large], run)[0]).status != 413:
+        what = f"a body of more than {most} is not refused: {answers.summary(reply)}"
+        yield attempt.finding(Code.NOT_REFUSED, what, _FIX)
 
 
 def _rate_problems(attempt: Attempt, first: curl.Reply, limit: RateLimit, run: curl.Runner) -> Iterator[Finding]:

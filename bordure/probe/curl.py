@@ -50,6 +50,7 @@ class Transfer:
     """The certificates to trust, as PEM, or None for the system's."""
     verify: bool = True
     seconds: int = 10
+    is_http1: bool = False
 
     @property
     def endpoint(self) -> str:
@@ -175,7 +176,7 @@ def _options(index: int, request: Transfer, roots: Mapping[str, str]) -> Iterato
         settings.append(("request", request.method))
     yield from (f'{name} = "{_escaped(value)}"\n' for name, value in settings)
     switches = {"globoff": True, "path-as-is": True, "head": request.method == "HEAD", "insecure": not request.verify}
-    yield from (f"{name}\n" for name, is_on in switches.items() if is_on)
+    yield from (f"{name}\n" for name, is_on in (switches | {"http1.1": request.is_http1}).items() if is_on)
 
 
 def _header(name: str, value: str) -> str:

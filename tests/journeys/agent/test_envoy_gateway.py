@@ -82,7 +82,7 @@ def test_limits_hold_and_the_gate_has_left_the_users_their_allowance(edge):
     first = ask(edge, LIMITED)
     assert (first.backend, first.headers["x-ratelimit-remaining"]) == ("web", "9")
     assert first.headers["set-cookie"].startswith("bordure-sticky=")
-    assert [ask(edge, LIMITED, "--data", "a" * size).status for size in (1024, 1025)] == [200, 413]
+    assert [ask(edge, LIMITED, "--http1.1", "--data", "a" * size).status for size in (1024, 1025)] == [200, 413]
     statuses = [ask(edge, LIMITED).status for _ in range(9)]
     assert (statuses[:7], statuses[-1]) == ([200] * 7, 429)
 
@@ -126,12 +126,23 @@ def test_the_commands_find_nothing_wrong_until_a_policy_is_broken(edge):
         assert (code, [found for found in report["findings"] if found["severity"] == "error"]) == (0, []), command
     secret = edge.get("secret", "users", "shop")
     edge.kubectl("patch", "secret/users", "-n", "shop", "-p", json.dumps({"stringData": {".htpasswd": "a:$2y$05$x"}}))
-    eventually(lambda: ask(edge, BASIC).status == 500)
+    eventually(lambda: ask(edge, BASIC, *SIGNED_IN).status == 403)
     code, found = diagnosis(edge, f"https://{BASIC}/")
     assert (code, list(found)) == (1, ["policy-not-accepted"])
     assert "SHA" in found["policy-not-accepted"]["message"]
     edge.kubectl("patch", "secret/users", "-n", "shop", "-p", json.dumps({"data": secret["data"]}))
     eventually(lambda: ask(edge, BASIC).status == 401)
+
+
+@pytest.mark.long
+def test_a_protection_that_lets_nobody_in_fails_up(edge):
+    """The host has no app, so only the Gateway's gate can notice."""
+    config = t.stack(["edge"]) | {"gate": {"timeout": 10}}
+    config["teams"]["shop"]["hosts"].append({"name": "more.banc.test", "access": {"basic": {"secret": "missing"}}})
+    edge.configure(config)
+    said = edge.failing_up()
+    assert "policy-not-accepted" in errors(said) and "shop/missing" in said
+    deploy(edge, t.stack(["edge"]))
 
 
 def release(edge, message, **app):

@@ -1,8 +1,9 @@
 """The links of a request's way that are Envoy Gateway's own: the controller, each Gateway's Envoys, and policies."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ....cluster.api import ApiClient
 from ....cluster.edge import LiveEdge
 from ....cluster.snapshot import Snapshot
 from ....findings import NOWHERE, Code, Finding, Place, Severity, error
@@ -58,6 +59,14 @@ def policy(edge: LiveEdge, target: Target) -> Iterator[Finding]:
         raise NotVisible
 
 
+def refusals(cluster: ApiClient, declared: Iterable[Manifest]) -> Iterator[Finding]:
+    """Report those of these policies that are live and broken. A request cannot tell their refusal from a sound one."""
+    snapshot = Snapshot(cluster)
+    for made in (made for made in declared if made.api_kind in installation.POLICIES):
+        if (live := snapshot.get(made.api_kind, made.name, made.namespace)) and (problem := refusal(live)):
+            yield problem
+
+
 def refusal(found: Manifest) -> Finding | None:
     """Return why Envoy Gateway has not accepted a live policy. One target that exists is enough."""
     verdicts = [condition(ancestor, "Accepted") for ancestor in items_at(found.status, "ancestors")]
@@ -67,5 +76,5 @@ def refusal(found: Manifest) -> Finding | None:
     if not refusals:
         return None
     message = f"Envoy Gateway does not accept the {found}: {refusals[0].get('reason')}, {refusals[0].get('message')}"
-    fix = "Fix what the message names. The routes of a broken SecurityPolicy answer 500."
+    fix = "Fix what the message names. A broken SecurityPolicy lets nobody in."
     return error(Code.POLICY_NOT_ACCEPTED, message, fix, subject=found)

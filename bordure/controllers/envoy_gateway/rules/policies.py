@@ -63,10 +63,10 @@ def password_problems(secret: Manifest) -> Iterator[Finding]:
     with contextlib.suppress(ValueError):
         text = text or base64.b64decode(text_at(secret.body, "data", PASSWORDS_KEY)).decode()
     is_readable = "sops" not in secret.body and any(key in secret.body for key in ("data", "stringData"))
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    lines = [line for line in text.splitlines() if line.strip()]
     others = sum(":{SHA}" not in line for line in lines)
     if is_readable and (others or not lines):
-        what = f"{others} of its {len(lines)} users have another hash" if lines else f"it has no key {PASSWORDS_KEY}"
+        what = f"{others} of its {len(lines)} lines hold none" if lines else f"it has no key {PASSWORDS_KEY}"
         message = f"nobody could log in with the {secret}: Envoy takes only {{SHA}} hashes, and {what}"
         fix = f"Make the file with `htpasswd -s`, and store it under {PASSWORDS_KEY}."
         yield error(Code.PASSWORDS_UNUSABLE, message, fix, secret.place(), secret)
