@@ -99,7 +99,7 @@ class LiveEdge:
         for terms in teams:
             for listener in protected_listeners(terms):
                 if not self.snapshot.sees(SECURITY_POLICY, listener.namespace):
-                    yield security_policy(listener, terms.team, terms.access_for(listener.host), {})
+                    yield security_policy(listener, terms.team, terms.access_for(listener.host))
 
     def _judged(self, objects: Sequence[Manifest]) -> Subject:
         objects = [*objects, *_referenced(self.snapshot, objects)]

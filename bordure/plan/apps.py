@@ -256,7 +256,7 @@ def _proof(
     policies = [made for made in support if made.api_kind in OF_ROUTING]
     for listener in dict.fromkeys(listener for listener in listeners if listener.has_policies):
         if closed := bindings.joined(setting.contract.access_for(listener.host), own, listener.host, Place()):
-            policies.append(security_policy(listener, app.team, closed, {}))
+            policies.append(security_policy(listener, app.team, closed))
     proof = steps.ProveApp(
         name=name,
         team=app.team,

@@ -204,6 +204,19 @@ def test_a_host_is_closed_until_its_route_has_gone_and_to_older_connections_once
 
 
 @pytest.mark.long
+def test_a_wildcards_backend_gets_no_request_for_a_protected_host(edge):
+    config = t.stack(["edge"], rest={"hosts": ["*.banc.test"], "to": "private:8080"})
+    config["teams"]["shop"]["hosts"].append({"name": "*.banc.test", "http": "serve"})
+    deploy(edge, config)
+    for name in ("any.banc.test", f"a{BASIC}", f"a.{BASIC}"):
+        assert ask(edge, "any.banc.test", "-H", f"Host: {name}").backend == "private"
+    for name in (BASIC, BASIC.upper(), f"{BASIC}:443"):
+        assert ask(edge, "any.banc.test", "-H", f"Host: {name}").status == 403
+    assert edge.curl(f"http://{BASIC}/", address=ENVOY).location == f"https://{BASIC}/"
+    deploy(edge, t.stack(["edge"]))
+
+
+@pytest.mark.long
 def test_a_teams_own_program_on_a_protected_host(edge, team, tmp_path):
     deploy(edge, t.stack(["edge"], team={"metrics": True}))
     own = Project(edge.bench, tmp_path, "own")

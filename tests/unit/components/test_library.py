@@ -22,6 +22,7 @@ from pulumi_bordure import (
     Cluster,
     Edge,
     EdgeArgs,
+    EnvoyGatewayRelease,
     LbIpamPool,
     PlatformGateway,
     RuleArgs,
@@ -46,6 +47,7 @@ MARKS = {"labels": {"a": "b"}, "annotations": {"c": "d"}}
 ALL_THAT_MAY_BE_HIDDEN = {
     "cluster": {"apiServer": "192.0.2.1:6443", "nodes": ["192.0.2.10"]},
     "cilium": {"version": "1.20.5", "values": {"cluster": {"name": "one"}}},
+    "envoyGateway": {"version": "v1.9.1", "values": {"commonLabels": {"a": "b"}}},
     "exposition": {
         "nodeSelector": {"a": "b"},
         "lbIpam": {
@@ -59,6 +61,7 @@ ALL_THAT_MAY_BE_HIDDEN = {
     "gate": {"image": "curl:8"},
     "gateways": {
         "direct": {"address": "192.0.2.101"},
+        "envoy": {"controller": "envoyGateway", "address": "192.0.2.102", "trustedProxies": ["198.51.100.0/24"]},
         "shared": MARKS
         | {
             "address": "192.0.2.100",
@@ -81,6 +84,7 @@ ALL_THAT_MAY_BE_HIDDEN = {
             "deployers": [{"user": "a"}, {"group": "b"}, {"serviceAccount": "c/d"}],
         },
         "ops": {"gateways": ["direct"], "hosts": ["admin.example.org"]},
+        "lab": {"gateways": ["envoy"], "hosts": [{"name": "lab.example.org", "access": {"from": ["198.51.100.0/24"]}}]},
     },
     "apps": {
         "plain": {"team": "shop", "hosts": ["shop.example.org"], "to": SPLIT},
@@ -178,6 +182,21 @@ def test_a_wrong_argument_gets_the_stack_files_finding_and_is_named(stack, chang
     assert f"edge.apps.web.{argument}: {said}" in refusal(lambda: edge(**changes))
     alone = dataclasses.replace(WEB, **changes)
     assert f"web.{argument}: {said}" in refusal(lambda: AppRoutes("web", alone, platform(Cluster("prod"))))
+
+
+def test_envoy_gateway_alone_installs_both_sets_of_crds_before_its_release():
+    def program():
+        cluster, gateways = Cluster("prod"), {"edge": {"controller": "envoyGateway"}}
+        EnvoyGatewayRelease("envoy", {"version": "v1.9.1", "gateways": gateways}, cluster)
+        CertificateIssuers("issuers", {"teams": SHOP}, cluster)
+        PlatformGateway("edge", gateways["edge"], cluster)
+        TeamAccess("shop", SHOP["shop"], cluster)
+        AppRoutes("web", dataclasses.replace(WEB, sticky=True), cluster)
+
+    run = preview(program)
+    before = {urn.rpartition("::")[2] for urn in run.request("Command", "reclaim/envoy-gateway").dependencies}
+    assert before >= {"gateway-api-crds", "envoy-gateway-crds"}
+    assert run.request("BackendTrafficPolicy", "shop/web") and "cilium" not in str(run.resources).lower()
 
 
 def test_a_wrong_argument_of_the_platform_is_named():

@@ -37,6 +37,7 @@ OTHER_VALUES = {
     "http": 8077,
     "https": 8477,
     "sourceRanges": ["203.0.113.0/25"],
+    "trustedProxies": ["203.0.113.0/25"],
     "loadBalancerClass": "zq7.example/class",
     "server": "https://acme.example.org/Zq7%20",
     "email": "Zq7%tok@bordure.dev",
@@ -83,7 +84,11 @@ def samples():
     pooled["gatewayApi"] = {"channel": "experimental"}
     on_nodes = pooled | {
         "exposition": {"nodeSelector": {"a": "b"}},
-        "gateways": {"shared": {"ports": {"http": 80, "https": 443}}, "direct": {"ports": {"http": 81, "https": 444}}},
+        "gateways": {
+            "shared": {"ports": {"http": 80, "https": 443}},
+            "direct": {"ports": {"http": 81, "https": 444}},
+            "envoy": {"controller": "envoyGateway", "trustedProxies": []},
+        },
     }
     return {"pool": pooled, "nodes": on_nodes}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ....config.load import Stack
 from ....findings import Code, Finding, Place, error
-from ....kube import kinds
+from ....kube import hostnames, kinds
 from ....kube.objects import GATEWAY_GROUP, Json, Manifest
 from ....plan import metadata
 from ....plan.contract import Contract, HostAccess, TeamListener
@@ -15,6 +15,7 @@ from .gateway import client_settings, target
 
 PAGES_RULE = "login-pages"
 """The name of the rule that leads to a login's pages, which anyone must be able to reach."""
+_LONGEST_PATTERN = 80
 
 
 def mistakes(
@@ -53,9 +54,10 @@ def _targets(listener: TeamListener, team: str) -> Json:
     return {"targetRefs": [target(kind, name, listener.name) for kind, _, name in homes]}
 
 
-def security_policy(listener: TeamListener, team: str, access: HostAccess, labels: dict[str, str]) -> Manifest:
+def security_policy(listener: TeamListener, team: str, access: HostAccess) -> Manifest:
+    """Return the policy of a protected listener, for those who may not read it from the cluster."""
     spec = _targets(listener, team) | _checks(access)
-    return metadata.make(*SECURITY_POLICY, key_of(listener), Place(), labels, spec=spec)
+    return metadata.make(*SECURITY_POLICY, key_of(listener), Place(), {}, spec=spec)
 
 
 def _checks(access: HostAccess) -> Json:
@@ -87,7 +89,8 @@ def _checks(access: HostAccess) -> Json:
 def for_listener(stack: Stack, listener: TeamListener, terms: Contract, place: Place) -> Iterator[Manifest]:
     """Yield the objects that protect a listener's host, each after those that it needs."""
     access, key, mark = terms.access_for(listener.host), key_of(listener), metadata.team_mark(stack.name, terms.team)
-    if not access or listener.protocol == "TLS":
+    refusals = [{"action": "Deny", "cel": _is_host(host)} for host in _protected_beneath(listener, terms)]
+    if not (access or refusals) or listener.protocol == "TLS":
         return
     login = access.login
     if access.client_ca or (login and login.headers):
@@ -99,12 +102,30 @@ def for_listener(stack: Stack, listener: TeamListener, terms: Contract, place: P
             named = [{"group": "", "kind": roots.kind, "name": roots.name}]
             spec["tls"] = {"clientValidation": {"mode": "VerifyIfGiven", "caCertificateRefs": named}}
         yield metadata.make(*CLIENT_POLICY, key, place, mark, spec=_targets(listener, terms.team) | spec)
-    yield Manifest(security_policy(listener, terms.team, access, mark).body, lambda _: place)
+    spec = _checks(access) if access else {"authorization": {"defaultAction": "Allow", "rules": []}}
+    spec["authorization"]["rules"][:0] = refusals
+    yield metadata.make(*SECURITY_POLICY, key, place, mark, spec=_targets(listener, terms.team) | spec)
     if login and login.pages:
         pages = {"targetRefs": [target("HTTPRoute", key.partition("/")[2], PAGES_RULE)]}
         others = _checks(access.model_copy(update={"login": None}))
         of_platform = metadata.stack_mark(stack.name)
         yield metadata.make(*SECURITY_POLICY, f"{key}.{PAGES_RULE}", place, of_platform, spec=pages | others)
+
+
+def _protected_beneath(listener: TeamListener, terms: Contract) -> list[str]:
+    """Return the protected hosts that a client could name in Host, after a handshake for another name of a wildcard."""
+    beneath = (host for host in terms.hosts if host != listener.host and hostnames.covers(listener.host, host))
+    return [host for host in beneath if terms.access_for(host)] if listener.protocol == "HTTPS" else []
+
+
+def _is_host(host: str) -> str:
+    """Return CEL that tests a request's Host in any spelling. Envoy limits a pattern, so a long name is cut."""
+    name = host.removeprefix("*")
+    is_whole = name == host and len(name) <= _LONGEST_PATTERN
+    letters = "".join(
+        f"[{letter}{letter.upper()}]" if letter.isalpha() else f"[{letter}]" for letter in name[-_LONGEST_PATTERN:]
+    )
+    return f"request.host.matches('{'^' * is_whole}{letters}[.]?(:|$)')"
 
 
 def grants(terms: Contract, place: Place, labels: dict[str, str]) -> Iterator[Manifest]:

@@ -7,7 +7,7 @@ of a team must leave all the team's protections whole.
 from collections.abc import Iterator
 
 from ....kube import hostnames
-from ....kube.cel import every, literal, optional
+from ....kube.cel import every, literal, optional, owns
 from ....kube.objects import Json
 from ....plan.contract import Contract, TeamListener
 from ..installation import BACKEND_POLICY, EXTENSION_POLICY, GROUP, OF_ROUTING, ROUTE_FILTER, SECURITY_POLICY
@@ -96,9 +96,10 @@ def route_checks(contract: Contract) -> Iterator[Check]:
         ]
         holders = sorted({home.parent[2] for listener in wider for home in (listener, listener.moved(contract.team))})
         names = sorted({listener.name for listener in wider})
+        is_its = owns([host], [other for other in contract.hosts if other != host])
         if wider:
             is_wider = f"p.name in {literal(holders)} && (!has(p.sectionName) || p.sectionName in {literal(names)})"
             yield (
-                f"!({literal(host)} in variables.hostnames) || !variables.parents.exists(p, {is_wider})",
+                f"!variables.hostnames.exists(h, {is_its}) || !variables.parents.exists(p, {is_wider})",
                 f"The platform protects {host} on its own listener. Attach to that, and not to {', '.join(names)}.",
             )
