@@ -184,7 +184,7 @@ def _rule(trial: BackendTrial, token: str) -> Json:
             "matches": [{"path": {"type": "Exact", "value": gate_rule.http_path(token)}}],
             "filters": [gate_rule.stamp(token), {"type": "URLRewrite", "urlRewrite": rewrite}],
             "backendRefs": [backend],
-        } | metadata.without_empty(timeouts=trial.rule.body.get("timeouts") if trial.is_sent else None)
+        } | {key: trial.rule.body[key] for key in ("timeouts", "retry") if trial.is_sent and trial.rule.body.get(key)}
     (own,) = rule["matches"]
     headers = [*own.get("headers", ()), *([] if trial.is_sent else [NO_REQUEST])]
     matches = [
