@@ -3,15 +3,15 @@
 import collections
 import dataclasses
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os.path import lexists
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from ..commands.importing import platform
-from ..commands.importing.draft import Draft, Imported, OldEdge
+from ..commands.importing.draft import ENVOY_GATEWAY, Draft, Imported, OldEdge
 from ..commands.importing.from_gateway import from_gateways
 from ..commands.importing.from_ingress import from_ingresses
 from ..commands.importing.obstacles import of_reading
@@ -45,6 +45,11 @@ _SHOWN = 5
 @click.option("--context", metavar="NAME", callback=project.one_line, help="Read this cluster, in place of files.")
 @click.option("--from", "kind", type=click.Choice(["ingress", "gateway"]), help="Default: Ingresses, if there are any.")
 @click.option("--ingress-class", metavar="NAME", help="Of several ingress-nginx, this one.")
+@click.option(
+    "--controller",
+    type=click.Choice(["cilium", ENVOY_GATEWAY]),
+    help="The stack's. Default: the one that keeps the most hosts.",
+)
 @click.option("--pool", metavar="BLOCK", callback=project.pool_block, help="Free addresses for the new Gateway.")
 @click.option(
     "--accept",
@@ -60,6 +65,7 @@ def command(
     context: str | None,
     kind: str | None,
     ingress_class: str | None,
+    controller: str | None,
     pool: str | None,
     waivers: Sequence[str],
     source: str | None,
@@ -86,18 +92,23 @@ def command(
         old = live.read(context)
     else:
         old = _of_files(stack, files)
-    draft = Draft(stack, old, waivers)
-    imported = _imported(draft, kind, ingress_class, pool)
+
+    def attempt(wanted: str | None) -> _Attempt:
+        tried = Draft(stack, old, waivers, wanted)
+        return _Attempt(tried, _imported(tried, kind, ingress_class, pool))
+
+    (draft, imported), why, kept_elsewhere = _chosen(attempt, controller)
     has_project = lexists(files.folder / "Pulumi.yaml")
     written, notes = (draft.files, []) if has_project else project.around(draft.files, files.folder, source)
-    notes.append(imported.note)
+    notes = [why, *notes, imported.note]
     if not context:
         notes.append(f"The stack's cluster.context is {stack}: put your own there.")
     project.write_all({files.folder / name: content for name, content in written.items()})
-    findings = list(dict.fromkeys([*draft.screening.findings(), *draft.findings, *old.findings]))
+    findings = list(dict.fromkeys([*draft.screening.findings(kept_elsewhere), *draft.findings, *old.findings]))
     if output == "json":
         changes = [change.as_json() for change in imported.changes]
-        print_findings(findings, output, files=list(written), changes=changes, notes=notes, **imported.report)
+        report = {"controller": next(filter(draft.uses, (ENVOY_GATEWAY, "cilium")), None), **imported.report}
+        print_findings(findings, output, files=list(written), changes=changes, notes=notes, **report)
     else:
         click.echo("\n".join([*_changes(imported), _verdict(imported, findings)]))
         lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {note}" for note in notes)]
@@ -106,6 +117,33 @@ def command(
         print_findings(by_cause(_joined(findings)), output, below=lines)
     if has_errors(findings):
         raise SystemExit(1)
+
+
+class _Attempt(NamedTuple):
+    draft: Draft
+    imported: Imported
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(self.imported.report["hosts"]["imported"])
+
+
+def _chosen(attempt: Callable[[str | None], _Attempt], asked: str | None) -> tuple[_Attempt, str, list[str]]:
+    """Return the import to write, the reason for its controller, and the hosts that only Envoy Gateway would keep."""
+    first = attempt(asked)
+    name = "Envoy Gateway" if first.draft.uses(ENVOY_GATEWAY) else "Cilium"
+    if not asked and first.imported.is_of_gateways:
+        which = f", {name}" if first.draft.uses(ENVOY_GATEWAY) != first.draft.uses("cilium") else ""
+        return first, f"Each Gateway keeps its controller{which}, since a move would keep no more hosts.", []
+    other = attempt(ENVOY_GATEWAY) if asked != ENVOY_GATEWAY and first.draft.screening.left_out else first
+    # A stack that `check` refuses keeps no host, as when Cilium is too old to share its CRDs with Envoy Gateway.
+    kept = [] if has_errors(other.draft.findings) else other.hosts
+    if asked:
+        return first, f"The stack is for {name}, as --controller says.", kept
+    if len(kept) > len(first.hosts):
+        counts = f"keeps {counted(len(kept), 'host')}, and Cilium {len(first.hosts)}"
+        return other, f"The stack is for Envoy Gateway, which {counts}.", []
+    return first, "The stack is for Cilium, since Envoy Gateway would keep no more hosts.", kept
 
 
 def _of_files(stack: str, files: FileOptions) -> OldEdge:

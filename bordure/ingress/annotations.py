@@ -38,6 +38,9 @@ OF_TOOLS = re.compile(
 )
 """The annotations and labels of tools that deploy, list or watch an object, and have no say in its traffic."""
 
+CERTIFICATE_HEADERS = ("ssl-client-cert", "ssl-client-issuer-dn", "ssl-client-subject-dn", "ssl-client-verify")
+"""nginx tells a backend of the client's certificate in these, so a client must not be able to send them."""
+
 _TUNING = Judgement(Fate.HARMLESS, "it tunes nginx itself")
 _NO_ANSWER = Judgement(Fate.HARMLESS, "it changes no answer")
 _ANYWHERE: Table = (
@@ -49,7 +52,7 @@ _ANYWHERE: Table = (
     (
         r"limit-(rps|rpm|connections|burst-multiplier|rate(-after)?|(white|allow)list|(req|conn)-status-code)"
         r"|limit-conn-zone-variable|global-rate-limit(-[a-z-]+)?",
-        Judgement(Fate.LOST, "Cilium has no rate limits"),
+        Judgement(Fate.LOST, "the stack has no such limit"),
     ),
     (
         r"proxy-(stream-)?next-upstream(-tries|-timeout)?|retry-non-idempotent",
@@ -71,7 +74,7 @@ _ANYWHERE: Table = (
     (
         r"use-(forwarded-headers|proxy-protocol)|enable-real-ip|proxy-real-ip-cidr|forwarded-for-header"
         r"|compute-full-forwarded-for|proxy-protocol-header-timeout",
-        Judgement(Fate.LOST, "a proxy in front needs Cilium's Helm values"),
+        Judgement(Fate.LOST, "a proxy in front needs Cilium's Helm values, or trustedProxies on Envoy Gateway"),
     ),
     (
         r"ssl-(ciphers|protocols|ecdh-curve|prefer-server-ciphers|dh-param|early-data)|enable-ocsp"

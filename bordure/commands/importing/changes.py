@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from ...diff import Change, traffic
 from ...diff.answers import Answer, answer, what_differs
 from ...diff.changes import action_of
+from ...ingress.annotations import CERTIFICATE_HEADERS
 from ...ingress.trials import Trial, Variant
 from ...routing import Explanation, Outcome, Request, Verdicts, route_request
 from ...routing.headers import ALLOW_ORIGIN, FORGEABLE, HSTS
@@ -41,7 +42,7 @@ def _headers(request: Request, explained: Explanation) -> Iterator[str]:
     if response.pop(ALLOW_ORIGIN, None) and "origin" in request.received_headers:
         yield "open to that origin"
     # A stack removes these from every request, which matters only if the request has them.
-    absent = {name for name in FORGEABLE if name not in request.received_headers}
+    absent = {name for name in (*FORGEABLE, *CERTIFICATE_HEADERS) if name not in request.received_headers}
     sent = {name: value for name, value in explained.request_headers.items() if value is not None or name not in absent}
     for side, changes in (("request", sent), ("response", response)):
         for name, value in sorted(changes.items()):

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import dataclasses
 import itertools
 import re
@@ -12,9 +13,11 @@ from typing import Any
 
 from ...config.load import load_stack
 from ...config.stackfile import read_stack
-from ...controllers.cilium.versions import Since
+from ...controllers.cilium.versions import CILIUM, Since
+from ...controllers.envoy_gateway import installation
 from ...diff import Change
 from ...findings import NOWHERE, Code, Finding, Place, some_of, warning
+from ...ingress.annotations import Judgement
 from ...kube import hostnames, kinds, yamlfile
 from ...kube.fields import at, items_at, text_at
 from ...kube.helm_values import value_at
@@ -32,7 +35,8 @@ from ...sources.inputs import ClusterInput
 from .obstacles import Obstacle, Screening, of_charts
 from .policies import Policies
 
-_ORDER = ("cluster", "cilium", "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
+ENVOY_GATEWAY = installation.KEY
+_ORDER = ("cluster", "cilium", ENVOY_GATEWAY, "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
 _PRIVATE_CA = "bordure-ca"
 
 
@@ -58,6 +62,7 @@ class Imported:
     note: str
     assumption: str | None = None
     """What the comparison had to assume, because the input does not show it."""
+    is_of_gateways: bool = False
 
 
 def as_name(text: str) -> str:
@@ -75,16 +80,20 @@ def _as_yaml(*documents: Json) -> str:
 
 
 class Draft:
-    def __init__(self, stack: str, old: OldEdge, waivers: Sequence[str]) -> None:
+    def __init__(self, stack: str, old: OldEdge, waivers: Sequence[str], controller: str | None) -> None:
         self.stack = stack
+        self.controller = controller
+        """The `controller` of every Gateway, or None if each keeps the one that it has."""
         self.old = old
         self.given = old.given
         self.screening = Screening(waivers, old.unread)
         self.policies = Policies(old.given.files, self.lose)
-        self.config: Json = collections.defaultdict(dict, old.sections)
+        self.config: Json = collections.defaultdict(dict, {"cilium": {"version": CILIUM}} | copy.deepcopy(old.sections))
         self.findings: list[Finding] = []
         self.dropped: set[tuple[Manifest | None, str]] = set()
         """The annotations that can usually be carried over, but were not on these Ingresses."""
+        self.fates: dict[tuple[Manifest | None, str], Judgement] = {}
+        """What became of the annotations and settings that only Envoy Gateway can keep."""
         self._files: dict[str, str] = {}
         self._teams: dict[str, str] = {}
         self._copies: dict[str, str] = {}
@@ -92,6 +101,15 @@ class Draft:
     @property
     def cilium(self) -> Version:
         return Version.parse(self.config["cilium"]["version"])
+
+    @property
+    def has_policies(self) -> bool:
+        return self.controller == ENVOY_GATEWAY
+
+    def uses(self, controller: str) -> bool:
+        """Tell whether one of the stack's Gateways has this `controller`. With no Gateway, it has Cilium's default."""
+        gateways = self.config["gateways"].values() or [{}]
+        return any(own.get("controller", "cilium") == controller and "className" not in own for own in gateways)
 
     def lose(self, message: str, fix: str, place: Place = NOWHERE, subject: str | None = None) -> None:
         self.findings.append(warning(Code.NOT_CARRIED_OVER, message, fix, place, subject))
@@ -123,8 +141,8 @@ class Draft:
         gateways = map(self.gateway_namespace, self.config["gateways"])
         return f"{namespace[:58]}-edge" if self.is_reserved(namespace) or namespace in gateways else namespace
 
-    def form_teams(self, claims: Iterable[tuple[object, str]], names: Mapping[str, str]) -> None:
-        """Group the namespaces into teams. A host has one team, so namespaces that share a host are joined.
+    def groups(self, claims: Iterable[tuple[object, str]], names: Mapping[str, str]) -> list[set[str]]:
+        """Group the namespaces by team. A host has one team, so namespaces that share a host are joined.
 
         Each claim pairs a host or a port with a namespace. `names` gives the teams that namespaces have now.
         """
@@ -137,7 +155,10 @@ class Draft:
         for sharing in claimants.values():
             joined = sharing.union(*(group for group in groups if group & sharing))
             groups = [*(group for group in groups if not group & sharing), joined]
-        for namespaces in sorted(map(sorted, groups)):
+        return groups
+
+    def form_teams(self, claims: Iterable[tuple[object, str]], names: Mapping[str, str]) -> None:
+        for namespaces in sorted(map(sorted, self.groups(claims, names))):
             wanted = next((names[namespace] for namespace in namespaces if namespace in names), namespaces[0])
             name = _free(wanted, self.config["teams"])
             self._teams |= dict.fromkeys(namespaces, name)
@@ -150,6 +171,10 @@ class Draft:
         section: Json = self.config["teams"][self.team_of(namespace)]
         return section
 
+    def first_namespace(self, namespace: str) -> str:
+        """Return the first namespace of this namespace's team, to which names in the team's entries are relative."""
+        return str(self.team(namespace).get("namespaces", [self.team_of(namespace)])[0])
+
     def add_host(self, namespace: str, name: str, **settings: Any) -> None:
         given = without_empty(**settings)
         self.team(namespace).setdefault("hosts", []).append({"name": name, **given} if given else name)
@@ -160,7 +185,7 @@ class Draft:
     def add_app(self, name: str, namespace: str, app: Json) -> str:
         """Add an app and return its name, which ends in a number if `name` is taken."""
         name, team, home = _free(as_name(name), self.config["apps"]), self.team_of(namespace), self.home(namespace)
-        first = self.team(namespace).get("namespaces", [team])[0]
+        first = self.first_namespace(namespace)
         self.config["apps"][name] = without_empty(team=team, namespace=None if home == first else home) | app
         return name
 
@@ -225,13 +250,13 @@ class Draft:
     def _use_secret(self, key: str, host: str, gateway_namespace: str) -> None:
         """Serve the host with a TLS Secret. The user is asked to copy one that is not in the Gateway's namespace."""
         namespace, _, name = key.rpartition("/")
-        copy = name if namespace == gateway_namespace else f"{namespace}.{name}"
+        own = name if namespace == gateway_namespace else f"{namespace}.{name}"
         if namespace != gateway_namespace:
-            self._copies[key] = f"{gateway_namespace}/{copy}"
+            self._copies[key] = f"{gateway_namespace}/{own}"
         certificates = self.config["tls"].setdefault("certificates", {})
-        known = next((entry for entry in certificates.values() if entry.get("secret") == copy), None)
+        known = next((entry for entry in certificates.values() if entry.get("secret") == own), None)
         if known is None:
-            known = certificates[_free(as_name(copy), certificates)] = {"names": [], "secret": copy}
+            known = certificates[_free(as_name(own), certificates)] = {"names": [], "secret": own}
         known["names"] = sorted({*known["names"], host})
 
     def settle_hosts(self) -> None:
@@ -262,6 +287,12 @@ class Draft:
     @property
     def files(self) -> dict[str, str]:
         config = {f"bordure:{key}": self.config[key] for key in _ORDER if self.config.get(key)}
+        is_shown = "install" in self.old.sections.get("cilium", ())
+        needs_cilium = self.uses("cilium") or "lbIpam" in self.config["exposition"] or not self.uses(ENVOY_GATEWAY)
+        if not (is_shown or needs_cilium):
+            del config["bordure:cilium"]
+        if not self.uses(ENVOY_GATEWAY):
+            config.pop(f"bordure:{ENVOY_GATEWAY}", None)
         if config.get("bordure:gateways") == {"shared": {}}:
             del config["bordure:gateways"]
         heading = "# yaml-language-server: $schema=bordure.schema.json\n"

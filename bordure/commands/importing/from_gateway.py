@@ -24,10 +24,11 @@ from ...routing.inventory import Fault
 from ...routing.listeners import Listener
 from ...routing.routes import ROOT, Match, Route
 from ...routing.tables import Placement
-from . import changes, platform
-from .draft import Draft, Imported, as_name
+from . import changes, envoy_gateway, platform
+from .draft import ENVOY_GATEWAY, Draft, Imported, as_name
+from .envoy_policies import EnvoyPolicies
 from .gateway_logins import HostLogin, host_login, without_access, without_repeats
-from .gateway_obstacles import allowed_ranges, of_gateway, of_listener, of_route
+from .gateway_obstacles import Served, allowed_ranges, controller_of, of_gateway, of_listener, of_move, of_route
 from .obstacles import Obstacle, of_charts
 
 _OF_TOOLS = re.compile(
@@ -37,53 +38,44 @@ _OF_TOOLS = re.compile(
 _EXPERIMENTAL = ("retry", "sessionPersistence")
 
 
-@dataclasses.dataclass(frozen=True)
-class _Served:
-    """A host on one listener, for one namespace."""
-
-    gateway: str
-    listener: Listener
-    host: str
-    namespace: str
-    route: Route | None = None
-
-    @property
-    def name(self) -> str:
-        """The name under which it is imported or left out: its host, or its port if it has no host."""
-        return f"{self.listener.protocol} port {self.listener.port}" if self.host == hostnames.ANY else self.host
-
-
 def from_gateways(draft: Draft) -> Imported:
     """Import the input's Gateways and routes."""
     given, old = draft.given, draft.given.verdicts
     counts = collections.Counter(gateway.manifest.name for gateway in old.gateways.values())
     names: dict[str, str] = {}
-    found: dict[Gateway, list[_Served]] = {}
+    found: dict[Gateway, list[Served]] = {}
     for key, gateway in old.gateways.items():
         name = names[key] = as_name(gateway.manifest.name if counts[gateway.manifest.name] == 1 else key)
         found[gateway] = list(_served(draft, gateway, name))
         draft.config["gateways"][name] = _gateway(draft, gateway, found[gateway])
-    logins, obstacles = _logins(old), _obstacles(draft, found)
+    every = list(itertools.chain.from_iterable(found.values()))
+    policies = EnvoyPolicies(draft, every)
+    logins, obstacles = _logins(old), _obstacles(draft, found, policies)
     for host in obstacles.keys() & logins.keys():
         obstacles[host] += logins[host].obstacles
     admitted = draft.screening.admit(obstacles)
-    access = {host: login.access for host, login in logins.items()}
-    every = list(itertools.chain.from_iterable(found.values()))
     served = [entry for entry in every if entry.name in admitted]
     for key, gateway in old.gateways.items():
         if found[gateway] and not any(entry.name in admitted for entry in found[gateway]):
             del draft.config["gateways"][names.pop(key)]
+    if not names and any(controller_of(gateway, draft.controller) == ENVOY_GATEWAY for gateway in found):
+        draft.config["gateways"]["shared"] = {"controller": ENVOY_GATEWAY}  # The default one would bring Cilium.
     in_charts = draft.tell_of_charts({entry.host for entry in every})
     draft.config["exposition"] = platform.exposition(given)
     claims = ((entry.listener if entry.host == hostnames.ANY else entry.host, entry.namespace) for entry in served)
     draft.form_teams(claims, given.teams)
+    access = {entry.host: policies.access(entry.name, entry.namespace) for entry in served}
+    for host in access.keys() & logins.keys():
+        access[host] |= logins[host].access
+    if draft.uses(ENVOY_GATEWAY):
+        _use_envoy_gateway(draft, served, access, policies)
     _add_hosts(draft, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
     _add_ports(draft, served)
-    if draft.old.values is not None:
+    if draft.old.values is not None and not (draft.uses(ENVOY_GATEWAY) and not draft.uses("cilium")):
         platform.carry_values(draft, draft.old.values)
     draft.settle_hosts()
     _tell_of_idle_routes(draft)
-    _add_routes(draft, served, access)
+    _add_routes(draft, served, access, policies)
     fix = "Take them out of the tool that applies them, and delete them just before `up`; or rename them in the stack."
     if in_charts or len(served) < len(every):
         fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
@@ -100,7 +92,25 @@ def from_gateways(draft: Draft) -> Imported:
     changed = changes.changed(asked, functools.partial(changes.gateway_answer, old, {}), after)
     hosts = sorted({entry.host for entry in served if entry.host != hostnames.ANY})
     note = "The stack's routes remove a client's own X-Real-IP and X-Forwarded-Host, unless forwardedHeaders is false."
-    return Imported(list(changed), {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}}, note)
+    report = {"hosts": {"imported": hosts, "leftOut": list(draft.screening.left_out)}}
+    return Imported(list(changed), report, note, is_of_gateways=True)
+
+
+def _use_envoy_gateway(
+    draft: Draft, served: Sequence[Served], access: Mapping[str, Json], policies: EnvoyPolicies
+) -> None:
+    envoy_gateway.add_section(draft)
+    for entry in served:
+        # An Envoy that trusted no proxy took the connection's address for the client's, as `[]` has it do.
+        proxies = policies.proxies[entry.gateway]
+        if entry.keeps_policies and (proxies or "from" in access[entry.host]):
+            draft.config["gateways"][entry.gateway]["trustedProxies"] = proxies or []
+    if any(entry.keeps_policies for entry in served):
+        message = "a rule with no timeout had Envoy's of 15 s, and has none in a stack"
+        draft.ask(message, "Give timeouts to the rules that need one.")
+    if draft.given.verdicts.inventory.policies.all:
+        message = "of two policies for one target the older wins, so the input's would override the stack's"
+        draft.ask(message, "Delete them after their routes. Keep the Secrets, Services and ReferenceGrants they name.")
 
 
 def _trials(old: Verdicts, new: Verdicts, keys: Mapping[str, str]) -> Iterator[Trial]:
@@ -133,14 +143,20 @@ def _is_own(placement: Placement) -> bool:
     return not (is_passing or _is_derived(route))
 
 
-def _served(draft: Draft, gateway: Gateway, name: str) -> Iterator[_Served]:
+def _served(draft: Draft, gateway: Gateway, name: str) -> Iterator[Served]:
     placements = list(filter(_is_own, draft.given.verdicts.placements[gateway]))
+    may_keep = controller_of(gateway, draft.controller) == ENVOY_GATEWAY and not gateway.controller.follows_exposition
+
+    def served(listener: Listener, host: str, namespace: str, route: Route | None = None) -> Served:
+        keeps_policies = may_keep and listener.protocol in ("HTTP", "HTTPS")
+        return Served(name, gateway.manifest, keeps_policies, listener, host, namespace, route)
+
     for route, listener, hosts, _ in placements:
         if hostnames.ANY in hosts and route.kind in HOSTNAME_KINDS:
             message = f"{route} is left out on {listener}: it has no hostname, and a team owns its hosts by name"
             draft.lose(message, "Give it hostnames.", route.manifest.place("spec"), route.key)
         else:
-            yield from (_Served(name, listener, host, route.namespace, route) for host in hosts)
+            yield from (served(listener, host, route.namespace, route) for host in hosts)
     used = {placement.listener for placement in placements}
     for listener in gateway.serving:
         if listener in used or listener.hostname == hostnames.ANY:
@@ -148,10 +164,12 @@ def _served(draft: Draft, gateway: Gateway, name: str) -> Iterator[_Served]:
         for need in listener.namespaces.requirements:
             if need.label == NAMESPACE_LABEL:
                 admitted = (namespace for namespace in need.values if namespace != gateway.manifest.namespace)
-                yield from (_Served(name, listener, listener.hostname, namespace) for namespace in admitted)
+                yield from (served(listener, listener.hostname, namespace) for namespace in admitted)
 
 
-def _obstacles(draft: Draft, found: Mapping[Gateway, Sequence[_Served]]) -> dict[str, list[Obstacle]]:
+def _obstacles(
+    draft: Draft, found: Mapping[Gateway, Sequence[Served]], policies: EnvoyPolicies
+) -> dict[str, list[Obstacle]]:
     """Return the obstacles of each host and port, by its name."""
     in_charts = list(of_charts(draft.given.files))
     obstacles: dict[str, list[Obstacle]] = collections.defaultdict(list)
@@ -161,14 +179,22 @@ def _obstacles(draft: Draft, found: Mapping[Gateway, Sequence[_Served]]) -> dict
         for route, listener, hosts, _ in filter(_is_own, draft.given.verdicts.placements[gateway]):
             is_hostless = hostnames.ANY in hosts and route.kind in HOSTNAME_KINDS
             is_protected = any(rule.has_auth or rule.clients for rule in route.rules)
-            if is_hostless and (is_protected or any(of_route(draft, route, gateway))):
+            if is_hostless and (
+                is_protected or any((*draft.policies.on(route.manifest), *of_route(draft, route, gateway)))
+            ):
                 reason = f"{route} may protect a path of every host, and is left out since it has no hostname"
                 name, place = f"{route.kind}/{route.key}", route.manifest.place("spec")
                 hostless[listener].append(Obstacle(name, reason, place, "Give it hostnames."))
         for entry in served:
             own = obstacles[entry.name]
             own += (*shared, *of_listener(draft, entry.listener), *hostless[entry.listener])
-            own += of_route(draft, entry.route, gateway) if entry.route else ()
+            for holder in (gateway.manifest, entry.listener.manifest, *([entry.route.manifest] if entry.route else [])):
+                own += draft.policies.on(holder, policies.understood(holder) if entry.keeps_policies else ())
+            own += policies.obstacles(entry)
+            own += (
+                of_route(draft, entry.route, gateway, functools.partial(policies.filter, entry)) if entry.route else ()
+            )
+            own += of_move(entry) if controller_of(gateway, draft.controller) != controller_of(gateway) else ()
             own += (obstacle for host, obstacle in in_charts if hostnames.covers(entry.name, host))
     return obstacles
 
@@ -187,13 +213,13 @@ def _logins(old: Verdicts) -> dict[str, HostLogin]:
     }
 
 
-def _must_move(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> bool:
+def _must_move(draft: Draft, gateway: Gateway, served: Sequence[Served]) -> bool:
     """Return whether the Gateway shares its namespace with routes, which makes that namespace a team's."""
     home = gateway.manifest.namespace
     return any(entry.namespace == home for entry in served) and not draft.is_reserved(home)
 
 
-def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
+def _gateway(draft: Draft, gateway: Gateway, served: Sequence[Served]) -> Json:
     manifest, inventory = gateway.manifest, draft.given.verdicts.inventory
     plain = [listener.port for listener in gateway.serving if listener.protocol == "HTTP"]
     secure = [listener.port for listener in gateway.serving if listener.protocol in ("HTTPS", "TLS")]
@@ -201,13 +227,17 @@ def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
     statuses = (_https_redirect(placement.route) for placement in draft.given.verdicts.placements[gateway])
     status = next(filter(None, statuses), 301)
     service, infrastructure = inventory.service_settings(manifest), mapping_at(manifest.spec, "infrastructure")
+    if gateway.controller.has_policies:
+        service = envoy_gateway.read_proxy(draft, manifest).service
+    controller = controller_of(gateway, draft.controller)
     moved = "bordure-gateway" if any(entry.namespace == "gateway" for entry in served) else "gateway"
     namespace = moved if _must_move(draft, gateway, served) else manifest.namespace
     derived = DNS_TARGET_KEYS if manifest.is_planned else ()
     return without_empty(
         namespace=None if namespace == "gateway" else namespace,
-        className=None if gateway.controller.follows_exposition else manifest.spec["gatewayClassName"],
-        address=text_at(manifest.spec, "addresses", 0, "value"),
+        controller=None if controller == "cilium" else controller,
+        className=None if controller else manifest.spec["gatewayClassName"],
+        address=text_at(manifest.spec, "addresses", 0, "value") or service.get("loadBalancerIP"),
         ports=ports,
         http=None if plain else "closed",
         redirectStatus=status if status in (302, 307, 308) else None,
@@ -217,8 +247,8 @@ def _gateway(draft: Draft, gateway: Gateway, served: Sequence[_Served]) -> Json:
             type=service.get("type") if service.get("type") != "LoadBalancer" else None,
             sourceRanges=allowed_ranges(service),
             loadBalancerClass=service.get("loadBalancerClass"),
-            labels=infrastructure.get("labels"),
-            annotations=infrastructure.get("annotations"),
+            labels=mapping_at(infrastructure, "labels") | mapping_at(service, "labels"),
+            annotations=mapping_at(infrastructure, "annotations") | mapping_at(service, "annotations"),
         ),
     )
 
@@ -227,7 +257,7 @@ def _without_tools(metadata: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in metadata.items() if not _OF_TOOLS.match(key) or key == protection.MARK}
 
 
-def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
+def _add_hosts(draft: Draft, served: Sequence[Served], access: Mapping[str, Json]) -> None:
     gateways, entries = draft.config["gateways"], collections.defaultdict(list)
     secure = {(entry.gateway, entry.host) for entry in served if entry.listener.protocol == "HTTPS"}
     plain = set()
@@ -244,7 +274,8 @@ def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Jso
         if protocol == "HTTPS" and first.listener.certificates:
             issuer = draft.certify(host, first.listener.certificates[0].key, first.listener.manifest, first.gateway)
         if login := text_at(access.get(host), "auth", "to"):
-            draft.use_experimental_channel()
+            if any("controller" not in gateways[entry.gateway] for entry in own):
+                draft.use_experimental_channel()
             draft.backend(login.partition(":")[0], first.namespace)
         draft.add_host(
             first.namespace,
@@ -258,7 +289,7 @@ def _add_hosts(draft: Draft, served: Sequence[_Served], access: Mapping[str, Jso
         )
 
 
-def _add_ports(draft: Draft, served: Sequence[_Served]) -> None:
+def _add_ports(draft: Draft, served: Sequence[Served]) -> None:
     by_listener = {entry.listener: entry for entry in served if entry.listener.protocol in TRANSPORTS}
     for listener, entry in by_listener.items():
         name, gateways = as_name(listener.name), [entry.gateway] if len(draft.config["gateways"]) > 1 else None
@@ -275,7 +306,7 @@ def _tell_of_idle_routes(draft: Draft) -> None:
             draft.lose(message, "See `bordure check`.", route.manifest.place())
 
 
-def _add_routes(draft: Draft, served: Sequence[_Served], access: Mapping[str, Json]) -> None:
+def _add_routes(draft: Draft, served: Sequence[Served], access: Mapping[str, Json], policies: EnvoyPolicies) -> None:
     by_route = collections.defaultdict(list)
     for entry in served:
         by_route[entry.route].append(entry)
@@ -287,7 +318,8 @@ def _add_routes(draft: Draft, served: Sequence[_Served], access: Mapping[str, Js
                 draft.team(route.namespace)["regex"] = True
             has_list = all(at(access.get(entry.host), "from") for entry in own)
             body = _moved(draft, route, own, contract, has_list=has_list)
-            draft.add_manifests(draft.add_app(route.manifest.name, route.namespace, {}), body)
+            app = draft.add_app(route.manifest.name, route.namespace, {})
+            draft.add_manifests(app, body, *policies.add_to_app(app, own, body))
 
 
 def _is_derived(route: Route) -> bool:
@@ -295,7 +327,7 @@ def _is_derived(route: Route) -> bool:
     return is_reserved or bool(_https_redirect(route)) or all(rule.is_gate_rule for rule in route.rules)
 
 
-def _moved(draft: Draft, route: Route, served: Sequence[_Served], contract: Contract, *, has_list: bool) -> Json:
+def _moved(draft: Draft, route: Route, served: Sequence[Served], contract: Contract, *, has_list: bool) -> Json:
     """Return the route, attached to the stack's listeners. A reference that lacked its grant gets no share."""
     is_early = route.kind == "TLSRoute" and draft.cilium < Since.LISTENER_SETS
     if is_early or any(f"'{key}':" in str(route.manifest.spec) for key in _EXPERIMENTAL):

@@ -26,18 +26,19 @@ from ...plan.metadata import without_empty
 from ...routing import Request
 from ...routing.requests import DEFAULT_PORTS
 from ...sources.inputs import ANYWHERE
-from . import changes, nginx_obstacles
+from . import changes, envoy_gateway, nginx_obstacles, nginx_policies
 from .draft import Draft, Imported
 from .nginx_apps import NginxApps, backend_obstacle
 from .nginx_guards import HostGuard
-from .nginx_rules import HostRules
+from .nginx_policies import HostCredentials
+from .nginx_rules import HostRules, ImportedRule
 from .nginx_service import Front, front
 
 _GATEWAY = "shared"
 _BEHIND_PROXY = ("use-forwarded-headers", "use-proxy-protocol", "enable-real-ip")
 _DEFAULT_LIMITS = (
     "By default nginx refuses a body over 1 MB, and tries another pod after a failed connection. "
-    "The Gateway does neither."
+    "The Gateway does neither by default."
 )
 _NOT_KEPT = (Fate.LOST, Fate.PROTECTION)
 
@@ -54,23 +55,28 @@ class _Stream(NamedTuple):
 class _Host(NamedTuple):
     guard: HostGuard
     rules: HostRules
+    credentials: HostCredentials
 
 
 def from_ingresses(draft: Draft, controller: NginxController) -> Imported:
     """Import the controller's Ingresses and ports."""
     nginx, policies = Nginx(controller), draft.policies
     streams = dict(_streams(draft, controller))
-    if streams and "lbIpam" not in draft.config["exposition"]:
+    if (streams or draft.has_policies) and "lbIpam" not in draft.config["exposition"]:
         draft.config["exposition"] = {"via": "loadBalancer"}
     way_in = front(controller, policies, draft.config["exposition"])
     _platform(draft, controller, way_in)
     is_proxied = any(map(controller.is_on, _BEHIND_PROXY))
-    hosts = _hosts(draft, nginx, is_proxied=is_proxied)
+    if draft.has_policies:
+        _use_envoy_gateway(draft, controller, is_direct=way_in.keeps_addresses and not is_proxied)
+    hosts = _hosts(draft, nginx)
     shared = [*nginx_obstacles.of_controller(controller, policies), *way_in.obstacles]
-    found = nginx_obstacles.of_hosts(controller, policies, hosts)
-    for server, (guard, rules) in hosts.items():
+    found = nginx_obstacles.of_hosts(
+        controller, policies, {server: host.credentials.fates for server, host in hosts.items()}
+    )
+    for server, (guard, rules, credentials) in hosts.items():
         proxied = () if server.is_passthrough or server.redirects_to else rules.locations
-        found[server.host] += (*guard.obstacles, *rules.obstacles())
+        found[server.host] += (*guard.obstacles, *credentials.obstacles, *rules.obstacles())
         found[server.host] += (*filter(None, (backend_obstacle(draft, location) for location in proxied)), *shared)
     admitted = draft.screening.admit(found | dict.fromkeys(streams, shared))
     kept = {server: host for server, host in hosts.items() if server.host in admitted}
@@ -131,6 +137,20 @@ def _platform(draft: Draft, controller: NginxController, way_in: Front) -> None:
         draft.lose(f"Ingresses of other controllers were passed over: {names}", fix)
 
 
+def _use_envoy_gateway(draft: Draft, controller: NginxController, *, is_direct: bool) -> None:
+    """`is_direct` says that nginx sees its clients' own addresses, through a load balancer like the Gateway's."""
+    gateway, proxies = draft.config["gateways"][_GATEWAY], nginx_policies.trusted_proxies(draft, controller)
+    gateway["controller"] = draft.controller
+    if proxies or (is_direct and "lbIpam" not in draft.config["exposition"]):
+        gateway["trustedProxies"] = proxies or []
+    envoy_gateway.add_section(draft)
+
+
+def _hides_clients(draft: Draft, controller: NginxController) -> bool:
+    """Tell whether a proxy stands before nginx, and the Gateway will not take its word on the clients' addresses."""
+    return any(map(controller.is_on, _BEHIND_PROXY)) and not draft.config["gateways"][_GATEWAY].get("trustedProxies")
+
+
 def _streams(draft: Draft, controller: NginxController) -> Iterator[tuple[str, _Stream]]:
     for protocol in ("TCP", "UDP"):
         for port, text in controller.streams(protocol).items():
@@ -143,15 +163,19 @@ def _streams(draft: Draft, controller: NginxController) -> Iterator[tuple[str, _
                 draft.lose(f"{protocol} port {port}, to {text}, is left out", fix)
 
 
-def _hosts(draft: Draft, nginx: Nginx, *, is_proxied: bool) -> dict[Server, _Host]:
+def _hosts(draft: Draft, nginx: Nginx) -> dict[Server, _Host]:
     """Work out each host's protection and rules, whether or not it is admitted later."""
     with draft.planned() as plan:
-        sees_clients = not is_proxied and _GATEWAY in plan.config.gateways and not is_behind_proxy(plan.stack, _GATEWAY)
+        is_direct = _GATEWAY in plan.config.gateways and not is_behind_proxy(plan.stack, _GATEWAY)
+    sees_clients = is_direct and not _hides_clients(draft, nginx.controller)
     hosts = {}
     for name, server in sorted(nginx.servers.items(), key=lambda pair: hostnames.is_wildcard(pair[0])):
         if _is_hostname(name):
-            guard = HostGuard(nginx, server, draft.cilium, sees_clients=sees_clients)
-            hosts[server] = _Host(guard, HostRules(draft.cilium, nginx, server))
+            rules = HostRules(draft.cilium, nginx, server)
+            is_secure = rules.has_tls and not rules.has_both_schemes
+            guards_headers = is_secure or not draft.has_policies
+            guard = HostGuard(nginx, server, draft.cilium, sees_clients=sees_clients, guards_headers=guards_headers)
+            hosts[server] = _Host(guard, rules, HostCredentials(draft, nginx, server, is_secure=is_secure))
         else:
             what = "paths with no host are" if name == CATCH_ALL else f"{name}, which is no plain host name, is"
             draft.lose(f"{what} left out, since a team owns its hosts by name", "Give them a host.", server.root.place)
@@ -183,7 +207,7 @@ def _is_hostname(host: str) -> bool:
 
 
 def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps: NginxApps) -> None:
-    host, namespace, (access, rules) = server.host, server.root.ingress.namespace, imported
+    host, namespace, (access, rules, credentials) = server.host, server.root.ingress.namespace, imported
     draft.dropped.update((location.ingress, name) for location, name in access.dropped)
     for location, message, fix, names in rules.losses:
         draft.dropped.update((location.ingress, nginx.controller.prefix + name) for name in names)
@@ -200,17 +224,32 @@ def _add_host(draft: Draft, nginx: Nginx, server: Server, imported: _Host, apps:
         return
     passthrough = f"{nginx.controller.prefix}ssl-passthrough"
     draft.dropped.update((location.ingress, passthrough) for location in server.ingresses)
+    draft.fates.update(credentials.fates.items())
+    asked = credentials.access(namespace)
     if rules.has_tls:
         issuer = draft.certify(host, server.secret, server.with_tls, _GATEWAY)
-        draft.add_host(namespace, host, issuer=issuer, http="serve" if rules.has_both_schemes else None)
+        draft.add_host(namespace, host, issuer=issuer, http="serve" if rules.has_both_schemes else None, access=asked)
     else:
-        draft.add_host(namespace, host, tls="none")
+        draft.add_host(namespace, host, tls="none", access=asked)
     located = {location: made for location, made in rules.by_location.items() if location not in access.pages}
-    apps.add(host, (rules.has_tls, rules.has_both_schemes), access.guard, located)
+    if credentials.roots:
+        located = {location: list(map(_without_forged_certificate, made)) for location, made in located.items()}
+    limited = (location for location in located if draft.has_policies and location.upstream and not location.redirect)
+    is_hidden = _hides_clients(draft, nginx.controller)
+    limits = {location: nginx_policies.limits(draft, location, hides_clients=is_hidden) for location in limited}
+    apps.add(host, (rules.has_tls, rules.has_both_schemes, asked), access.guard, located, limits)
     if login := access.guard.login:
         asks = f"the Gateway asks {login.service} with each request's own path after that of auth-url"
         fix = "Set the Service up for Envoy's external authorization, and see that it refuses a stranger."
         draft.ask(f"{asks}, and only 200 lets it in", fix)
+
+
+def _without_forged_certificate(rule: ImportedRule) -> ImportedRule:
+    changed = rule.short.get("requestHeaders", {})
+    removed = sorted({*changed.get("remove", ()), *annotations.CERTIFICATE_HEADERS} - set(changed.get("set", ())))
+    return (
+        rule._replace(short=rule.short | {"requestHeaders": changed | {"remove": removed}}) if rule.upstreams else rule
+    )
 
 
 def _ingresses(servers: Iterable[Server]) -> set[Manifest]:
@@ -232,7 +271,7 @@ def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Js
     dropped = draft.dropped | {(None, name) for _, name in draft.dropped}
     lost = collections.defaultdict(list)
     for ingress, name, judgement in written:
-        fate, reason = judgement
+        fate, reason = draft.fates.get((ingress, name), judgement)
         if fate is Fate.CARRIED and (ingress in left_out or (ingress, name) in dropped):
             fate, reason = Fate.LOST, "its host is left out" if ingress in left_out else "the stack does not say it"
         elif fate is Fate.LOST and ingress not in left_out:
@@ -242,4 +281,6 @@ def _ledger(draft: Draft, nginx: Nginx, kept: Collection[Server]) -> Iterator[Js
         first, where = holders[0], some_of([holder.key if holder else "the controller" for holder in holders], 3)
         place = first.place("metadata", "annotations", name) if first else NOWHERE
         fix = "Do without it, or keep these hosts on ingress-nginx."
+        if first and not draft.has_policies and name.removeprefix(controller.prefix) in nginx_policies.LIMITS:
+            fix = f"--controller envoyGateway carries it over. {fix}"
         draft.lose(f"{name} is lost, on {where}: {reason}", fix, place)

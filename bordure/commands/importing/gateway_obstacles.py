@@ -1,11 +1,12 @@
 """Finds what affects the hosts of a Gateway, and would not be carried into the stack."""
 
+import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ...controllers.cilium.rules.pools import selects_gateway
 from ...ingress.annotations import CARRIED, OF_TOOLS, Fate, Judgement, Table, look_up
-from ...kube import kinds
+from ...kube import hostnames, kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import GATEWAY_GROUP, GATEWAY_NAME_LABEL, Json, Manifest
 from ...routing import filters
@@ -13,7 +14,8 @@ from ...routing.gateways import Gateway
 from ...routing.listeners import Listener
 from ...routing.routes import Route
 from ...rules.subject import Subject
-from .draft import Draft
+from .draft import ENVOY_GATEWAY, Draft
+from .envoy_gateway import envoy_labels, namespace_of, read_proxy
 from .obstacles import Obstacle, lost, unread
 
 _GATEWAY_FIELDS = ("gatewayClassName", "listeners", "allowedListeners", "addresses", "infrastructure")
@@ -34,6 +36,32 @@ _CLASS_DEFAULTS = {
 _PINS = ("lbipam.cilium.io/ips", "io.cilium/lb-ipam-ips")
 
 
+@dataclasses.dataclass(frozen=True)
+class Served:
+    """A host on one listener, for one namespace."""
+
+    gateway: str
+    old: Manifest
+    """The Gateway of the input."""
+    keeps_policies: bool
+    """Whether Envoy Gateway's policies hold for its requests, both now and in the stack."""
+    listener: Listener
+    host: str
+    namespace: str
+    route: Route | None = None
+
+    @property
+    def name(self) -> str:
+        """The name under which it is imported or left out: its host, or its port if it has no host."""
+        return f"{self.listener.protocol} port {self.listener.port}" if self.host == hostnames.ANY else self.host
+
+
+def controller_of(gateway: Gateway, asked: str | None = None) -> str | None:
+    """Return a Gateway's `controller` in the stack, or None if it keeps a class that bordure does not know."""
+    own = gateway.controller
+    return asked or (ENVOY_GATEWAY if own.has_policies else "cilium" if own.follows_exposition else None)
+
+
 def allowed_ranges(service: Json) -> list[str]:
     """Return the source ranges that a CiliumGatewayClassConfig's Service admits.
 
@@ -47,18 +75,45 @@ def of_gateway(draft: Draft, gateway: Gateway, *, moves: bool) -> Iterator[Obsta
     """Yield the obstacles that hold for all its hosts. `moves` says that the stack puts it in another namespace."""
     manifest = gateway.manifest
     yield from _unknown_fields(manifest, _GATEWAY_FIELDS, "spec")
-    yield from _unknown_fields(manifest, ("labels", "annotations"), "spec", "infrastructure")
+    read = ("labels", "annotations", *(["parametersRef"] if gateway.controller.has_policies else []))
+    yield from _unknown_fields(manifest, read, "spec", "infrastructure")
     if text_at(manifest.spec, "addresses", 0, "type") not in ("", "IPAddress"):
         yield lost("addresses", f"addresses of {manifest}", manifest.place("spec", "addresses"))
-    yield from draft.policies.on(manifest)
-    if gateway.controller.follows_exposition:
-        yield from _of_class(draft, manifest)
+    if controller_of(gateway, draft.controller):
         yield from _of_pools(draft.given, manifest)
+        yield from _of_leaving_class(draft, gateway)
+    if gateway.controller.follows_exposition:
         return
-    # Another controller's Gateway keeps its class, so the parameters of that class still hold.
     labels = mapping_at(manifest.spec, "infrastructure", "labels") | {GATEWAY_NAME_LABEL: manifest.name}
     yield from draft.policies.around(manifest.namespace, labels)
     yield from _annotations(manifest) if moves else ()
+
+
+def _of_leaving_class(draft: Draft, gateway: Gateway) -> Iterator[Obstacle]:
+    """Yield what the Gateway would lose with its class, since the stack gives it one of its own."""
+    manifest, name = gateway.manifest, gateway.manifest.spec["gatewayClassName"]
+    if declared := draft.given.verdicts.inventory.declared(GATEWAY_GROUP, "GatewayClass").get(name):
+        yield from draft.policies.on(declared) if not gateway.controller.follows_exposition else ()
+    if gateway.controller.has_policies:
+        yield from read_proxy(draft, manifest).obstacles
+        yield from draft.policies.around(namespace_of(draft), envoy_labels(manifest))
+    elif gateway.controller.follows_exposition:
+        yield from _of_class(draft, manifest)
+    else:
+        yield lost(
+            f"GatewayClass/{name}", f"the class {name} of {manifest}", manifest.place("spec", "gatewayClassName")
+        )
+    if gateway.controller.listens_on_nodes and draft.has_policies:
+        reason = f"{manifest} listens only on its nodes, which may be private, and would get a load balancer"
+        yield Obstacle("hostNetwork", reason, manifest.place())
+
+
+def of_move(entry: Served) -> Iterator[Obstacle]:
+    """Yield an obstacle for each protection in a route that only the Gateway's old controller is known to keep."""
+    for rule in entry.route.rules if entry.route else ():
+        if entry.route and (rule.clients or (rule.auth_headers and entry.listener.protocol == "HTTP")):
+            reason = f"{entry.route} has an allow-list, or a login's headers over plain HTTP, for its own controller"
+            yield Obstacle(None, reason, entry.route.place(rule), "Import it without --controller.")
 
 
 def of_listener(draft: Draft, listener: Listener) -> Iterator[Obstacle]:
@@ -68,12 +123,13 @@ def of_listener(draft: Draft, listener: Listener) -> Iterator[Obstacle]:
             yield from _unknown_fields(owner, _LISTENER_FIELDS, "spec", "listeners", index)
             yield from _unknown_fields(owner, ("mode", "certificateRefs"), "spec", "listeners", index, "tls")
     if owner.kind != "Gateway":
-        yield from draft.policies.on(owner)
         yield from _annotations(owner)
 
 
-def of_route(draft: Draft, route: Route, gateway: Gateway) -> Iterator[Obstacle]:
-    yield from draft.policies.on(route.manifest)
+def of_route(
+    draft: Draft, route: Route, gateway: Gateway, is_carried: Callable[[Json], object] = lambda _: False
+) -> Iterator[Obstacle]:
+    """Yield the obstacles in a route's annotations and filters. `is_carried` judges an extensionRef."""
     if not gateway.controller.follows_exposition and draft.home(route.namespace) != route.namespace:
         yield from _annotations(route.manifest)
     for rule in route.rules:
@@ -82,7 +138,8 @@ def of_route(draft: Draft, route: Route, gateway: Gateway) -> Iterator[Obstacle]
                 target = mapping_at(rule.body, *used.at, "extensionRef")
                 name = "/".join(filter(None, (text_at(target, "kind"), text_at(target, "name")))) or used.type
                 reason = f"{route} has the filter {name}, whose effect is not known"
-                yield Obstacle(name, reason, route.place(rule, *used.at))
+                if not is_carried(target):
+                    yield Obstacle(name, reason, route.place(rule, *used.at))
 
 
 def _of_class(draft: Draft, gateway: Manifest) -> Iterator[Obstacle]:

@@ -7,6 +7,7 @@ from ...cluster.api import ApiClient, Refused, Unreachable, if_allowed
 from ...cluster.snapshot import Snapshot
 from ...findings import Code
 from ...kube import kinds
+from ...kube.fields import text_at
 from ...kube.objects import Manifest
 from ...review import assemble
 from ...sources.manifests import applicable
@@ -24,9 +25,10 @@ _KINDS = (
 
 def read(context: str) -> OldEdge:
     cluster = ApiClient(context)
-    sections = survey(cluster).sections
+    sections = {key: value for key, value in survey(cluster).sections.items() if key != "gateways"}
     # Without its release, or the right to read that, the stack leaves Cilium to its owner.
-    release = if_allowed(lambda: helm.latest(cluster, sections["cilium"].get("namespace", "kube-system"), "cilium"))
+    namespace = text_at(sections, "cilium", "namespace") or "kube-system"
+    release = if_allowed(lambda: helm.latest(cluster, namespace, "cilium"))
     objects, unlisted = _objects(cluster)
     given, values = assemble(None, objects, None), release.values if release else None
     return OldEdge(given, sections, functools.partial(_secret, cluster), values, unlisted, is_live=True)

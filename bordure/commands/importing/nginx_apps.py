@@ -39,6 +39,7 @@ class _App:
     guard: Guard
     rules: list[ImportedRule]
     hosts: list[str]
+    limits: Json
 
 
 class NginxApps:
@@ -53,21 +54,33 @@ class NginxApps:
         """The original Service of each twin that the stack adds for gRPC, by the twin's key."""
         return {twin: upstream.service for upstream, twin in self._twins.items()}
 
-    def add(self, host: str, kind: object, guard: Guard, located: Mapping[Location, list[ImportedRule]]) -> None:
+    def add(
+        self,
+        host: str,
+        kind: object,
+        guard: Guard,
+        located: Mapping[Location, list[ImportedRule]],
+        limits: Mapping[Location, Json],
+    ) -> None:
         """Add a host's rules. Hosts of the same `kind` that have the same rules share an app."""
         own: list[_App] = []
         for location, rules in located.items():
             namespace, written = location.ingress.namespace, [self._with_backends(location, rule) for rule in rules]
             # An allow-list may need several copies of a rule.
             room = MOST_RULES // max(len(allow_lists.expressions(guard.clients)), 1) - len(written)
-            fitting = (app for app in own if app.namespace == namespace and len(app.rules) <= room)
+            keys = limits.get(location, {})
+            fitting = (
+                app for app in own if (app.namespace, app.limits) == (namespace, keys) and len(app.rules) <= room
+            )
             if app := next((app for app in fitting if _is_short(app.rules) == _is_short(written)), None):
                 app.rules += written
             elif written:
-                own.append(_App(location.ingress.name, namespace, guard, written, [host]))
+                own.append(_App(location.ingress.name, namespace, guard, written, [host], keys))
         for app in own:
             alone = any("redirect" in rule.short for rule in app.rules) and host
-            alike = self._apps.setdefault(json.dumps([kind, app.namespace, app.guard, app.rules, alone]), [])
+            alike = self._apps.setdefault(
+                json.dumps([kind, app.namespace, app.guard, app.rules, app.limits, alone]), []
+            )
             if alike and len(alike[-1].hosts) < _MOST_HOSTS:
                 alike[-1].hosts.append(host)
             else:
@@ -117,11 +130,11 @@ class NginxApps:
     def write(self) -> None:
         draft, long = self._draft, {}
         for app in itertools.chain.from_iterable(self._apps.values()):
-            access = without_empty(access=self._access(app))
+            keys = without_empty(access=self._access(app)) | app.limits
             if _is_short(app.rules):
-                draft.add_app(app.name, app.namespace, self._short_form(app) | access)
+                draft.add_app(app.name, app.namespace, self._short_form(app) | keys)
             else:
-                long[draft.add_app(app.name, app.namespace, access)] = app
+                long[draft.add_app(app.name, app.namespace, keys)] = app
                 if any(rule.path_regex or rule.header_regex for rule in app.rules):
                     draft.team(app.namespace)["regex"] = True
         with draft.planned() as plan:
@@ -151,7 +164,8 @@ class NginxApps:
         guard = app.guard
         access = without_empty(**{"from": list(guard.clients)})
         if login := guard.login:
-            self._draft.use_experimental_channel()
+            if not self._draft.has_policies:
+                self._draft.use_experimental_channel()
             to = f"{self._draft.backend(login.service.service, app.namespace)}:{login.service.port}"
             access["auth"] = without_empty(to=to, path=login.path, headers=list(login.headers), pages=login.pages)
         return access

@@ -37,7 +37,10 @@ class HostGuard:
     The host is then left out, unless the user waives the obstacle and does without that protection.
     """
 
-    def __init__(self, nginx: Nginx, server: Server, cilium: Version, *, sees_clients: bool) -> None:
+    def __init__(
+        self, nginx: Nginx, server: Server, cilium: Version, *, sees_clients: bool, guards_headers: bool
+    ) -> None:
+        """`guards_headers` says that the Gateway can keep a client from forging a login's headers on this host."""
         self._nginx = nginx
         self._server = server
         self.obstacles: list[Obstacle] = []
@@ -53,7 +56,7 @@ class HostGuard:
             self._pass_through()
             self.guard = Guard()
         else:
-            login = self._login(cilium)
+            login = self._login(cilium, guards_headers=guards_headers)
             self.guard = Guard(self._clients(sees_clients=sees_clients), login)
 
     def _drop(self, location: Location, name: str, reason: str, fix: str) -> None:
@@ -73,7 +76,7 @@ class HostGuard:
                     reason = f"{name} holds unless the controller has --enable-ssl-passthrough, which is not known"
                     self._drop(location, name, reason, "Add the controller's Deployment or Helm values to the input.")
 
-    def _login(self, cilium: Version) -> NginxLogin | None:
+    def _login(self, cilium: Version, *, guards_headers: bool) -> NginxLogin | None:
         logins = {location: self._read_login(location) for location in self._paths if _login_source(location)}
         first, login = next(iter(logins.items()), (None, None))
         if first is None or login is None or None in logins.values():
@@ -85,6 +88,9 @@ class HostGuard:
         elif any(location.upstream == login.service for location in logins):
             reason = f"its login is asked of its own backend, {login.service}, which a login's pages would open"
             self._drop(first, name, reason, "Point auth-url at a Service that only logs users in.")
+        elif login.headers and not guards_headers:
+            reason = "it is served over plain HTTP, where a client could forge the headers of its login"
+            self._drop(first, name, reason, "Serve it over HTTPS alone.")
         elif cilium < Since.AUTH_FAILS_CLOSED:
             fix = f"Upgrade Cilium to {Since.AUTH_FAILS_CLOSED} or later."
             self._drop(first, name, f"Cilium {cilium} has no login that fails closed", fix)
@@ -133,7 +139,7 @@ class HostGuard:
             self._drop(first, name, _differing("allow-list", first, other), _ALIKE)
         elif not sees_clients:
             reason = "its allow-list needs the clients' own addresses, which this Gateway may not see"
-            self._drop(first, name, reason, "Give --pool, unless a proxy in front hides them.")
+            self._drop(first, name, reason, "Give --pool. Behind a proxy, name that in proxy-real-ip-cidr.")
         else:
             return ranges
         return ()

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from ...findings import NOWHERE
@@ -19,6 +19,7 @@ from ...sources.releases import DeclaredRelease
 from .obstacles import Obstacle, lost, of_charts, unread
 from .policies import Policies
 
+_Judged = Container[tuple[Manifest, str]]
 _KNOWN_VALUES = re.compile(
     r"global|(namespace|name|fullname)Override|commonLabels|revisionHistoryLimit|rbac|serviceAccount|imagePullSecrets"
     r"|podSecurityPolicy|portNamePrefix|dhParam|defaultBackend|tcp|udp|enabled|controller\.("
@@ -38,18 +39,23 @@ _KNOWN_VALUES = re.compile(
 _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/secrets", "/etc/ingress-controller/")
 
 
-def of_hosts(controller: NginxController, policies: Policies, servers: Iterable[Server]) -> dict[str, list[Obstacle]]:
-    """Return each host's obstacles, including those of its canaries and, for an alias, those of its main name."""
+def of_hosts(
+    controller: NginxController, policies: Policies, servers: Mapping[Server, _Judged]
+) -> dict[str, list[Obstacle]]:
+    """Return each host's obstacles, including those of its canaries and, for an alias, those of its main name.
+
+    Each server comes with the annotations that are judged elsewhere.
+    """
     by_host = collections.defaultdict(list)
     for ingress in controller.ingresses:
         for host in hosts_of(ingress):
             by_host[host].append(ingress)
     passed_over = _passed_over(controller)
     obstacles: dict[str, list[Obstacle]] = {}
-    for server in servers:
+    for server, judged in servers.items():
         own = obstacles[server.host] = []
         for ingress in dict.fromkeys([*(location.ingress for location in server.ingresses), *by_host[server.host]]):
-            own += _of_ingress(controller, policies, ingress)
+            own += _of_ingress(controller, policies, ingress, judged)
         names = [server.host]
         for location in server.ingresses:
             names += hosts_of(location.ingress) if server.host in location.listed("server-alias") else ()
@@ -57,8 +63,12 @@ def of_hosts(controller: NginxController, policies: Policies, servers: Iterable[
     return obstacles
 
 
-def _of_ingress(controller: NginxController, policies: Policies, ingress: Manifest) -> Iterator[Obstacle]:
+def _of_ingress(
+    controller: NginxController, policies: Policies, ingress: Manifest, judged: _Judged
+) -> Iterator[Obstacle]:
     for key, written in ingress.annotations.items():
+        if (ingress, key) in judged:
+            continue
         if (found := annotations.of_annotation(key, as_text(written), controller.prefix)).fate is Fate.PROTECTION:
             yield lost(key, f"{key} of {ingress}", ingress.place("metadata", "annotations", key), found.reason)
         elif key == f"{controller.prefix}custom-headers":

@@ -44,6 +44,8 @@ class Front(NamedTuple):
     service: Json
     """The `service` section of the stack's Gateway."""
     obstacles: list[Obstacle]
+    keeps_addresses: bool = False
+    """Whether its load balancer is set to hand on the clients' own addresses."""
 
 
 def front(controller: NginxController, policies: Policies, exposition: Json) -> Front:
@@ -155,4 +157,5 @@ def _by_service(service: Manifest, policies: Policies, *, has_pool: bool) -> Fro
     is_balanced = type_ == "LoadBalancer" or ranges or carried
     balancer = None if has_pool else spec.get("loadBalancerClass")
     settings = without_empty(sourceRanges=ranges, loadBalancerClass=balancer, annotations=carried)
-    return Front({"via": "loadBalancer"} if is_balanced else {}, settings, obstacles)
+    is_direct = type_ == "LoadBalancer" and spec.get("externalTrafficPolicy") == "Local"
+    return Front({"via": "loadBalancer"} if is_balanced else {}, settings, obstacles, is_direct)

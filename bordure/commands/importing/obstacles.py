@@ -4,12 +4,13 @@ import collections
 import dataclasses
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from ...findings import NOWHERE, Code, Finding, Place, error, some_of, warning
 from ...ingress.annotations import UNKNOWN
 from ...ingress.installations import chart_name
 from ...kube import hostnames
+from ...kube.objects import Manifest
 from ...sources.inputs import ANYWHERE, ClusterInput
 
 _STAY = "Keep it where it is, or move that into the application."
@@ -38,6 +39,10 @@ def unread(name: str, reason: str, place: Place = NOWHERE, fix: str = "Add it to
 
 def lost(name: str, what: str, place: Place, why: str = UNKNOWN.reason, fix: str = _STAY) -> Obstacle:
     return Obstacle(name, f"{what} would be lost, and {why}", place, fix)
+
+
+def of_policy(policy: Manifest, reason: str) -> Obstacle:
+    return Obstacle(f"{policy.kind}/{policy.key}", reason, policy.place())
 
 
 def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obstacle]:
@@ -96,7 +101,8 @@ class Screening:
                 standing.append(obstacle)
         return standing
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, kept_elsewhere: Container[str]) -> Iterator[Finding]:
+        """`kept_elsewhere` are the hosts that a stack for Envoy Gateway would have."""
         namesakes = collections.defaultdict(set)
         for obstacles in self.left_out.values():
             for obstacle in obstacles:
@@ -105,6 +111,8 @@ class Screening:
         for host, obstacles in self.left_out.items():
             reasons = "\nAlso, ".join(dict.fromkeys(obstacle.reason for obstacle in obstacles))
             fixes = [*dict.fromkeys(obstacle.fix for obstacle in obstacles), *_advice(host, obstacles, ambiguous)]
+            if host in kept_elsewhere:
+                fixes.insert(0, "--controller envoyGateway keeps the host.")
             yield error(Code.HOST_LEFT_OUT, f"{host} is left out: {reasons}", " ".join(fixes), obstacles[0].place, host)
         for obstacle, hosts in self._accepted.items():
             message = f"{obstacle.name} is waived for {some_of(hosts, 10)}: {obstacle.reason}"

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...findings import Place
@@ -14,7 +14,7 @@ from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects
 from ...plan.metadata import make
 from ...sources.inputs import ClusterInput
-from .obstacles import Obstacle
+from .obstacles import Obstacle, of_policy
 
 WITHOUT_POLICIES = re.compile(
     r"[a-z]*|((?!.*networking).*|networking)\.k8s\.io|cilium\.io|(.*\.)?(cert-manager\.io|external-secrets\.io"
@@ -24,7 +24,7 @@ WITHOUT_POLICIES = re.compile(
 """These API groups have no say in who reaches a host, apart from their network policies."""
 
 _NETWORK_POLICIES = {(kind.group, kind.kind) for kind in kinds.NETWORK_POLICIES}
-_ENVOY_GATEWAY: Table = (
+TUNING: Table = (
     (r"tcpKeepalive|http[23]|mergeType|dns|telemetry", Judgement(Fate.HARMLESS)),
     (
         r"retry|timeout|rateLimit|circuitBreaker|connection|healthCheck|loadBalancer|compress(ion|or)|requestBuffer"
@@ -44,20 +44,21 @@ class Policies:
         self._targeted = [found for found in (*foreign, *_in_charts(files)) if _targets(found)]
         self._untargeted = [found for found in foreign if not _targets(found)]
 
-    def on(self, holder: Manifest) -> Iterator[Obstacle]:
-        """Yield an obstacle for each policy that targets this object.
+    def on(self, holder: Manifest, carried: Container[Manifest] = ()) -> Iterator[Obstacle]:
+        """Yield an obstacle for each policy that targets this object, and is not among the `carried`.
 
         One that keeps nobody out is only reported as lost.
         """
         for policy in self._targeted:
-            if not any(_is_target(policy, target, holder) for target in _targets(policy)):
+            if policy in carried or not any(_is_target(policy, target, holder) for target in _targets(policy)):
                 continue
             is_understood = policy.group == "gateway.envoyproxy.io" and policy.kind.endswith("TrafficPolicy")
-            fates = {name: look_up(_ENVOY_GATEWAY if is_understood else (), name).fate for name in _settings(policy)}
+            names = dict(settings_of(mapping_at(policy.body, "spec")))
+            fates = {name: look_up(TUNING if is_understood else (), name).fate for name in names}
             if unknown := [name for name, fate in fates.items() if fate is Fate.PROTECTION]:
-                yield _obstacle(policy, f"{policy} may no longer apply, with its {', '.join(unknown)}")
+                yield of_policy(policy, f"{policy} may no longer apply, with its {', '.join(unknown)}")
             elif not fates:
-                yield _obstacle(policy, f"{policy} may no longer apply")
+                yield of_policy(policy, f"{policy} may no longer apply")
             elif lost := [name for name, fate in fates.items() if fate is Fate.LOST]:
                 message = f"{policy} may no longer apply, with its {', '.join(lost)}"
                 self._lose(message, "Point it at the stack's objects.", policy.place(), policy.key)
@@ -73,17 +74,13 @@ class Policies:
             is_policy = has_selector or re.search("(Policy|Filter|Authentication|Authorization|Plugin)$", policy.kind)
             is_near = policy.namespace == namespace and not policy.kind.endswith("RouteFilter")
             if is_global or (is_near and is_policy):
-                yield _obstacle(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
+                yield of_policy(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
         seen = labels and _as_cilium_sees(namespace, labels)
         rules = {policy: _rules_for(policy, seen) for policy in self._network if policy.namespace in ("", namespace)}
         is_open = any(map(_admits_all, itertools.chain.from_iterable(rules.values())))
         for policy, specs in rules.items():
             if any(spec.get("ingressDeny") or not is_open for spec in specs):
-                yield _obstacle(policy, f"{policy} limits who reaches the old proxy's pods")
-
-
-def _obstacle(policy: Manifest, reason: str) -> Obstacle:
-    return Obstacle(f"{policy.kind}/{policy.key}", reason, policy.place())
+                yield of_policy(policy, f"{policy} limits who reaches the old proxy's pods")
 
 
 def _in_charts(files: ClusterInput) -> Iterator[Manifest]:
@@ -120,12 +117,13 @@ def _may_select(selector: Json, labels: Mapping[str, Any] | None) -> bool:
     return True
 
 
-def _settings(policy: Manifest) -> Iterator[str]:
-    for key, value in mapping_at(policy.body, "spec").items():
+def settings_of(spec: Json) -> Iterator[tuple[str, Any]]:
+    """Yield what a policy sets, by name. Each part of `tls` counts apart, since only some protect."""
+    for key, value in spec.items():
         if key == "tls" and isinstance(value, dict):
-            yield from (f"tls.{name}" for name in value)
+            yield from ((f"tls.{name}", part) for name, part in value.items())
         elif key not in _TARGET_KEYS:
-            yield key
+            yield key, value
 
 
 def _rules_for(policy: Manifest, labels: Mapping[str, Any] | None) -> list[Json]:

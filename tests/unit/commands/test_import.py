@@ -162,7 +162,7 @@ def test_a_login_and_an_allow_list_are_carried_over(imported):
     ],
 )
 def test_a_host_that_would_lose_a_protection_is_left_out(imported, objects):
-    done = imported([*objects, shop(name="blog", host="blog.example.org")])
+    done = imported([*objects, shop(name="blog", host="blog.example.org")], "--controller", "cilium")
     assert (done.exit_code, done.errors()) == (1, [("host-left-out", HOST)])
     assert [done.run("explain", f"https://{each}/")["outcome"] for each in (HOST, "blog.example.org")] == [
         "unreachable",

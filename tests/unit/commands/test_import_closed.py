@@ -13,6 +13,7 @@ from tests.unit.diff.repository import bordure
 
 CASES = CHECKOUT / "tests/unit/cases/import"
 POOL = ("--pool", "192.0.2.96/28")
+FOR_CILIUM = ("--controller", "cilium")
 NGINX = "nginx.ingress.kubernetes.io/"
 OFFICE = "198.51.100.0/24"
 PODS = {"app": "ingress-nginx"}
@@ -256,6 +257,10 @@ OF_GATEWAYS = {
         "ExternalAuth.path",
     ),
     "client certificates": ([gateway(tls={"frontend": {"default": {"validation": {}}}}), route()], "spec.tls"),
+    "another controller's parameters": (
+        [gateway(infrastructure={"parametersRef": {"group": "a.test", "kind": "A", "name": "b"}}), route()],
+        "infrastructure.parametersRef",
+    ),
     "a listener's options": (
         [
             gateway(
@@ -305,14 +310,13 @@ def test_it_keeps_the_host_out_until_it_is_waived_as_the_error_says(imported, wh
     [
         ("deny-ranges", (), "loadBalancerSourceRangesPolicy"),
         ("unread-values", POOL, "chart/ingress-nginx/ingress-nginx"),
-        ("annotation-prefix", POOL, "edge.example.org/auth-type"),
+        ("annotation-prefix", (*POOL, *FOR_CILIUM), "edge.example.org/auth-type"),
         ("other-controller", POOL, "haproxy.org/allow-list"),
         ("snippet", POOL, f"{NGINX}server-snippet"),
         ("sibling-class", (*POOL, "--ingress-class", "nginx"), "Ingress/ops/panel-admin"),
         ("sibling-login", POOL, f"{NGINX}auth-url"),
-        ("policy-selector", (), "SecurityPolicy/ops/staff"),
-        ("policy-for-all", (), "SecurityPolicy/shop/login"),
-        ("parameters", (), "infrastructure.parametersRef"),
+        ("policy-selector", FOR_CILIUM, "SecurityPolicy/ops/staff"),
+        ("policy-for-all", FOR_CILIUM, "SecurityPolicy/shop/login"),
     ],
 )
 def test_a_case_whose_host_is_left_out(imported, name, options, cause):
