@@ -69,6 +69,9 @@ def _summary(subjects: Sequence[Subject], judged: Mapping[str, int]) -> str:
         parts.append(counted(others, "other object"))
     where = f", in the clusters {some_of([subject.files.name for subject in subjects], 5)}" if len(subjects) > 1 else ""
     versions = ", ".join(dict.fromkeys(str(subject.cilium) for subject in subjects))
+    config = subjects[0].plan.config if subjects and subjects[0].plan else None
+    controllers = [] if config and not config.has_cilium else [f"Cilium {versions}"]
+    controllers += [f"Envoy Gateway {config.envoy_gateway.version}"] if config and config.envoy_gateway else []
     if not named:
         return f"no Gateway or route was judged{f', only {parts[0]}' if parts else ''}"
-    return f"judged {', '.join(parts)}{where}, for Cilium {versions}"
+    return f"judged {', '.join(parts)}{where}, for {' and '.join(controllers) or 'no controller'}"

@@ -45,9 +45,11 @@ def survey(cluster: ApiClient) -> Survey:
     sections |= without_empty(
         gatewayApi=_gateway_api(cluster, version), exposition=_exposition(running, distribution), tls=_tls(cluster)
     )
-    if other and not (running and running.is_on(settings.GATEWAY_API)):
-        sections = {key: value for key, value in sections.items() if key != "exposition"} | other
-    return Survey(distribution.name, sections)
+    if other and running and running.is_on(settings.GATEWAY_API):  # Both serve Gateways, and Cilium is the default.
+        del other["gateways"]
+    elif other:
+        sections.pop("exposition", None)
+    return Survey(distribution.name, sections | other)
 
 
 def _envoy_gateway(snapshot: Snapshot) -> Json:

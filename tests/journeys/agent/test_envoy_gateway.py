@@ -237,18 +237,18 @@ def test_a_teams_own_program_on_a_protected_host(edge, team, tmp_path):
 
 @pytest.mark.long
 def test_retries_and_sticky_sessions(edge):
-    flaky, service = workload("flaky", env={"FAIL_STATUS": 503, "FAIL_PERCENT": 50, "FAIL_PATH": "/flaky"})
+    flaky, service = workload("flaky", env={"FAIL_STATUS": 503, "FAIL_PERCENT": 50, "FAIL_PATH": "/retried/flaky"})
     pair = workload("pair")
     pair[0]["spec"]["replicas"] = 2
     manifests = [edge.write("more.yaml", [flaky, service, *pair])]
-    rules = [{"path": "/retried", "to": "flaky:8080", "rewrite": {"path": "/flaky"}, "retry": {"codes": [503]}}]
+    rules = [{"path": "/retried", "to": "flaky:8080", "retry": {"codes": [503]}}]
     apps = {
         "retried": {"hosts": [SHOP], "rules": rules, "manifests": manifests},
         "sticky": {"hosts": [LIMITED], "rules": [{"path": "/pair", "to": "pair:8080"}], "sticky": True},
     }
     deploy(edge, t.stack(["shared", "edge"], **apps) | {"gatewayApi": {"channel": "experimental"}})
     for address in (CILIUM, ENVOY):
-        assert {edge.curl(f"https://{SHOP}/retried", address=address).status for _ in range(6)} == {200}
+        assert {edge.curl(f"https://{SHOP}/retried/flaky", address=address).status for _ in range(6)} == {200}
 
     def pods(*argv):
         return {ask(edge, LIMITED, *argv, path="/pair").echo["hostname"] for _ in range(16)}
