@@ -5,6 +5,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
+from .. import upstream
 from ..cluster import helm
 from ..cluster.api import FIELD_MANAGER, ApiClient, if_allowed
 from ..config.load import from_values
@@ -25,7 +26,7 @@ _REPEAT = "bordure recover: the run that was updating this was killed"
 
 def plan_of(backend: StateBackend, context: str, state: State) -> Plan:
     """Return a plan that holds just the state's Helm releases, for a program without stack config."""
-    steps = {chart: state.find(COMMAND, f"reclaim/{chart}") for chart in ("cilium", "cert-manager")}
+    steps = {chart: state.find(COMMAND, f"reclaim/{chart}") for chart in upstream.CHARTS}
     cilium, cert_manager = (json.loads(step.inputs["stdin"] if step else "{}") for step in steps.values())
     values = {
         "cluster": {"context": context},

@@ -25,6 +25,7 @@ _CHART_URLS = {
     "cert-manager": "https://charts.jetstack.io/charts/{file}",
     "envoy-gateway": "oci://docker.io/envoyproxy/gateway-helm:{version}",
 }
+CHARTS = tuple(_CHART_URLS)
 
 Verifier = Callable[[bytes], str | None]
 """A function that returns what is wrong with a file's content, or None."""

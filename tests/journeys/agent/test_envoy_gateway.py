@@ -7,10 +7,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from bench.projects import workload
 from bench.tools import golang
-from tests.checks import errors, helper_objects
+from bordure import upstream
+from bordure.controllers.envoy_gateway.installation import NAMESPACE
+from tests.checks import errors, helper_objects, refused
 from tests.manifests import make
 from tests.project import Project, eventually
 from tests.traffic import no_request_lost, steady_traffic
+from tests.unit.routing import objects as o
 
 from . import login, releasing
 from . import two_controllers as t
@@ -88,7 +91,7 @@ def test_limits_hold_and_the_gate_has_left_the_users_their_allowance(edge):
 
 
 def test_a_teams_policy_adds_to_the_platforms_and_cannot_replace_it(edge, team):
-    refused = {
+    denied = {
         "mergeType: StrategicMerge": policy(**CORS),
         "may not set": policy(**MERGED, authorization={"defaultAction": "Allow"}),
         "its own namespace": policy(**MERGED, targetSelectors=[{"kind": "HTTPRoute", "namespaces": {"from": "All"}}]),
@@ -98,7 +101,7 @@ def test_a_teams_policy_adds_to_the_platforms_and_cannot_replace_it(edge, team):
         ),
         "cannot create": policy(kind="EnvoyExtensionPolicy"),
     }
-    for words, written in refused.items():
+    for words, written in denied.items():
         assert words in edge.apply([written], env=team, check=False).stderr
     edge.apply([policy(**MERGED, **CORS)], env=team)
     origin = "-H", f"Origin: https://{SHOP}"
@@ -236,6 +239,39 @@ def test_a_teams_own_program_on_a_protected_host(edge, team, tmp_path):
 
 
 @pytest.mark.long
+def test_grpc_passthrough_tcp_and_a_challenge_on_a_protected_host(edge):
+    acme, public, db = edge.bench.start_acme(), "public.banc.test", "db.banc.test"
+    edge.run("curl", "--fail", "--data", json.dumps({"host": public, "addresses": [ENVOY]}), "127.0.0.1:8055/add-a")
+    (edge.folder / "pebble-tls.pem").write_text(acme.tls_ca)
+    (edge.folder / "pebble-root.pem").write_text(acme.root)
+    pebble = {"email": "ops@example.org", "server": acme.directory_url, "serverCaBundle": "pebble-tls.pem"}
+    issuers = {"bordure-ca": {"privateCa": {}}, "pebble": {"acme": pebble, "caBundle": "pebble-root.pem"}}
+    rule = o.rule({"method": {"service": "grpc.health.v1.Health"}}, to=[o.backend("rpc", 8080)])
+    calls = o.route(rule, key="rpc", kind="GRPCRoute", hosts=[TOKEN], parents=[o.parent(TOKEN, "edge", "gateway")])
+    manifests = [edge.write("more.yaml", [*workload("rpc", port_name="grpc"), calls, *workload("db", port_name="tls")])]
+    config = t.stack(
+        ["edge"],
+        team={"ports": [{"name": "raw", "port": 5000}]},
+        more={"hosts": [db], "to": "db:8080", "manifests": manifests},
+        raw={"port": "raw", "to": "web:8080"},
+        public={"hosts": [public], "to": "private:8080"},
+    )
+    config["teams"]["shop"]["hosts"] += [
+        {"name": db, "tls": "passthrough"},
+        {"name": public, "http": "serve", "issuer": "pebble", "access": t.ACCESS[BASIC]},
+    ]
+    deploy(edge, config | {"tls": {"issuers": issuers, "defaultIssuer": "bordure-ca"}})
+    assert ask(edge, public, *SIGNED_IN, "--cacert", "pebble-root.pem").backend == "private"
+    assert edge.curl(f"http://{public}/", address=ENVOY).status == 401
+    assert ask(edge, db, "--insecure").backend == "db"
+    assert edge.curl("http://any:5000/", address=ENVOY).backend == "web"
+    call = "-H", "content-type: application/grpc", "--data", "", "--output", "/dev/null"
+    seen = [ask(edge, TOKEN, *call, *way, path="/grpc.health.v1.Health/Check").headers for way in ((), t.bearer())]
+    assert (seen[0]["grpc-status"], seen[1]["x-pod"][:4]) == ("16", "rpc-")
+    deploy(edge, t.stack(["edge"]))
+
+
+@pytest.mark.long
 def test_retries_and_sticky_sessions(edge):
     flaky, service = workload("flaky", env={"FAIL_STATUS": 503, "FAIL_PERCENT": 50, "FAIL_PATH": "/retried/flaky"})
     pair = workload("pair")
@@ -257,41 +293,46 @@ def test_retries_and_sticky_sessions(edge):
 
 
 @pytest.mark.long
-def test_destroy_frees_the_address_and_a_stack_without_cilium_comes_up(edge, tmp_path):
+def test_destroy_frees_the_address_before_it_removes_the_controller(edge):
     before = len(edge.audit_log())
     edge.pulumi("destroy", "--yes", "--skip-preview")
     deleted = [event["objectRef"].get("name") for event in edge.audit_log()[before:] if event["verb"] == "delete"]
     assert deleted.index("bordure-edge") < deleted.index("envoy-gateway")
-    assert edge.get("service", "bordure-edge", "envoy-gateway-system") is None
+    assert edge.get("service", "bordure-edge", NAMESPACE) is None
 
-    # The cluster's owner gives every load balancer an address, as a cloud does.
+
+@pytest.mark.long
+def test_a_stack_without_cilium_checks_the_release_of_another_and_then_adopts_it(edge):
+    """The cluster's owner runs its network, and gives every load balancer an address, as a cloud does."""
+    edge.pulumi("destroy", "--yes", "--skip-preview")
     pool = make("cilium.io/v2", "CiliumLoadBalancerIPPool", "cloud", spec={"blocks": [{"cidr": f"{ENVOY}/32"}]})
-    edge.apply(
-        [pool, make("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "cloud", spec={"loadBalancerIPs": True})]
+    arp = make("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "cloud", spec={"loadBalancerIPs": True})
+    edge.apply([pool, arp])
+    version = t.RELEASE["version"]
+    edge.run(
+        "helm", "install", "eg", upstream.chart("envoy-gateway", version), "-n", NAMESPACE, "--set=crds.enabled=false"
     )
     config = {
         "cluster": {"context": "banc"},
-        "envoyGateway": t.RELEASE,
-        "gatewayApi": {"install": False},
+        "gatewayApi": {"channel": "experimental"},
         "gateways": {"edge": {"controller": "envoyGateway", "trustedProxies": [], "accessLog": "text"}},
         "teams": {"shop": {"hosts": [SHOP, {"name": OFFICE, "access": t.ACCESS[OFFICE]}]}},
         "apps": {"web": {"team": "shop", "hosts": [SHOP, OFFICE], "to": "web:8080", "manifests": ["web.yaml"]}},
     }
-    deploy(edge, config)
+    (another,) = set(golang.ENVOY_GATEWAY_VERSIONS) - {version}
+    assert errors(refused(edge, config | {"envoyGateway": {"version": version}})) == {"release-not-ours"}
+    checking = config | {"envoyGateway": {"version": another, "install": False}}
+    assert errors(refused(edge, checking)) == {"envoy-gateway-differs"}
+
+    deploy(edge, config | {"envoyGateway": {"version": version, "install": False}})
     edge.trust()
     assert (ask(edge, SHOP).backend, ask(edge, OFFICE, "--interface", INSIDER).backend) == ("web", "web")
     assert ask(edge, OFFICE).status == 403
-    logs = ("logs", "-n", "envoy-gateway-system", "-l", "app.kubernetes.io/name=envoy", "-c", "envoy")
+    logs = ("logs", "-n", NAMESPACE, "-l", "app.kubernetes.io/name=envoy", "-c", "envoy")
     eventually(lambda: f'{INSIDER} "{OFFICE}"' in edge.kubectl(*logs).stdout, 20)
+
+    with no_request_lost(edge, [ENVOY], SHOP):
+        deploy(edge, config | {"envoyGateway": {"version": version, "adopt": True}})
+    assert edge.get("deployment", "envoy-gateway", NAMESPACE)["status"]["readyReplicas"] == 2
     for command in ("doctor", "audit"):
         assert edge.bordure(command, "--stack", "banc")[0] == 0, command
-
-    # To another stack, this release is someone else's.
-    bare = {key: config[key] for key in ("cluster", "envoyGateway", "gatewayApi")} | {"exposition": {"mode": "none"}}
-    other = Project(edge.bench, tmp_path, "other").init(bare)
-    assert "release-not-ours" in errors(other.failing_up())
-    (another,) = set(golang.ENVOY_GATEWAY_VERSIONS) - {t.RELEASE["version"]}
-    other.configure(bare | {"envoyGateway": {"version": another, "install": False}})
-    assert errors(other.failing_up()) == {"envoy-gateway-differs"}
-    other.configure(bare | {"envoyGateway": {"version": t.RELEASE["version"], "install": False}})
-    other.up()

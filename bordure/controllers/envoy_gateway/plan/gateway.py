@@ -107,6 +107,8 @@ def defaults(stack: Stack, holders: Sequence[Manifest]) -> Iterator[Manifest]:
             "rules": [gate_rule.http_rule(key, gate_rule.RESERVED)],
         }
         routes.append(made(kinds.HTTP_ROUTE, key, spec))
-    loading = {"targetRefs": [target(route.kind, route.name) for route in routes]}
+    # Their policy also takes the routes of HTTP-01 challenges, which a protected host must answer to anyone.
+    challenges = {"kind": kinds.HTTP_ROUTE.kind, "matchLabels": {"acme.cert-manager.io/http01-solver": "true"}}
+    loading = {"targetRefs": [target(route.kind, route.name) for route in routes], "targetSelectors": [challenges]}
     yield made(installation.SECURITY_POLICY, routes[0].key, loading | {"authorization": {"defaultAction": "Allow"}})
     yield from routes
