@@ -5,14 +5,13 @@ import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..controllers.cilium import versions
 from ..findings import Code, Finding, FindingsError, KeyPath, Place, Severity, error, warning
 from ..kube.objects import Json
 from . import hidden, parse
 from .stack import EdgeConfig
 from .stackfile import StackFile
 
-_FALLBACKS = {"cluster": {"context": "unknown"}, "cilium": {"version": versions.CILIUM}}
+_FALLBACKS = {"cluster": {"context": "unknown"}}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,8 +11,9 @@ from ..cluster.api import FIELD_MANAGER, ApiClient, if_allowed
 from ..config.load import from_values
 from ..config.parse import Locator
 from ..controllers.cilium import versions
+from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..findings import NOWHERE, CannotTell, Code, Finding, FindingsError, error, warning
-from ..kube.objects import Manifest
+from ..kube.objects import Json, Manifest
 from ..plan.build import make_plan
 from ..plan.model import Plan, Release
 from ..plan.steps import ReclaimRelease
@@ -27,12 +28,16 @@ _REPEAT = "bordure recover: the run that was updating this was killed"
 def plan_of(backend: StateBackend, context: str, state: State) -> Plan:
     """Return a plan that holds just the state's Helm releases, for a program without stack config."""
     steps = {chart: state.find(COMMAND, f"reclaim/{chart}") for chart in upstream.CHARTS}
-    cilium, cert_manager = (json.loads(step.inputs["stdin"] if step else "{}") for step in steps.values())
-    values = {
+    releases = {chart: json.loads(step.inputs["stdin"]) for chart, step in steps.items() if step}
+    cilium, cert_manager = releases.get("cilium", {}), releases.get("cert-manager", {})
+    values: Json = {
         "cluster": {"context": context},
         "cilium": {"version": versions.CILIUM, "namespace": cilium.get("namespace"), "releaseName": cilium.get("name")},
         "tls": {"certManager": {"namespace": cert_manager.get("namespace")}},
     }
+    if found := releases.get(envoy_gateway.CHART):
+        named = {"namespace": found["namespace"], "releaseName": found["name"]}
+        values[envoy_gateway.KEY] = {"version": envoy_gateway.VERSION, **named}
     return make_plan(from_values(backend.stack, backend.folder, values, Locator(lambda _: NOWHERE), (), ()))
 
 

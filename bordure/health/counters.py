@@ -23,7 +23,7 @@ Reading = dict[tuple[str, str, str], Tally]
 """The counters by Envoy's pod, by Envoy's name for the backend, and by the backend's NAMESPACE/NAME:PORT."""
 
 
-class Source(NamedTuple):
+class Envoys(NamedTuple):
     """The Envoys that one controller runs for some Gateways."""
 
     namespace: str
@@ -38,7 +38,7 @@ class Source(NamedTuple):
     fix: str
 
 
-def read(cluster: ApiClient, source: Source, backends: Collection[str]) -> Reading:
+def read(cluster: ApiClient, source: Envoys, backends: Collection[str]) -> Reading:
     """Return what these Envoys have sent to these backends. Raise Pending unless every one answers."""
     # Refused connections count as completed and as 5xx, whereas `upstream_rq_total` leaves them out.
     query = {"usedonly": "", "filter": rf"({'|'.join(sorted(source.names))})\.upstream_rq_(completed|5xx|time)$"}
@@ -79,7 +79,7 @@ def tallies(page: str) -> dict[str, Tally]:
     return found
 
 
-def _envoys(cluster: ApiClient, source: Source) -> list[str]:
+def _envoys(cluster: ApiClient, source: Envoys) -> list[str]:
     """Return POD:PORT for each Envoy. Its Service's endpoints tell a team less than a list of all pods would."""
     found: set[str] = set()
     for piece in cluster.list(kinds.ENDPOINT_SLICE, source.namespace, labels=source.labels):

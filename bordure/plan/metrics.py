@@ -21,7 +21,7 @@ _PREFIX = "bordure-metrics."
 _CILIUMS_POD = f"^({installation.AGENT}|{installation.ENVOY})-[a-z0-9]{{5}}:[0-9]+$"
 
 
-class Source(NamedTuple):
+class MetricsPage(NamedTuple):
     """Where some Envoys show their counters."""
 
     namespace: str
@@ -40,17 +40,17 @@ def is_for_metrics(manifest: Manifest) -> bool:
     return manifest.is_planned and not manifest.is_route and manifest.name.startswith(_PREFIX)
 
 
-def sources(stack: Stack, team: str, client: ClientSettings) -> Iterator[Source]:
+def sources(stack: Stack, team: str, client: ClientSettings) -> Iterator[MetricsPage]:
     """Yield the Envoys whose counters the team's deployers may read. `client` has the team's Gateways."""
     config = stack.config
     if not (config.teams[team].metrics and config.teams[team].deployers and config.exposition.has_gateway):
         return
     if config.has_cilium:
         port = value_at(config.cilium.values, settings.ENVOY_METRICS_PORT) or settings.DEFAULT_ENVOY_METRICS_PORT
-        yield Source(config.cilium.namespace, _CILIUMS_POD, port, "metrics", "Cilium's Envoy")
+        yield MetricsPage(config.cilium.namespace, _CILIUMS_POD, port, "metrics", "Cilium's Envoy")
     for namespace in sorted({frontend.service[1] for frontend in client.frontends.values() if frontend.proxy}):
         page = envoy_gateway.METRICS_PORT, envoy_gateway.METRICS_PATH
-        yield Source(namespace, f"^{envoy_gateway.PROXY_PREFIX}", *page, "a Gateway's Envoy", f".{namespace}")
+        yield MetricsPage(namespace, f"^{envoy_gateway.PROXY_PREFIX}", *page, "a Gateway's Envoy", f".{namespace}")
 
 
 def role_rules(team: str) -> list[Json]:
@@ -62,7 +62,7 @@ def role_rules(team: str) -> list[Json]:
     ]
 
 
-def proxy_policy(stack: Stack, team: str, source: Source, labels: dict[str, str]) -> tuple[Manifest, ...]:
+def proxy_policy(stack: Stack, team: str, source: MetricsPage, labels: dict[str, str]) -> tuple[Manifest, ...]:
     """Return the policy and its binding. The API server names a proxy request `POD:PORT`, as it is in the URL."""
     name, port, path = _PREFIX + team, source.port, f"/{source.path}"
     conditions = {

@@ -111,7 +111,7 @@ def make_contract(
 
 
 def _rights(
-    stack: Stack, terms: Contract, sources: Sequence[metrics.Source], labels: dict[str, str]
+    stack: Stack, terms: Contract, sources: Sequence[metrics.MetricsPage], labels: dict[str, str]
 ) -> Iterator[Manifest]:
     subjects = [_subject(deployer) for deployer in stack.config.teams[terms.team].deployers]
     if not subjects:

@@ -37,7 +37,8 @@ class Catalogue:
     cert_manager: str
     gateway_api_sha256: Mapping[str, str] | None = None
     experimental: bool = False
-    envoy_gateway: str = installation.VERSION
+    envoy_gateway: str | None = None
+    """Its version, if a stack gives it."""
 
     def findings(self, manifest: Manifest) -> Iterator[Finding]:
         """Yield what the API server would refuse. For a kind without a known CRD, only the metadata is judged."""
@@ -77,9 +78,7 @@ class Catalogue:
                     if known.is_exact or fault.is_near_miss or not fault.is_unknown_key:
                         yield _refused(manifest, fault, known.title)
                     else:
-                        message = f"{manifest}: {fault.message}, in CRDs that may be older than Cilium {self.cilium}"
-                        fix, place = _supply("cilium", self.cilium), manifest.origin(fault.path)
-                        yield warning(Code.SCHEMA_NOT_CHECKED, message, fix, place, manifest.key)
+                        yield self._perhaps_newer(manifest, fault, known)
             except Unsupported as problem:
                 message = f"{manifest.kind}s were not checked: cannot run a rule of {known.title}: {problem}"
                 yield _not_checked(message, "Check them with kubectl apply --dry-run=server.")
@@ -88,6 +87,17 @@ class Catalogue:
             yield _not_checked(message, _supply("cilium", self.cilium))
         else:
             yield _not_served(manifest, known)
+
+    def _perhaps_newer(self, manifest: Manifest, fault: Problem, known: crds.Crds) -> Finding:
+        if manifest.group == _CILIUM_GROUP:
+            doubt, fix = f"CRDs that may be older than Cilium {self.cilium}", _supply("cilium", self.cilium)
+        else:
+            doubt, fix = (
+                f"{known.title}, which may not be the cluster's",
+                "Check it with kubectl apply --dry-run=server.",
+            )
+        message = f"{manifest}: {fault.message}, in {doubt}"
+        return warning(Code.SCHEMA_NOT_CHECKED, message, fix, manifest.origin(fault.path), manifest.key)
 
     def _crds(self, group: str) -> crds.Crds | Finding:
         if group == GATEWAY_GROUP:
@@ -116,7 +126,9 @@ class Catalogue:
 
     @functools.cached_property
     def _envoy_gateway(self) -> crds.Crds | Finding:
-        return _optional("Envoy Gateway", crds.envoy_gateway, self.envoy_gateway, "neither its CRDs nor its chart is")
+        version = self.envoy_gateway or installation.VERSION
+        found = _optional("Envoy Gateway", crds.envoy_gateway, version, "neither its CRDs nor its chart is")
+        return found if isinstance(found, Finding) or self.envoy_gateway else dataclasses.replace(found, is_exact=False)
 
     @functools.cached_property
     def _cilium(self) -> crds.Crds | Finding:

@@ -33,7 +33,7 @@ from ...routing import Verdicts
 from ...rules.subject import Subject
 from ...sources.inputs import ClusterInput
 from .obstacles import Obstacle, Screening, of_charts
-from .policies import Policies
+from .policies import AttachedPolicies
 
 ENVOY_GATEWAY = installation.KEY
 _ORDER = ("cluster", "cilium", ENVOY_GATEWAY, "gatewayApi", "exposition", "gateways", "tls", "shares", "teams", "apps")
@@ -87,7 +87,7 @@ class Draft:
         self.old = old
         self.given = old.given
         self.screening = Screening(waivers, old.unread)
-        self.policies = Policies(old.given.files, self.lose)
+        self.policies = AttachedPolicies(old.given.files, self.lose)
         self.config: Json = collections.defaultdict(dict, {"cilium": {"version": CILIUM}} | copy.deepcopy(old.sections))
         self.findings: list[Finding] = []
         self.dropped: set[tuple[Manifest | None, str]] = set()

@@ -17,7 +17,7 @@ from ...kube.objects import Manifest
 from ...plan.metadata import STACK_LABEL
 from ...sources.releases import DeclaredRelease
 from .obstacles import Obstacle, lost, of_charts, unread
-from .policies import Policies
+from .policies import AttachedPolicies
 
 _Judged = Container[tuple[Manifest, str]]
 _KNOWN_VALUES = re.compile(
@@ -40,7 +40,7 @@ _HARMLESS_MOUNTS = ("/usr/local/certificates", "/tmp", "/var/log", "/var/run/sec
 
 
 def of_hosts(
-    controller: NginxController, policies: Policies, servers: Mapping[Server, _Judged]
+    controller: NginxController, policies: AttachedPolicies, servers: Mapping[Server, _Judged]
 ) -> dict[str, list[Obstacle]]:
     """Return each host's obstacles, including those of its canaries and, for an alias, those of its main name.
 
@@ -64,7 +64,7 @@ def of_hosts(
 
 
 def _of_ingress(
-    controller: NginxController, policies: Policies, ingress: Manifest, judged: _Judged
+    controller: NginxController, policies: AttachedPolicies, ingress: Manifest, judged: _Judged
 ) -> Iterator[Obstacle]:
     for key, written in ingress.annotations.items():
         if (ingress, key) in judged:
@@ -98,7 +98,7 @@ def _passed_over(controller: NginxController) -> list[tuple[str, Obstacle]]:
     return found
 
 
-def of_controller(controller: NginxController, policies: Policies) -> Iterator[Obstacle]:
+def of_controller(controller: NginxController, policies: AttachedPolicies) -> Iterator[Obstacle]:
     """Yield the obstacles in the controller's class, settings, flags, values and pods."""
     yield from _of_identity(controller)
     yield from _of_settings(controller)

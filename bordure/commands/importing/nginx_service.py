@@ -13,7 +13,7 @@ from ...kube.fields import at, items_at, mapping_at, text_at
 from ...kube.objects import Json, Manifest, make
 from ...plan.metadata import without_empty
 from .obstacles import Obstacle, lost, unread
-from .policies import Policies
+from .policies import AttachedPolicies
 
 _RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _RANGES_POLICY = "service.cilium.io/src-ranges-policy"
@@ -48,7 +48,7 @@ class Front(NamedTuple):
     """Whether its load balancer is set to hand on the clients' own addresses."""
 
 
-def front(controller: NginxController, policies: Policies, exposition: Json) -> Front:
+def front(controller: NginxController, policies: AttachedPolicies, exposition: Json) -> Front:
     """Work out how clients should reach the new Gateway.
 
     `exposition` is what the stack has so far. Of several Services, the least restricted counts, so the new edge is no
@@ -131,7 +131,7 @@ def _nodes(controller: NginxController) -> Json | None:
     return {key: as_text(value) for key, value in mapping_at(pod, "nodeSelector").items() if key != "kubernetes.io/os"}
 
 
-def _by_service(service: Manifest, policies: Policies, *, has_pool: bool) -> Front:
+def _by_service(service: Manifest, policies: AttachedPolicies, *, has_pool: bool) -> Front:
     spec, carried, obstacles = mapping_at(service.body, "spec"), {}, list(policies.on(service))
 
     def lose(name: str, *path: str) -> Obstacle:

@@ -36,7 +36,7 @@ _TARGET_KEYS = ("targetRef", "targetRefs", "targetSelectors")
 _WEB_PORTS = ("80", "443", "http", "https")
 
 
-class Policies:
+class AttachedPolicies:
     def __init__(self, files: ClusterInput, lose: Callable[[str, str, Place, str], None]) -> None:
         self._lose = lose
         self._network = [found for found in files.objects if (found.group, found.kind) in _NETWORK_POLICIES]

@@ -47,7 +47,7 @@ MARKS = {"labels": {"a": "b"}, "annotations": {"c": "d"}}
 ALL_THAT_MAY_BE_HIDDEN = {
     "cluster": {"apiServer": "192.0.2.1:6443", "nodes": ["192.0.2.10"]},
     "cilium": {"version": "1.20.5", "values": {"cluster": {"name": "one"}}},
-    "envoyGateway": {"version": "v1.9.1", "values": {"commonLabels": {"a": "b"}}},
+    "envoyGateway": {"version": "v1.9.1", "values": {"commonLabels": {"a": "one"}}},
     "exposition": {
         "nodeSelector": {"a": "b"},
         "lbIpam": {
@@ -268,7 +268,7 @@ def test_a_kubeconfig_is_a_secret():
     holders = [
         str(each.object[key]) for each in run.requests for key in each.object if "hunter2" in str(each.object[key])
     ]
-    assert len(holders) == 5 and all(SECRET in text for text in holders)
+    assert len(holders) == 6 and all(SECRET in text for text in holders)
 
 
 def test_a_cluster_needs_a_context_or_a_kubeconfig():

@@ -87,7 +87,7 @@ def samples():
         "gateways": {
             "shared": {"ports": {"http": 80, "https": 443}},
             "direct": {"ports": {"http": 81, "https": 444}},
-            "envoy": {"controller": "envoyGateway", "trustedProxies": []},
+            "envoy": {"controller": "envoyGateway", "trustedProxies": ["198.51.100.0/24"]},
         },
     }
     return {"pool": pooled, "nodes": on_nodes}

@@ -29,7 +29,7 @@ def plan_for(stack, team, **host):
 )
 def test_which_moves_get_a_bridge(stack, before, after, is_bridged):
     old = read_route(plan_for(stack, "shop", **before).apps["web"].routes[0])
-    bridge = bridges.plan_bridge(plan_for(stack, "blog", **after), old, "shared", HOST)
+    bridge = bridges.plan_bridge(plan_for(stack, "blog", **after), old, "shared", HOST, is_guarded=False)
     assert bool(bridge) == is_bridged
     if bridge:
         rule = read_route(bridge).rules[0]

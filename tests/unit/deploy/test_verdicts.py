@@ -8,8 +8,8 @@ import pytest
 
 from bordure.cluster import tally
 from bordure.cluster.tally import CLEAR, LIKELY, Tally, exceeds
-from bordure.controllers.cilium.health import counters
 from bordure.deploy.holding import Counted, breaches
+from bordure.health import counters
 from bordure.plan.steps import Rollout
 
 LIMITS = Rollout(steps=(5,), hold=60, max_errors=0.01, max_latency=None, min_requests=50)

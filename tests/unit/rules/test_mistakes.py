@@ -51,8 +51,8 @@ EXPERIMENTAL = {"gatewayApi": {"channel": "experimental"}}
 WORKERS = {"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]}
 
 ERRORS = [
-    (app(access={}), "missing-key", "apps.web.access", "from or auth"),
-    ({"teams": SHOP, "apps": {"web": WEB | {"access": None}}}, "missing-key", "apps.web.access", "from or auth"),
+    (app(access={}), "missing-key", "apps.web.access", "from, auth"),
+    ({"teams": SHOP, "apps": {"web": WEB | {"access": None}}}, "missing-key", "apps.web.access", "from, auth"),
     (app(access={"from": None}), "bad-value", "apps.web.access.from", ""),
     (app(access={"from": ["2001:db8::/32"]}), "bad-value", "apps.web.access.from[0]", "refused"),
     (app(access=OFFICE, nodePort=True), "conflicting-keys", "apps.web", ""),

@@ -112,7 +112,7 @@ def test_kinds_depend_on_the_version():
     only(judge("HttpRoute", "{}"), "unknown-kind", "kind", "Write HTTPRoute")
 
 
-@pytest.mark.parametrize("api", ["networking.istio.io/v1", "gateway.solo.io/v1", "gateway.envoyproxy.io/v1"])
+@pytest.mark.parametrize("api", ["networking.istio.io/v1", "gateway.solo.io/v1"])
 def test_another_projects_gateway_is_left_alone(api):
     assert judge("Gateway", "servers: 1", api) == []
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ....health.counters import Source
+from ....health.counters import Envoys
 from ....plan.contract import Frontend
 from ..installation import service_of
 
@@ -11,7 +11,7 @@ _PORT_NAME = "envoy-metrics"
 _BACKEND = re.compile(r"(.*)/(?:grpc_)?([^_/]+)_([^_/]+)_(\d+)")
 
 
-def source(namespace: str, frontends: Sequence[Frontend], backends: Collection[str]) -> Source:
+def source(namespace: str, frontends: Sequence[Frontend], backends: Collection[str]) -> Envoys:
     """One Envoy on each node serves all Gateways."""
     gateways = {f"{frontend.namespace}/{service_of(frontend.name)}" for frontend in frontends}
 
@@ -21,4 +21,4 @@ def source(namespace: str, frontends: Sequence[Frontend], backends: Collection[s
 
     names = [re.sub("[/:]", "_", backend) for backend in backends]
     fix = "Keep Cilium's Helm value envoy.prometheus.enabled on, and let the API server reach that port of nodes."
-    return Source(namespace, "", _PORT_NAME, "metrics", names, backend_of, fix)
+    return Envoys(namespace, "", _PORT_NAME, "metrics", names, backend_of, fix)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from ....health.counters import Source
+from ....health.counters import Envoys
 from ....kube import kinds
 from ....plan.contract import Frontend
 from ..installation import METRICS_PATH, METRICS_PORT
@@ -12,12 +12,12 @@ _SERVICE = re.compile(r"service/([^/]+)/([^/]+)/(\d+)/.*")
 _RULE = re.compile(r"(?:http|grpc)route/([^/]+/[^/]+)/rule/.*")
 
 
-def source(frontend: Frontend, backends: Collection[str]) -> Source:
+def source(frontend: Frontend, backends: Collection[str]) -> Envoys:
     """A rule with settings of its own for its backends, as with `sticky`, is counted under its route's key."""
     service, namespace = frontend.service
     names = [f"{backend.replace(':', '/')}/.*" for backend in backends]
     fix = f"Let the API server reach port {METRICS_PORT} of the pods {namespace}/{service}."
-    return Source(namespace, f"{kinds.SERVICE_LABEL}={service}", METRICS_PORT, METRICS_PATH, names, _backend_of, fix)
+    return Envoys(namespace, f"{kinds.SERVICE_LABEL}={service}", METRICS_PORT, METRICS_PATH, names, _backend_of, fix)
 
 
 def _backend_of(name: str) -> str | None:
