@@ -23,7 +23,7 @@ PULUMI_VERSION = "v3.277.0"
 
 _ENVIRONMENT = {
     "CGO_ENABLED": "0",
-    "GOTOOLCHAIN": "go1.26.8",
+    "GOTOOLCHAIN": "go1.26.8+auto",  # A module that asks for a newer Go gets it.
     "GOFLAGS": "-buildvcs=false -mod=mod -trimpath",
     "GOWORK": "off",
     "GOGC": "400",
@@ -224,6 +224,6 @@ def _go_command() -> Path:
         answer = subprocess.run(
             [found, "version"], env=os.environ | _ENVIRONMENT, capture_output=True, text=True, check=False
         )
-        if _ENVIRONMENT["GOTOOLCHAIN"] in answer.stdout.split():
+        if _ENVIRONMENT["GOTOOLCHAIN"].removesuffix("+auto") in answer.stdout.split():
             return Path(found)
     return conda.go()

@@ -76,13 +76,13 @@ def add_section(draft: Draft) -> None:
     )
 
 
-class Proxy(NamedTuple):
+class ProxySettings(NamedTuple):
     service: Json
     """The settings of the Envoys' Service."""
     obstacles: list[Obstacle]
 
 
-def read_proxy(draft: Draft, gateway: Manifest) -> Proxy:
+def read_proxy(draft: Draft, gateway: Manifest) -> ProxySettings:
     """Read the EnvoyProxies of a Gateway and of its class, which the stack replaces with one of its own."""
     inventory, spec, obstacles = draft.given.verdicts.inventory, dict[str, Any](), list(_of_default_proxy(draft))
     of_class = inventory.declared(GATEWAY_GROUP, "GatewayClass").get(gateway.spec["gatewayClassName"])
@@ -102,7 +102,7 @@ def read_proxy(draft: Draft, gateway: Manifest) -> Proxy:
         spec = helm_values.merged(spec, own) if own.get("mergeType") not in (None, "Replace") else own
         obstacles += _of_proxy(draft, proxy)
     service = mapping_at(spec, "provider", "kubernetes", "envoyService")
-    return Proxy(service | ({} if service.get("type") == "NodePort" else {"type": "LoadBalancer"}), obstacles)
+    return ProxySettings(service | ({} if service.get("type") == "NodePort" else {"type": "LoadBalancer"}), obstacles)
 
 
 def _of_default_proxy(draft: Draft) -> Iterator[Obstacle]:
@@ -157,7 +157,7 @@ def passwords(draft: Draft, key: str, namespace: str) -> Json:
     return {"secret": name}
 
 
-class Roots(NamedTuple):
+class ClientRoots(NamedTuple):
     """The certificates that a client's must chain to."""
 
     name: str
@@ -169,7 +169,7 @@ class Roots(NamedTuple):
         return {"caBundle": draft.add_file(f"{self.name}.clients.pem", self.pem)}
 
 
-def read_roots(holder: Manifest | None) -> Roots | None:
+def read_roots(holder: Manifest | None) -> ClientRoots | None:
     """Return the certificates in the `ca.crt` of a Secret or a ConfigMap, without any key that lies among them."""
     from cryptography import x509  # Slow to import, and few imports need it.
     from cryptography.hazmat.primitives.serialization import Encoding
@@ -178,7 +178,7 @@ def read_roots(holder: Manifest | None) -> Roots | None:
         with contextlib.suppress(ValueError, x509.InvalidVersion):
             found = x509.load_pem_x509_certificates(_entry(holder, "ca.crt").encode())
             pem = "".join(root.public_bytes(Encoding.PEM).decode() for root in found)
-            return Roots(f"{as_name(holder.key)}.{digest(pem)}", pem)
+            return ClientRoots(f"{as_name(holder.key)}.{digest(pem)}", pem)
     return None
 
 

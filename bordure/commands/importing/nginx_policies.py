@@ -78,7 +78,7 @@ class HostCredentials:
             reason = "not all of its paths ask for the same password, and `access` protects a whole host"
         return secrets.pop() if self._settle(asking, "auth-type", _OF_PASSWORDS, reason) else None
 
-    def _roots(self, locations: list[Location], *, is_secure: bool) -> envoy_gateway.Roots | None:
+    def _roots(self, locations: list[Location], *, is_secure: bool) -> envoy_gateway.ClientRoots | None:
         asking = [location for location in locations if location.get("auth-tls-secret")]
         if not asking:
             return None
