@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from ..controllers.cilium.rules import envoy_limits
-from ..controllers.cilium.versions import Since
-from ..findings import CannotTell, Code, Finding, Severity
+from ..findings import CannotTell, Code, Finding, Place, Severity
 from ..ingress import answers
 from ..ingress.controller import NginxController, every_ingress, nginx_classes
 from ..ingress.servers import Nginx
@@ -19,7 +18,7 @@ from ..routing import Explanation, Request, assumed, route_request
 from ..routing.explanations import route_connection
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route, Rule
-from ..rules import schemas
+from ..rules import route_attachment, schemas
 from ..rules.subject import Subject
 from ..sources.repository import require_readable
 from .inputs import Inputs, input_options
@@ -92,7 +91,11 @@ def command(
     subject, explanation, assumptions = _in_best_cluster(subjects, request, transport)
     # These are the errors that make the prediction itself unsound.
     findings += [*(subject.plan.findings if subject.plan else ()), *schemas.typos(subject)]
-    findings += [*envoy_limits.check(subject), *(left_out := _why_left_out(subject))]
+    findings += [
+        *envoy_limits.check(subject),
+        *route_attachment.refused_ports(subject),
+        *(left_out := _why_left_out(subject)),
+    ]
     if left_out and not (subject.verdicts.gateways or subject.verdicts.routes):
         raise CannotTell(*left_out)
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
@@ -131,7 +134,8 @@ def _in_best_cluster(
     for cluster, other, _ in answers:
         if cluster is not subject and other.route:
             notes.append(f"In {cluster.files.name}, it {other}.")
-    if subject.cilium < Since.LISTENER_ISOLATION and not subject.is_cilium_assumed:
+    gateway = subject.verdicts.gateways.get(explanation.gateway or "")
+    if (gateway.controller if gateway else subject.verdicts.assumed).leaks_routes and not subject.is_cilium_assumed:
         notes.append(f"This allows for the known faults of Cilium {subject.cilium}, which `check` names.")
     return subject, dataclasses.replace(explanation, notes=(*explanation.notes, *notes)), list(assumptions)
 
@@ -175,6 +179,8 @@ def _lines(asked: str, request: Request, explanation: Explanation) -> Iterator[s
         yield "  rewritten to Host {}, path {}".format(*explanation.forwarded)
     if explanation.access:
         yield f"  only for  {explanation.access}"
+    yield from (f"  limit     {limit}" for limit in explanation.demands.limits)
+    yield from (f"  policy    {policy}{_where(policy.place())}" for policy in explanation.demands.policies)
     for side, changes in (("request", explanation.request_headers), ("response", explanation.response_headers)):
         for name, value in changes.items():
             yield f"  {side:<10}without {name}" if value is None else f"  {side:<10}with {name}: {value}"
@@ -188,6 +194,9 @@ def _lines(asked: str, request: Request, explanation: Explanation) -> Iterator[s
 
 
 def _name(route: Route, rule: Rule | None) -> str:
-    place = route.place(rule) if rule else route.manifest.place()
-    where = f" ({dataclasses.replace(place, path=None)})" if place.file else ""
+    where = _where(route.place(rule) if rule else route.manifest.place())
     return f"{route}, rule {rule.index}{where}" if rule else f"{route}{where}"
+
+
+def _where(place: Place) -> str:
+    return f" ({dataclasses.replace(place, path=None)})" if place.file else ""

@@ -1,5 +1,6 @@
 """Decides which controller serves a Gateway."""
 
+import re
 from typing import NamedTuple
 
 from ..kube.version import Version
@@ -7,6 +8,8 @@ from .cilium import installation, traits, versions
 from .envoy_gateway import installation as envoy_gateway
 from .envoy_gateway.traits import ENVOY_GATEWAY, OF_A_STACK
 from .traits import SPECIFICATION, Controller
+
+_LIKE_ENVOY_GATEWAY = re.compile(r"(eg|envoy|envoygateway)(-.*)?")
 
 
 class Installed(NamedTuple):
@@ -31,6 +34,10 @@ class Installed(NamedTuple):
         if class_name == envoy_gateway.ASSUMED_CLASS:
             return OF_A_STACK
         return self.default if class_name == installation.CLASS_NAME else SPECIFICATION
+
+    def guessed(self, class_name: str, *, has_policies: bool) -> Controller:
+        """Return the likely controller of a class that `of_class` does not know, by its name or its policies."""
+        return ENVOY_GATEWAY if has_policies or _LIKE_ENVOY_GATEWAY.fullmatch(class_name) else SPECIFICATION
 
     def of_gateway(self, key: str, class_name: str) -> Controller:
         """Return the controller of a stack's Gateway, by its keys `controller` and `className`."""

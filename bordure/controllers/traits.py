@@ -40,10 +40,22 @@ class Controller:
     """True if a listener with a more specific hostname takes that host from listeners on other ports too."""
     rivals_span_protocols: bool = False
     """True if such a listener also takes the host from other protocols, so that ACME's plain requests get 404."""
+    rivals_take_own_name_only: bool = False
+    """True if a listener takes from the others on its port just the hostname that it names, and none beneath it."""
+    sidelines_faulty_listeners: bool = False
+    """True if one stray kind of route stops a listener, and a stopped listener is in conflict with no other."""
+    conflicts_hold_ports: bool = False
+    """True if a Gateway's own listeners keep a ListenerSet's off their port even while they are in conflict."""
 
     # Attachment of routes
     vets_rules: bool = False
     """True if the controller refuses a route that sets the header Host, or has a regular expression outside RE2."""
+    refuses_rules_apart: bool = False
+    """True if a faulty rule is left out or answers 500, while the rest of its route is served."""
+    lists_every_fault: bool = False
+    """True if the reason of `ResolvedRefs` names each kind of fault, and a wrong port as PortNotFound."""
+    backend_kinds: tuple[tuple[str, str], ...] = ()
+    """The group and name of each kind of backend that is the controller's own."""
     tests_listeners_apart: bool = False
     """True if a route is accepted when each test is passed by some listener, though no listener passes all."""
     pools_parent_refs: bool = False
@@ -54,6 +66,12 @@ class Controller:
     # Requests
     shares_tables: bool = False
     """True if listeners share their route tables, so that no request gets 421 for another listener's host."""
+    has_table_per_socket: bool = False
+    """True if a port's plain listeners share a table and an `Intake`, an HTTPS one has its own, and none sends 421."""
+    ranks_by_conditions: bool = False
+    """True if a method counts as a header, exact values beat patterns, and a prefix's last slash adds to its length."""
+    matches_preflights: bool = False
+    """True if a rule with CORS takes preflights, whatever method it names."""
     tries_one_hostname: bool = False
     """True if only the routes of the most specific hostname are tried."""
     port_hides_wildcards: bool = False
@@ -62,12 +80,18 @@ class Controller:
     """True if equal matches of different routes become one, with the filters of the first and the backends of all."""
     drops_broken_backends: bool = False
     """True if a broken backend's share goes to the others. One with a wrong port keeps its share, which gets 503."""
+    broken_grpc_status: int = 500
+    """The status for the share of a GRPCRoute's broken backend, where the share is kept."""
     ignores_lone_weight: bool = False
     """True if a rule's only backend gets every request, even with the weight 0."""
     skips_same_scheme_redirect: bool = False
     spells_out_default_port: bool = False
     replaces_prefix_as_text: bool = False
     """True if a redirect or a rewrite swaps the characters of a prefix, and not its segments."""
+    strips_prefix_by_pattern: bool = False
+    """True if a prefix that is replaced with `/` goes with all slashes after it, and any other is swapped as text."""
+    forgets_default_ports: bool = False
+    """True if a redirect to port 80 or 443 names no port, whatever its scheme, so that the request's may stay."""
     needs_h2c_declared: bool = False
     """True if the controller speaks HTTP/2 to a backend only when the Service's port has that appProtocol."""
     resolves_external_names: bool = True
@@ -97,6 +121,17 @@ class Controller:
         return self.has_policies or (self.follows_exposition and not self.listens_on_nodes)
 
 
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+class Intake(NamedTuple):
+    """How a listener vets requests, in the words of Envoy Gateway's ClientTrafficPolicy and with its defaults."""
+
+    merges_slashes: bool = True
+    escaped_slashes: str = "UnescapeAndRedirect"
+    underscores: str = "RejectRequest"
+
+
 class RateLimit(NamedTuple):
     requests: int
     per: str
@@ -109,7 +144,7 @@ class RateLimit(NamedTuple):
 class Demands(NamedTuple):
     """What a controller's policies ask of the requests to one rule."""
 
-    clients: tuple[ipaddress.IPv4Network, ...] = ()
+    clients: tuple[Network, ...] = ()
     auth: str | None = None
     """The auth Service, as NAMESPACE/NAME:PORT."""
     credentials: tuple[str, ...] = ()
@@ -118,6 +153,14 @@ class Demands(NamedTuple):
     max_body_size: str | None = None
     policies: tuple[Manifest, ...] = ()
     """The policies that ask for these."""
+
+    @property
+    def limits(self) -> list[str]:
+        return [
+            str(limit)
+            for limit in (self.rate_limit, self.max_body_size and f"bodies up to {self.max_body_size}")
+            if limit
+        ]
 
 
 SPECIFICATION = Controller()

@@ -1,7 +1,9 @@
 """What a change to the input does to traffic."""
 
+import dataclasses
 from collections.abc import Iterator
 
+from ..controllers.traits import Controller
 from ..findings import has_errors, some_of
 from ..kube import kinds
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
@@ -9,8 +11,9 @@ from ..kube.route_kinds import ROUTE_KINDS
 from ..plan import metadata
 from ..routing import assumed
 from ..rules.subject import Subject
+from . import policies
 from .certificates import compare_certificates
-from .changes import Action, Change, Difference, Topic
+from .changes import LOSES, Action, Change, Difference, Topic
 from .platform import SETTINGS, compare_platform
 from .rights import compare_access, compare_rights
 from .routes import compare_routes
@@ -20,7 +23,7 @@ from .traffic import Side, compare_traffic
 __all__ = ["Action", "Change", "Difference", "Topic", "compare"]
 
 _COMPARED = {
-    *((kind.group, kind.kind) for kind in (*SETTINGS, kinds.SERVICE)),
+    *((kind.group, kind.kind) for kind in (*SETTINGS, *policies.KINDS, kinds.SERVICE)),
     *((kind.group, kind.kind) for kind in (kinds.CERTIFICATE, kinds.ISSUER, kinds.CLUSTER_ISSUER)),
     *((GATEWAY_GROUP, kind) for kind in (*ROUTE_KINDS, "Gateway", "ListenerSet", "ReferenceGrant")),
 }
@@ -28,11 +31,16 @@ _COMPARED = {
 
 def compare(old: Subject, new: Subject) -> Difference:
     has_gateways = any(side.verdicts.gateways or side.plan for side in (old, new))
-    before, after = _side(old, has_gateways), _side(new, has_gateways)
+    # A Gateway that is not in the input keeps its controller when the first policy comes or the last one goes.
+    controller = (old if old.verdicts.assumed.has_policies else new).verdicts.assumed
+    before, after = (_side(side, has_gateways, controller) for side in (old, new))
     traffic = compare_traffic(before, after, real_listeners=has_gateways)
+    by_host = list(compare_access(before.verdicts, after.verdicts))
+    opened = {change.subject for change in by_host if change.action is Action.REMOVED}
     changes = [
-        *compare_access(before.verdicts, after.verdicts),
-        *traffic.changes,
+        *by_host,
+        *(each for each in traffic.changes if each.topic is not Topic.ACCESS or each.details["host"] not in opened),
+        *policies.compare_policies(old, new),
         *compare_services(old, new),
         *compare_routes(old.verdicts, new.verdicts, traffic.shown_rules),
         *compare_rights(old, new),
@@ -42,12 +50,15 @@ def compare(old: Subject, new: Subject) -> Difference:
     notes = [*traffic.notes, *_caveats(old, new)]
     if not has_gateways and any(side.verdicts.lone_routes for side in (old, new)):
         notes.append(assumed.ASSUMPTION)
-    return Difference(sorted(changes, key=lambda change: list(Topic).index(change.topic)), notes)
+    changes.sort(key=lambda change: (list(Topic).index(change.topic), change.effect != LOSES))
+    return Difference(changes, notes)
 
 
-def _side(side: Subject, has_gateways: bool) -> Side:
-    verdicts = side.verdicts if has_gateways else assumed.judge_lone_routes(side.objects, side.verdicts, side.cilium)
-    return Side(verdicts, side.teams)
+def _side(side: Subject, has_gateways: bool, controller: Controller) -> Side:
+    if has_gateways:
+        return Side(side.verdicts, side.teams)
+    alone = dataclasses.replace(side.verdicts, assumed=controller)
+    return Side(assumed.judge_lone_routes(side.objects, alone, side.cilium), side.teams)
 
 
 def _caveats(old: Subject, new: Subject) -> Iterator[str]:

@@ -9,6 +9,7 @@ from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
 from ..routing import Explanation, Outcome, Request, filters
 from ..routing.headers import FORGEABLE
+from ..routing.protection import Protection
 from ..routing.routes import Rule
 from .changes import spelled
 
@@ -27,6 +28,8 @@ class Answer:
     treatment: tuple[str, ...]
     """A phrase for each filter, timeout and the like."""
     answerer: str = "the Gateway"
+    access: Protection = dataclasses.field(default_factory=Protection)
+    has_policies: bool = False
 
     @property
     def destinations(self) -> dict[str, str]:
@@ -63,8 +66,10 @@ def answer(request: Request, explanation: Explanation, teams: Mapping[str, str])
     }
     route, forwarded = explanation.route, explanation.forwarded
     phrases = sorted(treatment(explanation.rule)) if explanation.rule else []
-    if explanation.access.clients:
-        phrases.insert(0, f"only for {explanation.access._replace(auth=None)}")
+    phrases[:0] = explanation.demands.limits
+    # A login that is a filter has its own phrase.
+    if access := Protection.of(explanation.demands) or explanation.access._replace(auth=None):
+        phrases.insert(0, f"only for {access}")
     if route and (manner := ROUTE_KINDS[route.kind].manner):
         phrases.insert(0, manner)
     return Answer(
@@ -75,6 +80,8 @@ def answer(request: Request, explanation: Explanation, teams: Mapping[str, str])
         team=teams.get(route.namespace) if route else None,
         rewritten="".join(forwarded) if forwarded and forwarded != (request.authority, request.target) else None,
         treatment=tuple(phrases),
+        access=explanation.access,
+        has_policies=bool(explanation.demands.policies),
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from ..kube.objects import Json
 
+LOSES = "loses protection"
+
 
 class Topic(enum.StrEnum):
     """The topics of changes, in the order in which they are shown."""
@@ -17,6 +19,7 @@ class Topic(enum.StrEnum):
     REQUESTS = "requests"
     PORTS = "ports"
     ROUTES = "routes"
+    POLICIES = "policies"
     RIGHTS = "rights"
     CERTIFICATES = "certificates"
     PLATFORM = "platform"

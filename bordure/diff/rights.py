@@ -13,27 +13,25 @@ from ..plan.metrics import is_for_metrics
 from ..routing import Verdicts, protection
 from ..routing.protection import Protection
 from ..rules.subject import Subject
-from .changes import Action, Change, Effects, Facts, Topic, differences
+from .changes import LOSES, Action, Change, Effects, Facts, Topic, differences
 
 _RIGHT = Effects("is given", "is taken away", "changes hands")
 _ADMISSION = Effects("admits routes", None, "admits other routes")
 
 
 def compare_access(old: Verdicts, new: Verdicts) -> Iterator[Change]:
-    """Yield the hosts whose protection changes, with those that lose some first."""
+    """Yield the hosts whose protection changes."""
     if not any(next(protection.openings(side), None) for side in (old, new)):
         return
     before, after = _by_host(old), _by_host(new)
-    changes = []
     for host in sorted(before.keys() | after.keys()):
         # Where a host has no rule of its own, those of a wildcard serve it.
         was, now = (hostnames.most_specific(side, host) or set() for side in (before, after))
         earlier, later = ("; or ".join(sorted(map(str, ways))) for ways in (was, now))
         if was and now and not _all_within(now, was):
-            changes.append(Change(Topic.ACCESS, Action.REMOVED, host, "loses protection", earlier, later))
+            yield Change(Topic.ACCESS, Action.REMOVED, host, LOSES, earlier, later)
         elif was and now and not _all_within(was, now):
-            changes.append(Change(Topic.ACCESS, Action.ADDED, host, "gains protection", earlier, later))
-    yield from sorted(changes, key=lambda change: change.action is not Action.REMOVED)
+            yield Change(Topic.ACCESS, Action.ADDED, host, "gains protection", earlier, later)
 
 
 def _by_host(verdicts: Verdicts) -> dict[str, set[Protection]]:

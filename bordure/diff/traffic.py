@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from ..kube import hostnames
-from ..routing import Request, Verdicts, Witness, regexes, route_request
+from ..routing import Outcome, Request, Verdicts, Witness, regexes, route_request
+from ..routing.gateways import Gateway
 from ..routing.proxies import Arrival, consulted_hosts, dispatch
 from ..routing.routes import ROOT, Compare, Match, Rule
-from ..routing.tables import Entry, VirtualHost, rank
+from ..routing.tables import Entry, VirtualHost
 from . import trials
 from .answers import Answer, answer, what_differs
-from .changes import Action, Change, Flow, Topic, action_of
+from .changes import LOSES, Action, Change, Flow, Topic, action_of
 from .trials import Site, starred
 
 _Presence = Literal["absent", "listening", "routed"]
@@ -66,11 +67,12 @@ class Side:
         chain, gateway = self.arrival(site.request).chain, self.verdicts.gateways.get(site.gateway)
         if not chain or not gateway or chain.stream:
             return object() if chain else None
-        return gateway.controller.name, chain.table is None, list(map(self._outline, self.virtual_hosts(site)))
+        hosts = [self._outline(host, gateway) for host in self.virtual_hosts(site)]
+        return gateway.controller.name, chain.table is None, chain.intake, hosts
 
-    def _outline(self, host: VirtualHost) -> str:
+    def _outline(self, host: VirtualHost, gateway: Gateway) -> str:
         if host not in self._outlines:
-            parts = []
+            parts: list[object] = []
             for entry in host.entries:
                 for source in entry.sources:
                     route, port = source.route, source.placement.listener.port
@@ -78,6 +80,10 @@ class Side:
                         owner, backends = self.teams.get(route.namespace), source.backends(entry.controller)
                         sender = route.kind, route.namespace, owner, port
                         parts.append((entry.match, source.rule.body, sender, backends))
+                        if gateway.controller.has_policies:
+                            demands = self.verdicts.demands(gateway, source.placement.listener, route, source.rule)
+                            fixed = self.verdicts.fixed_status(route, source.rule)
+                            parts.append((demands._replace(policies=()), fixed, source.defect(entry.controller)))
             self._outlines[host] = repr(parts)
         return self._outlines[host]
 
@@ -130,7 +136,7 @@ def _reordered(site: Site, old: Side, new: Side, shown: set[Rule], on: str) -> I
     """Report regular expressions of one length that swap places: order decides, and no sample may match both."""
     before = {match: position for position, match in reversed(list(enumerate(old.matches(site))))}
     entries = [listed for host in new.virtual_hosts(site) for listed in host.entries if listed.match in before]
-    for _, tied in itertools.groupby(entries, lambda entry: rank(entry.match)):
+    for _, tied in itertools.groupby(entries, lambda entry: entry.rank):
         passed: list[Entry] = []
         for entry in tied:
             at = bisect.bisect(passed, before[entry.match], key=lambda listed: before[listed.match])
@@ -184,6 +190,9 @@ def _changed_requests(requests: Iterable[Request], old: Side, new: Side) -> Iter
             if not any(arrival.entry for arrival in arrivals):
                 change = dataclasses.replace(change, subject=_name(Site.of(request), old, new))
             yield request, change
+            if after.outcome is Outcome.FORWARD and before.has_policies and not after.access.is_within(before.access):
+                texts, details = (str(before.access), str(after.access)), {"host": starred(request.host)}
+                yield request, Change(Topic.ACCESS, Action.REMOVED, change.subject, LOSES, *texts, details=details)
 
 
 def of_request(request: Request, action: Action, aspects: Sequence[str], before: Answer, after: Answer) -> Change:

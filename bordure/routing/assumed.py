@@ -79,7 +79,7 @@ def judge_lone_routes(
             named: list[AssumedListener] = []
             for parent in route.parents:
                 named += _named_by(parent, ports) if parent.owner else ()
-            listeners += named
+            listeners += (listener._replace(has_policies=alone.assumed.has_policies) for listener in named)
             refs = [{"namespace": to.namespace, "name": to.gateway, "sectionName": to.name} for to in named]
             spec = {**route.manifest.spec, "parentRefs": refs}
             kept.append(Manifest({**route.manifest.body, "spec": spec}, route.manifest.origin))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..controllers.traits import Controller
 from ..kube import hostnames
 from ..kube.route_kinds import HOSTNAME_KINDS, HTTP_KINDS, ROUTE_KINDS
-from . import regexes
+from . import flaws
 from .conditions import ACCEPTED, RESOLVED, Condition, Conditions, false, pending
 from .gateways import Gateway
 from .inventory import Fault, Inventory
@@ -18,22 +18,34 @@ from .routes import ParentRef, Reference, Route
 
 
 class Attachment(NamedTuple):
-    """A route's parentRef, with the Gateway or ListenerSet that it names, and the controller that judges it."""
+    """A route's parentRef, with the Gateway or ListenerSet that it names, and the Gateway that would serve it."""
 
     route: Route
     parent: ParentRef
     owner: Owner
-    controller: Controller
+    gateway: Gateway
     inventory: Inventory
 
-    def conditions(self, resolved: Condition) -> Conditions:
+    @property
+    def controller(self) -> Controller:
+        return self.gateway.controller
+
+    def conditions(self, faults: dict[Reference, Fault]) -> Conditions:
         """Return the conditions that the controller writes for this parentRef."""
         route, controller = self.route, self.controller
         if controller.transport_limits and route.kind not in HOSTNAME_KINDS:
             message = f"{controller.name} serves a {route.kind} {controller.transport_limits}"
             return {"Accepted": false("UnsupportedValue", message), "ResolvedRefs": pending(message)}
         acceptance = self._piecemeal_acceptance if controller.tests_listeners_apart else self._specified_acceptance
-        return {"Accepted": unsupported_value(route, controller) or acceptance(), "ResolvedRefs": resolved}
+        accepted = unsupported_value(route, controller) or acceptance()
+        if faults and controller.refuses_rules_apart:  # The backends of a rule that is left out are not looked at.
+            faults = {to: faults[to] for rule, to in route.references() if to in faults and not flaws.bad_regex(rule)}
+        conditions = {"Accepted": accepted, "ResolvedRefs": resolved_refs(faults, controller)}
+        return (
+            conditions | _refused_rules(route)
+            if controller.refuses_rules_apart and accepted == ACCEPTED
+            else conditions
+        )
 
     def attached_listeners(self) -> Iterator[Listener]:
         """Yield the listeners, valid or not, that count an accepted route in `attachedRoutes`."""
@@ -41,7 +53,10 @@ class Attachment(NamedTuple):
             if listener.is_named_by(self.parent):
                 listed = listener.listed_kinds or listener.kinds
                 kinds = listed if self.controller.tests_listeners_apart else listener.specified_kinds
-                if self.route.kind in kinds and self._admits(listener):
+                is_left = not self.controller.rivals_take_own_name_only or _unclaimed(
+                    self.route, listener, self.gateway
+                )
+                if self.route.kind in kinds and is_left and self._admits(listener):
                     yield listener
 
     def pooled_listeners(self) -> Iterator[Listener]:
@@ -112,11 +127,24 @@ class Attachment(NamedTuple):
         return false("NoMatchingListenerHostname", message)
 
 
-def resolved_refs(faults: dict[Reference, Fault]) -> Condition:
+def resolved_refs(faults: dict[Reference, Fault], controller: Controller) -> Condition:
     if not faults:
         return RESOLVED
     reference = min(faults, key=lambda reference: list(Fault).index(faults[reference]))
-    return faults[reference].condition(reference)
+    condition = faults[reference].condition(reference)
+    reasons = {"PortNotFound" if fault is Fault.NO_SUCH_PORT else fault.value[0] for fault in faults.values()}
+    return condition._replace(reason=",".join(sorted(reasons))) if controller.lists_every_fault else condition
+
+
+def _refused_rules(route: Route) -> dict[str, Condition]:
+    found = {rule.index: flaw for rule in route.rules if (flaw := flaws.of_rule(rule))}
+    if not found:
+        return {}
+    reason = ",".join(sorted({flaw.reason for flaw in found.values()}))
+    message = "; ".join(f"rule {index} {flaw.problem}" for index, flaw in found.items())
+    if len(found) == len(route.rules):
+        return {"Accepted": false(reason, message)}
+    return {"PartiallyInvalid": Condition("True", reason, message)}
 
 
 def unsupported_value(route: Route, controller: Controller) -> Condition | None:
@@ -124,15 +152,23 @@ def unsupported_value(route: Route, controller: Controller) -> Condition | None:
     for rule in route.rules if controller.vets_rules else ():
         if any(change.sets_host for change in rule.header_changes):
             return false("UnsupportedValue", f"rule {rule.index} sets the header Host")
-        for match in rule.matches:
-            if problem := next(filter(None, map(regexes.syntax_error, match.regexes)), None):
-                return false("UnsupportedValue", f"rule {rule.index} has a regular expression outside RE2: {problem}")
+        if flaw := flaws.bad_regex(rule):
+            return false(flaw.reason, f"rule {rule.index} {flaw.problem}")
     return None
+
+
+def _unclaimed(route: Route, listener: Listener, gateway: Gateway) -> list[str]:
+    """Return the hostnames that a route shares with a listener, less those that another one on its port names."""
+    common = list(dict.fromkeys(hostnames.shared(route.hostnames, listener.hostname)))
+    others = {name: gateway.claims[listener.port, name] - (name == listener.hostname) for name in common}
+    return [name for name in common if not (route.hostnames and others[name])]
 
 
 def served_hostnames(route: Route, listener: Listener, gateway: Gateway) -> Sequence[str]:
     if listener not in gateway.rivals:
         return ()
+    if gateway.controller.rivals_take_own_name_only:
+        return _unclaimed(route, listener, gateway)
     if gateway.controller.rivals_span_ports:
         return hostnames.shared(route.hostnames, listener.hostname, gateway.rivals[listener])
     common = hostnames.shared(route.hostnames, listener.hostname)

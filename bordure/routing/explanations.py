@@ -3,12 +3,14 @@
 import dataclasses
 import enum
 import functools
+import ipaddress
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..controllers.traits import Demands
+from ..controllers.traits import Controller, Demands
 from ..kube import hostnames
 from ..kube.objects import Json
+from ..kube.route_kinds import HTTP_KINDS
 from . import actions, headers
 from .headers import Changes
 from .listeners import Listener
@@ -16,8 +18,8 @@ from .protection import Protection, of_rule
 from .proxies import Arrival, Proxy, consulted_hosts, dispatch
 from .requests import Request, describe_path
 from .routes import Route, Rule
-from .tables import Backend, Entry, Source, rank
-from .verdicts import Verdicts
+from .tables import Backend, Entry, Source
+from .verdicts import Verdicts, scopes
 
 
 class Outcome(enum.StrEnum):
@@ -67,6 +69,8 @@ class Explanation:
         return of_rule(self.route, self.rule, self.demands) if self.route and self.rule else Protection()
 
     def as_json(self) -> Json:
+        access, limit = self.access, self.demands.rate_limit
+        credentials = {"credentials": list(access.credentials)} if access.credentials else {}
         return {
             "outcome": self.outcome.value,
             "status": self.status,
@@ -77,7 +81,10 @@ class Explanation:
             "rule": self.rule.index if self.rule else None,
             "backends": [backend.as_json() for backend in self.backends],
             "forwarded": dict(zip(("host", "path"), self.forwarded, strict=True)) if self.forwarded else None,
-            "access": {"auth": self.access.auth, "from": list(map(str, self.access.clients))},
+            "access": {"auth": access.auth, "from": list(map(str, access.clients)), **credentials},
+            "policies": [{"kind": policy.kind, "policy": policy.key} for policy in self.demands.policies],
+            "rateLimit": limit and {"requests": limit.requests, "per": limit.per, "perClient": limit.is_per_client},
+            "maxBodySize": self.demands.max_body_size,
             "requestHeaders": self.request_headers,
             "responseHeaders": self.response_headers,
             "reason": self.reason,
@@ -110,7 +117,8 @@ def route_connection(verdicts: Verdicts, protocol: str, port: int, gateway: str 
         if listener and gateway in (None, key):
             oldest = proxy.oldest(listener)
             unserved = Explanation(Outcome.UNREACHABLE, reason=f"no route is on {listener}", listener=listener)
-            return dataclasses.replace(_passed_on(proxy, listener, oldest) if oldest else unserved, gateway=key)
+            found = _by_policies(verdicts, proxy, _passed_on(proxy, listener, oldest), None) if oldest else unserved
+            return dataclasses.replace(found, gateway=key)
     return Explanation(Outcome.UNREACHABLE, reason=f"no listener takes {protocol} on port {port}")
 
 
@@ -129,24 +137,33 @@ def route_request(verdicts: Verdicts, request: Request, *, losers: bool = True) 
         return Explanation(Outcome.UNREACHABLE, reason=f"the input has no Gateway {request.gateway or ''}".strip())
     arrivals = [(proxy, dispatch(proxy, request)) for proxy in proxies]
     proxy, arrival = min(arrivals, key=lambda pair: _distance(pair[0], pair[1], request))
-    explanation = _by_policies(verdicts, proxy, _answer(proxy, arrival, request))
-    notes = list(_notes(arrival, request))
+    seen = arrival.seen or request
+    explanation = _by_policies(verdicts, proxy, _answer(proxy, arrival, seen), request.client)
+    notes = [*explanation.notes, *_notes(arrival, request)]
     for other, elsewhere in arrivals:
         if other is not proxy and elsewhere.rule:
             notes.append(f"{other.gateway.manifest} also has a route for it; DNS decides which one is asked.")
-    lost = tuple(dict.fromkeys(_losers(verdicts, proxy, arrival, request))) if losers else ()
+    lost = tuple(dict.fromkeys(_losers(verdicts, proxy, arrival, seen))) if losers and not arrival.refusal else ()
     return dataclasses.replace(explanation, gateway=proxy.gateway.manifest.key, lost=lost, notes=tuple(notes))
 
 
-def _by_policies(verdicts: Verdicts, proxy: Proxy, found: Explanation) -> Explanation:
+def _by_policies(verdicts: Verdicts, proxy: Proxy, found: Explanation, client: str | None) -> Explanation:
     """Add what the controller's policies ask of the request, and the answer of a filter that has its own."""
-    if not (proxy.gateway.controller.has_policies and found.listener and found.route and found.rule):
+    listener, route, rule = found.listener, found.route, found.rule
+    if not (proxy.gateway.controller.has_policies and listener and route and rule):
         return found
-    demands = verdicts.demands(proxy.gateway, found.listener, found.route, found.rule)
-    if status := verdicts.inventory.policies.direct_status(found.route.namespace, found.rule.settings("ExtensionRef")):
-        fixed = Explanation(Outcome.RESPOND, status, "its rule has a fixed answer", is_fixed=True)
-        found = dataclasses.replace(fixed, listener=found.listener, route=found.route, rule=found.rule)
-    return dataclasses.replace(found, demands=demands)
+    demands = verdicts.demands(proxy.gateway, listener, route, rule)
+    notes = list(verdicts.inventory.policies.notes(scopes(proxy.gateway, listener, route, rule)))
+    decided = functools.partial(Explanation, listener=listener, route=route, rule=rule)
+    is_outsider = client and demands.clients and not any(ipaddress.ip_address(client) in own for own in demands.clients)
+    if is_outsider and found.status != 200:  # CORS answers a preflight before anyone is turned away.
+        outcome, status = (Outcome.RESPOND, 403) if route.kind in HTTP_KINDS else (Outcome.UNREACHABLE, None)
+        found = decided(outcome, status, f"{demands.policies[0]} admits only {Protection(clients=demands.clients)}")
+    elif status := verdicts.fixed_status(route, rule):
+        found = decided(Outcome.RESPOND, status, "its rule has a fixed answer", is_fixed=True)
+    elif rule.settings("ExtensionRef"):
+        notes.append("The effect of the rule's ExtensionRef filter is not predicted.")
+    return dataclasses.replace(found, demands=demands, notes=tuple(notes))
 
 
 def _distance(proxy: Proxy, arrival: Arrival, request: Request) -> tuple[bool, bool, bool, int]:
@@ -172,6 +189,9 @@ def _answer(proxy: Proxy, arrival: Arrival, request: Request) -> Explanation:
     listener = _intended_listener(proxy, request)
     if not chain or chain.table is None:
         return Explanation(Outcome.UNREACHABLE, reason=_why_closed(proxy, listener, request), listener=listener)
+    if refusal := arrival.refusal:
+        outcome = Outcome.REDIRECT if refusal.location else Outcome.RESPOND
+        return Explanation(outcome, *refusal, listener=chain.listener or listener)
     if arrival.is_misdirected:
         return Explanation(Outcome.RESPOND, 421, "its Host belongs to another listener", listener=chain.listener)
     return Explanation(Outcome.RESPOND, 404, "no rule matches it", listener=listener or chain.listener)
@@ -203,11 +223,15 @@ def _apply(entry: Entry, request: Request) -> Explanation:
     listener = next((listener for listener in listeners if listener.port == request.port), listeners[0])
     decided = functools.partial(Explanation, listener=listener, route=source.route, rule=source.rule)
     granted = headers.of_cors(source.rule, request) if is_envoy else {}
-    changes = granted | headers.of_filters(source.rule, on_request=False) if is_envoy else {}
-    if redirect := source.rule.redirect:
+    is_written = entry.match in source.rule.matches  # An entry that is added for preflights has no filter but CORS.
+    edits = headers.of_filters(source.rule, on_request=False) if is_envoy and is_written else {}
+    changes, backends = granted | edits, entry.backends()
+    defect, redirect = source.defect(entry.controller), source.rule.redirect if is_written else None
+    if entry.controller.refuses_rules_apart and (defect or not (redirect or _is_served(backends))):
+        return decided(Outcome.RESPOND, 500, defect or f"{source} has no working backend", response_headers=edits)
+    if redirect:
         location = actions.location(entry, redirect, request)
         return decided(Outcome.REDIRECT, redirect.status, location=location, response_headers=changes)
-    backends = entry.backends()
     if source.rule.cors_origins is not None and request.is_preflight and backends:
         return decided(Outcome.RESPOND, 200, "the CORS filter answers preflights itself", response_headers=granted)
     if not _is_served(backends):
@@ -221,6 +245,8 @@ def _apply(entry: Entry, request: Request) -> Explanation:
 
 
 def _notes(arrival: Arrival, request: Request) -> Iterator[str]:
+    if arrival.seen and arrival.seen.path != request.path:
+        yield f"The path is normalised to {arrival.seen.path} before any rule sees it."
     if entry := arrival.entry:
         if entry.source.rule.has_auth and request.is_preflight:
             yield "The login comes before CORS, and a browser sends a preflight without cookies."
@@ -245,7 +271,7 @@ def _losers(verdicts: Verdicts, proxy: Proxy, arrival: Arrival, request: Request
             if host in consulted:
                 reason = missed or _why_outranked(entry, arrival.entry)
             else:
-                reason = missed or _why_not_consulted(host.hostname, request)
+                reason = missed or _why_not_consulted(host.hostname, request, entry.controller)
             for source in entry.sources:
                 seen.add(source.route)
                 if not source.rule.is_gate_rule and (source.rule not in reasons or not missed):
@@ -264,21 +290,23 @@ def _absent_routes(verdicts: Verdicts, proxy: Proxy, name: str, seen: set[Route]
             yield Loser(route, None, "is not served on this listener" if verdict.is_accepted else refusal)
 
 
-def _why_not_consulted(hostname: str, request: Request) -> str:
-    if request.authority != request.bare_authority and hostname != hostnames.ANY:
-        return f"is for {hostname}, which Cilium does not match to a Host header with a port"
-    return f"is for {hostname}, and Cilium tries only the routes of the most specific hostname"
+def _why_not_consulted(hostname: str, request: Request, controller: Controller) -> str:
+    if controller.port_hides_wildcards and request.authority != request.bare_authority and hostname != hostnames.ANY:
+        return f"is for {hostname}, which {controller.name} does not match to a Host header with a port"
+    return f"is for {hostname}, and {controller.name} tries only the routes of the most specific hostname"
 
 
 def _why_outranked(entry: Entry, winner: Entry | None) -> str:
     if winner is None:
         return "is on another listener than the one that the Host header names"
-    ours, theirs = rank(entry.match), rank(winner.match)
+    ours, theirs = entry.rank, winner.rank
     if ours < theirs:
         return "matches, but the winner's hostname is more specific"
     path = f"{describe_path(winner.match)} comes before {describe_path(entry.match)}"
-    merits = (path, path, "the winner names the method", "the winner matches more headers")
-    for index, merit in enumerate((*merits, "the winner matches more query parameters")):
+    counted = ", of which a method is one" * entry.controller.ranks_by_conditions
+    more = (f"headers{counted}", "headers exactly", "query parameters", "query parameters exactly")
+    merits = (path, path, "the winner names the method", *(f"the winner matches more {what}" for what in more))
+    for index, merit in enumerate(merits):
         if ours[index] != theirs[index]:
             return f"matches, but {merit}"
     if entry.sources[-1].route is winner.source.route:

@@ -3,13 +3,13 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller
 from ..kube import hostnames
 from ..kube.addresses import is_ip
-from ..kube.fields import default, mappings, required, section
+from ..kube.fields import default, mappings, section
 from ..kube.objects import Manifest
 from ..kube.route_kinds import KINDS_BY_PROTOCOL, TRANSPORTS
 from ..kube.selectors import read_namespaces
@@ -65,22 +65,29 @@ class Gateway:
             rivals[listener].setdefault(listener.hostname, listener)
         return rivals
 
+    @functools.cached_property
+    def claims(self) -> collections.Counter[tuple[int, str]]:
+        """Count the listeners, valid or not, by their port and hostname."""
+        return collections.Counter((listener.port, listener.hostname) for listener in self.conditions)
+
 
 def judge_gateway(owner: Owner, sets: Sequence[Owner], inventory: Inventory, installed: Installed) -> Gateway:
     """Judge a Gateway with the ListenerSets that name it, which come oldest first. Raises Malformed."""
     manifest = owner.manifest
-    controller = inventory.controller(required(manifest.spec, "gatewayClassName", str), installed)
+    controller = inventory.controller(manifest, installed)
     allowed = read_namespaces(section(manifest.spec, "allowedListeners", "namespaces"), manifest.namespace, "None")
     sets = sets if controller.has_listener_sets else ()
     admitted = tuple(entry for entry in sets if inventory.admits(allowed, entry.manifest.namespace))
-    clash = _lenient_clash if controller.mixes_protocols_on_port else _specified_clash
     conditions, valid = {}, []
-    for listener, conflict in _conflicts((owner, *admitted), clash):
+    every = (listener for entry in (owner, *admitted) for listener in entry.listeners)
+    sidelined = {each for each in every if controller.sidelines_faulty_listeners and _is_faulty(each, inventory)}
+    for listener, conflict in _conflicts((owner, *admitted), controller, sidelined):
         if controller.rejects_faulty_listeners:
             conditions[listener] = _strict_conditions(listener, conflict, inventory, controller)
         else:
             conditions[listener] = _specified_conditions(listener, conflict, inventory, manifest)
-        if conditions[listener]["Accepted"] == ACCEPTED and not _certificate_problem(listener, inventory):
+        is_stopped = listener in sidelined or _certificate_problem(listener, inventory)
+        if conditions[listener]["Accepted"] == ACCEPTED and not is_stopped:
             valid.append(listener)
     refusal = _refusal(manifest, controller) if controller.vets_gateways else None
     return Gateway(owner, controller, refusal, admitted, conditions, tuple(valid))
@@ -96,15 +103,23 @@ def _refusal(gateway: Manifest, controller: Controller) -> str | None:
     return None
 
 
-def _conflicts(owners: Sequence[Owner], clash: _Clash) -> Iterator[tuple[Listener, Condition | None]]:
+def _is_faulty(listener: Listener, inventory: Inventory) -> bool:
+    return bool(_certificate_problem(listener, inventory) or _kinds_problem(listener, listener.specified_kinds))
+
+
+def _conflicts(
+    owners: Sequence[Owner], controller: Controller, sidelined: Container[Listener]
+) -> Iterator[tuple[Listener, Condition | None]]:
     """Yield each listener with its conflict. Within one owner all that clash lose; between owners the older wins."""
+    clash = _lenient_clash if controller.mixes_protocols_on_port else _specified_clash
     settled: list[Listener] = []
     for owner in owners:
-        conflicts = {listener: _first_clash(listener, settled, clash) for listener in owner.listeners}
+        conflicts = {each: _first_clash(each, settled, clash) for each in owner.listeners if each not in sidelined}
         contenders = [listener for listener, conflict in conflicts.items() if not conflict]
         conflicts |= {listener: _first_clash(listener, contenders[::-1], clash) for listener in contenders}
-        settled.extend(listener for listener in contenders if not conflicts[listener])
-        yield from conflicts.items()
+        holds = controller.conflicts_hold_ports and owner is owners[0]
+        settled.extend(listener for listener in contenders if holds or not conflicts[listener])
+        yield from ((listener, conflicts.get(listener)) for listener in owner.listeners)
 
 
 def _first_clash(listener: Listener, others: Sequence[Listener], clash: _Clash) -> Condition | None:
@@ -166,11 +181,8 @@ def _specified_conditions(
         accepted = false(conflict.reason, conflict.message)
     elif broken and len(broken) == len(authorities):
         accepted = false("NoValidCACertificate", broken[0].message)
-    resolved = (
-        _certificate_problem(listener, inventory)
-        or _kinds_problem(listener, listener.specified_kinds)
-        or next(iter(broken), RESOLVED)
-    )
+    kinds = None if _protocol_problem(listener) else _kinds_problem(listener, listener.specified_kinds)
+    resolved = _certificate_problem(listener, inventory) or kinds or next(iter(broken), RESOLVED)
     return {"Accepted": accepted, "ResolvedRefs": resolved, **({"Conflicted": conflict} if conflict else {})}
 
 

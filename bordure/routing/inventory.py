@@ -8,13 +8,14 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from ..controllers.envoy_gateway.installation import OF_ROUTING
+from ..controllers.envoy_gateway.installation import OF_ROUTING, PROXY
 from ..controllers.envoy_gateway.policies import Policies
 from ..controllers.installed import Installed
 from ..controllers.traits import SPECIFICATION, Controller
 from ..findings import some_of
-from ..kube.fields import Malformed, at, mappings, optional, required, section
+from ..kube.fields import Malformed, at, items_at, mappings, optional, required, section
 from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, TEAM_LABEL, Json, Manifest
+from ..kube.route_kinds import HTTP_KINDS
 from ..kube.selectors import Namespaces
 from .conditions import Condition, false
 from .routes import Reference, Route
@@ -84,6 +85,8 @@ class Inventory:
                     origin = required(source, "kind", str), required(source, "namespace", str)
                     granted = required(target, "group", str), required(target, "kind", str)
                     self._grants.add((*origin, *granted, manifest.namespace, optional(target, "name", str)))
+        elif kind == (PROXY.group, PROXY.kind) and spec.get("preserveRouteOrder"):
+            self.assume("Rules are ranked as usual, although these ask for preserveRouteOrder", str(manifest))
         elif not self.complete:
             self._promised_secrets.update(f"{manifest.namespace}/{name}" for name in _secrets_made(manifest))
 
@@ -117,13 +120,26 @@ class Inventory:
         """Tell whether something that was not rendered, such as a chart, may make objects in this namespace."""
         return namespace in self._unrendered or "" in self._unrendered
 
-    def controller(self, class_name: str, installed: Installed) -> Controller:
-        """Return the controller of a class. Where the input does not declare the class, its name decides."""
+    def controller(self, gateway: Manifest, installed: Installed) -> Controller:
+        """Return a Gateway's controller. Where the input does not declare its class, names and policies decide."""
+        class_name = required(gateway.spec, "gatewayClassName", str)
         if gateway_class := self.declared(GATEWAY_GROUP, "GatewayClass").get(class_name):
             return installed.named(at(gateway_class.body, "spec", "controllerName"))
-        if (controller := installed.of_class(class_name)) is SPECIFICATION:
+        if (controller := installed.of_class(class_name)) is not SPECIFICATION:
+            return controller
+        has_policies = self.policies.reach_any(self._with_its_routes(gateway))
+        if (controller := installed.guessed(class_name, has_policies=has_policies)) is SPECIFICATION:
             self.assume(f"These classes are not {installed.default.name}'s, and follow the specification", class_name)
+        else:
+            self.assume(f"These classes are {controller.name}'s", class_name)
         return controller
+
+    def _with_its_routes(self, gateway: Manifest) -> Iterator[Manifest]:
+        yield gateway
+        for route in (route for kind in HTTP_KINDS for route in self.declared(GATEWAY_GROUP, kind).values()):
+            for parent in items_at(route.spec, "parentRefs"):
+                if f"{at(parent, 'namespace') or route.namespace}/{at(parent, 'name')}" == gateway.key:
+                    yield route
 
     def admits(self, allowed: Namespaces, namespace: str) -> bool:
         if allowed.mode != "Selector":
@@ -161,10 +177,10 @@ class Inventory:
         self.assume(f"These {to.kind}s exist", to.key)
         return None
 
-    def backend_faults(self, route: Route) -> dict[Reference, Fault]:
+    def backend_faults(self, route: Route, *further_kinds: tuple[str, str]) -> dict[Reference, Fault]:
         faults = {}
         for _, reference in route.references():
-            if fault := self.fault(route.kind, route.namespace, reference, SERVICE, SERVICE_IMPORT):
+            if fault := self.fault(route.kind, route.namespace, reference, SERVICE, SERVICE_IMPORT, *further_kinds):
                 faults[reference] = fault
         return faults
 

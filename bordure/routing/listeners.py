@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+from ..controllers.envoy_gateway.policies import Scope
 from ..findings import Place
 from ..kube import hostnames
 from ..kube.fields import default, mappings, optional, required, section
@@ -43,6 +44,10 @@ class Listener:
         allows_tcp = not self.listed_kinds or "TCPRoute" in self.listed_kinds
         ends_tls = self.protocol == "TLS" and not self.is_passthrough
         return (*self.kinds, "TCPRoute") if ends_tls and allows_tcp else self.kinds
+
+    def scopes(self, gateway: Manifest) -> list[Scope]:
+        """Return what a policy can target to reach this listener, the narrowest first."""
+        return list(dict.fromkeys((Scope(self.manifest, self.name), Scope(self.manifest), Scope(gateway))))
 
     def is_named_by(self, parent: ParentRef) -> bool:
         return parent.section in (None, self.name) and parent.port in (None, self.port)

@@ -1,14 +1,14 @@
 """Who may reach each host.
 
-Envoy does not normalise paths, so `//admin` and `/a/../admin` go past a rule for `/admin`, and many backends then serve
-`/admin`. A host is therefore only as closed as its most open rule.
+Cilium does not normalise paths, so `//admin` and `/a/../admin` go past a rule for `/admin`, and many backends then
+serve `/admin`. A host is therefore only as closed as its most open rule.
 """
 
 import ipaddress
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..controllers.traits import Demands
+from ..controllers.traits import Demands, Network
 from ..kube.route_kinds import HTTP_KINDS
 from .routes import Route, Rule
 from .tables import Placement
@@ -21,9 +21,13 @@ MARK = "bordure/access"
 class Protection(NamedTuple):
     auth: str | None = None
     """The auth Service of the login, as NAMESPACE/NAME:PORT."""
-    clients: tuple[ipaddress.IPv4Network, ...] = ()
+    clients: tuple[Network, ...] = ()
     credentials: tuple[str, ...] = ()
     """What else a client must show, in words."""
+
+    @classmethod
+    def of(cls, demands: Demands) -> "Protection":
+        return cls(demands.auth, demands.clients, demands.credentials)
 
     def __bool__(self) -> bool:
         return bool(self.clients) or self.asks_who
@@ -36,7 +40,7 @@ class Protection(NamedTuple):
     def is_within(self, other: "Protection") -> bool:
         """Tell whether this protection lets in nobody that the other keeps out."""
         is_listed = bool(self.clients) and all(
-            any(own.subnet_of(wide) for wide in other.clients) for own in self.clients
+            any(own[0] in wide and own[-1] in wide for wide in other.clients) for own in self.clients
         )
         asks_as_much = other.auth in (None, self.auth) and set(other.credentials) <= set(self.credentials)
         return asks_as_much and (not other.clients or is_listed)
@@ -58,8 +62,8 @@ class Opening(NamedTuple):
 
 def of_rule(route: Route, rule: Rule, demands: Demands | None = None) -> Protection:
     """Return a rule's protection. The clients of its copies count too, as a long allow-list is spread over them."""
-    if demands and demands.policies:
-        return Protection(demands.auth, demands.clients, demands.credentials)
+    if demands and demands.policies and (by_policies := Protection.of(demands)):
+        return by_policies
     alike = (copy for copy in route.rules if rule.clients and _is_copy(copy, rule))
     clients = ipaddress.collapse_addresses(network for copy in alike for network in copy.clients)
     return Protection(f"{rule.auth.key}:{rule.auth.port}" if rule.auth else None, tuple(clients))

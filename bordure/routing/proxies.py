@@ -6,13 +6,15 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..controllers.traits import Controller
+from ..controllers.traits import Controller, Intake
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS, TRANSPORTS
 from .gateways import Gateway
+from .intake import Refusal, received
+from .inventory import Inventory
 from .listeners import Listener
 from .requests import Request
-from .routes import Rule
+from .routes import Route, Rule
 from .tables import Entry, Placement, Source, Table, VirtualHost, build_table
 
 
@@ -22,6 +24,7 @@ class FilterChain(NamedTuple):
     listener: Listener | None
     table: Table | None = None
     stream: Source | None = None
+    intake: Intake | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Proxy:
                 yield from ((hostname, entry) for entry in host.entries)
 
 
-def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
+def build_proxy(gateway: Gateway, placements: Sequence[Placement], inventory: Inventory) -> Proxy:
     if gateway.rejection:
         return Proxy(gateway, {}, (), ())
     order = {listener: index for index, listener in enumerate(gateway.serving)}
@@ -67,7 +70,10 @@ def build_proxy(gateway: Gateway, placements: Sequence[Placement]) -> Proxy:
             http.append(placement)
         else:
             streams.extend(Source(placement, rule) for rule in placement.route.rules)
-    proxy = (_sharing_proxy if gateway.controller.shares_tables else _specified_proxy)(gateway, http, streams)
+    if gateway.controller.has_table_per_socket:
+        proxy = _proxy_by_socket(gateway, http, streams, inventory)
+    else:
+        proxy = (_sharing_proxy if gateway.controller.shares_tables else _specified_proxy)(gateway, http, streams)
     forwarded = {}
     for listener in gateway.serving:
         if listener.protocol == "TCP":
@@ -94,6 +100,53 @@ def _specified_proxy(gateway: Gateway, http: Sequence[Placement], streams: Seque
             tls[listener.port].update({listener.hostname: FilterChain(listener), **own})
     ports = {port: Port(plain[port], tls[port]) for port in plain.keys() | tls.keys()}
     return Proxy(gateway, ports, tables, streams)
+
+
+def _proxy_by_socket(
+    gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source], inventory: Inventory
+) -> Proxy:
+    """Build a proxy with a table for each plain port and each HTTPS listener. A TLS listener has only its routes."""
+
+    def socket(listener: Listener) -> tuple[int, str | None]:
+        return listener.port, listener.hostname if listener.protocol == "HTTPS" else None
+
+    listeners, placed = collections.defaultdict(list), collections.defaultdict(list)
+    for listener in (listener for listener in gateway.serving if listener.protocol in ("HTTP", "HTTPS")):
+        listeners[socket(listener)].append(listener)
+    for placement in http:
+        placed[socket(placement.listener)].append(placement)
+    ports, tables = {}, []
+    for port in {listener.port for listener in gateway.serving if listener.protocol not in TRANSPORTS}:
+        passing = (each for each in streams if (each.route.kind, each.placement.listener.port) == ("TLSRoute", port))
+        ports[port] = dict[str, FilterChain](), _stream_chains(passing)
+    for (port, name), (first, *others) in listeners.items():
+        tables.append(build_table(placed[port, name], gateway.controller))
+        intake = inventory.policies.intake(first.scopes(gateway.manifest), is_shared=bool(others))
+        plain, tls = ports[port]
+        (tls if name else plain)[name or hostnames.ANY] = FilterChain(first if name else None, tables[-1], None, intake)
+    return Proxy(gateway, {port: Port(*chains) for port, chains in ports.items()}, tables, streams)
+
+
+def repeats(proxy: Proxy) -> Iterator[tuple[Route | Listener, str]]:
+    """Yield what puts a name twice on a port of a proxy that is built by socket, and how. Envoy refuses that port."""
+    if not proxy.gateway.controller.has_table_per_socket:
+        return
+    first: dict[tuple[int, str], Placement] = {}
+    routed = ((name, source.placement) for name, entry in proxy.entries() for source in entry.sources)
+    passed = ((name, stream.placement) for stream in proxy.streams for name in stream.placement.hostnames)
+    for name, placement in itertools.chain(routed, passed):
+        listener = placement.listener
+        if listener.protocol in ("HTTP", "TLS"):
+            other = first.setdefault((listener.port, name), placement)
+            if other.listener is not listener or (listener.protocol == "TLS" and other is not placement):
+                yield (
+                    placement.route,
+                    f"{name} is on {listener}, and through {other.route} on listener {other.listener.name}",
+                )
+    used = {stream.placement.listener for stream in proxy.streams}
+    for listener in (idle for idle in proxy.gateway.serving if idle.protocol == "TLS" and idle not in used):
+        if chain := proxy.ports[listener.port].tls.get(hostnames.ANY):
+            yield listener, f"with no route it takes any name, as {chain.listener} does"
 
 
 def _sharing_proxy(gateway: Gateway, http: Sequence[Placement], streams: Sequence[Source]) -> Proxy:
@@ -144,6 +197,9 @@ class Arrival(NamedTuple):
     """The filter chain that takes the connection, or None if that is refused or reset."""
     entry: Entry | None = None
     is_misdirected: bool = False
+    refusal: Refusal | None = None
+    seen: Request | None = None
+    """The request as the rules saw it, if it got that far."""
 
     @property
     def rule(self) -> Rule | None:
@@ -159,18 +215,21 @@ def dispatch(proxy: Proxy, request: Request) -> Arrival:
     name, controller = request.bare_authority.lower(), proxy.gateway.controller
     if request.scheme == "https":
         chain = hostnames.most_specific(port.tls, request.host)
-        if chain and chain.table is not None and not controller.shares_tables:
+        if chain and chain.table is not None and not (controller.shares_tables or controller.has_table_per_socket):
             rightful = hostnames.most_specific(port.tls, name)
             if rightful is not chain:
                 return Arrival(chain, is_misdirected=rightful is not None)
     else:
         chain = hostnames.most_specific(port.plain, name) or (FilterChain(None, {}) if port.plain else None)
+    seen = received(request, chain.intake) if chain and chain.intake else request
+    if isinstance(seen, Refusal):
+        return Arrival(chain, refusal=seen)
     if chain and chain.table:
-        for host in consulted_hosts(chain.table, request, controller):
-            for entry in host.candidates(request):
-                if entry.mismatch(request) is None:
-                    return Arrival(chain, entry)
-    return Arrival(chain)
+        for host in consulted_hosts(chain.table, seen, controller):
+            for entry in host.candidates(seen):
+                if entry.mismatch(seen) is None:
+                    return Arrival(chain, entry, seen=seen)
+    return Arrival(chain, seen=seen)
 
 
 def consulted_hosts(table: Table, request: Request, controller: Controller) -> Iterator[VirtualHost]:

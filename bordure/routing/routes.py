@@ -200,6 +200,11 @@ class Route:
         """Return the revision that the route's gate rule shows, if it has such a rule."""
         return next((rule.revision for rule in self.rules if rule.revision), None)
 
+    @property
+    def only_loads_filters(self) -> bool:
+        """Tell whether this is a stack's own route for all of a Gateway's listeners, which serves no user."""
+        return not self.hostnames and [rule.revision for rule in self.rules] == [gate_rule.RESERVED]
+
     def references(self) -> Iterator[tuple[Rule, Reference]]:
         for rule in self.rules:
             for reference in rule.backends + rule.helpers:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from ..controllers.traits import Controller
 from ..kube.objects import Json
-from . import regexes
+from . import flaws, regexes
 from .inventory import Fault
 from .listeners import Listener
 from .requests import Request, mismatch
-from .routes import ROOT, Compare, Match, Reference, Route, Rule
+from .routes import ROOT, Compare, Match, Pattern, Reference, Route, Rule
 
 _SCANNED = 6
 """Up to this many entries are scanned, since an index would not pay."""
+_PREFLIGHT = tuple((name, Pattern(Compare.REGEX, ".*")) for name in ("access-control-request-method", "origin"))
 _Condition = tuple[str, Compare, str]
 """A part of the request, how it is compared, and with what."""
 
@@ -55,12 +56,22 @@ class Source(NamedTuple):
     def backends(self, controller: Controller) -> list[Backend]:
         """Return the rule's backends as this controller gives them to its proxy."""
         backends, drops = [], controller.drops_broken_backends
+        status = controller.broken_grpc_status if self.route.kind == "GRPCRoute" else 500
         for reference in self.rule.backends:
             fault = self.placement.faults.get(reference)
             if not (drops and fault) or fault is Fault.NO_SUCH_PORT:
-                failure = (503 if drops else 500) if fault else None
+                failure = (503 if drops else status) if fault else None
                 backends.append(Backend(reference.key, reference.port, reference.weight, failure))
         return backends
+
+    def defect(self, controller: Controller) -> str | None:
+        """Return why the controller has the rule answer 500 whatever its backends, or None if it does not."""
+        if not controller.refuses_rules_apart:
+            return None
+        if flaw := flaws.of_rule(self.rule):
+            return f"{self} {flaw.problem}"
+        broken = (fault.condition(to) for to in self.rule.helpers if (fault := self.placement.faults.get(to)))
+        return next((f"{self} has a broken mirror: {condition.message}" for condition in broken), None)
 
     def __str__(self) -> str:
         return f"rule {self.rule.index} of {self.route}"
@@ -77,6 +88,11 @@ class Entry:
     @property
     def source(self) -> Source:
         return self.sources[0]
+
+    @property
+    def rank(self) -> "Rank":
+        is_grpc = self.source.route.kind == "GRPCRoute"
+        return _rank_by_conditions(self.match, is_grpc) if self.controller.ranks_by_conditions else _rank(self.match)
 
     @property
     def skipped_scheme(self) -> str | None:
@@ -114,12 +130,28 @@ class Entry:
         return tuple(backend._replace(weight=weight) for backend, weight in weights.items())
 
 
-def rank(match: Match) -> tuple[int, int, bool, int, int]:
-    """Return a match's rank; the lower wins. Regular expressions rank as in Cilium, as the specification is silent."""
+Rank = tuple[int, int, bool, int, int, int, int]
+"""The kind of path, its length, the method, the headers and the exact ones, and the same of the query. Lower wins."""
+_PATH_KINDS = (Compare.EXACT, Compare.REGEX, Compare.PREFIX)
+
+
+def _rank(match: Match) -> Rank:
+    """Regular expressions rank as in Cilium, as the specification is silent."""
     compare, value = match.path or ROOT
     length = len(match.prefix if compare is Compare.PREFIX else value.encode())
-    kind = (Compare.EXACT, Compare.REGEX, Compare.PREFIX).index(compare)
-    return kind, -length, match.method is None, -len(match.headers) - bool(match.allow_list), -len(match.query)
+    headers = len(match.headers) + bool(match.allow_list)
+    return _PATH_KINDS.index(compare), -length, match.method is None, -headers, 0, -len(match.query), 0
+
+
+def _rank_by_conditions(match: Match, is_grpc: bool) -> Rank:
+    compare, value = match.path or ROOT
+    headers = len(match.headers) + bool(match.allow_list) + bool(match.method)
+    if is_grpc and value.startswith("/.+/"):  # A method of any service is matched as a header.
+        (compare, value), headers = ROOT, headers + 1
+    length = len(match.prefix if is_grpc and compare is Compare.PREFIX else value.encode()) * ((compare, value) != ROOT)
+    exact = [sum(pattern.compare is Compare.EXACT for _, pattern in part) for part in (match.headers, match.query)]
+    by_headers, by_query = (-headers, -exact[0] - bool(match.method)), (-len(match.query), -exact[1])
+    return _PATH_KINDS.index(compare), -length, False, *by_headers, *by_query
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -152,7 +184,7 @@ def build_table(placements: Iterable[Placement], controller: Controller) -> Tabl
     table = {}
     for hostname, groups in grouped.items():
         entries = [Entry(match, sources, controller) for match, sources in groups.values()]
-        table[hostname] = VirtualHost(hostname, sorted(entries, key=lambda entry: rank(entry.match)))
+        table[hostname] = VirtualHost(hostname, sorted(entries, key=lambda entry: entry.rank))
     return table
 
 
@@ -161,7 +193,7 @@ def _keyed_matches(route: Route, controller: Controller) -> Iterator[tuple[objec
     keyed = []
     rules_by_key = collections.defaultdict(set)
     for rule in route.rules:
-        for position, match in enumerate(rule.matches):
+        for position, match in enumerate(_served_matches(rule, controller)):
             login = rule.auth and (rule.auth.key, rule.auth.port)
             key = (match, bool(rule.redirect and rule.redirect.scheme), login)
             rules_by_key[key].add(rule.index)
@@ -169,6 +201,13 @@ def _keyed_matches(route: Route, controller: Controller) -> Iterator[tuple[objec
     for key, position, rule in keyed:
         is_apart = not controller.joins_equal_matches or (route.kind == "HTTPRoute" and len(rules_by_key[key]) > 1)
         yield (rule, position) if is_apart else key, key[0], rule
+
+
+def _served_matches(rule: Rule, controller: Controller) -> Iterator[Match]:
+    for match in () if controller.refuses_rules_apart and flaws.bad_regex(rule) else rule.matches:
+        yield match
+        if controller.matches_preflights and rule.cors_origins is not None and match.method not in (None, "OPTIONS"):
+            yield match._replace(method="OPTIONS", headers=(*match.headers, *_PREFLIGHT))
 
 
 class _MatchIndex:

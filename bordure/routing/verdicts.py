@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from ..controllers.envoy_gateway.policies import Scope
 from ..controllers.installed import Installed
 from ..controllers.traits import Controller, Demands
-from ..kube.fields import seniority
+from ..kube.fields import mapping_at, seniority, text_at
 from ..kube.objects import GATEWAY_GROUP, Json, Manifest
 from ..kube.route_kinds import ROUTE_KINDS
 from ..kube.version import Version
@@ -92,7 +92,7 @@ class Verdicts:
     @functools.cached_property
     def proxies(self) -> dict[str, Proxy]:
         """Return what each Gateway does with a connection, by its `namespace/name`."""
-        return {key: build_proxy(gateway, self.placements[gateway]) for key, gateway in self.gateways.items()}
+        return {key: build_proxy(own, self.placements[own], self.inventory) for key, own in self.gateways.items()}
 
     @property
     def lone_routes(self) -> list[Route]:
@@ -102,11 +102,16 @@ class Verdicts:
 
     def demands(self, gateway: Gateway, listener: Listener, route: Route, rule: Rule) -> Demands:
         """Return what the policies of the Gateway's controller ask of a rule's requests on this listener."""
-        if not gateway.controller.has_policies:
-            return Demands()
-        parts = (route.manifest, rule.body.get("name")), (listener.manifest, listener.name), (gateway.manifest, None)
-        scopes = (Scope(holder, section) for holder, name in parts for section in (name, None))
-        return self.inventory.policies.demands(list(dict.fromkeys(scopes)))
+        has_policies = gateway.controller.has_policies
+        return self.inventory.policies.demands(scopes(gateway, listener, route, rule)) if has_policies else Demands()
+
+    def fixed_status(self, route: Route, rule: Rule) -> int | None:
+        """Return the status of the answer that one of the rule's filters gives by itself, if one does."""
+        named = (rule.body["filters"][each.at[1]] for each in rule.filters if not each.on_backend)
+        found = (
+            self.inventory.policies.direct_status(route.namespace, mapping_at(each, "extensionRef")) for each in named
+        )
+        return next(filter(None, found), None)
 
     def serving(self) -> Iterator[tuple[str, Listener]]:
         """Yield each listener that serves, after its Gateway's `namespace/name`."""
@@ -119,11 +124,16 @@ class Verdicts:
 
     def routes_of(self, is_meant: Callable[[Controller], bool]) -> list[Route]:
         """Return the routes that name a Gateway, in the input or not, whose controller passes this test."""
-        routes = []
-        for verdict in self.routes:
-            if verdict.parent.owner and is_meant(verdict.gateway.controller if verdict.gateway else self.assumed):
-                routes.append(verdict.route)
-        return list(dict.fromkeys(routes))
+        return list(self.controllers(is_meant))
+
+    def controllers(self, is_meant: Callable[[Controller], bool]) -> dict[Route, Controller]:
+        """Return the routes of `routes_of`, each with a controller of its own that passes the test."""
+        named = (
+            (own.route, own.gateway.controller if own.gateway else self.assumed)
+            for own in self.routes
+            if own.parent.owner
+        )
+        return {route: controller for route, controller in named if is_meant(controller)}
 
     def as_json(self) -> Json:
         return {
@@ -131,6 +141,15 @@ class Verdicts:
             "listeners": [verdict.as_json() for verdict in self.listeners],
             "assumptions": list(self.assumptions),
         }
+
+
+def scopes(gateway: Gateway, listener: Listener, route: Route, rule: Rule) -> list[Scope]:
+    """Return what a policy can target to reach a rule on a listener, the narrowest first."""
+    return [
+        Scope(route.manifest, text_at(rule.body, "name")),
+        Scope(route.manifest),
+        *listener.scopes(gateway.manifest),
+    ]
 
 
 def judge(
@@ -160,7 +179,7 @@ class _Judgement:
     """Takes routes in order of precedence, and tallies what each listener gets."""
 
     def __init__(self, inventory: Inventory, installed: Installed) -> None:
-        self.inventory, self.assumed = inventory, installed.default
+        self.inventory = inventory
         self.owners: dict[tuple[str, str], Owner] = {}
         self.gateways: dict[str, Gateway] = {}
         sets = collections.defaultdict(list)
@@ -172,30 +191,34 @@ class _Judgement:
             with inventory.leaving_out(manifest):
                 self.gateways[key] = judge_gateway(read_owner(manifest), sets[key], inventory, installed)
                 self.owners["Gateway", key] = self.gateways[key].owner
+        # A Gateway outside the input is like those in it, or with none, one that reads the input's policies.
+        signs = [gateway.controller.has_policies for gateway in self.gateways.values()] or [bool(inventory.policies)]
+        self.assumed = installed.guessed("", has_policies=True) if all(signs) else installed.default
         self.placements: dict[Gateway, list[Placement]] = {gateway: [] for gateway in self.gateways.values()}
         self.attached: collections.Counter[Listener] = collections.Counter()
         self.routes: list[RouteVerdict] = []
         self.faults: dict[Route, dict[Reference, Fault]] = {}
 
     def attach(self, route: Route) -> None:
-        self.faults[route] = self.inventory.backend_faults(route)
-        resolved = resolved_refs(self.faults[route])
         parents = [(parent, *self._find(parent)) for parent in route.parents]
+        controllers = (gateway.controller if gateway else self.assumed for _, _, gateway, _ in parents)
+        further_kinds = (kind for controller in controllers for kind in controller.backend_kinds)
+        faults = self.faults[route] = self.inventory.backend_faults(route, *further_kinds)
         # A controller that pools parentRefs judges all once it has loaded the route for one.
         visited = [gateway for _, _, gateway, obstacle in parents if gateway and not obstacle]
         is_loaded = any(gateway.controller.pools_parent_refs for gateway in visited)
         verdicts, reached = [], []
         for index, (parent, owner, gateway, obstacle) in enumerate(parents):
             if owner and gateway and (not obstacle or (is_loaded and gateway.controller.pools_parent_refs)):
-                attachment = Attachment(route, parent, owner, gateway.controller, self.inventory)
-                verdicts.append(RouteVerdict(route, index, attachment.conditions(resolved), gateway, is_reported=True))
+                attachment = Attachment(route, parent, owner, gateway, self.inventory)
+                verdicts.append(RouteVerdict(route, index, attachment.conditions(faults), gateway, is_reported=True))
                 if not obstacle:
                     reached.append((attachment, gateway, verdicts[-1].is_accepted))
             elif obstacle:
                 is_assumed = parent.owner and not gateway and obstacle.status != "False"
                 # Such a route is refused whatever its Gateway is like.
                 refusal = unsupported_value(route, self.assumed) if is_assumed else None
-                conditions = {"Accepted": refusal or obstacle, "ResolvedRefs": resolved}
+                conditions = {"Accepted": refusal or obstacle, "ResolvedRefs": resolved_refs(faults, self.assumed)}
                 verdicts.append(RouteVerdict(route, index, conditions, gateway, is_reported=False))
         self._place(route, reached)
         accepted = {verdict.parent for verdict in verdicts if verdict.is_accepted}
@@ -232,7 +255,7 @@ class _Judgement:
         for attachment, gateway, is_accepted in reached:
             owner, is_pooled = attachment.owner, gateway.controller.pools_parent_refs
             attached = list(attachment.attached_listeners())
-            if is_accepted or (is_pooled and not accepting.isdisjoint((owner, gateway.owner))):
+            if is_accepted or not is_pooled or not accepting.isdisjoint((owner, gateway.owner)):
                 counting.update(attached)
             if not is_pooled:
                 serving.update(dict.fromkeys(attached, gateway))

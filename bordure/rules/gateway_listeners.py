@@ -58,8 +58,9 @@ def _invalid(verdict: ListenerVerdict, inventory: Inventory) -> Iterator[Finding
         return
     fix = _FIXES.get(problem.reason, "Name a ConfigMap that holds the CA.")
     is_unknown = problem.reason in ("UnsupportedProtocol", "InvalidRouteKinds")
-    is_extension = is_unknown and verdict.gateway.controller.has_extensions
-    if is_extension or (problem.reason == "InvalidRouteKinds" and listener.kinds):
+    controller = verdict.gateway.controller
+    may_serve = controller.has_extensions or (problem.reason == "InvalidRouteKinds" and listener.kinds)
+    if is_unknown and may_serve and not controller.sidelines_faulty_listeners:
         yield warning(Code.LISTENER_UNKNOWN_VALUE, f"{listener}: {problem.message}", fix, listener.place(), listener)
     else:
         # Files cannot prove that a Secret is missing: most are made by hand.

@@ -4,12 +4,15 @@ import collections
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..controllers.cilium import versions
+from ..controllers.cilium import stalls, versions
+from ..controllers.traits import Controller
 from ..findings import Code, Finding, error, warning
 from ..kube import hostnames
 from ..kube.route_kinds import HTTP_KINDS
-from ..routing import RouteVerdict
+from ..routing import RouteVerdict, flaws
+from ..routing.gateways import Gateway
 from ..routing.listeners import Listener
+from ..routing.proxies import repeats
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route
 from ..routing.tables import Placement
@@ -19,13 +22,18 @@ from .subject import Subject
 def check(subject: Subject) -> Iterator[Finding]:
     verdicts = subject.verdicts
     placements = collections.defaultdict(list)
-    for placement in itertools.chain(*verdicts.placements.values()):
-        placements[placement.route].append(placement)
+    for gateway, placed in verdicts.placements.items():
+        for placement in (placement for placement in placed if not _is_hidden(placement, gateway)):
+            placements[placement.route].append(placement)
+    refused_apart = verdicts.controllers(lambda controller: controller.refuses_rules_apart)
+    for route, controller in refused_apart.items():
+        yield from _refused_rules(route, controller)
     by_route = collections.defaultdict(list)
     for verdict in (verdict for verdict in verdicts.routes if not verdict.is_redundant):
         by_route[verdict.route].append(verdict)
         if verdict.conditions["Accepted"].status == "False":
-            yield _refusal(verdict)
+            if verdict.route not in refused_apart or not _served_by(verdict, placements[verdict.route]):
+                yield _refusal(verdict)
         elif verdict.is_accepted:
             yield from _idle(subject, verdict, placements[verdict.route])
             yield from _in_clear(verdict, placements[verdict.route])
@@ -36,6 +44,39 @@ def check(subject: Subject) -> Iterator[Finding]:
             message, fix = f"{route} names no parent, so it gets no traffic", "Add parentRefs."
             yield warning(Code.ROUTE_WITHOUT_PARENT, message, fix, route.manifest.place("spec"), route)
     yield from _hidden_wildcards(subject)
+    yield from refused_ports(subject)
+
+
+def refused_ports(subject: Subject) -> Iterator[Finding]:
+    """Yield what a controller hands on and Envoy then refuses. Of Cilium's stalls, a header's value is one here too."""
+    for route in subject.verdicts.routes_of(lambda controller: controller.has_table_per_socket):
+        for _, rule, at, cause, fix in stalls.route_stalls(route):
+            if at[-1:] == ("value",) and not flaws.of_rule(rule):
+                message = f"{route} makes Envoy refuse every change to its port: {cause}"
+                yield error(Code.ROUTE_STALLS_GATEWAY, message, fix, route.place(rule, *at), route)
+    for culprit, cause in dict.fromkeys(itertools.chain(*map(repeats, subject.verdicts.proxies.values()))):
+        message = f"{culprit} makes Envoy refuse every change to its port: {cause}"
+        if isinstance(culprit, Listener):
+            fix = "Attach a TLSRoute to it, remove it, or give the other listener a hostname."
+            yield error(Code.LISTENER_CONFLICT, message, fix, culprit.place(), culprit)
+        else:
+            fix = "Serve the hostname through one listener of that port, which sectionName names, and one TLSRoute."
+            yield error(Code.ROUTE_STALLS_GATEWAY, message, fix, culprit.manifest.place("spec"), culprit)
+
+
+def _is_hidden(placement: Placement, gateway: Gateway) -> bool:
+    """Tell whether a route is in a listener's table, while each of its TLS names leads to a closer listener."""
+    listener = placement.listener
+    rivals = (hostnames.rival(name, listener.hostname, gateway.rivals[listener]) for name in placement.hostnames)
+    return gateway.controller.rivals_take_own_name_only and listener.protocol == "HTTPS" and all(rivals)
+
+
+def _refused_rules(route: Route, controller: Controller) -> Iterator[Finding]:
+    for rule in route.rules:
+        if flaw := flaws.of_rule(rule):
+            effect = "leaves it out" if flaws.bad_regex(rule) else "answers its requests with 500"
+            message = f"rule {rule.index} of {route} {flaw.problem}, so {controller.name} {effect}"
+            yield error(Code.ROUTE_UNSUPPORTED_VALUE, message, flaw.fix, route.place(rule), route)
 
 
 def _refusal(verdict: RouteVerdict) -> Finding:

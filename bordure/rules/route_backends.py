@@ -5,6 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
+from ..controllers.traits import Controller
 from ..findings import Code, Finding, error, nearest, warning
 from ..kube import kinds
 from ..kube.fields import Malformed, at
@@ -23,7 +24,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield from (finding for to, finding in left_to_the_cluster(subject.objects) if to.key not in faulty)
     only_services = set(verdicts.routes_of(lambda controller: not controller.has_extensions))
     needing_h2c = set(verdicts.routes_of(lambda controller: controller.needs_h2c_declared))
-    only_endpoints = set(verdicts.routes_of(lambda controller: not controller.resolves_external_names))
+    only_endpoints = verdicts.controllers(lambda controller: not controller.resolves_external_names)
     for route, faults in verdicts.backend_faults.items():
         for rule, reference in route.references():
             if rule.is_gate_rule:
@@ -34,7 +35,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             if not fault and route in needing_h2c:
                 yield from _without_h2c(route, rule, reference, verdicts.inventory)
             if not fault and route in only_endpoints:
-                yield from _external_name(route, rule, reference, verdicts.inventory)
+                yield from _external_name(route, rule, reference, verdicts.inventory, only_endpoints[route])
     if not verdicts.inventory.complete:
         yield from _mistyped(subject)
 
@@ -70,10 +71,15 @@ def _mistyped(subject: Subject) -> Iterator[Finding]:
                 yield warning(Code.BACKEND_MISSING, message, fix, route.place(rule, *to.at), RouteRule(route, rule))
 
 
-def _external_name(route: Route, rule: Rule, reference: Reference, inventory: Inventory) -> Iterator[Finding]:
+def _external_name(
+    route: Route, rule: Rule, reference: Reference, inventory: Inventory, controller: Controller
+) -> Iterator[Finding]:
     service = inventory.declared(reference.group, reference.kind).get(reference.key)
     if service and at(service.body, "spec", "type") == "ExternalName" and reference.weight:
-        message = f"{route}: {service} is an ExternalName, for which Cilium has no endpoints, so requests get 503"
+        effect = (
+            f"{controller.name} has no endpoints, so requests get {503 if controller.drops_broken_backends else 500}"
+        )
+        message = f"{route}: {service} is an ExternalName, for which {effect}"
         fix = "Make it a Service with no selector, and give it an EndpointSlice with the addresses."
         yield error(Code.BACKEND_EXTERNAL_NAME, message, fix, route.place(rule, *reference.at), RouteRule(route, rule))
 

@@ -1,10 +1,12 @@
-"""Finds what routes bring along from an Ingress, and has no such meaning in the Gateway API."""
+"""Finds what routes bring along from an Ingress or the specification, and has no such meaning on their Gateway."""
 
 import re
 from collections.abc import Iterator
 
+from ..controllers.traits import Controller
 from ..findings import Code, Finding, error, warning
 from ..kube.objects import DNS_TARGET_KEYS
+from ..routing import actions
 from ..routing.routes import Route
 from .subject import Subject
 
@@ -15,6 +17,23 @@ def check(subject: Subject) -> Iterator[Finding]:
     for route in subject.verdicts.backend_faults:
         yield from _captures(route)
         yield from _dns_target(subject, route)
+    for route, controller in subject.verdicts.controllers(lambda each: each.strips_prefix_by_pattern).items():
+        yield from _mangled_paths(route, controller)
+
+
+def _mangled_paths(route: Route, controller: Controller) -> Iterator[Finding]:
+    for rule in route.rules:
+        action, match = rule.redirect or rule.rewrite, rule.matches[0]
+        if action and action.path and action.path.is_prefix:
+            path = f"{match.prefix}/page"
+            meant = actions.specified_path(match, action.path, path)
+            made = actions.new_path(controller, match, action.path, path, is_redirect=bool(rule.redirect))
+            if made != meant:
+                message = f"{route} should turn {path} into {meant}, and {controller.name} makes it {made}"
+                fix = (
+                    "End a redirect's new prefix with / only if the matched prefix is /. End a rewrite's with // then."
+                )
+                yield warning(Code.REDIRECT_MANGLES_PATH, message, fix, route.place(rule, "filters"), route)
 
 
 def _captures(route: Route) -> Iterator[Finding]:

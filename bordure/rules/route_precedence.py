@@ -1,6 +1,7 @@
 """Finds rules that another rule always beats, and rules that Cilium joins with another route's."""
 
 import collections
+import dataclasses
 from collections.abc import Iterator
 
 from ..findings import Code, Finding, warning
@@ -19,7 +20,8 @@ def check(subject: Subject) -> Iterator[Finding]:
     for route in () if subject.verdicts.gateways else subject.verdicts.lone_routes:
         by_parents[frozenset(route.parents)].append(route.manifest)
     for routes in by_parents.values():
-        yield from _findings(assumed.judge_lone_routes(routes, judge(routes, cilium=subject.cilium), subject.cilium))
+        alone = dataclasses.replace(judge(routes, cilium=subject.cilium), assumed=subject.verdicts.assumed)
+        yield from _findings(assumed.judge_lone_routes(routes, alone, subject.cilium))
 
 
 def _findings(verdicts: Verdicts) -> Iterator[Finding]:
@@ -57,7 +59,10 @@ def _obstacle(proxy: Proxy, hostname: str, entry: Entry) -> str | None:
         return None
     if entry.skipped_scheme == request.scheme:
         return f"Cilium skips a redirect with scheme {request.scheme} for requests that have that scheme"
-    winner = dispatch(proxy, request).entry
+    arrival = dispatch(proxy, request)
+    if arrival.refusal and not entry.match.regexes:
+        return f"such a request gets {arrival.refusal.status}, since {arrival.refusal.reason}"
+    winner = arrival.entry
     if winner is None or (entry.match.regexes and winner.match != entry.match):
         return None
     return f"{winner.source} takes them all"

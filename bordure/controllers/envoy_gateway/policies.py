@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import ipaddress
+import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +12,16 @@ from ...kube import helm_values
 from ...kube.fields import Malformed, at, items_at, mapping_at, seniority
 from ...kube.objects import Json, Kind, Manifest
 from ...kube.selectors import selects
-from ..traits import Demands, RateLimit
-from .installation import BACKEND_POLICY, CLIENT_POLICY, OF_ROUTING, POLICIES, ROUTE_FILTER, SECURITY_POLICY
+from ..traits import Demands, Intake, Network, RateLimit
+from .installation import (
+    BACKEND_POLICY,
+    CLIENT_POLICY,
+    EXTENSION_POLICY,
+    OF_ROUTING,
+    POLICIES,
+    ROUTE_FILTER,
+    SECURITY_POLICY,
+)
 
 OUTSIDER_HEADER = "x-bordure-outsider"
 """A stack's policy refuses whoever sends this header, so a gate on the allow-list can see a refusal too."""
@@ -27,6 +37,12 @@ EVIDENCE = {
 }
 """For each check, the CEL by which a stack's policy sees that a request has passed it."""
 _CERTIFICATE = "a client certificate"
+_UNPREDICTED = {
+    SECURITY_POLICY: ("cors", "csrf"),
+    BACKEND_POLICY: ("responseOverride", "faultInjection"),
+    EXTENSION_POLICY: ("lua", "wasm", "extProc", "dynamicModule"),
+}
+"""The settings that can change an answer in ways that bordure does not work out."""
 
 
 class Scope(NamedTuple):
@@ -85,6 +101,12 @@ class Policies:
                 where = (str(target.get(key) or "") for key in ("kind", "name", "sectionName"))
                 self._named[policy.kind, policy.namespace, *where].append(policy)
 
+    def __bool__(self) -> bool:
+        return bool(self.all or self._filters)
+
+    def reach_any(self, holders: Iterable[Manifest]) -> bool:
+        return bool(self.all) and any(reaches(policy, holder) for holder in holders for policy in self.all)
+
     def in_force(self, kind: Kind, scopes: Sequence[Scope]) -> InForce:
         """Return the policy of the narrowest scope. It replaces all wider ones, unless it asks to be merged."""
         attached = [(scope, policy) for scope in scopes if (policy := self._oldest(kind, scope))]
@@ -105,7 +127,8 @@ class Policies:
         clients, conditions = _authorization(mapping_at(security.spec, "authorization"))
         validation = mapping_at(client.spec, "tls", "clientValidation")
         is_optional = validation.get("optional") or validation.get("mode") in ("Request", "VerifyIfGiven")
-        by_handshake = [_CERTIFICATE] if validation and not is_optional else []
+        shown = "any client certificate" if validation.get("mode") == "RequireAny" else _CERTIFICATE
+        by_handshake = [shown] if validation and not is_optional else []
         found = Demands(
             clients=clients,
             auth=_auth_service(security),
@@ -113,9 +136,31 @@ class Policies:
             rate_limit=_rate_limit(backend.spec),
             max_body_size=str(limit) if (limit := at(backend.spec, "requestBuffer", "limit")) else None,
         )
+        if scopes[0].holder.kind in ("TCPRoute", "TLSRoute", "UDPRoute"):  # These carry no requests to judge or count.
+            found, by_handshake = Demands(clients=clients if scopes[0].holder.kind != "UDPRoute" else ()), []
         guarding = security.policies if found.clients or found.auth or found.credentials else ()
         limiting = backend.policies[:1] if found.rate_limit or found.max_body_size else ()
         return found._replace(policies=(*guarding, *(client.policies if by_handshake else ()), *limiting))
+
+    def intake(self, scopes: Sequence[Scope], *, is_shared: bool) -> Intake:
+        """Return how a listener vets requests. If others share its socket, a policy for it alone is refused."""
+        is_refused = is_shared and self._oldest(CLIENT_POLICY, scopes[0])
+        spec, usual = {} if is_refused else self.in_force(CLIENT_POLICY, scopes).spec, Intake()
+        return Intake(
+            merges_slashes=not at(spec, "path", "disableMergeSlashes"),
+            escaped_slashes=at(spec, "path", "escapedSlashesAction") or usual.escaped_slashes,
+            underscores=at(spec, "headers", "withUnderscoresAction") or usual.underscores,
+        )
+
+    def notes(self, scopes: Sequence[Scope]) -> Iterator[str]:
+        """Yield sentences on the policies that are put out of force here, and on settings that are not predicted."""
+        for kind, keys in _UNPREDICTED.items():
+            acting = self.in_force(kind, scopes).policies
+            for wider in dict.fromkeys(self._oldest(kind, scope) for scope in scopes):
+                if wider and wider not in acting:
+                    yield f"{acting[0]} replaces {wider} here."
+                elif wider and (found := [key for key in keys if key in wider.spec]):
+                    yield f"The effect of {' and '.join(found)} in {wider} is not predicted."
 
     def direct_status(self, namespace: str, reference: Json) -> int | None:
         """Return the status with which the filter that an extensionRef names answers by itself, if it does."""
@@ -137,11 +182,16 @@ def _credentials(security: InForce) -> Iterator[str]:
     if users := mapping_at(spec, "basicAuth", "users"):
         yield f"a password from {users.get('namespace') or security.home_of('basicAuth')}/{users.get('name')}"
     if (providers := items_at(spec, "jwt", "providers")) and not at(spec, "jwt", "optional"):
-        yield f"a token of {' or '.join(str(at(it, 'issuer') or at(it, 'name')) for it in providers)}"
+        yield f"a token of {' or '.join(map(_issuer, providers))}"
     if issuer := at(spec, "oidc", "provider", "issuer"):
         yield f"a login at {issuer}"
     if spec.get("apiKeyAuth"):
         yield "an API key"
+
+
+def _issuer(provider: Json) -> str:
+    audiences = ", ".join(sorted(map(str, items_at(provider, "audiences"))))
+    return f"{at(provider, 'issuer') or at(provider, 'name')}{audiences and f' for {audiences}'}"
 
 
 def _auth_service(security: InForce) -> str | None:
@@ -153,32 +203,42 @@ def _auth_service(security: InForce) -> str | None:
     return f"{to.get('namespace') or security.home_of('extAuth')}/{to.get('name')}:{to.get('port')}"
 
 
-def _authorization(settings: Json) -> tuple[tuple[ipaddress.IPv4Network, ...], list[str]]:
+def _authorization(settings: Json) -> tuple[tuple[Network, ...], list[str]]:
     """Return the clients that the rules let in, and in words whatever else they ask of everyone."""
-    if not settings or settings.get("defaultAction") == "Allow":
+    rules = items_at(settings, "rules")
+    allowing, denying = ([rule for rule in rules if at(rule, "action") == action] for action in ("Allow", "Deny"))
+    is_open = not settings or settings.get("defaultAction") == "Allow"
+    if is_open and not denying:
         return (), []
-    allowing = [rule for rule in items_at(settings, "rules") if at(rule, "action") == "Allow"]
-    networks = [list(_networks(items_at(rule, "principal", "clientCIDRs"))) for rule in allowing]
-    listed = [network for own in networks for network in own] if all(networks) else []
-    asked = [set(_conditions(rule)) for rule in allowing]
-    of_all = set.intersection(*asked) if asked else {"a rule that allows them, of which there is none"}
-    is_understood = listed or of_all or any(not own and not more for own, more in zip(networks, asked, strict=True))
-    return tuple(ipaddress.collapse_addresses(listed)), sorted(of_all) if is_understood else ["what its rules ask"]
+    if not (is_open or allowing):
+        return (), ["a rule that allows them, of which there is none"]
+    clients = () if is_open or not all(_networks([rule]) for rule in allowing) else _networks(allowing)
+    if (allowing and is_open) or not all(map(_is_understood, allowing + denying)) or (allowing and denying):
+        # With the checksum in the words, any change to such rules counts as a loss of protection.
+        checksum = zlib.crc32(json.dumps(settings, sort_keys=True, default=str).encode())
+        return clients, [f"what the authorization rules ask (checksum {checksum:08x})"]
+    if is_open:
+        return (), [f"an address outside {network}" for rule in denying for network in _networks([rule])]
+    return clients, [_CERTIFICATE] if all(EVIDENCE["certificate"] in _terms(rule) for rule in allowing) else []
 
 
-def _networks(cidrs: Sequence[Any]) -> Iterator[ipaddress.IPv4Network]:
-    for cidr in cidrs:
+def _networks(rules: Sequence[Json]) -> tuple[Network, ...]:
+    found: list[Any] = []
+    for cidr in (cidr for rule in rules for cidr in items_at(rule, "principal", "clientCIDRs")):
         with contextlib.suppress(ValueError):
-            yield ipaddress.IPv4Network(cidr, strict=False)
+            found.append(ipaddress.ip_network(cidr, strict=False))
+    families = ([network for network in found if network.version == version] for version in (4, 6))
+    return tuple(network for family in families for network in ipaddress.collapse_addresses(family))
 
 
-def _conditions(rule: Json) -> Iterator[str]:
-    terms = str(rule["cel"]).split(" && ") if rule.get("cel") else []
-    is_known = set(terms) <= set(EVIDENCE.values())
-    if is_known and EVIDENCE["certificate"] in terms:
-        yield _CERTIFICATE
-    if not is_known or rule.get("operation") or mapping_at(rule, "principal").keys() - {"clientCIDRs"}:
-        yield "what its rules ask"
+def _terms(rule: Json) -> set[str]:
+    return set(str(rule["cel"]).split(" && ") if rule.get("cel") else ())
+
+
+def _is_understood(rule: Json) -> bool:
+    """Tell whether a rule goes only by the client's address, and by the evidence that a stack's policy asks for."""
+    is_by_address = not rule.get("operation") and mapping_at(rule, "principal").keys() <= {"clientCIDRs"}
+    return is_by_address and _terms(rule) <= set(EVIDENCE.values())
 
 
 def _rate_limit(spec: Json) -> RateLimit | None:

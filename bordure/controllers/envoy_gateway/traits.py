@@ -3,11 +3,25 @@
 import dataclasses
 
 from ..traits import Controller
+from .installation import GROUP
 
 ENVOY_GATEWAY = Controller(
     name="Envoy Gateway",
     has_access_logs=True,
+    rivals_take_own_name_only=True,
+    sidelines_faulty_listeners=True,
+    conflicts_hold_ports=True,
+    refuses_rules_apart=True,
+    lists_every_fault=True,
+    backend_kinds=((GROUP, "Backend"),),
+    has_table_per_socket=True,
+    ranks_by_conditions=True,
+    matches_preflights=True,
     tries_one_hostname=True,
+    broken_grpc_status=503,
+    strips_prefix_by_pattern=True,
+    forgets_default_ports=True,
+    resolves_external_names=False,
     is_envoy=True,
     avoids_shared_http2=True,
     has_policies=True,

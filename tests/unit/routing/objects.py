@@ -132,3 +132,27 @@ def large_edge(hosts, namespace="edge", services=None):
             parents = [parent(name, f"large-{start}", namespace, kind="ListenerSet")]
             bodies.append(route(*rules, key=f"{namespace}/{name}", hosts=[name], parents=parents))
     return bodies
+
+
+def policy(kind, key, target="Gateway", name="main", section=None, **spec):
+    """One of Envoy Gateway's."""
+    named = {"group": GATEWAY_GROUP, "kind": target, "name": name, **({"sectionName": section} if section else {})}
+    return body("gateway.envoyproxy.io/v1alpha1", kind, key, spec={"targetRefs": [named], **spec})
+
+
+def extension(name):
+    named = {"group": "gateway.envoyproxy.io", "kind": "HTTPRouteFilter", "name": name}
+    return {"type": "ExtensionRef", "extensionRef": named}
+
+
+def answering_filter(key, status):
+    spec = {"directResponse": {"statusCode": status}}
+    return body("gateway.envoyproxy.io/v1alpha1", "HTTPRouteFilter", key, spec=spec)
+
+
+def fixed_answer(status):
+    """A route that Envoy Gateway answers by itself, and its filter."""
+    return [
+        route(rule(to=[], filters=[extension("closed")]), hosts=["a.test"]),
+        answering_filter("shop/closed", status),
+    ]

@@ -1,4 +1,4 @@
-"""The Gateway API's conformance cases, for a class that follows the specification and for Cilium's."""
+"""The Gateway API's conformance cases, for the specification, for Cilium and for Envoy Gateway."""
 
 import functools
 import json
@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from bordure.controllers.cilium.installation import CONTROLLER_NAME
+from bordure.controllers.envoy_gateway.installation import CONTROLLER_NAME as ENVOY_GATEWAY
 from bordure.kube.objects import Manifest
 from bordure.routing import Request, judge, route_request
 from tests.data import shared
@@ -35,15 +36,26 @@ def key(identity):
     return f"{identity['namespace']}/{identity['name']}"
 
 
+def expectations(case):
+    return json.loads((FOLDER / f"{case}.expect.json").read_text())
+
+
+def request_of(sent):
+    host = sent.get("host", "192.0.2.1")
+    headers = (("Host", host), *sent.get("headers", {}).items())
+    where = sent["scheme"], host.partition(":")[0], sent["port"], sent["path"]
+    return Request(*where, sent["method"], headers, sent["gateway"])
+
+
 def without_default_port(url):
     return re.sub(r"^(http://[^/]*):80/|^(https://[^/]*):443/", lambda m: f"{m[1] or m[2]}/", url)
 
 
 @pytest.mark.parametrize("complete", [True, False], ids=["cluster", "files"])
-@pytest.mark.parametrize("controller", ["example.org/controller", CONTROLLER_NAME])
+@pytest.mark.parametrize("controller", ["example.org/controller", CONTROLLER_NAME, ENVOY_GATEWAY])
 @pytest.mark.parametrize("case", CASES)
 def test_case(case, controller, complete):
-    expected = json.loads((FOLDER / f"{case}.expect.json").read_text())
+    expected = expectations(case)
     objects = [*read("base"), *read(case), Manifest(gateway_class("conformance", controller))]
     verdicts = judge(objects, cilium=CILIUM, complete=complete)
     report = verdicts.as_json()
@@ -67,10 +79,7 @@ def test_case(case, controller, complete):
         assert listener.get("attachedRoutes") in (None, listeners[identity]["attachedRoutes"]), identity
 
     for sent in expected.get("requests", []):
-        host = sent.get("host", "192.0.2.1")
-        headers = (("Host", host), *sent.get("headers", {}).items())
-        where = sent["scheme"], host.partition(":")[0], sent["port"], sent["path"]
-        answer = route_request(verdicts, Request(*where, sent["method"], headers, sent["gateway"]))
+        answer = route_request(verdicts, request_of(sent))
         assert (answer.status or 200) == sent["status"], (sent, answer)
         assert [each.service for each in answer.backends] == ([sent["backend"]] if "backend" in sent else [])
         if "location" in sent:
