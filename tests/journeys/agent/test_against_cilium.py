@@ -1,21 +1,14 @@
 """The prediction against the real operator, agents and Envoy. See docs/explanation/prediction.md for the long run."""
 
-import json
 import os
-import sys
 
 import pytest
 
-from tests.data import CHECKOUT
 from tests.unit.routing.stall_cases import STALLING, TLS_CASES
 
+from .differential import last_line_of
+
 pytestmark = pytest.mark.agent
-
-
-def last_line_of(bench, module, *arguments):
-    output = bench.run(sys.executable, "-m", module, *arguments, cwd=CHECKOUT, timeout=3600).stdout
-    print(output)
-    return json.loads(output.splitlines()[-1])
 
 
 def test_generated_configurations_behave_as_predicted(cilium_bench):

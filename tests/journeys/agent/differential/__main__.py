@@ -6,45 +6,27 @@ import dataclasses
 import json
 import random
 import sys
-import time
 
 from bench.addresses import CLIENT
-from bordure.controllers.cilium.capacity import envoy_config_size
-from bordure.controllers.cilium.stalls import proxy_stalls, route_stalls
-from bordure.kube.objects import Manifest
 from bordure.kube.route_kinds import TRANSPORTS
-from bordure.routing import judge, witnesses
-from tests.unit.routing.objects import CILIUM
+from bordure.routing import witnesses
 
-from . import cluster as bench_cluster
-from .comparison import compare_answers, compare_statuses
-from .generator import Generator
+from .cluster import Cluster
+from .comparison import compare, predict
+from .envoy_gateway import EnvoyGatewayCluster
 
-_BATCH = 25
-_REQUESTS_EACH = 30
+CONTROLLERS = {"cilium": Cluster, "envoyGateway": EnvoyGatewayCluster}
 
 
-def predict(bodies):
-    return judge([Manifest(body) for body in bodies], cilium=CILIUM, complete=True)
-
-
-def stalls(verdicts):
-    proxies = verdicts.proxies.values()
-    in_routes = any(
-        next(route_stalls(route), None) for route in verdicts.routes_of(lambda controller: controller.can_stall)
-    )
-    return in_routes or any(proxy.contested_ports or next(proxy_stalls(proxy), None) for proxy in proxies)
-
-
-def servable_configuration(generator, name, context):
+def servable_configuration(cluster, generator, name, context):
     """What `check` refuses as a stall has no answers to predict. A stall that it misses is a disagreement."""
     while True:
         bodies = generator.configuration(name)
-        if not stalls(predict(context + bodies)):
+        if not cluster.stalls(predict(context + bodies)):
             return bodies
 
 
-def requests_for(generator, verdicts):
+def requests_for(generator, verdicts, count):
     """Witnesses, requests close to them, and requests at random."""
     hits = collections.defaultdict(list)
     for route, _, request in witnesses(verdicts):
@@ -57,63 +39,44 @@ def requests_for(generator, verdicts):
         closed = {listener.port for listener in gateway.serving if listener.protocol in TRANSPORTS}
         ports = sorted({listener.port for listener in gateway.conditions} - closed) or [80]
         chosen = dict.fromkeys(generator.random.sample(hits[key], min(len(hits[key]), 12)))
-        while len(chosen) < (_REQUESTS_EACH if hits[key] else _REQUESTS_EACH // 2):
+        while len(chosen) < (count if hits[key] else count // 2):
             is_close = hits[key] and generator.chance(0.75)
             near = generator.varied(generator.pick(hits[key]), ports) if is_close else generator.request(key, ports)
             chosen[near] = None
         yield from (dataclasses.replace(request, client=CLIENT) for request in chosen)
 
 
-def settled(compare, patience):
-    """Two agreeing passes in a row, since a Gateway that is not up yet agrees with every refusal."""
-    deadline, agreed = time.monotonic() + patience, False
-    while True:
-        problems, tally = compare()
-        if (agreed and not problems) or (problems and time.monotonic() > deadline):
-            return problems, tally
-        agreed = not problems
-        time.sleep(1)
-
-
 def run_batch(cluster, generator, names, context, patience):
     batch = list(generator.grants())
     context = context + batch
-    for name in names:
-        batch += servable_configuration(generator, name, context)
+    for name in cluster.names_for(names):
+        batch += servable_configuration(cluster, generator, name, context)
     cluster.clear()
     for body in batch:
         cluster.create(body)
     verdicts = predict(context + batch)
-    requests = list(requests_for(generator, verdicts))
-    problems, conditions = settled(lambda: compare_statuses(cluster, verdicts), patience)
-    wrong_answers, answers = settled(lambda: compare_answers(cluster, verdicts, requests), patience)
-    return problems + wrong_answers, conditions, answers, size_ratios(cluster, verdicts)
-
-
-def size_ratios(cluster, verdicts):
-    """Our estimate of each Envoy configuration's size, over its real size."""
-    ratios = []
-    for key, config in cluster.read("CiliumEnvoyConfig", "cilium.io/v2").items():
-        if proxy := verdicts.proxies.get(key.replace("cilium-gateway-", "")):
-            ratios.append(envoy_config_size(proxy) / len(json.dumps(config, separators=(",", ":"))))
-    return ratios
+    requests = list(requests_for(generator, verdicts, cluster.requests_each))
+    return *compare(cluster, verdicts, requests, patience), cluster.size_ratios(verdicts)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--controller", choices=CONTROLLERS, default="cilium")
+    parser.add_argument("--batch", type=int, help="configurations on the cluster at a time")
     parser.add_argument("--configurations", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--patience", type=float, default=120, help="seconds for a batch to settle")
     parser.add_argument("--keep", action="store_true", help="stop at the first disagreement, and leave its batch")
     options = parser.parse_args()
-    cluster, generator = bench_cluster.Cluster(), Generator(random.Random(options.seed))
-    context = list(bench_cluster.surroundings())
+    cluster = CONTROLLERS[options.controller]()
+    generator, batch = cluster.generator(random.Random(options.seed)), options.batch or cluster.batch
+    context = list(cluster.surroundings())
     cluster.provide(context)
     cluster.await_pods()
     names = [f"c{index}" for index in range(options.configurations)]
     problems, conditions, answers, ratios = [], collections.Counter(), collections.Counter(), []
-    for start in range(0, len(names), _BATCH):
-        outcome = run_batch(cluster, generator, names[start : start + _BATCH], context, options.patience)
+    for start in range(0, len(names), batch):
+        outcome = run_batch(cluster, generator, names[start : start + batch], context, options.patience)
         problems += outcome[0]
         conditions += outcome[1]
         answers += outcome[2]
@@ -124,7 +87,7 @@ def main():
     cluster.clear()
     cluster.withdraw(context)
     counts = {"configurations": len(names), "conditions": conditions.total(), "requests": answers.pop("requests")}
-    sizes = [round(min(ratios), 2), round(max(ratios), 2)]
+    sizes = [round(min(ratios), 2), round(max(ratios), 2)] if ratios else None
     print(json.dumps({**counts, "disagreements": len(problems), "seen": conditions + answers, "sizes": sizes}))
     return int(bool(problems))
 

@@ -19,7 +19,7 @@ _PREFIXES = ("/", "/", "/a", "/a/", "/a/b", "/ab", "/pkg.Shop")
 _REGEXES = ("/a/[0-9]+", "/a.*", "/(a|b)/b", ".*b")
 _PATHS = ("/", "/a", "/a/", "/a/b", "/a/b/c", "/ab", "/a/7", "/A", "//a", "/b/b", "/pkg.Shop/Get", "/q/Get")
 _NEW_PATHS = ("/", "/new", "/new/", "/new/deep", "")
-_CLIENT_RANGES = ("192.0.2.0/28", "192.0.2.1/32", "192.0.2.2/31", "198.51.100.0/24")
+CLIENT_RANGES = ("192.0.2.0/28", "192.0.2.1/32", "192.0.2.2/31", "198.51.100.0/24")
 _CORS_SETTINGS = (
     ("allowCredentials", True),
     ("allowMethods", ["PUT"]),
@@ -171,7 +171,7 @@ class Generator:
         if headers := self.named_matches(("x-one", "X-Two")):
             match["headers"] = headers
         if self.chance(0.12):
-            match = listed(match, *allow_lists.expressions([self.pick(_CLIENT_RANGES)]))
+            match = listed(match, *allow_lists.expressions([self.pick(CLIENT_RANGES)]))
         if self.chance(0.5) and (query := self.named_matches(("p", "q"))):
             match["queryParams"] = query
         return match

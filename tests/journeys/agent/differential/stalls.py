@@ -1,5 +1,6 @@
 """Puts one stall case after another on a Gateway, and prints as JSON which of them stalled it."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -41,7 +42,8 @@ class Change:
         cluster.create(_route(f"{name}-{gateway}", gateway, rule, kind=kind, hosts=[self.host]))
 
     def is_live(self):
-        return bench_cluster.send(self.cluster.addresses().get(f"{HOME}/{self.gateway}"), self.request).status == 200
+        request = dataclasses.replace(self.request, gateway=f"{HOME}/{self.gateway}")
+        return bench_cluster.send(self.cluster.sockets()(request), request).status == 200
 
     def awaited(self):
         deadline = time.monotonic() + _PATIENCE
