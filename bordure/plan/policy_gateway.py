@@ -26,7 +26,7 @@ _OR_NONE = {"parameterNotFoundAction": "Allow"}
 
 def gateway_policies(stack: Stack, gateway: str, entries: Sequence[HostListener], teams: _Teams) -> Iterator[Manifest]:
     """Yield the policies and bindings that a Gateway's teams share. `entries` are that Gateway's listeners."""
-    if not entries or not stack.config.controller(gateway).can_stall:
+    if not entries:
         return
     place, labels = stack.place("gateways", gateway), metadata.stack_mark(stack.name)
     listeners = [entry.listener for entry in entries]
@@ -51,6 +51,11 @@ def gateway_policies(stack: Stack, gateway: str, entries: Sequence[HostListener]
             }
             yield policy.binding(f"{name}.{namespace}", place, labels, settings)
 
+    if not stack.config.controller(gateway).can_stall:
+        if "TLSRoute" in versions:
+            spec = _scope(["TLSRoute"], teams) | siblings.passed_once(listeners)
+            yield from for_siblings("stalls", "TLSRoute", spec, "Deny", [(team, team) for team in sorted(passing)])
+        return
     for kind in versions:
         spec = _scope(versions, teams) | siblings.stalls(kind, listeners)
         yield from for_siblings("stalls", kind, spec, "Deny", _stall_pairs(stack, kind, teams, passing))

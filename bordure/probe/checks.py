@@ -89,7 +89,7 @@ class Prediction:
             if not (listener and route in self.routes and witness.is_safe):
                 continue
             if rule.is_gate_rule:
-                is_passed_on = request.is_grpc and not witness.predicted.demands.policies
+                is_passed_on = request.is_grpc and not listener.has_policies
                 expected = Expected("backend" if is_passed_on else None, revision=rule.revision)
                 chosen[rule, _site(request)] = Check(listener, request, expected, str(route), witness.predicted)
             elif witness.predicted.outcome in (Outcome.FORWARD, Outcome.REDIRECT) or witness.predicted.is_fixed:

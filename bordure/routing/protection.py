@@ -58,6 +58,8 @@ class Opening(NamedTuple):
     placement: Placement
     rule: Rule
     protection: Protection
+    of_listener: Protection | None = None
+    """What the listener's policies ask, if the controller has policies. It normalises paths, so a rule may ask more."""
 
 
 def of_rule(route: Route, rule: Rule, demands: Demands | None = None) -> Protection:
@@ -75,11 +77,14 @@ def openings(verdicts: Verdicts, *, always: bool = False) -> Iterator[Opening]:
     if not (always or verdicts.inventory.policies.all or any(rule.auth or rule.clients for rule in rules)):
         return
     for gateway, placement in ((own, entry) for own, placed in verdicts.placements.items() for entry in placed):
+        least = None
+        if gateway.controller.has_policies:
+            least = Protection.of(verdicts.inventory.policies.demands(placement.listener.scopes(gateway.manifest)))
         for rule in placement.route.rules if placement.route.kind in HTTP_KINDS else ():
             if rule.shares and not rule.is_gate_rule:
                 demands = verdicts.demands(gateway, placement.listener, placement.route, rule)
                 protection = of_rule(placement.route, rule, demands)
-                yield from (Opening(name, placement, rule, protection) for name in placement.hostnames)
+                yield from (Opening(name, placement, rule, protection, least) for name in placement.hostnames)
 
 
 def _is_copy(first: Rule, second: Rule) -> bool:

@@ -40,9 +40,12 @@ def _goes_around(other: Opening, guarded: Opening) -> bool:
     behind = {f"{to.key}:{to.port}" for to in guarded.rule.shares}
     # An app that is its own auth Service serves more there than the login's pages.
     is_login_page = reached == {guarded.protection.auth} and reached.isdisjoint(behind)
-    if not is_same_host or other.protection.is_within(guarded.protection) or is_login_page:
+    is_marked, wall = _is_marked(guarded.placement.route), guarded.protection
+    if guarded.of_listener is not None and (is_marked or listener is above):
+        wall = guarded.of_listener
+    if not is_same_host or other.protection.is_within(wall) or is_login_page:
         return False
-    return _is_marked(guarded.placement.route) or not reached.isdisjoint(behind)
+    return is_marked or not reached.isdisjoint(behind)
 
 
 def _is_marked(route: Route) -> bool:
@@ -55,7 +58,9 @@ def _bypass(other: Opening, guarded: Opening) -> Finding:
         f"{closed} keeps {guarded.hostname} for {guarded.protection}, and rule {other.rule.index} of {route} "
         f"opens {other.hostname} to {other.protection}"
     )
-    fix = "Give both the same protection, or a host each. Paths are no wall: //admin goes past a rule for /admin."
+    fix = "Give both the same protection, or a host each."
+    if guarded.of_listener is None:
+        fix += " Paths are no wall: //admin goes past a rule for /admin."
     report = error if _is_marked(closed) else warning
     return report(Code.PROTECTION_BYPASSED, message, fix, route.place(other.rule), route)
 

@@ -111,7 +111,7 @@ class EnvoyPolicies:
         hosts = list(dict.fromkeys(entry.name for entry in team))
         self._keyed |= {host: self._keys(self._hosts[host], of_routes=of_routes) for host in hosts}
         used = {name for host in hosts for name in self._keyed[host]}
-        self._barred |= {host: {*used, "authorization", *self._uneven(host)} if used else set() for host in hosts}
+        self._barred |= {host: {*used, "authorization"} if used else set() for host in hosts}
         tangled = dict(self._tangles(team))
         self._tangled |= {} if of_routes else tangled
         for host in hosts:
@@ -119,14 +119,6 @@ class EnvoyPolicies:
             if (asked - self._keyed[host].keys()) & self._barred[host]:
                 return False
         return not tangled
-
-    def _uneven(self, host: str) -> Iterator[str]:
-        """Yield the checks that only some rules of a host with `access` have. `check` takes the others for a bypass."""
-        rules = self._by_rule(self._hosts[host], SECURITY_POLICY) if self._keyed[host] else []
-        for name in {name for own in rules for name in own} - {"cors", "csrf"}:
-            asked = [(own[name].value, own[name].home) if name in own else None for own in rules]
-            if asked.count(asked[0]) < len(asked):
-                yield name
 
     def _tangles(self, team: Sequence[Served]) -> Iterator[tuple[str, Obstacle]]:
         """Yield the hosts whose `access` would spread to another, through a route or a wildcard."""

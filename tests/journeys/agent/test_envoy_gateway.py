@@ -241,7 +241,8 @@ def test_a_teams_own_program_on_a_protected_host(edge, team, tmp_path):
 @pytest.mark.long
 def test_grpc_passthrough_tcp_and_a_challenge_on_a_protected_host(edge):
     acme, public, db = edge.bench.start_acme(), "public.banc.test", "db.banc.test"
-    edge.run("curl", "--fail", "--data", json.dumps({"host": public, "addresses": [ENVOY]}), "127.0.0.1:8055/add-a")
+    record = json.dumps({"host": f"{public}.", "addresses": [ENVOY]})
+    edge.run("curl", "--fail", "--data", record, "127.0.0.1:8055/add-a")
     (edge.folder / "pebble-tls.pem").write_text(acme.tls_ca)
     (edge.folder / "pebble-root.pem").write_text(acme.root)
     pebble = {"email": "ops@example.org", "server": acme.directory_url, "serverCaBundle": "pebble-tls.pem"}

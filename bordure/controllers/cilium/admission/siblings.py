@@ -33,13 +33,9 @@ def stalls(kind: str, listeners: Sequence[OwnListener]) -> Json:
         "leads to the same port of a Service, and Cilium cannot both pass TLS through to a port and send it requests. "
         f"Give the Service a second port for one of them. {_STALLS}",
     )
-    conditions = {"spec-changes": SPEC_CHANGES, "on-gateway": f"size({parents('own', listeners[0])}) > 0"}
     if kind == "TLSRoute":
-        one_host = _about_other(
-            "object.kind != 'TLSRoute' || !variables.meet",
-            f"passes the same hostname through. Change that route, or delete it first. {_STALLS}",
-        )
-        return _spec(listeners, conditions, [one_host, one_port])
+        return passed_once(listeners, one_port)
+    conditions = _on_gateway(listeners)
     # A run that renames a route or moves a rule has both for a moment, and has tried their backends.
     is_replacing = f"has(params.metadata.uid) && {_is_bordures('object')} && {_is_bordures('params')}"
     is_delicate = f"{cel.optional('object.spec.rules')}.exists(r, {entries.is_delicate('r')})"
@@ -58,6 +54,15 @@ def stalls(kind: str, listeners: Sequence[OwnListener]) -> Json:
         "so that they cannot outgrow the Gateway together. Try again in a moment.",
     )
     return _spec(listeners, conditions, [weights, one_port, in_turn])
+
+
+def passed_once(listeners: Sequence[OwnListener], *further: Json) -> Json:
+    """Return the part of a policy's spec that refuses a second TLSRoute for a hostname, which no Envoy takes."""
+    one_host = _about_other(
+        "object.kind != 'TLSRoute' || !variables.meet",
+        f"passes the same hostname through. Change that route, or delete it first. {_STALLS}",
+    )
+    return _spec(listeners, _on_gateway(listeners), [one_host, *further])
 
 
 def splits(listeners: Sequence[OwnListener]) -> Json:
@@ -84,6 +89,10 @@ def parents(side: str, listener: OwnListener, route: str | None = None) -> str:
         f" && (p.name == {gateway} || p.kind == 'ListenerSet' && p.name.startsWith({gateway} + '.'))"
     )
     return f"{cel.optional(f'{route or usual}.spec.parentRefs')}.filter(p, {is_here})"
+
+
+def _on_gateway(listeners: Sequence[OwnListener]) -> dict[str, str]:
+    return {"spec-changes": SPEC_CHANGES, "on-gateway": f"size({parents('own', listeners[0])}) > 0"}
 
 
 def _about_other(expression: str, what_it_does: str) -> Json:

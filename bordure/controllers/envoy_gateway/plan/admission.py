@@ -83,23 +83,27 @@ def security_checks(contract: Contract) -> Iterator[Check]:
 
 
 def route_checks(contract: Contract) -> Iterator[Check]:
-    """Keep a protected host off a wildcard's listener on another port, where the host's own policy does not reach."""
-    protected = protected_listeners(contract)
-    for host in dict.fromkeys(listener.host for listener in protected):
-        own = {(listener.gateway, listener.port) for listener in protected if listener.host == host}
-        wider = [
-            listener
-            for listener in contract.listeners
-            if listener.has_policies
-            and hostnames.covers(listener.host, host)
-            and (listener.gateway, listener.port) not in own
-        ]
-        holders = sorted({home.parent[2] for listener in wider for home in (listener, listener.moved(contract.team))})
-        names = sorted({listener.name for listener in wider})
-        is_its = owns([host], [other for other in contract.hosts if other != host])
-        if wider:
-            is_wider = f"p.name in {literal(holders)} && (!has(p.sectionName) || p.sectionName in {literal(names)})"
-            yield (
-                f"!variables.hostnames.exists(h, {is_its}) || !variables.parents.exists(p, {is_wider})",
-                f"The platform protects {host} on its own listener. Attach to that, and not to {', '.join(names)}.",
-            )
+    """Keep a host that has its own listener off those of a wildcard above it, wherever that would do harm."""
+    served = [listener for listener in contract.listeners if listener.has_policies]
+    for host in dict.fromkeys(listener.host for listener in served):
+        above = [listener for listener in served if listener.host != host and hostnames.covers(listener.host, host)]
+        # A host's policy does not reach a wildcard's listener on another port.
+        own = {(listener.gateway, listener.port) for listener in served if listener.host == host}
+        unguarded = [it for it in above if contract.access_for(host) and (it.gateway, it.port) not in own]
+        if unguarded:
+            yield _keeps_off(contract, host, unguarded, f"The platform protects {host} on its own listener.")
+        # These listeners share one table for each port, and Envoy refuses a port that has a name twice.
+        if sharing := [listener for listener in above if listener.protocol != "HTTPS" and listener not in unguarded]:
+            reason = f"{host} has its own listener, and on two it would stall the port for every team."
+            yield _keeps_off(contract, host, sharing, reason)
+
+
+def _keeps_off(contract: Contract, host: str, listeners: list[TeamListener], reason: str) -> Check:
+    holders = sorted({home.parent[2] for listener in listeners for home in (listener, listener.moved(contract.team))})
+    names = sorted({listener.name for listener in listeners})
+    is_its = owns([host], [other for other in contract.hosts if other != host])
+    is_there = f"p.name in {literal(holders)} && (!has(p.sectionName) || p.sectionName in {literal(names)})"
+    return (
+        f"!variables.hostnames.exists(h, {is_its}) || !variables.parents.exists(p, {is_there})",
+        f"{reason} Attach to that, and not to {', '.join(names)}.",
+    )
