@@ -3,9 +3,8 @@
 import pytest
 
 from tests.checks import helper_objects
-from tests.project import Project, with_cilium
+from tests.project import Project
 
-from . import login, two_controllers
 from .machine import real_nodes
 from .releasing import declare, version
 
@@ -19,6 +18,13 @@ _SHARING = (
     "test_teams.py",
 )
 """The first begins from nothing, and each of the others changes the stack that the one before it left."""
+_OF_CONTROLLERS = (
+    "test_against_cilium.py",
+    "test_envoy_gateway.py",
+    "test_against_envoy_gateway.py",
+    "test_without_cilium.py",
+)
+"""These share other nodes. The first needs them without a stack, and the last destroys the stack."""
 
 
 class SharedProject(Project):
@@ -44,24 +50,6 @@ def project(request, tmp_path_factory):
     return Project(request.getfixturevalue("empty_bench"), tmp_path_factory.mktemp("project"))
 
 
-@pytest.fixture(scope="package")
-def nodes_with_cilium(tmp_path_factory):
-    with real_nodes(tmp_path_factory.mktemp("bench")) as bench:
-        yield with_cilium(bench)
-
-
-@pytest.fixture(scope="package")
-def both_controllers(nodes_with_cilium, tmp_path_factory):
-    project = Project(nodes_with_cilium, tmp_path_factory.mktemp("project"))
-    project.run("ip", "address", "replace", f"{two_controllers.INSIDER}/24", "dev", "lan")
-    project.apply(login.oauth2_proxy())
-    two_controllers.write_files(project)
-    with two_controllers.never_breached(project):
-        project.init(two_controllers.stack()).up()
-    project.trust()
-    return project
-
-
 @pytest.fixture(scope="module")
 def installed(project):
     declare(project, version("one"), timeout=300).init().up()
@@ -82,7 +70,10 @@ def edge(installed):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     def turn(item):
-        is_sharing = item.get_closest_marker("agent") and item.path.name in _SHARING
-        return _SHARING.index(item.path.name) if is_sharing else -1
+        order = (*_OF_CONTROLLERS, *_SHARING)
+        if not item.get_closest_marker("agent"):
+            return -1
+        unlisted = order.index("test_envoy_gateway.py") if item.path.parent.name == "controllers" else -1
+        return order.index(item.path.name) if item.path.name in order else unlisted
 
     items.sort(key=turn)

@@ -118,7 +118,7 @@ def test_a_cilium_that_is_too_old_to_run_beside_it_rules_it_out(imported):
     ("data", "cause"),
     [
         (None, "shop/staff was not seen"),
-        ({"auth": APR1}, "1 of its 1 users have another hash"),
+        ({"auth": APR1}, "1 of its 1 lines hold none"),
         ({"auth": SHA}, "has no key .htpasswd"),
     ],
 )

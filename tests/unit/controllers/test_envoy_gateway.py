@@ -146,14 +146,18 @@ def test_a_private_key_among_the_issuers_keys_is_refused_unshown(edge, stack):
     assert said.exit_code == 1 and "a private or a shared key" in said.output and "c2VjcmV0" not in said.output
 
 
-def test_a_protected_host_cannot_be_served_through_a_wildcards_plain_listener(edge):
+@pytest.mark.parametrize(
+    ("own", "reason"), [({"access": BASIC}, "The platform protects"), ({}, "would stall the port")]
+)
+def test_a_host_cannot_be_served_through_a_wildcards_plain_listener(edge, own, reason):
     parent = {"namespace": "gateway", "name": "edge", "sectionName": "wildcard.example.org-http"}
     spec = {"parentRefs": [parent], "hostnames": [HOST], "rules": [{"backendRefs": [{"name": "web", "port": 8080}]}]}
-    hosts = [{"name": HOST, "access": BASIC}, {"name": WILDCARD, "http": "serve"}]
+    hosts = [{"name": HOST, **own}, {"name": WILDCARD, "http": "serve"}]
     terms = contract.read(Manifest(edge(hosts=hosts).objects("ConfigMap")["shop"]))
     route = make("gateway.networking.k8s.io/v1", "HTTPRoute", "shop/side", spec=spec)
     (said,) = refused(terms, [("gateway", "edge")], [Manifest(route)])
     assert "Attach to that, and not to wildcard.example.org-http" in said.message
+    assert reason in said.message
     spec["hostnames"] = ["other.example.org"]
     assert not list(refused(terms, [("gateway", "edge")], [Manifest(route)]))
 

@@ -221,6 +221,15 @@ def test_a_routes_policy_replaces_the_gateways_unless_it_is_merged(merged):
     assert "The effect of cors in SecurityPolicy shop/cors is not predicted." in found.notes
 
 
+@pytest.mark.parametrize("merged", [{}, {"mergeType": "StrategicMerge"}])
+def test_a_route_may_ask_more_than_its_listener_and_not_less(merged):
+    admin = route(rule("/admin"), key="shop/admin", hosts=["a.test"])
+    own = policy("SecurityPolicy", "shop/own", "HTTPRoute", "admin", basicAuth={"users": {"name": "users"}}, **merged)
+    wide = policy("SecurityPolicy", "edge/office", authorization=OFFICE)
+    found = dict(reviewed(*edge(), route(hosts=["a.test"]), admin, own, wide))
+    assert ("protection-bypassed" in found) != bool(merged)
+
+
 @pytest.mark.parametrize(
     ("class_name", "more", "name"),
     [

@@ -6,19 +6,30 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from bench.projects import workload
-from bench.tools import golang
-from bordure import upstream
-from bordure.controllers.envoy_gateway.installation import NAMESPACE
-from tests.checks import errors, helper_objects, refused
+from tests.checks import errors, helper_objects
 from tests.manifests import make
 from tests.project import Project, eventually
 from tests.traffic import no_request_lost, steady_traffic
 from tests.unit.routing import objects as o
 
-from . import login, releasing
+from .. import login, releasing
+from ..nodes import diagnosis
 from . import two_controllers as t
-from .nodes import diagnosis
-from .two_controllers import BASIC, CERT, CILIUM, ENVOY, INSIDER, LIMITED, LOGIN, OFFICE, SHOP, SIGNED_IN, TOKEN, ask
+from .two_controllers import (
+    BASIC,
+    CERT,
+    CILIUM,
+    ENVOY,
+    INSIDER,
+    LIMITED,
+    LOGIN,
+    OFFICE,
+    SHOP,
+    SIGNED_IN,
+    TOKEN,
+    ask,
+    deploy,
+)
 
 pytestmark = pytest.mark.agent
 
@@ -30,11 +41,6 @@ from pulumi_bordure import AppRoutes, Cluster
 
 AppRoutes("own", json.loads(os.environ["APP"]), Cluster("banc", timeout=20))
 """
-
-
-def deploy(project, config):
-    project.configure(config)
-    return project.up()
 
 
 def policy(route=f"private.{BASIC}", kind="SecurityPolicy", **spec):
@@ -265,6 +271,8 @@ def test_grpc_passthrough_tcp_and_a_challenge_on_a_protected_host(edge):
     assert ask(edge, public, *SIGNED_IN, "--cacert", "pebble-root.pem").backend == "private"
     assert edge.curl(f"http://{public}/", address=ENVOY).status == 401
     assert ask(edge, db, "--insecure").backend == "db"
+    second = o.route(key="shop/second", kind="TLSRoute", hosts=[db], parents=[o.parent(db, "edge", "gateway")])
+    assert "passes the same hostname through" in edge.apply([second], check=False).stderr
     assert edge.curl("http://any:5000/", address=ENVOY).backend == "web"
     call = "-H", "content-type: application/grpc", "--data", "", "--output", "/dev/null"
     seen = [ask(edge, TOKEN, *call, *way, path="/grpc.health.v1.Health/Check").headers for way in ((), t.bearer())]
@@ -291,49 +299,3 @@ def test_retries_and_sticky_sessions(edge):
         return {ask(edge, LIMITED, *argv, path="/pair").echo["hostname"] for _ in range(16)}
 
     assert (len(pods()), len(pods("--cookie", "bordure-sticky=a"))) == (2, 1)
-
-
-@pytest.mark.long
-def test_destroy_frees_the_address_before_it_removes_the_controller(edge):
-    before = len(edge.audit_log())
-    edge.pulumi("destroy", "--yes", "--skip-preview")
-    deleted = [event["objectRef"].get("name") for event in edge.audit_log()[before:] if event["verb"] == "delete"]
-    assert deleted.index("bordure-edge") < deleted.index("envoy-gateway")
-    assert edge.get("service", "bordure-edge", NAMESPACE) is None
-
-
-@pytest.mark.long
-def test_a_stack_without_cilium_checks_the_release_of_another_and_then_adopts_it(edge):
-    """The cluster's owner runs its network, and gives every load balancer an address, as a cloud does."""
-    edge.pulumi("destroy", "--yes", "--skip-preview")
-    pool = make("cilium.io/v2", "CiliumLoadBalancerIPPool", "cloud", spec={"blocks": [{"cidr": f"{ENVOY}/32"}]})
-    arp = make("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "cloud", spec={"loadBalancerIPs": True})
-    edge.apply([pool, arp])
-    version = t.RELEASE["version"]
-    edge.run(
-        "helm", "install", "eg", upstream.chart("envoy-gateway", version), "-n", NAMESPACE, "--set=crds.enabled=false"
-    )
-    config = {
-        "cluster": {"context": "banc"},
-        "gatewayApi": {"channel": "experimental"},
-        "gateways": {"edge": {"controller": "envoyGateway", "trustedProxies": [], "accessLog": "text"}},
-        "teams": {"shop": {"hosts": [SHOP, {"name": OFFICE, "access": t.ACCESS[OFFICE]}]}},
-        "apps": {"web": {"team": "shop", "hosts": [SHOP, OFFICE], "to": "web:8080", "manifests": ["web.yaml"]}},
-    }
-    (another,) = set(golang.ENVOY_GATEWAY_VERSIONS) - {version}
-    assert errors(refused(edge, config | {"envoyGateway": {"version": version}})) == {"release-not-ours"}
-    checking = config | {"envoyGateway": {"version": another, "install": False}}
-    assert errors(refused(edge, checking)) == {"envoy-gateway-differs"}
-
-    deploy(edge, config | {"envoyGateway": {"version": version, "install": False}})
-    edge.trust()
-    assert (ask(edge, SHOP).backend, ask(edge, OFFICE, "--interface", INSIDER).backend) == ("web", "web")
-    assert ask(edge, OFFICE).status == 403
-    logs = ("logs", "-n", NAMESPACE, "-l", "app.kubernetes.io/name=envoy", "-c", "envoy")
-    eventually(lambda: f'{INSIDER} "{OFFICE}"' in edge.kubectl(*logs).stdout, 20)
-
-    with no_request_lost(edge, [ENVOY], SHOP):
-        deploy(edge, config | {"envoyGateway": {"version": version, "adopt": True}})
-    assert edge.get("deployment", "envoy-gateway", NAMESPACE)["status"]["readyReplicas"] == 2
-    for command in ("doctor", "audit"):
-        assert edge.bordure(command, "--stack", "banc")[0] == 0, command

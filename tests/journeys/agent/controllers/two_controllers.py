@@ -18,7 +18,7 @@ from bench.projects import minimal_config, workload
 from bench.tools import golang
 from tests.manifests import make
 
-from . import login
+from .. import login
 
 CILIUM, ENVOY = "192.0.2.100", "192.0.2.101"
 INSIDER = "192.0.2.77"
@@ -152,3 +152,8 @@ def older_connection(project, host):
         assert idler.stdout.readline() == "connected\n"
         yield status
         status.append(idler.communicate("", 10)[0].strip())
+
+
+def deploy(project, config):
+    project.configure(config)
+    return project.up()

@@ -4,11 +4,9 @@ import os
 
 import pytest
 
-from bench.projects import minimal_config
-from bordure.controllers.envoy_gateway.installation import VERSION
 from tests.data import shared
 
-from .differential import last_line_of
+from ..differential import last_line_of
 
 pytestmark = pytest.mark.agent
 
@@ -16,10 +14,9 @@ HARNESS = "tests.journeys.agent.differential"
 
 
 @pytest.fixture(scope="module")
-def envoy_gateway_bench(project):
+def envoy_gateway_bench(both_controllers):
     """The comparison brings its own classes, Gateways and backends."""
-    project.init(minimal_config(envoyGateway={"version": VERSION})).up()
-    return project.bench
+    return both_controllers.bench
 
 
 def compared(bench, *arguments):

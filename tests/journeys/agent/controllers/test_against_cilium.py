@@ -6,9 +6,16 @@ import pytest
 
 from tests.unit.routing.stall_cases import STALLING, TLS_CASES
 
-from .differential import last_line_of
+from ..differential import last_line_of
+from ..differential.generator import NAMESPACES
 
 pytestmark = pytest.mark.agent
+
+
+@pytest.fixture(scope="module")
+def cilium_bench(nodes_with_cilium):
+    yield nodes_with_cilium
+    nodes_with_cilium.run("kubectl", "delete", "namespace", *NAMESPACES, "--ignore-not-found", "--wait=false")
 
 
 def test_generated_configurations_behave_as_predicted(cilium_bench):
