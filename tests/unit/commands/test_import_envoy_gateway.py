@@ -306,11 +306,6 @@ OF_POLICIES = {
         "SecurityPolicy/gateway/all",
         "authorization",
     ),
-    "one that adds to it for one route": (
-        edge(ADMIN, ON_ALL, policy(**TO_ADMIN, **OIDC, mergeType="StrategicMerge")),
-        "SecurityPolicy/shop/login",
-        "has a host with `access`",
-    ),
     "a rival of unknown age": (
         edge(policy("shop/a", **TO_ROUTE, **CORS), policy("shop/b", **TO_ROUTE, **BASIC)),
         "SecurityPolicy/shop/b",
@@ -361,3 +356,9 @@ def test_a_gateway_moves_to_the_controller_that_is_asked_for(imported):
     done = imported([gateway(class_name="cilium"), route()], *FOR_ENVOY)
     assert (done.errors(), done.config["gateways"]["edge"]["controller"]) == ([], "envoyGateway")
     assert advised(imported([gateway(class_name="other"), route()], *FOR_ENVOY)) == ["GatewayClass/other"]
+
+
+def test_a_policy_that_adds_to_the_gateways_for_one_route_comes_along(imported):
+    done = imported(edge(ADMIN, ON_ALL, policy(**TO_ADMIN, **OIDC, mergeType="StrategicMerge")))
+    assert done.errors() == []
+    assert "oidc" in everything(done)

@@ -247,8 +247,8 @@ def test_a_teams_own_program_on_a_protected_host(edge, team, tmp_path):
 @pytest.mark.long
 def test_grpc_passthrough_tcp_and_a_challenge_on_a_protected_host(edge):
     acme, public, db = edge.bench.start_acme(), "public.banc.test", "db.banc.test"
-    record = json.dumps({"host": f"{public}.", "addresses": [ENVOY]})
-    edge.run("curl", "--fail", "--data", record, "127.0.0.1:8055/add-a")
+    # A pod asks for the name under its search domains first, so one record would not do.
+    edge.run("curl", "--fail", "--data", json.dumps({"ip": ENVOY}), "127.0.0.1:8055/set-default-ipv4")
     (edge.folder / "pebble-tls.pem").write_text(acme.tls_ca)
     (edge.folder / "pebble-root.pem").write_text(acme.root)
     pebble = {"email": "ops@example.org", "server": acme.directory_url, "serverCaBundle": "pebble-tls.pem"}
@@ -267,7 +267,7 @@ def test_grpc_passthrough_tcp_and_a_challenge_on_a_protected_host(edge):
         {"name": db, "tls": "passthrough"},
         {"name": public, "http": "serve", "issuer": "pebble", "access": t.ACCESS[BASIC]},
     ]
-    deploy(edge, config | {"tls": {"issuers": issuers, "defaultIssuer": "bordure-ca"}})
+    deploy(edge, config | {"tls": {"issuers": issuers, "defaultIssuer": "bordure-ca"}, "gate": {"timeout": 60}})
     assert ask(edge, public, *SIGNED_IN, "--cacert", "pebble-root.pem").backend == "private"
     assert edge.curl(f"http://{public}/", address=ENVOY).status == 401
     assert ask(edge, db, "--insecure").backend == "db"
