@@ -69,6 +69,8 @@ class Mismatch(NamedTuple):
 
 def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, request: Request) -> Iterator[Attempt]:
     """Yield an attempt of the request for each address of a resolved frontend."""
+    # No server has the gate's own methods, so it answers them without reading a message.
+    message = b"" if request.path.startswith(f"/{gate_rule.GRPC_SERVICE}/") else _EMPTY_GRPC_MESSAGE
     for address in frontend.addresses:
         transfer = curl.Transfer(
             url=request.url,
@@ -76,7 +78,7 @@ def attempts(frontend: Frontend, listener: TeamListener, trust: Trust | None, re
             port=frontend.ports.get(request.port, request.port),
             method=request.method,
             headers=dict(request.headers) | ({"te": "trailers"} if request.is_grpc else {}),
-            body=_EMPTY_GRPC_MESSAGE if request.is_grpc else None,
+            body=message if request.is_grpc else None,
             roots=trust.pem if trust else None,
             verify=trust is not None and trust.can_verify,
             # What lies behind a passthrough host need not speak HTTP, and may never answer.

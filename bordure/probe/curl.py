@@ -25,6 +25,7 @@ CANNOT_CONNECT = 7
 TIMED_OUT = 28
 HANDSHAKE_FAILED = 35
 NOT_VERIFIED = 60
+_STREAM_RESET = 92
 
 _BATCH = 400
 """The most requests in one run of curl. A probe pod gets them in one variable, and logs every body."""
@@ -96,6 +97,12 @@ def send(requests: Sequence[Transfer], run: Runner = run_here) -> list[Reply]:
     replies: list[Reply] = []
     for start in range(0, len(requests), _BATCH):
         replies += _send_batch(requests[start : start + _BATCH], run)
+    # A server that answers before it has read the body resets the stream, and curl 7.88 then drops the answer.
+    early = [index for index, reply in enumerate(replies) if reply.exit_code == _STREAM_RESET and requests[index].body]
+    if early:
+        again = send([dataclasses.replace(requests[index], body=b"") for index in early], run)
+        for index, reply in zip(early, again, strict=True):
+            replies[index] = reply
     return replies
 
 
