@@ -118,6 +118,7 @@ def test_check_and_cert_managers_webhook_refuse_the_same_solvers(stack, webhook_
 
 
 @pytest.mark.bench
+@pytest.mark.long
 def test_every_config_gives_findings_or_objects_that_the_api_server_accepts(stack, webhook_bench):
     def apply(objects, *options):
         items = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})

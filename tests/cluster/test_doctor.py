@@ -341,6 +341,7 @@ def test_a_secret_that_envoy_rejects(edge):
         assert "KEY_VALUES_MISMATCH" in first["message"]
 
 
+@pytest.mark.long
 def test_an_operator_that_is_down_and_then_starts_without_a_crd(edge):
     files = upstream.gateway_api_files(versions.MINORS[1, 20].gateway_api)
     crd = next(file for file in files if "backendtlspolicies" in file.name)
@@ -365,6 +366,7 @@ def test_an_operator_that_is_down_and_then_starts_without_a_crd(edge):
         assert "rollout restart" in edge.diagnosed("operator-started-early")["fix"]
 
 
+@pytest.mark.long
 def test_the_gateway_api_turned_off(edge):
     patch = ("patch", "configmap/cilium-config", "-n", "kube-system", "-p")
     with repaired(edge, lambda: edge.kubectl(*patch, '{"data": {"enable-gateway-api": "true"}}')):

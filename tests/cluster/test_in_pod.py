@@ -13,6 +13,7 @@ pytestmark = pytest.mark.bench
 ACCOUNT = "system:serviceaccount:default:pulumi"
 
 
+@pytest.mark.long
 def test_a_stack_runs_as_the_pods_service_account(project, tmp_path, monkeypatch):
     project.kubectl("create", "serviceaccount", "pulumi")
     project.kubectl("create", "clusterrolebinding", "pulumi", "--clusterrole=cluster-admin", f"--user={ACCOUNT}")

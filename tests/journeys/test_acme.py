@@ -88,6 +88,7 @@ def test_the_private_cas_certificates_are_for_servers(project):
     assert list(usages) == [x509.ExtendedKeyUsageOID.SERVER_AUTH]
 
 
+@pytest.mark.long
 def test_an_order_that_fails_is_named_and_dns_records_do_not_wait_for_it(project, config):
     host, more = f"shop.{REFUSED}", copy.deepcopy(config) | {"gate": {"timeout": 12}}
     more["teams"]["shop"]["hosts"].append(host)
@@ -128,6 +129,7 @@ def test_a_rebuilt_cluster_serves_the_restored_certificates_with_no_new_order(pr
     assert project.kubectl("get", "certificaterequests", "--all-namespaces").stdout == ""
 
 
+@pytest.mark.long
 def test_from_staging_to_production_under_load(project, acme, config):
     production, config = project.bench.start_acme(1), copy.deepcopy(config)
     (project.folder / "production-tls.pem").write_text(production.tls_ca)

@@ -167,6 +167,7 @@ def test_up_stops_at_what_someone_added_to_the_gateway_or_to_a_policy(edge):
     assert "added spec.matchConditions[never] to ValidatingAdmissionPolicy bordure-routes.blog" in said
 
 
+@pytest.mark.long
 def test_after_a_failed_rehearsal_it_says_to_keep_what_still_serves(edge):
     config, broken = stack(), workload("next", "blog")
     broken[1]["spec"]["selector"] = {"app": "none"}
@@ -362,6 +363,7 @@ def a_forbidden_list_gives_exit_2_and_what_could_be_checked(edge, team):
     assert {"Pod", "Gateway", "HTTPRoute outside demo"} <= {gap["what"] for gap in report["notChecked"]}
 
 
+@pytest.mark.long
 def test_a_stack_with_a_pool_is_clean_and_then_drifts(edge, team):
     a_clean_stack_with_a_pool_gives_no_finding(edge, team)
     each_kind_of_drift_and_bypass_is_found_and_nothing_else(edge, team)

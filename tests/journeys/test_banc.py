@@ -150,6 +150,7 @@ def test_a_second_up_changes_nothing(project):
     project.pulumi("preview", "--refresh", "--expect-no-changes")
 
 
+@pytest.mark.long
 def test_another_checkout_previews_no_change_and_can_make_one(project, tmp_path):
     other = other_checkout(project, tmp_path, with_virtualenv=True)
     assert other.changes() == {}
@@ -217,6 +218,7 @@ def cilium_goes_too_where_the_stack_says_so_and_a_context_stays_text(project):
     assert not list(project.folder.rglob("obeyed"))
 
 
+@pytest.mark.long
 def test_destroy_up_and_destroy_again(project, tmp_path):
     destroy_waits_for_the_service_and_keeps_the_network(project, tmp_path)
     up_takes_back_what_destroy_kept(project)

@@ -109,6 +109,7 @@ def test_a_config_is_tried_before_any_live_pod_can_read_it(edge, kind):
     edge.up("--expect-no-changes")
 
 
+@pytest.mark.long
 def test_a_workload_that_cannot_be_tried_is_put_back_with_its_config(edge):
     once = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
     with loaded(edge) as traffic:

@@ -99,6 +99,7 @@ def test_cert_managers_webhook_answers_from_its_pods_network(edge):
         edge.apply([nameless])
 
 
+@pytest.mark.long
 def test_with_envoy_dead_on_one_node_the_gate_fails_and_names_it(edge):
     with crashed(edge, "cilium-envoy", SECOND):
         said = failing_change(edge, 80)
@@ -111,6 +112,7 @@ def test_with_envoy_dead_on_one_node_the_gate_fails_and_names_it(edge):
     eventually(lambda: diagnosis(edge, BLOG) == (0, {}))
 
 
+@pytest.mark.long
 def test_an_agent_that_is_down_is_named_and_no_change_passes_without_it(edge):
     with crashed(edge, "cilium-agent", SECOND):
         status, found = diagnosis(edge, BLOG)

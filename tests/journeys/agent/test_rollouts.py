@@ -37,7 +37,8 @@ def weights(project):
     return {re.sub("-trial-.*", "-trial", backend["name"]): backend["weight"] for backend in backends}
 
 
-@pytest.mark.parametrize("change", [in_place, pytest.param(as_backend, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("change", [in_place, as_backend])
 def test_a_good_version_goes_through_its_steps(edge, change):
     preview = change(edge, QUICK).pulumi("preview").stdout
     assert "web is rolled out in steps: 25%, 50%, then all" in preview

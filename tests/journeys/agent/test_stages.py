@@ -128,6 +128,7 @@ def test_changes_that_keep_their_backends(edge):
     edge.up()
 
 
+@pytest.mark.long
 def test_most_of_the_weight_to_a_wrong_target_port(edge):
     split = [{"service": "web", "port": 8080, "weight": 10}, {"service": "dead", "port": 8080, "weight": 90}]
     said = fails_unnoticed(edge, to=split)
