@@ -1,4 +1,4 @@
-"""The README's commands as they stand, in a clean copy of the checkout."""
+"""The commands of the README and the tutorial as they stand, in a clean copy of the checkout."""
 
 import json
 import re
@@ -42,7 +42,7 @@ class Shell:
         return self.outside("bench/exec", "sh", "-ec", line, **options)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def shell(tmp_path_factory):
     made = Shell(tmp_path_factory.mktemp("readme"))
     yield made
@@ -90,3 +90,26 @@ def test_the_readme_from_top_to_bottom(shell):
     the_first_result_needs_no_build_and_no_download(shell)
     the_demo_shows_the_answer_and_leaves_the_checkout_clean(shell)
     the_way_onto_a_real_cluster_and_the_sample_of_a_failing_gate(shell)
+
+
+def patched(text, diff):
+    before, after = ("".join(line[1:] for line in diff.splitlines(True) if line[0] != other) for other in "+-")
+    assert text.count(before) == 1, before
+    return text.replace(before, after)
+
+
+def test_the_tutorial_from_top_to_bottom(shell):
+    """A block of YAML or a diff is for the file that was named last, and a block of text is part of the last output."""
+    page, said, failures = (CHECKOUT / "docs/tutorial.md").read_text(), "", []
+    for block in re.finditer(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        language, text = block.groups()
+        file = shell.folder / re.findall(r"`([\w./]+\.yaml)`", page[: block.start()])[-1]
+        if language == "sh":
+            done = shell.outside("sh", "-ec", text, check=False)
+            said = done.stdout + done.stderr
+            failures += [said] if done.returncode else []
+        elif language == "text":
+            assert [line for line in text.splitlines() if line not in said] == [], said
+        else:
+            file.write_text(text if language == "yaml" else patched(file.read_text(), text))
+    assert ["change-failed" in said for said in failures] == [True]
