@@ -16,8 +16,11 @@ from .kube.version import Version
 from .routing import judge
 from .rules import (
     admission,
+    annotations,
+    cert_manager,
     certificates,
     expectations,
+    external_dns,
     gateway_listeners,
     helm_values,
     node_ports,
@@ -47,6 +50,9 @@ _OBJECT_RULES = (
     node_ports,
     *cilium_rules.OF_ADDRESSES,
     certificates,
+    cert_manager,
+    external_dns,
+    annotations,
     route_attachment,
     route_backends,
     pre_stop,

@@ -25,6 +25,8 @@ class Controller:
     has_access_logs: bool = False
     has_extensions: bool = True
     """True if the controller may have protocols, kinds of route and kinds of backend that bordure does not know."""
+    ignores_annotations: bool = False
+    """True if the controller is known to read no annotation of a Gateway or a route, and to copy none to a Service."""
     vets_gateways: bool = False
     """True if the controller refuses a Gateway that has a parametersRef, or an address that is no IP address."""
     needs_own_listener: bool = False
@@ -94,6 +96,8 @@ class Controller:
     """True if a redirect to port 80 or 443 names no port, whatever its scheme, so that the request's may stay."""
     needs_h2c_declared: bool = False
     """True if the controller speaks HTTP/2 to a backend only when the Service's port has that appProtocol."""
+    needs_tls_declared: bool = False
+    """True if the controller speaks TLS to a backend only when a BackendTLSPolicy says so, whatever its port is."""
     resolves_external_names: bool = True
     is_envoy: bool = False
     """True if Envoy serves the requests, so that the effect of header filters and of CORS can be predicted."""

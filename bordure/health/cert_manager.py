@@ -9,10 +9,12 @@ from ..cluster.api import ApiClient, Refused, Unreachable
 from ..controllers.cilium import installation
 from ..findings import Code, Finding, error
 from ..kube import helm_values, kinds
+from ..kube.flags import read_flags
 from ..kube.objects import Json, Manifest, make
 from ..kube.version import Version
 from ..plan import issuers
 from ..plan.model import Plan
+from ..rules.cert_manager import serves_gateways
 from . import rollouts
 
 _PARTS = "app.kubernetes.io/name in (cert-manager,webhook,cainjector)"
@@ -66,11 +68,7 @@ def unsuitable(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     if namespace != tls.cert_manager.namespace and not all(issuer.existing for issuer in tls.issuers.values()):
         message = f"cert-manager keeps the Secrets of ClusterIssuers in the namespace {namespace}"
         yield error(Code.CERT_MANAGER_MISSING, message, f"Set tls.certManager.namespace to {namespace}.", place)
-    flags, config = _settings(cluster, main)
-    solves = flags.get("enable-gateway-api") == "true" or config.get("enableGatewayAPI")
-    if any(issuer.uses_http01 for issuer in tls.issuers.values()) and not (
-        solves or config.get("gatewayAPI", {}).get("enabled")
-    ):
+    if any(issuer.uses_http01 for issuer in tls.issuers.values()) and not serves_gateways(*_settings(cluster, main)):
         version = installation.image_version(main) or Version.parse(tls.cert_manager.version)
         needed = helm_values.as_yaml(issuers.gateway_api_values(version))
         fix = f"Once the Gateway API's CRDs are there, have its owner add these Helm values:\n{needed}"
@@ -79,8 +77,7 @@ def unsuitable(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
 
 def _settings(cluster: ApiClient, main: Manifest) -> tuple[dict[str, str], Json]:
     """Return cert-manager's flags, and the content of its configuration file."""
-    arguments = (text.removeprefix("--").partition("=") for text in installation.main_container(main).get("args", ()))
-    flags = {name: value if equals else "true" for name, equals, value in arguments}
+    flags = dict(read_flags(installation.main_container(main).get("args", ())))
     volumes = main.spec["template"]["spec"].get("volumes") or ()
     name = next(
         (volume["configMap"]["name"] for volume in volumes if volume["name"] == "config" and "configMap" in volume),

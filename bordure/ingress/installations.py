@@ -8,6 +8,7 @@ from typing import Any
 
 from ..findings import Place
 from ..kube.fields import at, items_at, mapping_at, text_at
+from ..kube.flags import read_flags
 from ..kube.objects import Json, Manifest
 from ..sources.inputs import ClusterInput
 from ..sources.releases import DeclaredRelease, values_at
@@ -98,12 +99,7 @@ def _words(container: Any) -> list[str]:
 
 
 def _flags(words: Sequence[str], namespace: str) -> Iterator[tuple[str, str]]:
-    for word, following in itertools.pairwise([*words, "-"]):
-        if word.startswith("-"):
-            name, has_value, value = word.lstrip("-").partition("=")
-            if not has_value:
-                value = "true" if following.startswith("-") else following
-            yield name, value.replace("$(POD_NAMESPACE)", namespace)
+    return ((name, value.replace("$(POD_NAMESPACE)", namespace)) for name, value in read_flags(words))
 
 
 def _chart_flags(values: Json) -> dict[str, str]:

@@ -18,8 +18,9 @@ TRIAL_LABEL = "bordure/trial"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 """The label that names the Gateway on what its controller makes for it, above all its Service."""
-DNS_TARGET_KEYS = ("external-dns.alpha.kubernetes.io/target", "external-dns.kubernetes.io/target")
-"""The annotations that set ExternalDNS's target. There are two, since it changed its prefix in v0.22."""
+DNS_PREFIXES = ("external-dns.alpha.kubernetes.io/", "external-dns.kubernetes.io/")
+"""The prefix of ExternalDNS's annotations before v0.22, and from then on."""
+DNS_TARGET_KEYS = tuple(f"{prefix}target" for prefix in DNS_PREFIXES)
 CLUSTER_SCOPED = frozenset(
     """APIService CSIDriver CSINode CertificateSigningRequest CiliumBGPAdvertisement CiliumBGPClusterConfig
     CiliumBGPNodeConfig CiliumBGPPeerConfig CiliumCIDRGroup

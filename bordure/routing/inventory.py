@@ -81,10 +81,10 @@ class Inventory:
             self._ports[manifest.key] = protocols
         elif kind == (GATEWAY_GROUP, "ReferenceGrant"):
             for source, target in itertools.product(mappings(spec, "from"), mappings(spec, "to")):
-                if source.get("group") == GATEWAY_GROUP:
-                    origin = required(source, "kind", str), required(source, "namespace", str)
-                    granted = required(target, "group", str), required(target, "kind", str)
-                    self._grants.add((*origin, *granted, manifest.namespace, optional(target, "name", str)))
+                group, user = source.get("group"), required(source, "kind", str)
+                origin = user if group == GATEWAY_GROUP else f"{group}/{user}", required(source, "namespace", str)
+                granted = required(target, "group", str), required(target, "kind", str)
+                self._grants.add((*origin, *granted, manifest.namespace, optional(target, "name", str)))
         elif kind == (PROXY.group, PROXY.kind) and spec.get("preserveRouteOrder"):
             self.assume("Rules are ranked as usual, although these ask for preserveRouteOrder", str(manifest))
         elif not self.complete:
@@ -154,7 +154,10 @@ class Inventory:
         return not unmet
 
     def fault(self, kind: str, namespace: str, to: Reference, *wanted: tuple[str, str]) -> Fault | None:
-        """Return what is wrong with a reference from an object of that kind and namespace, if anything."""
+        """Return what is wrong with a reference from an object of that kind and namespace, if anything.
+
+        A kind that is not the Gateway API's reads GROUP/KIND.
+        """
         target = (to.group, to.kind)
         grant = (kind, namespace, *target, to.namespace)
         if to.namespace != namespace and self._grants.isdisjoint([(*grant, None), (*grant, to.name)]):

@@ -1,5 +1,6 @@
 """Finds issuers and certificates that cert-manager would refuse or never make, or an ACME server never issue."""
 
+import collections
 import contextlib
 import functools
 import ipaddress
@@ -8,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..controllers.cilium import versions
-from ..findings import Code, Finding, error, warning
+from ..findings import Code, Finding, error, some_of, warning
 from ..kube import hostnames, kinds
-from ..kube.fields import Malformed, at, mappings, required, section, texts
+from ..kube.fields import Malformed, at, items_at, mappings, required, section, texts
 from ..kube.objects import Json, Manifest, make
 from ..routing.gateways import Gateway
 from ..routing.inventory import ISSUER_ANNOTATIONS, SECRET
@@ -44,9 +45,10 @@ _WHOLE_SECRET_BY_DEFAULT = ("secretAccessKeySecretRef",)
 def check(subject: Subject) -> Iterator[Finding]:
     certificates = _every_certificate(subject)
     yield from _passed_over(subject, certificates)
+    yield from _uncovered(subject, certificates)
     for certificate in certificates:
         with contextlib.suppress(Malformed):
-            issuer = _issuer_of(subject, certificate)
+            issuer = issuer_of(subject, certificate)
             if issuer and section(issuer.body, "spec", "acme") and subject.is_whole("tls", "issuers", issuer.name):
                 yield from _challenge(subject, certificate, issuer)
     for issuer in subject.of_kind(kinds.ISSUER, kinds.CLUSTER_ISSUER):
@@ -84,6 +86,12 @@ def _annotated_listeners(subject: Subject) -> Iterator[tuple[Listener, Json]]:
                 yield from ((listener, issuer) for listener in owner.listeners if listener.certificates)
 
 
+def relying_on_annotation(subject: Subject) -> Iterator[Listener]:
+    """Yield each listener whose Secret nothing in the input makes, apart from the annotation of its owner."""
+    declared = {*map(_secret_of, subject.of_kind(kinds.CERTIFICATE)), *subject.verdicts.inventory.declared(*SECRET)}
+    return (listener for listener, _ in _annotated_listeners(subject) if listener.certificates[0].key not in declared)
+
+
 def _why_passed_over(listener: Listener) -> str | None:
     if listener.hostname == hostnames.ANY:
         return "it has no hostname"
@@ -100,7 +108,34 @@ def _passed_over(subject: Subject, certificates: list[Manifest]) -> Iterator[Fin
             yield warning(Code.CERTIFICATE_NOT_MADE, message, fix, listener.place(), listener)
 
 
-def _issuer_of(subject: Subject, certificate: Manifest) -> Manifest | None:
+def _uncovered(subject: Subject, certificates: list[Manifest]) -> Iterator[Finding]:
+    """Warn of hosts that get a certificate for other names. That may do behind a CDN or a tunnel, which has its own."""
+    names: dict[str, list[str]] = collections.defaultdict(list)
+    for certificate in certificates:
+        listed = (*items_at(certificate.body, "spec", "dnsNames"), at(certificate.body, "spec", "commonName"))
+        names[_secret_of(certificate)] += (str(name).lower() for name in listed if name)
+    for gateway, placements in subject.verdicts.placements.items():
+        takers: dict[int, dict[str, Listener]] = collections.defaultdict(dict)
+        for listener in gateway.serving:
+            takers[listener.port][listener.hostname] = listener
+        for route, listener, hosts, _ in placements:
+            for host in (host for host in hosts if host != hostnames.ANY and listener.protocol == "HTTPS"):
+                taker = hostnames.most_specific(takers[listener.port], host) or listener
+                shown = [names.get(secret.key, []) for secret in taker.certificates]
+                if shown and all(own and not _may_certify(subject, own, host) for own in shown):
+                    message = f"{taker} takes {host}, and its certificate is only for {some_of(shown[0], 3)}"
+                    fix = "Add the host to the Certificate's dnsNames. In a certificate, * stands for one label only."
+                    place = route.manifest.place("spec", "hostnames")
+                    yield warning(Code.CERTIFICATE_MISSES_HOST, message, fix, place, route)
+
+
+def _may_certify(subject: Subject, names: list[str], host: str) -> bool:
+    """Tell whether a certificate may be good for the host. Names with different unknown variables may be the same."""
+    variables = subject.files.unknowns.named_in
+    return any(hostnames.certifies(name, host) or "$" in name or variables(name) != variables(host) for name in names)
+
+
+def issuer_of(subject: Subject, certificate: Manifest) -> Manifest | None:
     ref = section(certificate.body, "spec", "issuerRef")
     kind, name = ref.get("kind") or "Issuer", required(ref, "name", str)
     issuers = subject.verdicts.inventory.declared(kinds.CERTIFICATE.group, str(kind))
@@ -227,7 +262,7 @@ def _certificate(subject: Subject, certificate: Manifest) -> Iterator[Finding]:
         message = f"cert-manager has no issuer of the kind {ref['kind']}, and would refuse the {certificate}"
         fix = "Give the issuer its API group, as `group`."
         yield error(Code.INVALID_OBJECT, message, fix, certificate.place("spec", "issuerRef", "kind"), certificate)
-    issuer = _issuer_of(subject, certificate)
+    issuer = issuer_of(subject, certificate)
     for name in texts(certificate.spec, "dnsNames") if issuer and _is_lets_encrypt(issuer) else ():
         if not _is_public(name):
             message = f"Let's Encrypt issues nothing for {name}, which is under no public domain"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..findings import Code, Finding, warning
 from ..kube import kinds, templates
-from ..kube.fields import items_at, mapping_at, text_at
+from ..kube.fields import items_at, text_at
 from ..kube.objects import TEAM_LABEL, Manifest
 from ..kube.route_kinds import HTTP_KINDS
 from ..routing.inventory import SERVICE
@@ -19,7 +19,7 @@ _ROLL_FIRST = f"No hook closes that gap. If two versions can run at once, use Ro
 
 def check(subject: Subject) -> Iterator[Finding]:
     naming, served = _uses(subject)
-    selected = _selected(subject)
+    selected = subject.workloads
     services: dict[Manifest, list[str]] = collections.defaultdict(list)
     for service, workloads in selected.items():
         for workload in workloads:
@@ -55,20 +55,6 @@ def _uses(subject: Subject) -> tuple[dict[str, list[Route]], set[str]]:
                 if route.parents and to not in faults and not rule.is_gate_rule and to in (*rule.shares, rule.auth):
                     served.add(to.key)
     return naming, served
-
-
-def _selected(subject: Subject) -> dict[str, set[Manifest]]:
-    """Return the workloads whose pods each Service selects."""
-    labelled = collections.defaultdict(set)
-    for workload in subject.of_kind(*kinds.ROLLING):
-        for key, value in templates.pod_labels(workload).items():
-            labelled[workload.namespace, key, str(value)].add(workload)
-    selected = {}
-    for service in subject.of_kind(kinds.SERVICE):
-        selector = mapping_at(service.body, "spec", "selector").items()
-        if matching := [labelled[service.namespace, key, str(value)] for key, value in selector]:
-            selected[service.key] = set.intersection(*matching)
-    return selected
 
 
 def _finding(workload: Manifest, services: Sequence[Manifest]) -> Finding:

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from ..controllers.traits import Controller
 from ..findings import Code, Finding, error, nearest, warning
 from ..kube import kinds
-from ..kube.fields import Malformed, at
-from ..kube.objects import TEAM_LABEL, Manifest
+from ..kube.fields import Malformed, at, items_at, mapping_at
+from ..kube.objects import TEAM_LABEL, Json, Manifest
+from ..kube.route_kinds import HTTP_KINDS
 from ..routing.inventory import SERVICE, Fault, Inventory
 from ..routing.routes import Reference, Route, RouteRule, Rule, read_route
 from .subject import Subject
@@ -36,6 +37,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield from _without_h2c(route, rule, reference, verdicts.inventory)
             if not fault and route in only_endpoints:
                 yield from _external_name(route, rule, reference, verdicts.inventory, only_endpoints[route])
+    yield from _in_clear(subject)
     if not verdicts.inventory.complete:
         yield from _mistyped(subject)
 
@@ -69,6 +71,30 @@ def _mistyped(subject: Subject) -> Iterator[Finding]:
                 message = f"{route}: Service {to.key} is not in the input"
                 fix = f"Write {near}, unless something makes it."
                 yield warning(Code.BACKEND_MISSING, message, fix, route.place(rule, *to.at), RouteRule(route, rule))
+
+
+def _in_clear(subject: Subject) -> Iterator[Finding]:
+    """Warn of backends that look as if they speak TLS, and would be sent plain HTTP."""
+    inventory, secured = subject.verdicts.inventory, set[str]()
+    for policy in subject.of_kind(kinds.BACKEND_TLS_POLICY):
+        secured.update(f"{policy.namespace}/{at(to, 'name')}" for to in items_at(policy.body, "spec", "targetRefs"))
+    for route, controller in subject.verdicts.controllers(lambda each: each.needs_tls_declared).items():
+        for rule, to in route.references() if route.kind in HTTP_KINDS else ():
+            service = inventory.declared(to.group, to.kind).get(to.key)
+            is_known = to.key not in secured and not inventory.may_gain(to.namespace) and not rule.is_gate_rule
+            if service and is_known and _is_for_tls(items_at(service.body, "spec", "ports"), to.port):
+                message = f"{route}: {to.backend} is a port for HTTPS, and {controller.name} sends it plain HTTP"
+                fix = "Add a BackendTLSPolicy, or in a stack the backend's `tls`. If it is not, set appProtocol: http."
+                yield warning(Code.BACKEND_EXPECTS_TLS, message, fix, route.place(rule, *to.at), RouteRule(route, rule))
+
+
+def _is_for_tls(ports: Sequence[Json], number: int | None) -> bool:
+    """Tell whether a port says that it takes TLS. Its name says nothing if another port leads to the same target."""
+    own = next((port for port in map(mapping_at, ports) if port.get("port") == number), {})
+    if own.get("appProtocol"):
+        return own["appProtocol"] in ("https", "HTTPS", "kubernetes.io/wss")
+    targets = [at(port, "targetPort") or at(port, "port") for port in ports]
+    return own.get("name") == "https" and targets.count(own.get("targetPort") or number) == 1
 
 
 def _external_name(

@@ -1,5 +1,6 @@
 """What every rule is given."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -7,8 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..controllers.cilium.installation import CiliumSetup, GatewayApiSetup
-from ..kube.kinds import CONFIG_MAP, CRD, NAMESPACE
+from ..kube.fields import mapping_at
+from ..kube.kinds import CONFIG_MAP, CRD, NAMESPACE, ROLLING, SERVICE
 from ..kube.objects import TEAM_LABEL, Kind, Manifest
+from ..kube.templates import pod_labels
 from ..kube.version import Version
 from ..routing import Verdicts
 from ..sources.inputs import ClusterInput
@@ -40,6 +43,20 @@ class Subject:
     def teams(self) -> dict[str, str]:
         """Return the team of each namespace that has one."""
         return {found.name: found.labels[TEAM_LABEL] for found in self.of_kind(NAMESPACE) if TEAM_LABEL in found.labels}
+
+    @functools.cached_property
+    def workloads(self) -> dict[str, set[Manifest]]:
+        """Return the workloads whose pods each Service selects, by the Service's key."""
+        labelled = collections.defaultdict(set)
+        for workload in self.of_kind(*ROLLING):
+            for key, value in pod_labels(workload).items():
+                labelled[workload.namespace, key, str(value)].add(workload)
+        selected = {}
+        for service in self.of_kind(SERVICE):
+            selector = mapping_at(service.body, "spec", "selector").items()
+            if matching := [labelled[service.namespace, key, str(value)] for key, value in selector]:
+                selected[service.key] = set.intersection(*matching)
+        return selected
 
     @functools.cached_property
     def crds(self) -> GatewayApiSetup:

@@ -7,7 +7,7 @@ backend. This reads less of a policy than Cilium does, and takes a rule that may
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ...kube.fields import items_at, mappings, section, texts
+from ...kube.fields import items_at, mappings, section, text_at, texts
 from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects
 
@@ -52,11 +52,65 @@ def closing_pod(policies: Sequence[Manifest], pod: Manifest) -> Manifest | None:
     return _closing(applying, "ingress", {"ingress"}, admits_envoy)
 
 
+class Pods:
+    """The policies for a backend's pods, of which files show only some labels."""
+
+    def __init__(self, policies: Sequence[Manifest], labels: Mapping[str, str], port: int | None) -> None:
+        """`port` is the one on which the pods listen, or None if that is not known."""
+        known, self._port = _sourced(labels), port
+        near = (policy for policy in policies if policy.namespace in ("", labels[POD_NAMESPACE]))
+        possible = [policy for policy in near if may_select(_selector(policy), known)]
+        by_labels = (policy for policy in possible if not _selector(policy).get("matchExpressions"))
+        self._applying = [policy for policy in by_labels if _selects(policy, known)]
+        rules = ((policy, rule) for policy in possible for rule in _rules(policy, "ingress"))
+        self._opening = [(policy, rule) for policy, rule in rules if self._opens_port(policy, rule)]
+        self._is_open = any(_admits_envoy(policy, rule) for policy, rule in self._opening)
+
+    def closing(self) -> Manifest | None:
+        """Return the policy that keeps Cilium's Envoy from the pods' port, if there is one."""
+        return _closing(self._applying, "ingress", {"ingress"}, lambda _: self._is_open)
+
+    def opening_instead(self, port: int) -> Iterator[tuple[Manifest, int]]:
+        """Yield each policy for just these pods, with the index of a rule that admits its peers only to this port."""
+        admitted = [_peers(rule) for _, rule in self._opening]
+        for policy in (own for own in self._applying if _selector(own) and not self._is_open):
+            for index, rule in enumerate(_rules(policy, "ingress")):
+                names_port = any(text_at(entry, "port") == str(port) for entry in _ports(policy, rule))
+                if names_port and _peers(rule) not in admitted:
+                    yield policy, index
+
+    def _opens_port(self, policy: Manifest, rule: Json) -> bool:
+        """Tell whether the rule may open the pods' port. A port that is given by its name may be any."""
+        for entry in (entries := _ports(policy, rule)):
+            first, last = text_at(entry, "port"), text_at(entry, "endPort")
+            if not (self._port and first.isdecimal() and int(first)):
+                return True
+            if int(first) <= self._port <= max(int(first), int(last) if last.isdecimal() else 0):
+                return True
+        return not entries
+
+
+def _ports(policy: Manifest, rule: Json) -> list[Json]:
+    holders = [rule] if policy.kind == "NetworkPolicy" else mappings(rule, "toPorts")
+    return [entry for holder in holders for entry in mappings(holder, "ports")]
+
+
+def _peers(rule: Json) -> Json:
+    return {key: value for key, value in rule.items() if key.startswith("from")}
+
+
+def _selector(policy: Manifest) -> Json:
+    return section(policy.body, "spec", "podSelector" if policy.kind == "NetworkPolicy" else "endpointSelector")
+
+
 def admits_envoy(policy: Manifest) -> bool:
-    rules = _rules(policy, "ingress")
+    return any(_admits_envoy(policy, rule) for rule in _rules(policy, "ingress"))
+
+
+def _admits_envoy(policy: Manifest, rule: Json) -> bool:
     if policy.kind == "NetworkPolicy":
-        return any(not rule.get("from") for rule in rules)
-    return any(_names(rule, _WITH_ENVOY) or "reserved:ingress" in str(rule.get("fromEndpoints")) for rule in rules)
+        return not rule.get("from")
+    return _names(rule, _WITH_ENVOY) or "reserved:ingress" in str(rule.get("fromEndpoints"))
 
 
 def _closing(
@@ -87,8 +141,9 @@ def _reaches(labels: Mapping[str, str], policy: Manifest) -> bool:
 
 
 def may_select(selector: Json, known: Mapping[str, str]) -> bool:
-    """Tell whether the selector may take pods of which only these labels are known."""
-    return all(known.get(label, value) == value for label, value in section(selector, "matchLabels").items())
+    """Tell whether the selector may take pods of which only these labels are known. A variable may have any value."""
+    wanted = section(selector, "matchLabels").items()
+    return all(known.get(label, value) == value or "${" in str(value) for label, value in wanted)
 
 
 def _names(rule: Json, entities: set[str]) -> bool:
@@ -110,14 +165,12 @@ def _sourced(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def _selects(policy: Manifest, labels: Mapping[str, str]) -> bool:
-    spec = section(policy.body, "spec")
-    if policy.kind == "NetworkPolicy":
-        return selects(section(spec, "podSelector"), labels)
-    return "endpointSelector" in spec and selects(section(spec, "endpointSelector"), labels)
+    is_for_pods = policy.kind == "NetworkPolicy" or "endpointSelector" in section(policy.body, "spec")
+    return is_for_pods and selects(_selector(policy), labels)
 
 
 def _isolates(policy: Manifest, direction: str) -> bool:
     if policy.kind == "NetworkPolicy":
-        return direction.title() in texts(policy.spec, "policyTypes")
+        return direction.title() in (texts(policy.spec, "policyTypes") or ("Ingress",))
     has_rules = _rules(policy, direction) or _rules(policy, f"{direction}Deny")
     return bool(has_rules and section(policy.spec, "enableDefaultDeny").get(direction, True))

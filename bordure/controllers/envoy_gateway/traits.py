@@ -8,6 +8,7 @@ from .installation import GROUP
 ENVOY_GATEWAY = Controller(
     name="Envoy Gateway",
     has_access_logs=True,
+    ignores_annotations=True,
     rivals_take_own_name_only=True,
     sidelines_faulty_listeners=True,
     conflicts_hold_ports=True,
@@ -21,6 +22,7 @@ ENVOY_GATEWAY = Controller(
     broken_grpc_status=503,
     strips_prefix_by_pattern=True,
     forgets_default_ports=True,
+    needs_tls_declared=True,
     resolves_external_names=False,
     is_envoy=True,
     avoids_shared_http2=True,

@@ -41,6 +41,7 @@ def cilium(**config):
 
 
 ON_NODES = cilium(gateway_api_hostnetwork_enabled="true", envoy_keep_cap_netbindservice="true")
+LOCAL = cilium(gateway_api_service_externaltrafficpolicy="Local", enable_l2_announcements="true")
 L2 = o.body("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "l2", spec={"loadBalancerIPs": True})
 
 
@@ -59,7 +60,7 @@ L2 = o.body("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "l2", spec={"loa
         ([o.gateway(o.listener("tls", "TLS")), *acme("a.example.org")], ["http01-impossible"]),
         ([o.gateway(), *cilium()], []),
         ([o.gateway(), *cilium(kube_proxy_replacement="false")], ["cilium-values-missing"]),
-        ([o.gateway(), L2, *cilium(gateway_api_service_externaltrafficpolicy="Local")], ["l2-with-local-traffic"]),
+        ([o.gateway(), L2, *LOCAL], ["l2-with-local-traffic"]),
         ([o.gateway(), o.gateway(key="edge/second"), *ON_NODES], ["port-taken"]),
         ([pinned("192.0.2.100"), *ON_NODES], ["ignored-in-host-network"]),
     ],

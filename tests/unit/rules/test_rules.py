@@ -231,7 +231,6 @@ def cilium_policy(**rule):
         ([network_policy("edge")], True),
         ([network_policy("edge", app="web")], True),
         ([network_policy("edge", app="db")], False),
-        ([network_policy("monitoring")], False),
         ([network_policy("edge"), cilium_policy(fromEntities=["ingress"])], False),
         ([cilium_policy(fromEndpoints=[{"matchLabels": {"k8s:io.kubernetes.pod.namespace": "edge"}}])], True),
     ],
@@ -240,6 +239,12 @@ def test_network_policies(policies, warns):
     service = o.service()
     service["spec"]["selector"] = {"app": "web"}
     assert codes(network_policies, o.route(), service, *policies) == ["policy-misses-gateway"] * warns
+
+
+def test_a_policy_for_another_namespace_closes_the_backend():
+    service = o.service()
+    service["spec"]["selector"] = {"app": "web"}
+    assert codes(network_policies, o.route(), service, network_policy("monitoring")) == ["denied-by-policy"]
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,19 @@
-"""Finds policies that shut Cilium's Envoy off, or that try to let it in by a namespace, which it is not in."""
+"""Finds policies that shut the Gateway off, or that try to let it in by the wrong port or by a namespace."""
 
 import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from ....findings import Code, Finding, warning
-from ....kube.fields import Malformed, mapping_at, mappings, section
+from ....kube.fields import Malformed, at, items_at, mapping_at, mappings, section, text_at
 from ....kube.kinds import NETWORK_POLICIES
 from ....kube.objects import NAMESPACE_LABEL, Json, Manifest
 from ....kube.selectors import selects
+from ....kube.templates import CONTAINERS, pod_labels
 from ....routing.inventory import SERVICE, Inventory
 from ....rules.subject import Subject
 from .. import settings
-from ..policies import BOTH_HOPS, POD_NAMESPACE, admits_envoy, closing_envoy, may_select, parts
+from ..policies import BOTH_HOPS, POD_NAMESPACE, Pods, admits_envoy, closing_envoy, may_select, parts
 from ..traits import is_cilium
 
 _POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
@@ -22,7 +23,9 @@ def check(subject: Subject) -> Iterator[Finding]:
     policies = subject.of_kind(*NETWORK_POLICIES)
     if policies and not (subject.setup and subject.setup.value(settings.POLICY_MODE) == "never"):
         yield from _closed_hops(subject, policies)
-        yield from _by_namespace(subject, policies)
+        misdirected = list(_by_namespace(subject, policies))
+        yield from misdirected
+        yield from _closed_backends(subject, policies, {found.subject for found in misdirected})
 
 
 def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:
@@ -37,6 +40,39 @@ def _closed_hops(subject: Subject, policies: list[Manifest]) -> Iterator[Finding
     with contextlib.suppress(Malformed):
         for policy, effect in closing_envoy(list(parts(policies)), backends):
             yield warning(Code.DENIED_BY_POLICY, f"{policy} {effect}", BOTH_HOPS, policy.place(), policy.key)
+
+
+def _closed_backends(subject: Subject, policies: list[Manifest], explained: Container[object]) -> Iterator[Finding]:
+    """Warn of policies that close the pods of a backend. A wrong port does so behind any controller."""
+    verdicts, each = subject.verdicts, list(parts(policies))
+    behind_cilium = {(to.key, to.port) for route in verdicts.routes_of(is_cilium) for _, to in route.references()}
+    backends = (to for route in verdicts.backend_faults for rule, to in route.references() if not rule.is_gate_rule)
+    for key, port in dict.fromkeys((to.key, to.port) for to in backends if to.key in subject.workloads):
+        service, workloads = verdicts.inventory.declared(*SERVICE)[key], subject.workloads[key]
+        labels = pod_labels(*workloads) if len(workloads) == 1 else mapping_at(service.spec, "selector")
+        target = _pod_port(service, port, workloads)
+        with contextlib.suppress(Malformed):
+            pods = Pods(each, labels | {POD_NAMESPACE: service.namespace}, target)
+            mistaken = list(pods.opening_instead(port)) if port else []
+            for policy, index in mistaken:
+                message = f"{policy} opens port {port} of {service}, and its pods take those requests on {target}"
+                fix = f"Write {target}: a network policy goes by the pods' port."
+                yield warning(Code.POLICY_MISSES_PORT, message, fix, policy.place("spec", "ingress", index), policy.key)
+            # A chart that was not rendered may bring the policy that admits the Gateway.
+            is_judged = (key, port) in behind_cilium and not verdicts.inventory.may_gain(service.namespace)
+            if is_judged and not mistaken and (closing := pods.closing()) and closing.key not in explained:
+                message = f"{closing} closes the pods of {service}, and no policy in the input admits the Gateway there"
+                yield warning(Code.DENIED_BY_POLICY, message, BOTH_HOPS, closing.place(), closing.key)
+
+
+def _pod_port(service: Manifest, port: int | None, workloads: Iterable[Manifest]) -> int | None:
+    """Return the number of the pods' port behind a Service's port, or None if the input does not tell it."""
+    entry = next((entry for entry in items_at(service.spec, "ports") if at(entry, "port") == port), None)
+    target = text_at(entry, "targetPort") or text_at(entry, "port")
+    for container in (container for workload in workloads for container in items_at(workload.body, *CONTAINERS)):
+        named = (own for own in items_at(container, "ports") if at(own, "name") == target)
+        target = text_at(next(named, None), "containerPort") or target
+    return int(target) if target.isdecimal() else None
 
 
 def _by_namespace(subject: Subject, policies: list[Manifest]) -> Iterator[Finding]:

@@ -6,20 +6,23 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ....findings import Code, Finding, error, warning
+from ....findings import Code, Finding, Place, error, warning
 from ....kube import kinds
-from ....kube.addresses import Block, of_node, read_blocks
-from ....kube.fields import Malformed, at, mapping_at, mappings, section, texts
+from ....kube.addresses import Block, is_ip, of_node, read_blocks
+from ....kube.fields import Malformed, at, mapping_at, mappings, section, text_at, texts
 from ....kube.objects import GATEWAY_NAME_LABEL, Manifest, make
 from ....kube.selectors import selects_service
 from ....routing import regexes
 from ....rules.subject import Subject
+from ....sources.inputs import ANYWHERE
 from ..installation import service_of
 from ..traits import is_cilium
 
 _OWNER_LABELS = (GATEWAY_NAME_LABEL, "io.cilium.gateway/owning-gateway")
 _ANNOTATION = re.compile(r"(?:io\.cilium/lb-ipam-|lbipam\.cilium\.io/)(.*)")
 _ANNOTATIONS = ("ips", "sharing-key", "sharing-cross-namespace")
+_OF_SERVICE = ("spec", "infrastructure", "annotations")
+PINS = ("lbipam.cilium.io/ips", "io.cilium/lb-ipam-ips")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -62,7 +65,7 @@ def _unselected(pools: Sequence[Manifest], gateways: Iterable[Manifest]) -> Iter
 
 
 def _unknown_annotations(gateway: Manifest) -> Iterator[Finding]:
-    for path in (("metadata", "annotations"), ("spec", "infrastructure", "annotations")):
+    for path in (("metadata", "annotations"), _OF_SERVICE):
         for key in mapping_at(gateway.body, *path):
             if (found := _ANNOTATION.fullmatch(key)) and found[1] not in _ANNOTATIONS:
                 message = f"Cilium has no annotation {key}"
@@ -127,13 +130,29 @@ def _pins(subject: Subject) -> Iterator[tuple[Manifest, list[str]]]:
     """Yield each Gateway whose Service is known, with the addresses that it asks for."""
     for gateway in subject.verdicts.gateways_of(is_cilium):
         if gateway.controller.has_own_service and not gateway.refusal:
-            yield gateway.manifest, [entry["value"] for entry in mappings(gateway.manifest.spec, "addresses")]
+            addresses = [entry["value"] for entry in mappings(gateway.manifest.spec, "addresses")]
+            yield gateway.manifest, _annotated_pins(gateway.manifest) if _pinning_key(gateway.manifest) else addresses
     if plan := subject.plan:
         for name, planned in plan.gateways.items():
             settings = plan.config.gateways[name]
             is_balanced = settings.service.type == "LoadBalancer" and not settings.service.load_balancer_class
             if plan.client.frontends[name].proxy and is_balanced:
                 yield planned.gateway, [settings.pin] if settings.pin else []
+
+
+def _pinning_key(gateway: Manifest) -> str | None:
+    """Return the annotation that pins the addresses of the Gateway's Service. It wins over `spec.addresses`."""
+    return next((key for key in PINS if key in mapping_at(gateway.body, *_OF_SERVICE)), None)
+
+
+def _annotated_pins(gateway: Manifest) -> list[str]:
+    """Return the addresses in that annotation, without any variable that is yet to be filled in."""
+    written = text_at(gateway.body, *_OF_SERVICE, _pinning_key(gateway) or "")
+    return list(filter(is_ip, written.replace(",", " ").split()))
+
+
+def _pin_place(gateway: Manifest) -> Place:
+    return gateway.place(*_OF_SERVICE, key) if (key := _pinning_key(gateway)) else gateway.place("spec", "addresses")
 
 
 def _draws_from_pool(subject: Subject, gateway: Manifest) -> bool:
@@ -147,33 +166,31 @@ def _pinned_twice(subject: Subject, pins: Mapping[Manifest, list[str]]) -> Itera
     for gateway, pinned in pins.items():
         for pin in pinned:
             if (holder := holders.setdefault(pin, gateway)) is not gateway and not _shares_address(gateway):
-                message, place = f"{pin} is already pinned by the {holder}", gateway.place("spec", "addresses")
+                message, place = f"{pin} is already pinned by the {holder}", _pin_place(gateway)
                 fix = "Give each Gateway its own."
                 yield error(Code.ADDRESS_PINNED_TWICE, message, fix, place, subject.name_of(gateway))
 
 
 def _shares_address(gateway: Manifest) -> bool:
     """Tell whether the Gateway has a sharing key, by which Services on different ports get one address."""
-    return "sharing-key" in _annotations(gateway)
-
-
-def _annotations(gateway: Manifest) -> list[str]:
-    """Return the annotations for LB-IPAM that the Gateway's Service gets, without their prefix."""
-    keys = mapping_at(gateway.spec, "infrastructure", "annotations")
-    return [found[1] for key in keys if (found := _ANNOTATION.fullmatch(key))]
+    return any(_ANNOTATION.sub(r"\1", key) == "sharing-key" for key in mapping_at(gateway.body, *_OF_SERVICE))
 
 
 def _outside(subject: Subject, pools: Sequence[Manifest], pins: Mapping[Manifest, list[str]]) -> Iterator[Finding]:
     blocks = [block for _, _, block in _blocks(pools)]
     listed = ", ".join(map(str, blocks))
-    for gateway, pinned in pins.items():
-        place, name = gateway.place("spec", "addresses"), subject.name_of(gateway)
-        if not pinned and "ips" not in _annotations(gateway):
+    # Another controller may give its Service a type or a class for which the pools do not count.
+    others = (gateway.manifest for gateway in subject.verdicts.gateways_of(lambda own: own.has_policies))
+    has_all_pools = subject.plan or not subject.verdicts.inventory.may_gain(ANYWHERE)
+    for gateway, pinned in ({other: _annotated_pins(other) for other in others} | dict(pins)).items():
+        place, name = _pin_place(gateway), subject.name_of(gateway)
+        if gateway in pins and not (pinned or _pinning_key(gateway)):
             message = f"the {gateway} has no pinned address, so editing the pool can move it"
             yield warning(Code.ADDRESS_NOT_PINNED, message, f"Give it an address in {listed}.", place, name)
         for pin in (pin for pin in pinned if not any(block.holds(pin) for block in blocks)):
             message = f"{pin} is in no block of the pool, so the Gateway would get no address"
-            yield error(Code.ADDRESS_OUTSIDE_POOL, message, f"Choose one in {listed}, or widen the pool.", place, name)
+            report = error if gateway in pins and has_all_pools else warning
+            yield report(Code.ADDRESS_OUTSIDE_POOL, message, f"Choose one in {listed}, or widen the pool.", place, name)
     wanted = sum(not _shares_address(gateway) for gateway in pins)
     if sum(int(block.last) - int(block.first) + 1 for block in blocks) < wanted:
         message = f"the pool has fewer addresses than the {wanted} Gateways need"

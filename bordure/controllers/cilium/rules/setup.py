@@ -19,6 +19,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield from _version(subject)
         yield from _gateway_api(subject)
     yield from _settings(subject)
+    yield from _announcers(subject)
     yield from _local_traffic(subject)
     yield from _capabilities(subject)
 
@@ -72,6 +73,17 @@ def _settings(subject: Subject) -> Iterator[Finding]:
             # The nodes may let anyone bind a low port, as those in Docker do.
             is_proven = setup.missing_values(settings.FOR_ANY_GATEWAY) or not subject.files.release("cilium")
             yield problem if is_proven else dataclasses.replace(problem, severity=Severity.WARNING)
+
+
+def _announcers(subject: Subject) -> Iterator[Finding]:
+    """Warn of a policy for L2 or BGP that Cilium has switched off. Something else may still announce the addresses."""
+    if not (setup := subject.setup) or not subject.verdicts.gateways:
+        return
+    for kind, setting in ((kinds.L2_POLICY, settings.L2_ANNOUNCEMENTS), (kinds.BGP_CLUSTER, settings.BGP)):
+        for policy in subject.of_kind(kind)[:1] if setup.value(setting) in ("", "false") else ():
+            if problem := setup.problem({setting: True}, policy.place()):
+                message = f"{policy} has no effect: {problem.message}"
+                yield warning(problem.code, message, problem.fix, problem.place, policy)
 
 
 def _local_traffic(subject: Subject) -> Iterator[Finding]:

@@ -3,16 +3,23 @@
 import base64
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from ....findings import Code, Finding, error, warning
 from ....kube import kinds
-from ....kube.fields import mapping_at, text_at
+from ....kube.fields import Malformed, items_at, mapping_at, text_at
 from ....kube.objects import GATEWAY_GROUP, Json, Manifest
-from ....routing.inventory import Inventory
+from ....routing.inventory import Fault, Inventory
+from ....routing.routes import Reference, read_reference
 from ....rules.subject import Subject
 from .. import policies
 
 PASSWORDS_KEY = ".htpasswd"
+_REFERENCES = {
+    **dict.fromkeys(("backendRef", "backendRefs"), "Service"),
+    **dict.fromkeys(("users", "clientSecret", "clientIDRef", "credentialRefs"), "Secret"),
+}
+"""The kind that each field of a policy names by default."""
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -20,6 +27,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     for policy in inventory.policies.all:
         if not policy.is_planned:
             yield from _targets(subject, policy)
+            yield from _ungranted(inventory, policy)
         users = mapping_at(policy.spec, "basicAuth", "users")
         key = f"{users.get('namespace') or policy.namespace}/{users.get('name')}"
         if users and (secret := inventory.declared("", kinds.SECRET.kind).get(key)):
@@ -55,6 +63,29 @@ def _lack(inventory: Inventory, namespace: str, target: Json) -> str | None:
     if holder.kind == kinds.GATEWAY.kind and text_at(holder.spec, "gatewayClassName") == "cilium":
         return f"the {holder} has no controller that reads it"
     return None
+
+
+def _ungranted(inventory: Inventory, policy: Manifest) -> Iterator[Finding]:
+    """Report what the policy names in another namespace without a grant. Files may leave out the grant."""
+    user = f"{policy.group}/{policy.kind}"
+    with contextlib.suppress(Malformed):
+        for to in _references(policy.spec, policy.namespace, ()):
+            is_foreign = to.namespace != policy.namespace
+            if is_foreign and inventory.fault(user, policy.namespace, to) is Fault.NO_GRANT:
+                message = f"no ReferenceGrant lets the {policy} use {to.kind} {to.key}, so its routes answer 500"
+                fix = f"Add one in namespace {to.namespace}, from {policy.kind} of the group {policy.group}."
+                report = error if inventory.complete else warning
+                yield report(Code.POLICY_NOT_GRANTED, message, fix, policy.place("spec", *to.at), policy)
+
+
+def _references(node: Any, namespace: str, path: tuple[str | int, ...]) -> Iterator[Reference]:
+    """Yield the Services and Secrets that this part of a policy's spec names."""
+    field = next((key for key in reversed(path) if isinstance(key, str)), "")
+    if isinstance(node, dict) and field in _REFERENCES:
+        yield read_reference(node, _REFERENCES[field], namespace, path)
+        return
+    for key, child in node.items() if isinstance(node, dict) else enumerate(items_at(node)):
+        yield from _references(child, namespace, (*path, key))
 
 
 def password_problems(secret: Manifest) -> Iterator[Finding]:
