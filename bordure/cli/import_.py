@@ -1,9 +1,9 @@
 """`bordure import`."""
 
-import collections
+import contextlib
 import dataclasses
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from os.path import lexists
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,20 +14,16 @@ from ..commands.importing import platform
 from ..commands.importing.draft import ENVOY_GATEWAY, Draft, Imported, OldEdge
 from ..commands.importing.from_gateway import from_gateways
 from ..commands.importing.from_ingress import from_ingresses
+from ..commands.importing.gateway_obstacles import gateway_pools
 from ..commands.importing.obstacles import of_reading
-from ..diff import Difference, text
-from ..findings import CannotTell, Code, Finding, Severity, error, has_errors, plain, some_of
-from ..findings.causes import by_cause
-from ..ingress.controller import PREFIX, NginxController, every_ingress, nginx_classes
-from ..ingress.trials import Variant
+from ..findings import CannotTell, Code, Severity, error, has_errors, plain
+from ..ingress.controller import NginxController, every_ingress, nginx_classes
 from ..review import assemble
 from ..sources.variables import holds_placeholder
 from . import project
+from .import_report import Report
 from .inputs import FileOptions, files_options
 from .output import counted, format_option, print_findings, tally
-
-_SHOWN = 5
-"""The text output shows this many changed requests of each variant other than the plain one."""
 
 
 @click.command("import")
@@ -58,6 +54,7 @@ _SHOWN = 5
     multiple=True,
     help="Waive something that keeps a host out, as its error names it. NAME@HOST waives it for one host.",
 )
+@click.option("--details", is_flag=True, help="Print the whole report, even if it does not fit on a screen.")
 @project.source_option
 @format_option()
 def command(
@@ -68,6 +65,7 @@ def command(
     controller: str | None,
     pool: str | None,
     waivers: Sequence[str],
+    details: bool,
     source: str | None,
     output: str,
     **given: Any,
@@ -103,6 +101,8 @@ def command(
     notes = [why, *notes, imported.note]
     if not context:
         notes.append(f"The stack's cluster.context is {stack}: put your own there.")
+    # A second run with the same result only reports, as one with --details must.
+    written = {name: content for name, content in written.items() if not _holds(files.folder / name, content)}
     project.write_all({files.folder / name: content for name, content in written.items()})
     findings = list(dict.fromkeys([*draft.screening.findings(kept_elsewhere), *draft.findings, *old.findings]))
     if output == "json":
@@ -110,13 +110,17 @@ def command(
         report = {"controller": next(filter(draft.uses, (ENVOY_GATEWAY, "cilium")), None), **imported.report}
         print_findings(findings, output, files=list(written), changes=changes, notes=notes, **report)
     else:
-        click.echo("\n".join([*_changes(imported), _verdict(imported, findings)]))
-        lines = [*(f"wrote {files.folder / name}" for name in written), *(f"note: {note}" for note in notes)]
-        lines += _summary(imported.report)
-        lines.append(f"{tally(findings)}. Next: bordure check --stack {stack} -C {shlex.quote(str(files.folder))}")
-        print_findings(by_cause(_joined(findings)), output, below=lines)
+        paths = [str(files.folder / name) for name in written]
+        last_line = f"{tally(findings)}. Next: bordure check --stack {stack} -C {shlex.quote(str(files.folder))}"
+        Report(imported, draft.screening, findings, paths, notes, last_line).show(details=details)
     if has_errors(findings):
         raise SystemExit(1)
+
+
+def _holds(file: Path, content: str) -> bool:
+    with contextlib.suppress(OSError):
+        return file.is_file() and file.read_bytes() == content.encode()
+    return False
 
 
 class _Attempt(NamedTuple):
@@ -136,8 +140,9 @@ def _chosen(attempt: Callable[[str | None], _Attempt], asked: str | None) -> tup
         which = f", {name}" if first.draft.uses(ENVOY_GATEWAY) != first.draft.uses("cilium") else ""
         return first, f"Each Gateway keeps its controller{which}, since a move would keep no more hosts.", []
     other = attempt(ENVOY_GATEWAY) if asked != ENVOY_GATEWAY and first.draft.screening.left_out else first
-    # A stack that `check` refuses keeps no host, as when Cilium is too old to share its CRDs with Envoy Gateway.
-    kept = [] if has_errors(other.draft.findings) else other.hosts
+    # Envoy Gateway is not chosen unasked if `check` refuses its stack, or if only it needs a newer Cilium.
+    is_usable = not has_errors(other.draft.findings) and other.draft.outdated == first.draft.outdated
+    kept = other.hosts if is_usable else []
     if asked:
         return first, f"The stack is for {name}, as --controller says.", kept
     if len(kept) > len(first.hosts):
@@ -152,11 +157,12 @@ def _of_files(stack: str, files: FileOptions) -> OldEdge:
     found, findings = dataclasses.replace(files, folder=files.folder if is_there else Path()).read_one()
     if has_errors(findings):
         raise CannotTell(*(finding for finding in findings if finding.severity is Severity.ERROR))
-    edge = (own for own in found.objects if own.is_route or own.kind in ("Ingress", "Gateway", "ListenerSet"))
+    given, release = assemble(None, found, None), found.release("cilium")
+    edge = [own for own in found.objects if own.is_route or own.kind in ("Ingress", "Gateway", "ListenerSet")]
+    edge += gateway_pools(given)
     if any(holds_placeholder(str(manifest.body)) for manifest in edge) and found.unknowns.places:
         unknown = (finding for finding in findings if finding.code is Code.VARIABLE_UNKNOWN)
         raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in unknown))
-    given, release = assemble(None, found, None), found.release("cilium")
     secrets = {manifest.key: manifest for manifest in found.objects if manifest.kind == "Secret"}
     values = release.values if release and release.is_whole else None
     unread = list(of_reading(found, findings))
@@ -184,62 +190,3 @@ def _imported(draft: Draft, kind: str | None, ingress_class: str | None, pool: s
     refusals = (error(Code.CLUSTER_REFUSED, obstacle.reason, obstacle.fix) for obstacle in old.unread if old.is_live)
     nothing = error(Code.NOTHING_TO_IMPORT, "there is no Gateway, and no Ingress of ingress-nginx", fix)
     raise CannotTell(*old.findings, *refusals, nothing)
-
-
-def _changes(imported: Imported) -> Iterator[str]:
-    by_variant = collections.defaultdict(list)
-    for change in imported.changes:
-        by_variant[change.details["variant"]].append(change)
-    for variant, own in sorted(by_variant.items(), key=lambda group: group[0] != Variant.PLAIN):
-        shown = own if variant == Variant.PLAIN else own[:_SHOWN]
-        yield click.style(f"Requests {variant}", bold=True)
-        yield from list(text.lines(Difference(shown, ()), click.style))[1:-2]
-        if more := len(own) - len(shown):
-            yield f"  and {more} more, which --format json lists"
-        yield ""
-
-
-def _verdict(imported: Imported, findings: Sequence[Finding]) -> str:
-    """Return the line that sums up the comparison. It names what was not compared, of which nothing is proven."""
-    codes = collections.Counter(finding.code for finding in findings)
-    left_out, accepted = len(imported.report["hosts"]["leftOut"]), codes[Code.LOSS_ACCEPTED]
-    reservations = {
-        f"{counted(left_out, 'host')} left out": left_out,
-        f"{counted(accepted, 'waiver')}": accepted,
-        "what is not carried over": codes[Code.NOT_CARRIED_OVER],
-        "what was not rendered": codes[Code.NOT_RENDERED],
-    }
-    beside = ", ".join(words for words, count in reservations.items() if count)
-    if imported.changes:
-        total = f"{counted(len(imported.changes), 'request')} would be answered otherwise"
-    elif left_out and not imported.report["hosts"]["imported"]:
-        return "Every host is left out."
-    else:
-        total = "The requests that were compared get the same answers" if beside else "No traffic changes"
-    total += f", if {imported.assumption}" if imported.assumption else ""
-    return f"{total}. Not compared: {beside}." if beside else f"{total}."
-
-
-def _joined(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Yield the findings, with one error for all the hosts that are left out for the same reasons."""
-    alike = collections.defaultdict(list)
-    for finding in findings:
-        if finding.code is Code.HOST_LEFT_OUT:
-            alike[finding.message.partition(" is left out: ")[2], finding.fix].append(finding)
-        else:
-            yield finding
-    for (reasons, _), own in alike.items():
-        hosts = some_of([str(finding.object) for finding in own], 10)
-        yield dataclasses.replace(own[0], message=f"{hosts} are left out: {reasons}") if own[1:] else own[0]
-
-
-def _summary(report: Mapping[str, Any]) -> Iterator[str]:
-    fates = collections.defaultdict(list)
-    for entry in report.get("annotations", ()):
-        fates["lost" if entry["fate"] == "protection" else entry["fate"]].append(entry["name"].removeprefix(PREFIX))
-    if harmless := sorted(set(fates["harmless"])):
-        yield f"harmless to drop: {', '.join(harmless)}"
-    if report.get("annotations"):
-        carried, dropped, lost = (len(fates[fate]) for fate in ("carried", "harmless", "lost"))
-        yield f"Annotations and settings: {carried} carried over, {dropped} harmless, {lost} lost."
-    yield f"Hosts: {len(report['hosts']['imported'])} imported, {len(report['hosts']['leftOut'])} left out."

@@ -190,11 +190,7 @@ def _with_canary(main: Upstream, canary: Location | None, request: Request) -> M
 
 
 def _shares(weights: Mapping[Upstream | None, int]) -> tuple[Backend, ...]:
-    return tuple(
-        Backend(upstream.service, upstream.port if isinstance(upstream.port, int) else None, weight)
-        for upstream, weight in weights.items()
-        if upstream
-    )
+    return tuple(Backend(*upstream, weight) for upstream, weight in weights.items() if upstream)
 
 
 def _cors(location: Location, request: Request) -> Changes:

@@ -5,10 +5,11 @@ import dataclasses
 import functools
 import ipaddress
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..findings import KeyPath, Place
-from ..kube.fields import at, items_at, text_at
+from ..kube.fields import items_at, text_at
 from ..kube.objects import Manifest
 from ..routing import regexes
 from ..routing.headers import Changes
@@ -34,16 +35,19 @@ class Upstream(NamedTuple):
 def read_upstream(controller: NginxController, namespace: str, backend: Any) -> Upstream | None:
     name = text_at(backend, "service", "name") or text_at(backend, "serviceName")
     port = text_at(backend, "service", "port", "number") or text_at(backend, "service", "port", "name")
-    return numbered(controller, f"{namespace}/{name}", port or text_at(backend, "servicePort")) if name else None
+    port = port or text_at(backend, "servicePort")
+    return numbered(controller, f"{namespace}/{name}", port, ("port", "targetPort", "name")) if name else None
 
 
 def is_listed(address: str, networks: list[Network]) -> bool:
     return any(ipaddress.ip_address(address) in network for network in networks)
 
 
-def numbered(controller: NginxController, key: str, port: str) -> Upstream:
+def numbered(controller: NginxController, key: str, port: str, fields: Sequence[str] = ("name",)) -> Upstream:
+    """Return the first of the Service's ports that has `port` in one of these fields, as ingress-nginx chooses it."""
     service = controller.objects.get(("Service", key))
-    named = (entry for entry in items_at(service and service.body, "spec", "ports") if at(entry, "name") == port)
+    ports = items_at(service and service.body, "spec", "ports")
+    named = (entry for entry in ports if port and any(text_at(entry, field) == port for field in fields))
     port = text_at(next(named, None), "port") or port
     return Upstream(key, int(port) if port.isdecimal() else port)
 

@@ -32,7 +32,8 @@ class Placement(NamedTuple):
 
 class Backend(NamedTuple):
     service: str
-    port: int | None
+    port: int | str | None
+    """The port's number, or its name if an Ingress gives that and the input does not have the Service."""
     weight: int
     failure: int | None = None
     """The status with which the Gateway itself answers this backend's share of the requests, if it does."""

@@ -13,7 +13,8 @@ from typing import Any
 
 from ...config.load import load_stack
 from ...config.stackfile import read_stack
-from ...controllers.cilium.versions import CILIUM, Since
+from ...controllers.cilium.settings import GATEWAY_API
+from ...controllers.cilium.versions import CILIUM, MINORS, Since, is_supported, short
 from ...controllers.envoy_gateway import installation
 from ...diff import Change
 from ...findings import NOWHERE, Code, Finding, Place, some_of, warning
@@ -97,6 +98,16 @@ class Draft:
         self._files: dict[str, str] = {}
         self._teams: dict[str, str] = {}
         self._copies: dict[str, str] = {}
+        self.outdated: Version | None = None
+        """The version of Cilium that runs, if it is too old for the stack. The stack is then for the default one."""
+        if not is_supported(str(self.cilium)):
+            self.upgrade_cilium()
+
+    def upgrade_cilium(self) -> None:
+        """Write the stack for the default version of Cilium, to which its owner must upgrade the running one."""
+        self.outdated = self.cilium
+        self.config["cilium"] |= {"version": CILIUM, "install": False}
+        self.config["gatewayApi"].pop("version", None)
 
     @property
     def cilium(self) -> Version:
@@ -285,11 +296,26 @@ class Draft:
             del tls["issuers"]
 
     @property
+    def _names_cilium(self) -> bool:
+        """Tell whether the stack has a section for Cilium. An old one that has no part in the edge is left alone."""
+        if self.uses("cilium") or "lbIpam" in self.config["exposition"] or not self.uses(ENVOY_GATEWAY):
+            return True
+        is_idle = self.given.setup is not None and not self.given.setup.is_on(GATEWAY_API)
+        return "install" in self.old.sections.get("cilium", ()) and not (self.outdated and is_idle)
+
+    def _ask_for_upgrade(self, running: Version) -> None:
+        steps = []
+        for series in ((running.major, minor) for minor in range(running.minor + 1, self.cilium.minor + 1)):
+            crds = f", which needs the Gateway API {MINORS[series].gateway_api}" if series in MINORS else ""
+            steps.append(f"to {CILIUM if series == self.cilium.series else short(series)}{crds}")
+        message = f"Cilium {running} is too old for this stack, which is written for {CILIUM}"
+        fix = f"Before `up`, upgrade it one minor version at a time: {'; then '.join(steps)}."
+        self.findings.insert(0, warning(Code.STEP_NEEDED, message, fix))
+
+    @property
     def files(self) -> dict[str, str]:
         config = {f"bordure:{key}": self.config[key] for key in _ORDER if self.config.get(key)}
-        is_shown = "install" in self.old.sections.get("cilium", ())
-        needs_cilium = self.uses("cilium") or "lbIpam" in self.config["exposition"] or not self.uses(ENVOY_GATEWAY)
-        if not (is_shown or needs_cilium):
+        if not self._names_cilium:
             del config["bordure:cilium"]
         if not self.uses(ENVOY_GATEWAY):
             config.pop(f"bordure:{ENVOY_GATEWAY}", None)
@@ -309,6 +335,8 @@ class Draft:
 
     def judged(self, unrendered: frozenset[str]) -> Verdicts:
         """Judge the stack together with the input's Services, and add the errors that `check` would find."""
+        if self.outdated and self._names_cilium:
+            self._ask_for_upgrade(self.outdated)
         if self._copies:
             pairs = some_of([f"{old} to {new}" for old, new in self._copies.items()], 20)
             fix = "Copy them, or give their hosts an issuer."

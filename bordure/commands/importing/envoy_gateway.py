@@ -5,12 +5,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...controllers.cilium import versions
 from ...controllers.envoy_gateway import install, installation
 from ...controllers.envoy_gateway.rules.policies import PASSWORDS_KEY, password_problems
 from ...ingress.annotations import CARRIED, Fate, Judgement, Table, look_up
 from ...kube import helm_values, kinds
 from ...kube.fields import at, mapping_at, text_at
 from ...kube.objects import GATEWAY_GROUP, Json, Manifest
+from ...kube.version import Version
 from ...plan.metadata import digest, without_empty
 from .draft import Draft, as_name
 from .obstacles import Obstacle, lost, unread
@@ -54,6 +56,8 @@ def envoy_labels(gateway: Manifest) -> dict[str, str]:
 
 def add_section(draft: Draft) -> None:
     """Write the stack's `envoyGateway`. One that runs already is left to its owner."""
+    if Version.parse(versions.minor(draft.cilium).gateway_api) < installation.GATEWAY_API:
+        draft.upgrade_cilium()  # The two controllers share one set of CRDs.
     given, release, running = draft.given, draft.given.files.release(_CHART), _running(draft)
     names = [at(found.body, "spec", "controllerName") for found in given.of_kind(kinds.GATEWAY_CLASS)]
     if not (running or release or installation.CONTROLLER_NAME in names):

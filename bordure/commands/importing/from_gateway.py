@@ -71,7 +71,8 @@ def from_gateways(draft: Draft) -> Imported:
         _use_envoy_gateway(draft, served, access, policies)
     _add_hosts(draft, [entry for entry in served if entry.listener.protocol not in TRANSPORTS], access)
     _add_ports(draft, served)
-    if draft.old.values is not None and not (draft.uses(ENVOY_GATEWAY) and not draft.uses("cilium")):
+    is_on_cilium = draft.uses("cilium") or not draft.uses(ENVOY_GATEWAY)
+    if draft.old.values is not None and is_on_cilium and not draft.outdated:
         platform.carry_values(draft, draft.old.values)
     draft.settle_hosts()
     _tell_of_idle_routes(draft)

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from ...controllers.cilium.rules.pools import selects_gateway
+from ...controllers.cilium.rules.pools import PINS, selects_gateway
 from ...ingress.annotations import CARRIED, OF_TOOLS, Fate, Judgement, Table, look_up
 from ...kube import hostnames, kinds
 from ...kube.fields import at, items_at, mapping_at, text_at
@@ -33,7 +33,6 @@ _CLASS_DEFAULTS = {
     "service.externalTrafficPolicy": "Cluster",
     "service.allocateLoadBalancerNodePorts": True,
 }
-_PINS = ("lbipam.cilium.io/ips", "io.cilium/lb-ipam-ips")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -175,7 +174,7 @@ def _of_pools(given: Subject, gateway: Manifest) -> Iterator[Obstacle]:
     A stack has only one pool, so a private Gateway could get another's public address.
     """
     annotations = mapping_at(gateway.spec, "infrastructure", "annotations")
-    if at(gateway.spec, "addresses") or any(key in annotations for key in _PINS):
+    if at(gateway.spec, "addresses") or any(key in annotations for key in PINS):
         return
     for pool in gateway_pools(given):
         if not selects_gateway(pool, gateway):

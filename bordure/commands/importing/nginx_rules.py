@@ -82,11 +82,18 @@ class HostRules:
         self._lengths = _lengths(expressions)
         self.losses: list[Loss] = []
         self.by_location: dict[Location, list[ImportedRule]] = {}
+        if server.is_passthrough and server.root.upstream:
+            self._has_number(server.root, server.root.upstream)
         for location, rules in () if server.is_passthrough else self._rules():
             self.by_location.setdefault(location, []).extend(rules)
 
     def obstacles(self) -> Iterator[Obstacle]:
-        """Yield an obstacle for each dropped path whose requests could fall to the backend of another path."""
+        """Yield an obstacle for each dropped path whose requests could fall to the backend of another path.
+
+        A host that has lost all its paths could not be served at all, so that has no waiver.
+        """
+        if not any(self.by_location.values()):
+            yield from (Obstacle(None, message, location.place, fix) for location, message, fix, _ in self.losses)
         forwarding = [found for found, rules in self.by_location.items() if any(rule.upstreams for rule in rules)]
         for location, message, fix, _ in self.losses:
             above = (other for other in forwarding if self._server.is_regex or location.path.startswith(other.path))
@@ -220,13 +227,17 @@ class HostRules:
             maxAge=max(int(age), 1) if age.isdecimal() else 1_728_000,
         )
 
+    def _has_number(self, location: Location, upstream: Upstream) -> bool:
+        """Return whether the port's number is known, as a route needs it. If not, the path is lost."""
+        if isinstance(upstream.port, str):
+            fix = "Add the Service to the input, or write the port's number."
+            self._lose(location, f"is left out, since the number of the port {upstream} is not known", fix)
+        return isinstance(upstream.port, int)
+
     def _forwarding(self, location: Location, main: Upstream, rule: ImportedRule) -> Iterator[ImportedRule]:
         canary = self._nginx.canaries.get(main)
-        for upstream in (main, canary.upstream if canary else None):
-            if upstream and isinstance(upstream.port, str):
-                fix = "Add the Service to the input, or write the port's number."
-                self._lose(location, f"is left out, since the number of the port {upstream} is not known", fix)
-                return
+        if not all(self._has_number(location, to) for to in (main, canary.upstream if canary else None) if to):
+            return
         if canary is None or canary.upstream is None:
             yield rule._replace(upstreams=((main, None),))
             return

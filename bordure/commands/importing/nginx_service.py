@@ -27,7 +27,9 @@ _CARRIED = re.compile(
 """These annotations mean the same on the Gateway's Service, as long as the same load balancer serves it."""
 _HARMLESS = re.compile(
     r"external-dns\.(alpha\.)?kubernetes\.io/.*|metallb\.(io|universe\.tf)/ip-allocated-from-pool|cloud\.google\.com/neg"
-    rf"|service\.beta\.kubernetes\.io/azure-load-balancer-health-probe-request-path|{OF_TOOLS.pattern}"
+    r"|service\.beta\.kubernetes\.io/(azure-load-balancer-health-probe-request-path|aws-load-balancer-proxy-protocol"
+    r"|do-loadbalancer-(enable-proxy-protocol|name|hostname|size-unit))"
+    rf"|load-balancer\.hetzner\.cloud/(uses-proxyprotocol|name|hostname|location|type)|{OF_TOOLS.pattern}"
 )
 _KNOWN_FIELDS = re.compile(
     r"type|selector|(target|node)?[pP]orts|clusterIPs?|ipFamil(ies|yPolicy)|(ex|in)ternalTrafficPolicy|appProtocol"

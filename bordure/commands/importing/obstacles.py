@@ -101,6 +101,23 @@ class Screening:
                 standing.append(obstacle)
         return standing
 
+    def causes(self) -> Iterator[str]:
+        """Yield a sentence for each setting or kind of object that keeps hosts out, the widest first."""
+        hosts: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        alike: dict[str, dict[Obstacle, None]] = collections.defaultdict(dict)
+        for host, obstacles in self.left_out.items():
+            for obstacle in obstacles:
+                name = obstacle.name or obstacle.fix
+                cause = name.partition("/")[0] if name[0].isupper() else name
+                hosts[cause][host] = alike[cause][obstacle] = None
+        for cause in sorted(hosts, key=lambda cause: -len(hosts[cause])):
+            (first, *others), names = alike[cause], list(hosts[cause])
+            advice = f"--accept {shlex.quote(str(first.name))} waives that."
+            if others:  # Following the advice must open no host whose obstacle was not shown.
+                advice = f"--accept {shlex.quote(f'{first.name}@{names[0]}')} waives that for one host."
+            more = f" {len(others)} more like it." if others else ""
+            yield f"{some_of(names, 2)}: {first.reason}.{more} {advice if first.name else first.fix}"
+
     def findings(self, kept_elsewhere: Container[str]) -> Iterator[Finding]:
         """`kept_elsewhere` are the hosts that a stack for Envoy Gateway would have."""
         namesakes = collections.defaultdict(set)

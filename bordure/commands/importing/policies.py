@@ -14,12 +14,14 @@ from ...kube.objects import Json, Manifest
 from ...kube.selectors import selects
 from ...plan.metadata import make
 from ...sources.inputs import ClusterInput
+from ...sources.variables import holds_placeholder
 from .obstacles import Obstacle, of_policy
 
 WITHOUT_POLICIES = re.compile(
     r"[a-z]*|((?!.*networking).*|networking)\.k8s\.io|cilium\.io|(.*\.)?(cert-manager\.io|external-secrets\.io"
     r"|bitnami\.com|fluxcd\.io|argoproj\.io|monitoring\.coreos\.com|victoriametrics\.com|kyverno\.io|wgpolicyk8s\.io"
-    r"|keda\.sh|velero\.io|longhorn\.io|cnpg\.io|aquasecurity\.github\.io|helm\.cattle\.io)"
+    r"|keda\.sh|velero\.io|longhorn\.io|cnpg\.io|aquasecurity\.github\.io|(helm|upgrade)\.cattle\.io"
+    r"|grafana\.integreatly\.org|opentelemetry\.io|volsync\.backube|k8up\.io|rook\.io|dragonflydb\.io|mariadb\.com)"
 )
 """These API groups have no say in who reaches a host, apart from their network policies."""
 
@@ -28,11 +30,13 @@ TUNING: Table = (
     (r"tcpKeepalive|http[23]|mergeType|dns|telemetry", Judgement(Fate.HARMLESS)),
     (
         r"retry|timeout|rateLimit|circuitBreaker|connection|healthCheck|loadBalancer|compress(ion|or)|requestBuffer"
-        r"|useClientProtocol|clientIPDetection|tls\.(m(in|ax)Version|alpnProtocols|ciphers|ecdhCurves|session)",
+        r"|useClientProtocol|clientIPDetection|http1|routingType"
+        r"|tls\.(m(in|ax)Version|alpnProtocols|ciphers|ecdhCurves|signatureAlgorithms|session)",
         Judgement(Fate.LOST),
     ),
 )
 _TARGET_KEYS = ("targetRef", "targetRefs", "targetSelectors")
+_COMPRESSOR = "type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor"
 _WEB_PORTS = ("80", "443", "http", "https")
 
 
@@ -55,6 +59,8 @@ class AttachedPolicies:
             is_understood = policy.group == "gateway.envoyproxy.io" and policy.kind.endswith("TrafficPolicy")
             names = dict(settings_of(mapping_at(policy.body, "spec")))
             fates = {name: look_up(TUNING if is_understood else (), name).fate for name in names}
+            if _only_compresses(policy):
+                fates = {"settings for compression": Fate.LOST}
             if unknown := [name for name, fate in fates.items() if fate is Fate.PROTECTION]:
                 yield of_policy(policy, f"{policy} may no longer apply, with its {', '.join(unknown)}")
             elif not fates:
@@ -77,10 +83,21 @@ class AttachedPolicies:
                 yield of_policy(policy, f"{policy} may hold for the old proxy's pods, and not for the new one's")
         seen = labels and _as_cilium_sees(namespace, labels)
         rules = {policy: _rules_for(policy, seen) for policy in self._network if policy.namespace in ("", namespace)}
-        is_open = any(map(_admits_all, itertools.chain.from_iterable(rules.values())))
+        certain = (spec for spec in itertools.chain.from_iterable(rules.values()) if not _is_unfilled(str(spec)))
+        is_open = any(map(_admits_all, certain))
         for policy, specs in rules.items():
             if any(spec.get("ingressDeny") or not is_open for spec in specs):
                 yield of_policy(policy, f"{policy} limits who reaches the old proxy's pods")
+
+
+def _only_compresses(policy: Manifest) -> bool:
+    """Return whether the policy is a patch of Envoy's configuration that does nothing but write compressors."""
+    operations = [mapping_at(patch, "operation") for patch in items_at(policy.body, "spec", "jsonPatches")]
+    written = (
+        (own.get("op"), at(own, "value", "@type") or at(own, "value", "typed_config", "@type")) for own in operations
+    )
+    is_patch = (policy.group, policy.kind) == ("gateway.envoyproxy.io", "EnvoyPatchPolicy") and bool(operations)
+    return is_patch and all(op in ("add", "replace") and type_ == _COMPRESSOR for op, type_ in written)
 
 
 def _in_charts(files: ClusterInput) -> Iterator[Manifest]:
@@ -104,16 +121,25 @@ def _is_target(policy: Manifest, target: Json, holder: Manifest) -> bool:
     """Return whether the policy's target may be this object. A target that cannot be read counts as a match."""
     kind, name = text_at(target, "kind"), text_at(target, "name")
     if kind == "Namespace":
-        return name in ("", holder.namespace)
+        return _may_be(name, holder.namespace)
     home = text_at(target, "namespace") or policy.namespace
-    if kind not in ("", holder.kind) or (home not in ("", holder.namespace) and "namespaces" not in target):
+    if not _may_be(kind, holder.kind) or not (_may_be(home, holder.namespace) or "namespaces" in target):
         return False
-    return (name == holder.name or "{{" in name) if name else _may_select(target, holder.labels)
+    return _may_be(name, holder.name) if name else _may_select(target, holder.labels)
+
+
+def _may_be(written: str, actual: str) -> bool:
+    return written in ("", actual) or _is_unfilled(written)
+
+
+def _is_unfilled(text: str) -> bool:
+    """Return whether the text holds a template or a variable, which may stand for anything."""
+    return "{{" in text or "${" in text or holds_placeholder(text)
 
 
 def _may_select(selector: Json, labels: Mapping[str, Any] | None) -> bool:
     with contextlib.suppress(Malformed):
-        return labels is None or selects(selector, labels)
+        return labels is None or _is_unfilled(str(selector)) or selects(selector, labels)
     return True
 
 

@@ -52,7 +52,7 @@ def closing_pod(policies: Sequence[Manifest], pod: Manifest) -> Manifest | None:
     return _closing(applying, "ingress", {"ingress"}, admits_envoy)
 
 
-class Pods:
+class PodPolicies:
     """The policies for a backend's pods, of which files show only some labels."""
 
     def __init__(self, policies: Sequence[Manifest], labels: Mapping[str, str], port: int | None) -> None:

@@ -82,7 +82,7 @@ def proxy_stalls(proxy: Proxy) -> Iterator[Stall]:
 
 def _shared_ports(proxy: Proxy, passing: list[Source]) -> Iterator[Stall]:
     """Report a Service port that gets both passthrough and HTTP. Cilium's agent would skip the whole configuration."""
-    passed: dict[tuple[str, int | None], Source] = {}
+    passed: dict[tuple[str, object], Source] = {}
     for stream in passing:
         passed |= {(backend.service, backend.port): stream for backend in stream.backends(proxy.gateway.controller)}
     sources = itertools.chain.from_iterable(entry.sources for _, entry in proxy.entries())

@@ -102,7 +102,8 @@ def test_a_rewrite_to_another_host_is_a_redirect_that_keeps_the_path(imported, p
 
 def test_a_redirect_that_would_double_a_slash_is_lost(imported):
     done = imported([shop([("/old/(.*)", "ImplementationSpecific", "web")], rewrite_target="https://new.test/$1")])
-    assert done.fates() == {"rewrite-target": "lost"} and f"https://{HOST}/old/a" in done.changed()
+    assert done.fates() == {"rewrite-target": "lost"} and done.errors() == [("host-left-out", HOST)]
+    assert "a route cannot redirect to https://new.test/$1" in str(done.report["findings"])
 
 
 def test_expressions_of_one_length_keep_nginxs_order_whichever_route_is_older(imported):

@@ -13,7 +13,7 @@ from ....kube.templates import CONTAINERS, pod_labels
 from ....routing.inventory import SERVICE, Inventory
 from ....rules.subject import Subject
 from .. import settings
-from ..policies import BOTH_HOPS, POD_NAMESPACE, Pods, admits_envoy, closing_envoy, may_select, parts
+from ..policies import BOTH_HOPS, POD_NAMESPACE, PodPolicies, admits_envoy, closing_envoy, may_select, parts
 from ..traits import is_cilium
 
 _POD_NAMESPACE_LABELS = (POD_NAMESPACE, f"k8s:{POD_NAMESPACE}")
@@ -52,7 +52,7 @@ def _closed_backends(subject: Subject, policies: list[Manifest], explained: Cont
         labels = pod_labels(*workloads) if len(workloads) == 1 else mapping_at(service.spec, "selector")
         target = _pod_port(service, port, workloads)
         with contextlib.suppress(Malformed):
-            pods = Pods(each, labels | {POD_NAMESPACE: service.namespace}, target)
+            pods = PodPolicies(each, labels | {POD_NAMESPACE: service.namespace}, target)
             mistaken = list(pods.opening_instead(port)) if port else []
             for policy, index in mistaken:
                 message = f"{policy} opens port {port} of {service}, and its pods take those requests on {target}"
