@@ -111,6 +111,8 @@ def pool(name, block):
     return make("cilium.io/v2", "CiliumLoadBalancerIPPool", name, spec=spec)
 
 
+FOREIGN = make(API, "GatewayClass", "envoy", spec={"controllerName": "a.test/b"})
+"""Without it, the name of the class or a policy would make a Gateway pass for Envoy Gateway's."""
 TO_ROUTE = {"targetRefs": [{"kind": "HTTPRoute", "name": "web"}]}
 BASIC = {"basicAuth": {"users": {"name": "staff"}}}
 MIDDLEWARE = {"type": "ExtensionRef", "extensionRef": {"group": "traefik.io", "kind": "Middleware", "name": "staff"}}
@@ -199,7 +201,7 @@ OF_INGRESSES = {
     ),
 }
 OF_GATEWAYS = {
-    "a policy on the route": ([gateway(), route(), policy(**TO_ROUTE, **BASIC)], "SecurityPolicy/shop/login"),
+    "a policy on the route": ([FOREIGN, gateway(), route(), policy(**TO_ROUTE, **BASIC)], "SecurityPolicy/shop/login"),
     "one of an unknown kind": (
         [
             gateway(class_name="cilium"),
@@ -210,6 +212,7 @@ OF_GATEWAYS = {
     ),
     "one that selects by expression": (
         [
+            FOREIGN,
             gateway(),
             route(),
             policy(
@@ -258,7 +261,7 @@ OF_GATEWAYS = {
     ),
     "client certificates": ([gateway(tls={"frontend": {"default": {"validation": {}}}}), route()], "spec.tls"),
     "another controller's parameters": (
-        [gateway(infrastructure={"parametersRef": {"group": "a.test", "kind": "A", "name": "b"}}), route()],
+        [FOREIGN, gateway(infrastructure={"parametersRef": {"group": "a.test", "kind": "A", "name": "b"}}), route()],
         "infrastructure.parametersRef",
     ),
     "a listener's options": (
@@ -494,7 +497,7 @@ def test_what_could_not_be_served_has_no_waiver(imported):
             ingress_class("traefik", "a.test/b"),
         ],
         [shop(name="all", host="*.example.org"), shop(host="a.b.example.org", auth_type="basic")],
-        [gateway(), route("blog/all", ["*.example.org"]), route(), policy(**TO_ROUTE, **BASIC)],
+        [FOREIGN, gateway(), route("blog/all", ["*.example.org"]), route(), policy(**TO_ROUTE, **BASIC)],
     ],
 )
 def test_no_wildcard_takes_the_requests_of_a_host_that_stays_behind(imported, objects):
@@ -510,7 +513,7 @@ def test_ports_are_screened_like_hosts(imported):
 
 
 def test_a_host_that_stays_on_its_gateway_is_not_listed_as_changed(imported):
-    done = imported([gateway(), route(), route("blog/web", ["blog.example.org"]), policy(**TO_ROUTE, **BASIC)])
+    done = imported([FOREIGN, gateway(), route(), route("blog/web", ["blog.example.org"]), policy(**TO_ROUTE, **BASIC)])
     assert done.report["hosts"] == {"imported": ["blog.example.org"], "leftOut": [HOST]}
     assert not any(HOST in url for url in done.changed()) and not findings(done, "not-carried-over")
 
