@@ -28,7 +28,7 @@ def command(output: str, **given: Any) -> None:
     \b
     Examples:
       bordure check --stack prod
-      bordure check -f . --set DOMAIN=example.org
+      bordure check -f . --fetch --set DOMAIN=example.org
       bordure check -f routes/ -n shop
       helm template . | bordure check -f - -f team.yaml -n shop
     """
@@ -42,7 +42,7 @@ def command(output: str, **given: Any) -> None:
     judged = sum(map(judged_kinds, subjects), collections.Counter[str]())
     if not (judged or inputs.stack or has_errors(findings)):
         message = "the input has no Gateway, route or other object of the edge"
-        fix = "To move Ingresses, see `bordure import`. For charts, pipe in `helm template`."
+        fix = "To move Ingresses, see `bordure import`. For charts that are not at hand, give --fetch."
         findings.append(warning(Code.NOTHING_JUDGED, message, fix))
     shown = by_cause(findings) if output == "text" else findings
     fields = _as_json(subjects, judged) if output == "json" else {}

@@ -109,7 +109,7 @@ def _by_cluster(old: Sequence[Subject], new: Sequence[Subject]) -> Difference:
             details = change.details | {"cluster": name}
             changes.append(dataclasses.replace(change, subject=f"{change.subject} in {name}", details=details))
         notes |= dict.fromkeys(part.notes)
-    return Difference(changes, list(notes))
+    return Difference(changes, list(notes), is_partial=any(side.files.unrendered for side in (*old, *new)))
 
 
 def _holds_nothing(path: Path) -> bool:

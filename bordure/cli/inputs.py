@@ -32,11 +32,15 @@ class FileOptions:
     values: Mapping[str, str] = dataclasses.field(default_factory=dict)
     excludes: Sequence[str] = ()
     cluster: str | None = None
+    fetch: bool = False
 
-    def read(self, tree: Tree | None = None) -> tuple[list[ClusterInput], list[Finding]]:
-        tree = tree or Tree(self.folder, self.excludes)
+    def read(
+        self, tree: Tree | None = None, gateway_api: str | None = None
+    ) -> tuple[list[ClusterInput], list[Finding]]:
+        tree = dataclasses.replace(tree or Tree(self.folder, self.excludes), may_fetch=self.fetch)
+        namespace = self.namespace or "default"
         clusters, findings = read_repository(
-            self.paths, tree, namespace=self.namespace or "default", values=self.values, only=self.cluster
+            self.paths, tree, namespace=namespace, values=self.values, only=self.cluster, gateway_api=gateway_api
         )
         if self.cluster and clusters[0].name not in ("", self.cluster):
             raise click.BadParameter(f"the input has {_names(clusters)}", param_hint="--cluster")
@@ -71,8 +75,9 @@ class Inputs(FileOptions):
         if self.stack and (self.gateway_api or self.channel):
             raise click.UsageError("With --stack, its gatewayApi says which CRDs the cluster has.")
         plan = read_plan(self.stack, self.folder) if self.stack else None
-        clusters, findings = self.read(tree)
         version = Version.parse(self.cilium) if self.cilium else plan.cilium_version if plan else None
+        needed = versions.minor(version).gateway_api if version else None
+        clusters, findings = self.read(tree, plan.gateway_api if plan else self.gateway_api or needed)
         told: dict[str, Any] = {"gateway_api": f"v{self.gateway_api.removeprefix('v')}"} if self.gateway_api else {}
         told |= {"experimental": self.channel == "experimental"} if self.channel else {}
         return [assemble(plan, dataclasses.replace(cluster, **told), version) for cluster in clusters], findings
@@ -136,12 +141,13 @@ def stack_options(*, required: bool) -> Callable[[Command], Command]:
 
 
 def files_options(text: str) -> Callable[[Command], Command]:
-    """Add the options for `paths`, `values`, `excludes` and `cluster`. `text` is the help of `-f`."""
+    """Add the options for `paths`, `values`, `excludes`, `cluster` and `fetch`. `text` is the help of `-f`."""
     return options(
         click.option("--file", "--filename", "-f", "paths", metavar="PATH", multiple=True, help=text),
         click.option("--set", "values", metavar="NAME=VALUE", multiple=True, callback=_values, help="For ${NAME}."),
         click.option("--exclude", "excludes", metavar="GLOB", multiple=True, help="Paths to pass over."),
         click.option("--cluster", metavar="NAME", help="Of a repository that holds several, only this one."),
+        click.option("--fetch", is_flag=True, help="Download the charts and remote bases that the files name."),
     )
 
 

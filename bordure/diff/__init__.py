@@ -51,7 +51,7 @@ def compare(old: Subject, new: Subject) -> Difference:
     if not has_gateways and any(side.verdicts.lone_routes for side in (old, new)):
         notes.append(assumed.ASSUMPTION)
     changes.sort(key=lambda change: (list(Topic).index(change.topic), change.effect != LOSES))
-    return Difference(changes, notes)
+    return Difference(changes, notes, is_partial=bool(old.files.unrendered or new.files.unrendered))
 
 
 def _side(side: Subject, has_gateways: bool, controller: Controller) -> Side:

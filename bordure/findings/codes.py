@@ -27,6 +27,7 @@ class Code(StrEnum):
     NOT_AN_OBJECT = auto(), E, "A document is not a Kubernetes object"
     NO_OBJECTS = auto(), E, "The input holds no object at all"
     NOT_RENDERED = auto(), W, "Charts, remote bases, plugins or unlisted files were not judged"
+    CHART_FAILED = auto(), W, "A chart cannot be downloaded, or helm cannot render it"
     KUSTOMIZATION_FAILED = auto(), EW, "kustomize cannot build it; a warning where that may be bordure's doing"
     KUSTOMIZATION_LOOPS = auto(), E, "A kustomization includes itself"
     VARIABLE_UNKNOWN = auto(), W, "`${NAME}` has no value here, so a placeholder was judged"

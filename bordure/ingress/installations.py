@@ -66,8 +66,8 @@ def installations(files: ClusterInput) -> list[Installation]:
             name = f"{workload.kind}/{workload.key}"
             found.append(Installation(name, workload.namespace, workload.place(), flags, workload=workload))
     releases = [release for release in (*files.releases, *_bundled_releases(files.objects)) if _is_nginx(release)]
-    # A chart of the repository comes with no values. Unless it only wraps the real one, its own are unread.
-    with_values = [release for release in releases if release.layers]
+    # Unless a chart of the repository only wraps the real one, the meaning of its values is not known.
+    with_values = [release for release in releases if not release.is_local]
     for release in with_values or [dataclasses.replace(release, layers=[None]) for release in releases]:
         flags = _chart_flags(release.values)
         found.append(Installation(chart_name(release), release.namespace, release.place, flags, release=release))

@@ -27,6 +27,7 @@ CONFIG_MAP = ("", "ConfigMap")
 
 _PLAIN_GROUPS = re.compile(
     r"[a-z]*|.*\.k8s\.io|cilium\.io|gateway\.envoyproxy\.io|cert-manager\.io|external-secrets\.io|bitnami\.com"
+    r"|(helm|source)\.toolkit\.fluxcd\.io"
 )
 """The API groups of no operator. An object of any other may be for one, which makes Services and Secrets."""
 ISSUER_ANNOTATIONS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")

@@ -1,5 +1,6 @@
 """What Flux's Kustomization and Argo CD's Application and ApplicationSet deploy from the repository."""
 
+import copy
 import dataclasses
 import fnmatch
 import re
@@ -7,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..findings import KeyPath
+from ..findings import KeyPath, Place
+from ..kube import helm_values
 from ..kube.fields import at, items_at, mapping_at, text_at
 from ..kube.objects import Json, Manifest, Origin
-from . import releases
+from . import helm_objects, releases
 from .manifests import beneath
 from .releases import DeclaredRelease
 from .tree import CHART, Tree, real
@@ -20,11 +22,13 @@ _FLUX = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 _APPLICATION, _SET = (("argoproj.io", kind) for kind in ("Application", "ApplicationSet"))
 _HERE = ("", "in-cluster", "https://kubernetes.default.svc")
 _SETTINGS = ("namespace", "namePrefix", "nameSuffix", "patches", "components")
+_SKIP = b"+argocd:skip-file-rendering"
+_MAX_GLOBS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class Sync:
-    """One folder that a GitOps object deploys."""
+    """One folder or chart that a GitOps object deploys."""
 
     owner: Manifest
     folder: Path
@@ -40,12 +44,34 @@ class Sync:
     """How Argo CD reads a folder that has no kustomization. For Flux it is None."""
     among: Path | None = None
     """The folder from which an ApplicationSet chose it."""
+    top: Path | None = None
+    """The folder at which Flux's source starts."""
+    release: DeclaredRelease | None = None
 
-    def takes(self, file: Path) -> bool:
-        name = str(file.relative_to(self.folder)) if file.is_relative_to(self.folder) else file.name
-        include, exclude = (text_at(self.directory, key).strip("{}").split(",") for key in ("include", "exclude"))
-        is_included = include == [""] or any(fnmatch.fnmatchcase(name, glob.strip()) for glob in include)
-        return is_included and not any(fnmatch.fnmatchcase(name, glob.strip()) for glob in exclude)
+    @property
+    def is_flux(self) -> bool:
+        return self.directory is None
+
+    def files(self, tree: Tree) -> Iterator[Path]:
+        """Yield the files that Argo CD takes from a plain folder."""
+        include, exclude = (_globs(text_at(self.directory, key)) for key in ("include", "exclude"))
+        for file in filter(Path.is_file, tree.walk(self.folder, lambda folder: bool(at(self.directory, "recurse")))):
+            name = str(file.relative_to(self.folder)) if file.is_relative_to(self.folder) else file.name
+            is_included = include == [""] or any(fnmatch.fnmatchcase(name, glob) for glob in include)
+            is_chosen = is_included and not any(fnmatch.fnmatchcase(name, glob) for glob in exclude)
+            if is_chosen and not (tree.documents(file) and _SKIP in tree.content(file)):
+                yield file
+
+
+def _globs(pattern: str) -> list[str]:
+    """Return a glob for each choice that the pattern's braces give."""
+    waiting, globs = [pattern], list[str]()
+    while waiting and len(globs) < _MAX_GLOBS:
+        if found := re.search(r"\{([^{}]*)\}", glob := waiting.pop()):
+            waiting += (glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in found[1].split(","))
+        else:
+            globs.append(glob)
+    return globs
 
 
 def is_sync(data: Any) -> bool:
@@ -60,7 +86,7 @@ class Elsewhere(NamedTuple):
     """The repository's URL, with the revision and the path where they are known."""
 
 
-def deployed_by(tree: Tree, owner: Manifest) -> Iterator[Sync | DeclaredRelease | Elsewhere]:
+def deployed_by(tree: Tree, owner: Manifest) -> Iterator[Sync | Elsewhere]:
     if (owner.group, owner.kind) == _FLUX:
         yield from _flux(tree, owner)
     elif (owner.group, owner.kind) == _APPLICATION:
@@ -74,24 +100,12 @@ def deployed_by(tree: Tree, owner: Manifest) -> Iterator[Sync | DeclaredRelease 
                     yield deployed
 
 
-def _tops(tree: Tree, owner: Manifest) -> list[Path]:
-    """Return the folders at which the owner's paths may start.
-
-    A source, such as an OCI artifact, may hold only a part of the repository.
-    """
-    return tree.above(real(tree.root / (owner.place().file or "")))
-
-
-def _find(tree: Tree, owner: Manifest, path: str) -> Path | None:
-    return next(filter(None, (tree.find(top, path.lstrip("/")) for top in _tops(tree, owner))), None)
-
-
 def _folder(tree: Tree, owner: Manifest, path: str, *, is_own: bool) -> Path | None:
     """Return the source's folder, or record the source as remote if its path is not in this repository.
 
     Every repository has a top, so a path to the top counts only with `is_own`.
     """
-    found = _find(tree, owner, path) if is_own or path.strip("./") else None
+    found = tree.find_for(owner, path) if is_own or path.strip("./") else None
     if found is None or not found.is_dir():
         tree.leave_out("remote source", str(owner), owner.place())
         return None
@@ -104,36 +118,65 @@ def _flux(tree: Tree, owner: Manifest) -> Iterator[Sync | Elsewhere]:
     if folder := _folder(tree, owner, text_at(spec, "path"), is_own=is_own):
         settings = {key: spec[key] for key in _SETTINGS if spec.get(key)}
         settings |= {"namespace": spec["targetNamespace"]} if spec.get("targetNamespace") else {}
+        settings |= helm_objects.common_metadata(owner)
+        if spec.get("ignoreMissingComponents"):
+            settings["components"] = [name for name in items_at(spec, "components") if tree.find(folder, str(name))]
 
-        def origin(path: KeyPath) -> Any:
+        def origin(path: KeyPath) -> Place:
             return owner.place("spec", *("targetNamespace" if key == "namespace" else key for key in path))
 
-        yield Sync(owner, folder, settings, origin, "default", text_at(spec, "kubeConfig", "secretRef", "name"))
+        cluster, top = text_at(spec, "kubeConfig", "secretRef", "name"), tree.top_for(owner, text_at(spec, "path"))
+        yield Sync(owner, folder, settings, origin, "default", cluster, top=top)
     else:
         yield Elsewhere(text_at(spec, "targetNamespace") or owner.namespace, "")
 
 
-def _application(tree: Tree, owner: Manifest) -> Iterator[Sync | DeclaredRelease | Elsewhere]:
+def _application(tree: Tree, owner: Manifest) -> Iterator[Sync | Elsewhere]:
     spec = mapping_at(owner.body, "spec")
     paths: list[KeyPath] = [("spec", "sources", index) for index in range(len(items_at(spec, "sources")))]
     cluster = text_at(spec, "destination", "name") or text_at(spec, "destination", "server")
     for path in paths or [("spec", "source")]:
         source = mapping_at(owner.body, *path)
         name = text_at(source, "repoURL").removesuffix(".git").rpartition("/")[2]
-        is_own = any(top.name == name for top in _tops(tree, owner))
+        is_own = any(top.name == name for top in tree.tops(owner))
         folder = _folder(tree, owner, text_at(source, "path"), is_own=is_own) if at(source, "path") else None
-        if at(source, "chart") or (folder and (folder / CHART).is_file() and not tree.kustomization(folder)):
-            yield from releases.of_argo(tree, owner, path, folder, lambda file: _find(tree, owner, file))
+        application = _overridden(tree, owner, path, folder) if folder else owner
+        source = mapping_at(application.body, *path)
+        # Any setting under `directory` makes Argo CD read plain files, whatever else the folder holds.
+        directory = {key: value for key, value in mapping_at(source, "directory").items() if value}
+        is_detected = folder is not None and not directory and not tree.kustomization(folder)
+        namespace, where = text_at(spec, "destination", "namespace") or "default", "" if cluster in _HERE else cluster
+        origin = beneath(owner.origin, *path, "kustomize")
+        if at(source, "chart") or (folder and is_detected and tree.find(folder, CHART)):
+            release = releases.of_argo(tree, application, path, folder)
+            yield Sync(owner, folder or tree.root, {}, origin, namespace, where, {}, release=release)
         elif folder and "plugin" in source and not tree.kustomization(folder):
             tree.leave_out("plugin", str(owner), owner.place(*path))
         elif folder:
-            settings = {key: value for key, value in mapping_at(source, "kustomize").items() if key in _SETTINGS}
-            namespace = text_at(spec, "destination", "namespace") or "default"
-            origin, where = beneath(owner.origin, *path, "kustomize"), "" if cluster in _HERE else cluster
-            yield Sync(owner, folder, settings, origin, namespace, where, mapping_at(source, "directory"))
+            yield Sync(owner, folder, _settings(mapping_at(source, "kustomize")), origin, namespace, where, directory)
         elif at(source, "path"):
             url = "/".join(text_at(source, key) for key in ("repoURL", "targetRevision", "path"))
             yield Elsewhere(text_at(spec, "destination", "namespace"), url)
+
+
+def _overridden(tree: Tree, owner: Manifest, path: KeyPath, folder: Path) -> Manifest:
+    """Return the Application with what the folder's `.argocd-source` files change in the source at this path."""
+    body = owner.body
+    for file in filter(None, (tree.find(folder, f".argocd-source{end}.yaml") for end in ("", f"-{owner.name}"))):
+        for document in tree.documents(file):
+            body = copy.deepcopy(body)
+            source, given = mapping_at(body, *path), mapping_at(document.data)
+            tools: Json = {key: given[key] for key in ("kustomize", "helm", "directory", "plugin") if key in given}
+            source |= helm_values.merged(source, tools)
+    return Manifest(body, owner.origin)
+
+
+def _settings(kustomize: Json) -> Json:
+    """Return an Application's settings for kustomize as the fields of a kustomization."""
+    settings = {key: value for key, value in kustomize.items() if key in (*_SETTINGS, "commonAnnotations") and value}
+    if labels := mapping_at(kustomize, "commonLabels"):
+        settings["labels"] = [{"pairs": labels, "includeSelectors": not kustomize.get("labelWithoutSelector")}]
+    return settings
 
 
 def _applications(tree: Tree, owner: Manifest) -> Iterator[tuple[Manifest, Path | None]]:
@@ -147,7 +190,9 @@ def _applications(tree: Tree, owner: Manifest) -> Iterator[tuple[Manifest, Path 
             if "{{" in str([at(spec, "destination"), at(spec, "source", "path")]):
                 tree.leave_out("ApplicationSet template", str(owner), owner.place("spec", "template"))
                 continue
-            body = owner.body | {"kind": _APPLICATION[1], "spec": spec}
+            name = _filled(text_at(template, "metadata", "name"), parameters)
+            metadata = owner.metadata | ({"name": name} if name else {})
+            body = owner.body | {"kind": _APPLICATION[1], "metadata": metadata, "spec": spec}
             yield Manifest(body, beneath(owner.origin, "spec", "template")), searched
 
 
@@ -171,7 +216,7 @@ def _matching(tree: Tree, owner: Manifest, glob: str, *, wants_files: bool) -> I
     """Yield the name and path of each match, and the subfolder that was searched."""
     pattern = glob.strip("/").removeprefix("./")
     fixed = re.sub(r"[^/]*[*?\[].*", "", pattern, flags=re.DOTALL)
-    top = next((top for top in _tops(tree, owner) if tree.find(top, fixed)), None)
+    top = next((top for top in tree.tops(owner) if tree.find(top, fixed)), None)
     if top is None:
         return
     for path in tree.walk(start := real(top / fixed)):

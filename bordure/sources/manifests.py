@@ -1,7 +1,9 @@
 """Kubernetes objects from files, folders and standard input, as kubectl reads them."""
 
 import dataclasses
+import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -57,13 +59,20 @@ def each_once(items: Iterable[Manifest | Finding]) -> tuple[list[Manifest], list
         if isinstance(item, Finding):
             findings.append(item)
             continue
-        if (earlier := objects.get(item.identity)) and earlier.body != item.body:
+        if (earlier := objects.get(item.identity)) and _meaning(earlier) != _meaning(item):
             message = f"{item} is also at {earlier.place()}, with other content; this one replaces it"
             findings.append(warning(Code.DUPLICATE_OBJECT, message, "Rename one, or remove it.", item.place(), item))
         objects[item.identity] = item
         if len(objects) > MAX_OBJECTS:
             raise too_many(item.place())
     return list(objects.values()), findings
+
+
+def _meaning(manifest: Manifest) -> Json:
+    """Return what two copies of an object must agree on. Cilium's chart makes a class that people often write too."""
+    if (manifest.group, manifest.kind) == (GATEWAY_GROUP, "GatewayClass") and isinstance(manifest.spec, dict):
+        return manifest.spec | {"description": None}
+    return manifest.body
 
 
 def too_many(place: Place) -> CannotTell:
@@ -154,6 +163,12 @@ def _items(whole: Written) -> Iterator[Written]:
     for index, item in enumerate(data["items"] or []):
         typed = implied | item if isinstance(item, dict) else item
         yield from _items(Written(typed, beneath(whole.origin, "items", index), (whole.source, index)))
+
+
+def as_yaml(data: Any) -> str:
+    """Return the data as JSON, with escapes for the characters that YAML does not accept as they are."""
+    text = json.dumps(data, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]", lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def beneath(origin: Origin, *at: str | int) -> Origin:

@@ -1,10 +1,10 @@
-"""The Helm releases that a repository declares, with their values. Their charts are never rendered."""
+"""The Helm releases that a repository declares, with their values."""
 
 import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..kube import helm_values, yamlfile
 from ..kube.fields import at, items_at, mapping_at, text_at
 from ..kube.objects import Json, Manifest, Origin
 from ..kube.version import PATTERN, Version
+from ..upstream.remote import Published
 from .manifests import Written, beneath
 from .tree import CHART, Tree
 
@@ -34,10 +35,34 @@ class DeclaredRelease:
     place: Place
     layers: Sequence[Written | None] = ()
     """Its sets of values, of which the last wins. None stands for a set that could not be read."""
+    name: str = "release-name"
+    source: Path | Published | None = None
+    """The chart's folder, whose values.yaml is the first layer, or where the chart is published."""
+    flags: Sequence[str] = ()
+    """Further options of `helm template`."""
+    changes: Written | None = None
+    """The fields of a kustomization that is laid over its objects."""
+    parts: Mapping[str, "DeclaredRelease"] = dataclasses.field(default_factory=dict)
+    """The dependencies of a chart in the repository, by the key of their values. They are rendered with it."""
+    is_wanted: bool = True
+    """Whether to render it. A chart that nothing in a GitOps repository names would only show its defaults."""
+
+    @functools.cached_property
+    def values(self) -> Json:
+        return _merged(self.layers)
 
     @property
-    def values(self) -> Json:
-        return functools.reduce(helm_values.merged, (layer.data for layer in self.layers if layer), {})
+    def given_values(self) -> Json:
+        """Return the values without the chart's own."""
+        return _merged(self.layers[1:]) if self.is_local else self.values
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.source, Path)
+
+    @property
+    def with_parts(self) -> "list[DeclaredRelease]":
+        return [self, *self.parts.values()]
 
     @property
     def exact_version(self) -> Version | None:
@@ -46,7 +71,8 @@ class DeclaredRelease:
 
     @property
     def is_whole(self) -> bool:
-        return None not in self.layers
+        """Return whether `values` has all its values. Only helm reads those that are given by --set."""
+        return None not in self.layers and not any(flag.startswith("--set") for flag in self.flags)
 
     def origin(self, path: KeyPath) -> Place:
         """Return the place of a value, in the layer that has the longest part of its path."""
@@ -58,14 +84,20 @@ class DeclaredRelease:
 
     def enabled_values(self) -> Iterator[tuple[KeyPath, Any]]:
         """Yield the path and content of each value and section, apart from what `enabled: false` switches off."""
-        return _enabled(self.values, ())
+        yield from enabled({key: value for key, value in self.values.items() if key not in self.parts})
+        for _, path, value in (flag.split("=", 2) for flag in self.flags if flag.startswith("--set")):
+            yield (path.replace("[", ".").replace("]", ""),), value
 
 
-def _enabled(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+def _merged(layers: Iterable[Written | None]) -> Json:
+    return functools.reduce(helm_values.merged, (layer.data for layer in layers if layer), {})
+
+
+def enabled(node: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     if at(node, "enabled") is not False:
         yield path, node
         for key, child in node.items() if isinstance(node, dict) else enumerate(items_at(node)):
-            yield from _enabled(child, (*path, key))
+            yield from enabled(child, (*path, key))
 
 
 def values_at(holder: Any, origin: Origin, *path: str | int) -> Written | None:
@@ -80,7 +112,7 @@ def values_at(holder: Any, origin: Origin, *path: str | int) -> Written | None:
 
 
 def values_in(tree: Tree, file: Path | None) -> Written | None:
-    if file is None:
+    if file is None or not tree.holds(file):
         return None
     documents = tree.documents(file)
     if documents and isinstance(documents[0].data, dict):
@@ -88,74 +120,89 @@ def values_in(tree: Tree, file: Path | None) -> Written | None:
     return None if file in tree.findings or documents else Written({}, lambda path: Place(tree.name(file)))
 
 
-def of_object(manifest: Manifest, objects: Lookup) -> Iterator[DeclaredRelease]:
-    """Yield the release that the object declares, if it is a HelmRelease of Flux or a HelmChart of k3s."""
-    spec = mapping_at(manifest.body, "spec")
-    namespace = text_at(spec, "targetNamespace") or manifest.namespace
-    if (manifest.group, manifest.kind) == ("helm.cattle.io", "HelmChart"):
-        layers = [values_at(manifest.body, manifest.origin, "spec", "valuesContent")]
-        if "set" in spec:
-            layers.append(None)
-        chart = text_at(spec, "chart").rpartition("/")[2]
-        yield DeclaredRelease(chart, text_at(spec, "version"), namespace, manifest.place(), layers)
-    elif (manifest.group, manifest.kind) == ("helm.toolkit.fluxcd.io", "HelmRelease"):
-        chart, version = text_at(spec, "chart", "spec", "chart"), text_at(spec, "chart", "spec", "version")
-        key = f"{text_at(spec, 'chartRef', 'namespace') or manifest.namespace}/{text_at(spec, 'chartRef', 'name')}"
-        if source := objects.get(("OCIRepository", key)):
-            chart, version = text_at(source.body, "spec", "url"), text_at(source.body, "spec", "ref", "tag")
-        layers = [_values_from(reference, manifest.namespace, objects) for reference in items_at(spec, "valuesFrom")]
-        layers.append(values_at(manifest.body, manifest.origin, "spec", "values"))
-        name = chart.rstrip("/").rpartition("/")[2] or manifest.name
-        yield DeclaredRelease(name, version, namespace, manifest.place(), layers)
-
-
-def _values_from(reference: Any, namespace: str, objects: Lookup) -> Written | None:
-    holder = objects.get((text_at(reference, "kind"), f"{namespace}/{text_at(reference, 'name')}"))
-    if holder is None or holder.kind != "ConfigMap" or at(reference, "targetPath"):
-        return None
-    return values_at(holder.body, holder.origin, "data", text_at(reference, "valuesKey") or "values.yaml")
-
-
-def of_argo(
-    tree: Tree, application: Manifest, path: KeyPath, folder: Path | None, find: Callable[[str], Path | None]
-) -> Iterator[DeclaredRelease]:
-    """Yield the releases of the Application's source at `path`, which is a chart.
-
-    `folder` holds the chart if it is local, and `find` looks for a file from the top of the repository.
-    """
-    source, namespace = at(application.body, *path), text_at(application.body, "spec", "destination", "namespace")
-    layers: list[Written | None] = []
-    for name in map(str, items_at(source, "helm", "valueFiles")):
-        file = find(name.partition("/")[2]) if name[:1] in "$/" else folder and tree.find(folder, name)
-        layers.append(values_in(tree, file))
-    inline = "valuesObject" if at(source, "helm", "valuesObject") else "values"
-    layers.append(values_at(application.body, application.origin, *path, "helm", inline))
-    if items_at(source, "helm", "parameters"):
-        layers.append(None)
-    if folder:
-        yield from of_chart(tree, folder, namespace, layers)
-    else:
-        chart, version = text_at(source, "chart").rpartition("/")[2], text_at(source, "targetRevision")
-        yield DeclaredRelease(chart, version, namespace, application.place(*path), layers)
-
-
-def of_chart(tree: Tree, folder: Path, namespace: str, more: Sequence[Written | None]) -> Iterator[DeclaredRelease]:
-    """Yield a release for a local chart, and one for each dependency, whose values stand under its name."""
-    layers = [values_in(tree, tree.find(folder, "values.yaml")), *more]
-    yield DeclaredRelease(tree.name(folder), "", namespace, Place(tree.name(folder / CHART)))
-    for document in tree.documents(folder / CHART):
+def with_folder(tree: Tree, release: DeclaredRelease, folder: Path) -> DeclaredRelease:
+    """Return the release of a chart in the repository, with a part for each of the chart's dependencies."""
+    own = tree.find(folder, "values.yaml")
+    layers = [values_in(tree, own) if own else Written({}, lambda path: release.place), *release.layers]
+    unread = [None] * (not release.is_whole)
+    parts = {}
+    for document in tree.documents(file) if (file := tree.find(folder, CHART)) else ():
         for index, dependency in enumerate(items_at(document.data, "dependencies")):
-            key = text_at(dependency, "alias") or text_at(dependency, "name")
-            own = [layer and values_at(layer.data, layer.origin, key) for layer in layers]
-            place = document.place(("dependencies", index))
-            yield DeclaredRelease(text_at(dependency, "name"), text_at(dependency, "version"), namespace, place, own)
+            chart, place = text_at(dependency, "name"), document.place(("dependencies", index))
+            key = text_at(dependency, "alias") or chart
+            values = [*(layer and values_at(layer.data, layer.origin, key) for layer in layers), *unread]
+            parts[key] = DeclaredRelease(
+                chart, text_at(dependency, "version"), release.namespace, place, values, release.name
+            )
+    return dataclasses.replace(release, chart=tree.name(folder), version="", layers=layers, source=folder, parts=parts)
+
+
+def of_argo(tree: Tree, application: Manifest, path: KeyPath, folder: Path | None) -> DeclaredRelease:
+    """Return the release of the Application's source at `path`, which is a chart. `folder` holds it if it is local."""
+    source, namespace = at(application.body, *path), text_at(application.body, "spec", "destination", "namespace")
+    helm = mapping_at(source, "helm")
+    layers: list[Written | None] = []
+    for name in map(str, items_at(helm, "valueFiles")):
+        is_from_top = name[:1] in "$/"
+        file = tree.find_for(application, name.partition("/")[2]) if is_from_top else folder and tree.find(folder, name)
+        if file or not (folder and helm.get("ignoreMissingValueFiles")):
+            layers.append(values_in(tree, file))
+    inline = "valuesObject" if helm.get("valuesObject") else "values"
+    layers.append(values_at(application.body, application.origin, *path, "helm", inline))
+    layers += [None] * bool(helm.get("fileParameters"))
+    flags = _cluster_flags(helm, has_crds=not helm.get("skipCrds"))
+    for given in items_at(helm, "parameters"):
+        option = "--set-string" if at(given, "forceString") else "--set"
+        flags.append(setting(text_at(given, "name"), at(given, "value"), option))
+    url, version = text_at(source, "repoURL"), text_at(source, "targetRevision")
+    address = f"{url if '://' in url else f'oci://{url}'}/{text_at(source, 'chart')}"
+    published, name = published_at(address, version), text_at(helm, "releaseName") or application.name
+    release = DeclaredRelease(
+        published.name, version, namespace, application.place(*path), layers, name, published, flags
+    )
+    return with_folder(tree, release, folder) if folder else release
 
 
 def of_kustomization(tree: Tree, folder: Path, data: Json, origin: Origin) -> Iterator[DeclaredRelease]:
-    for index, chart in enumerate(items_at(data, "helmCharts")):
-        files = [*filter(None, [text_at(chart, "valuesFile")]), *map(str, items_at(chart, "additionalValuesFiles"))]
+    home = text_at(data, "helmGlobals", "chartHome") or "charts"
+    for index, entry in enumerate(items_at(data, "helmCharts")):
+        files = [*filter(None, [text_at(entry, "valuesFile")]), *map(str, items_at(entry, "additionalValuesFiles"))]
         layers = [values_in(tree, tree.find(folder, name)) for name in files]
-        layers.insert(bool(at(chart, "valuesFile")), values_at(data, origin, "helmCharts", index, "valuesInline"))
-        namespace = text_at(chart, "namespace") or text_at(data, "namespace")
-        place = origin(("helmCharts", index))
-        yield DeclaredRelease(text_at(chart, "name"), text_at(chart, "version"), namespace, place, layers)
+        inline, has_file = values_at(data, origin, "helmCharts", index, "valuesInline"), bool(at(entry, "valuesFile"))
+        if at(entry, "valuesMerge") == "replace" and at(entry, "valuesInline"):
+            layers[:has_file] = [inline]
+        else:
+            layers.insert(has_file and at(entry, "valuesMerge") != "merge", inline)
+        chart, version = text_at(entry, "name"), text_at(entry, "version")
+        release = DeclaredRelease(
+            chart,
+            version,
+            text_at(entry, "namespace") or text_at(data, "namespace"),
+            origin(("helmCharts", index)),
+            layers,
+            text_at(entry, "releaseName") or DeclaredRelease.name,
+            Published(text_at(entry, "repo"), chart, version),
+            _cluster_flags(entry, has_crds=bool(at(entry, "includeCRDs")))
+            + ["--no-hooks"] * bool(at(entry, "skipHooks")),
+        )
+        local = tree.find(folder, f"{home}/{chart}-{version}/{chart}") or tree.find(folder, f"{home}/{chart}")
+        yield with_folder(tree, release, local) if local and tree.find(local, CHART) else release
+
+
+def published_at(address: str, version: str, *, is_plain_http: bool = False) -> Published:
+    """Return the chart at an address that ends in the chart's name."""
+    repository, _, name = address.rstrip("/").rpartition("/")
+    return Published(repository.rstrip("/"), name, version, is_plain_http)
+
+
+def setting(path: str, value: Any, option: str = "--set") -> str:
+    """Return helm's option for one value. A comma in it is escaped, unless the value is a list in braces."""
+    text = str(value).lower() if isinstance(value, bool) else text_at(value)
+    return f"{option}={path}=" + (text if text.startswith("{") else re.sub(r"(?<!\\),", r"\\,", text))
+
+
+def _cluster_flags(entry: Any, *, has_crds: bool) -> list[str]:
+    """Return helm's options for the keys that Argo CD and kustomize have in common."""
+    flags = [f"--api-versions={name}" for name in items_at(entry, "apiVersions")]
+    flags += [f"--kube-version={text_at(entry, 'kubeVersion')}"] * bool(at(entry, "kubeVersion"))
+    return flags + ["--include-crds"] * has_crds

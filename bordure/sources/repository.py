@@ -1,49 +1,60 @@
 """What each cluster would get from files and folders, through kustomize, Flux and Argo CD."""
 
 import dataclasses
-import re
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from ..findings import CannotTell, Code, Finding, Severity, some_of, warning
+from ..findings import CannotTell, Code, Finding, Place, Severity, some_of, warning
 from ..kube import kinds
 from ..kube.fields import at, mapping_at
 from ..kube.objects import Manifest, make
-from . import releases, variables
+from . import gitops, helm_objects, releases, variables
+from .batches import Batch
+from .building import Builder, remote_crds
 from .clusters import by_cluster
 from .inputs import ANYWHERE, ClusterInput
 from .manifests import KUSTOMIZE_FILES, each_once, no_objects, read_documents, written_in
-from .roots import Batch, Root, Roots
-from .tree import Tree, concerns_edge
+from .releases import DeclaredRelease
+from .roots import Root, Roots
+from .tree import HELM_CHART, UNLISTED, Tree, concerns_edge
 
 UNREADABLE = (Code.UNREADABLE_FILE, Code.BAD_SYNTAX, Code.INPUT_TOO_LARGE, Code.KUSTOMIZATION_LOOPS)
 """An error with one of these codes means that a part of the input is missing."""
-_CRDS = re.compile(r"kubernetes-sigs/gateway-api\b.*?(v\d+\.\d+\.\d+)")
 
 
 def read_repository(
-    paths: Sequence[str], tree: Tree, *, namespace: str, values: Mapping[str, str], only: str | None
+    paths: Sequence[str],
+    tree: Tree,
+    *,
+    namespace: str,
+    values: Mapping[str, str],
+    only: str | None,
+    gateway_api: str | None,
 ) -> tuple[list[ClusterInput], list[Finding]]:
     """Return the input of the cluster `only` if it exists, and otherwise that of every cluster, with at least one.
 
-    Raises CannotTell for a named file that cannot be read, or when there is no object.
+    `gateway_api` is the version that the user has told. Raises CannotTell for a named file that cannot be read,
+    or when there is no object.
     """
-    with tempfile.TemporaryDirectory(prefix="bordure-") as scratch:
-        reader = Roots(tree, Path(scratch), namespace, values)
-        roots = list(_roots(reader, tree, paths))
-    groups = dict(_batches_by_cluster(roots))
+    builder = Builder(tree, gateway_api)
+    roots = list(_roots(Roots(tree, builder, namespace, values), tree, paths))
+    groups = dict(_batches_by_cluster(tree, roots))
     chosen = {name: batches for name, batches in groups.items() if name == only} or groups
-    findings = list(reader.findings(roots, set(chain.from_iterable(chosen.values()))))
+    findings: list[Finding] = []
+    wanted = set(chain.from_iterable(chosen.values()))
+    for root in roots:
+        for batch in root.batches:
+            if batch.stage and batch in wanted:
+                findings += builder.findings(batch.stage, is_used=batch.sync is not None or root.path == root.given)
     is_whole = tree.is_whole and not findings and not tree.excludes
+    for batch in wanted:
+        batch.is_settled &= is_whole
     clusters = [
-        _cluster(name if len(groups) > 1 else "", batches, values, findings, is_whole=is_whole)
+        _cluster(name if len(groups) > 1 else "", batches, builder, values, findings, is_whole=is_whole)
         for name, batches in chosen.items()
     ]
-    for cluster in clusters:
-        for release in cluster.releases:
-            tree.leave_out("Helm chart", release.chart, release.place)
     findings += (*chain.from_iterable(tree.findings.values()), *tree.not_rendered(), *_unknown(clusters))
     if paths and not any(cluster.objects for cluster in clusters):
         raise CannotTell(*dict.fromkeys(findings), *([] if unreadable(findings) else [no_objects(", ".join(paths))]))
@@ -80,48 +91,87 @@ def _roots(reader: Roots, tree: Tree, paths: Sequence[str]) -> Iterator[Root]:
         raise CannotTell(*problems)
 
 
-def _batches_by_cluster(roots: Sequence[Root]) -> Iterator[tuple[str, list[Batch]]]:
+def _batches_by_cluster(tree: Tree, roots: Sequence[Root]) -> Iterator[tuple[str, list[Batch]]]:
     """Yield each cluster's name and batches. Both a root's folder and a GitOps destination tell clusters apart."""
-    for label, own in by_cluster(roots).items():
+    clusters = by_cluster(roots)
+    grouped = set(chain.from_iterable(clusters.values()))
+    for name in (tree.name(root.path) for root in roots if root not in grouped):
+        tree.leave_out(UNLISTED, name, Place(name))
+    for label, own in clusters.items():
         batches = list(chain.from_iterable(root.batches for root in own))
         for where in dict.fromkeys(batch.cluster for batch in batches):
             yield " ".join(filter(None, (label, where))), [batch for batch in batches if batch.cluster == where]
 
 
 def _cluster(
-    name: str, batches: Sequence[Batch], values: Mapping[str, str], findings: list[Finding], *, is_whole: bool
+    name: str,
+    batches: Sequence[Batch],
+    builder: Builder,
+    values: Mapping[str, str],
+    findings: list[Finding],
+    *,
+    is_whole: bool,
 ) -> ClusterInput:
     """Join the batches into one cluster's input, and add what is wrong with their objects to `findings`."""
     unknowns = variables.Unknowns()
     read = _read(batches, values, unknowns)
+    lookup = releases.by_kind_and_key(item for _, item in read if isinstance(item, Manifest))
+    declared = (helm_objects.release_of(builder.tree, manifest, lookup) for manifest in lookup.values())
+    installed = list(map(builder.of_release, filter(None, declared)))
+    builder.build(installed, batches)
+    for batch in installed:
+        findings += builder.findings(batch.stage, is_used=False) if batch.stage else ()
+        # These come first, so that an object of the repository's own replaces a chart's.
+        read[:0] = (
+            (batch, item) for _, item in batch.read({}, {}, variables.left_in(batch.releases[0].values), unknowns)
+        )
     objects, found = each_once(item for _, item in read)
     named = {item for batch, item in read if batch.is_named}
     for finding in found:
         if not isinstance(subject := finding.subject, Manifest) or subject in named or concerns_edge(subject.body):
             findings.append(finding)
-    lookup = releases.by_kind_and_key(objects)
-    charts = list(chain.from_iterable(batch.releases for batch in batches))
-    charts += chain.from_iterable(releases.of_object(manifest, lookup) for manifest in objects)
-    unrendered = {chart.namespace for chart in charts} | (set() if is_whole else {ANYWHERE})
-    remote: list[str] = []
-    for batch in batches:
-        if batch.stage:
-            remote += (url for _, url in batch.stage.left_out)
-        if batch.elsewhere:
-            remote.append(batch.elsewhere.url)
-            unrendered.add(batch.elsewhere.namespace)
-    crds = {url: version[1] for url in remote if (version := _CRDS.search(url))}
-    inexact = (item for batch, item in read if batch.stage and not batch.stage.is_exact)
+    every = [*batches, *installed]
+    partial = dict(_unrendered(every, installed, builder, findings))
+    unrendered = {release.namespace for release in partial} | (set() if is_whole else {ANYWHERE})
+    unrendered.update(batch.elsewhere.namespace for batch in batches if batch.elsewhere)
+    rough = {
+        batch for batch in every if (batch.stage and not batch.stage.is_exact) or any(map(partial.get, batch.releases))
+    }
+    crds = remote_crds(batches)
     return ClusterInput(
         name,
         [*objects, *_managed_namespaces(batches, lookup)],
-        charts,
+        list(dict.fromkeys(part for batch in every for release in batch.releases for part in release.with_parts)),
         frozenset(unrendered),
         unknowns,
-        frozenset(item for item in inexact if isinstance(item, Manifest)),
+        frozenset(item for batch, item in read if batch in rough and isinstance(item, Manifest)),
         max(crds.values(), default=None),
         any("experimental" in url for url in crds) or None,
+        partial,
     )
+
+
+def _unrendered(
+    batches: Iterable[Batch], installed: Container[Batch], builder: Builder, findings: list[Finding]
+) -> Iterator[tuple[DeclaredRelease, list[Any]]]:
+    """Report and yield each release whose objects are not all known, with those that it gave."""
+    for batch in batches:
+        is_built = not batch.stage or (batch.stage.is_exact and not batch.stage.failure)
+        for release in batch.releases:
+            made = [written.data for written in builder.charts.rendered.get(release, ())]
+            # What a HelmRelease's chart deploys in its turn is not followed.
+            leads_on = batch in installed and any(
+                gitops.is_sync(data) or data["kind"] == "HelmRelease" for data in made
+            )
+            if release in builder.charts.rendered and is_built and None not in release.layers and not leads_on:
+                continue
+            if reason := builder.charts.failures.get(release):
+                message = f"the chart {release.chart} was not rendered: {reason}"
+                fix = "Correct that, or add the chart's objects with -f."
+                findings.append(warning(Code.CHART_FAILED, message, fix, release.place, release.chart))
+            for part in release.with_parts:
+                builder.tree.leave_out("partly rendered chart" if made else HELM_CHART, part.chart, part.place)
+                yield part, made if part is release else []
 
 
 def _read(

@@ -3,52 +3,27 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..findings import Code, Finding, Place, Severity, warning
+from ..findings import Place, has_errors
 from ..kube.fields import at
 from ..kube.objects import Manifest
-from . import gitops, kustomize, releases, variables
+from . import gitops, helm_objects, releases, variables
+from .batches import Batch
+from .building import Builder
 from .gitops import Sync
-from .manifests import Written, as_object, too_many
-from .releases import DeclaredRelease, Lookup
-from .staging import StagedBuild, Staging
-from .tree import CHART, UNLISTED, Tree, concerns_edge, real
+from .ignores import SourceIgnore
+from .manifests import Written, too_many
+from .releases import DeclaredRelease
+from .staging import StagedBuild
+from .tree import CHART, UNLISTED, Tree, concerns_edge
 
 MAX_SYNCS = 5000
+_SYNC = re.compile(rb"(?m)^kind: (Application|ApplicationSet|Kustomization)\s*$")
 _SAMPLES = {"test", "tests", "testdata", "fixtures", "example", "examples", "docs"}
 """Folders with these names count as not deployed, unless the repository's GitOps objects lead to them."""
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Batch:
-    """The objects and releases that come from one file, kustomization or GitOps object."""
-
-    written: Sequence[Written]
-    namespace: str
-    sync: Sync | None = None
-    cluster: str = ""
-    releases: Sequence[DeclaredRelease] = ()
-    stage: StagedBuild | None = None
-    elsewhere: gitops.Elsewhere | None = None
-    is_named: bool = False
-    """Whether the user named its file, in which case everything in it must be an object."""
-
-    def read(
-        self, given: Mapping[str, str], objects: Lookup, shared: variables.Known, unknowns: variables.Unknowns
-    ) -> Iterator[tuple[object, Manifest | Finding]]:
-        """Yield each object or finding with its source. `shared` are the variables for what Flux does not fill in."""
-        is_flux = self.sync is not None and at(self.sync.owner.body, "spec", "postBuild")
-        known = {**(variables.of_flux(self.sync.owner, objects) if self.sync and is_flux else shared), **given}
-        for written in self.written:
-            is_judged, kind = concerns_edge(written.data), at(written.data, "kind")
-            is_filled = (is_judged or (is_flux and kind == "ConfigMap")) and "${" in str(written.data)
-            is_leading = gitops.is_sync(written.data) or kind in ("HelmRelease", "ConfigMap")
-            filled = variables.substituted(written, known, None if is_leading else unknowns) if is_filled else written
-            item = as_object(filled, self.namespace)
-            if is_judged or self.is_named or (isinstance(item, Manifest) and not item.kind.startswith("ENC[")):
-                yield written.source, item
 
 
 @dataclasses.dataclass(eq=False)
@@ -63,28 +38,45 @@ class Root:
     """The folders in which only what is listed gets deployed."""
     filtered_dirs: set[Path] = dataclasses.field(default_factory=set)
     """The folders of which Argo CD deploys only some files."""
+    passed_over: set[Path] = dataclasses.field(default_factory=set)
+    """The files and folders that Flux leaves out of a folder that it deploys."""
+    charts: set[Path] = dataclasses.field(default_factory=set)
+    """The folders of the charts that its HelmReleases install."""
+    objects: dict[tuple[str, str], Manifest] = dataclasses.field(default_factory=dict)
+    """The objects that have been found so far, by kind and key."""
+    followed: set[object] = dataclasses.field(default_factory=set)
 
     def covers(self, path: Path) -> bool:
         is_filtered = path.parent in self.filtered_dirs and path.is_file()
-        return path in self.deploys or is_filtered or not self.governs.isdisjoint(path.parents)
+        is_known = path in self.deploys or path in self.passed_over or path in self.charts
+        return is_known or is_filtered or not self.governs.isdisjoint(path.parents)
 
 
 def _is_sample(path: Path, given: Path) -> bool:
     return not _SAMPLES.isdisjoint(path.parts[len(given.parts) :])
 
 
+def _outermost(roots: list[Root]) -> list[Root]:
+    """Return the roots that no other deploys. Of two that deploy each other, the earlier stays."""
+    kept: list[Root] = []
+    for root in roots:
+        if not any(other.covers(root.path) for other in kept):
+            kept = [*(other for other in kept if not root.covers(other.path)), root]
+    return kept
+
+
 class Roots:
-    def __init__(self, tree: Tree, scratch: Path, namespace: str, given: Mapping[str, str]) -> None:
+    def __init__(self, tree: Tree, builder: Builder, namespace: str, given: Mapping[str, str]) -> None:
         self._tree = tree
-        self._staging = Staging(tree, scratch)
+        self._builder = builder
+        self._staging = builder.staging
+        self._ignore = SourceIgnore(tree)
         self._namespace = namespace
         self._variables = given
-        self._program = kustomize.command()
-        self._built: dict[StagedBuild, Sequence[Written]] = {}
         self._overlaid: dict[tuple[Path, str], StagedBuild] = {}
 
     def of_objects(self, path: Path, written: Sequence[Written]) -> Root:
-        return self._followed(Root(path, path), Batch(written, self._namespace, is_named=True))
+        return self._followed([Root(path, path, [Batch(written, self._namespace, is_named=True)])])[0]
 
     def in_folder(self, given: Path) -> list[Root]:
         tree = self._tree
@@ -95,128 +87,151 @@ class Roots:
             # Kustomizations that include each other all stay roots.
             included.update(path for path in stage.reached if path not in stages or folder not in stages[path].reached)
         starts = [path for path in paths if path not in included and self._is_start(path, stages)]
-        leading = [path for path in starts if any(map(gitops.is_sync, self._data(path, stages)))]
+        leading = [path for path in starts if self._leads(path, stages)]
         roots = self._gitops_roots(leading, given)
         kept, is_deployed = {root.path: root for root in roots}, any(root.deploys for root in roots)
+        others = []
         for path in starts:
             if path in kept:
                 continue
-            is_governed = any(root.covers(path) for root in roots) or (path.is_file() and path.parent in stages)
+            is_unlisted = path.parent in stages and path.is_file() and not any(path in root.deploys for root in roots)
+            if is_unlisted and not has_errors(tree.findings.get(path, ())):
+                tree.findings.pop(path, None)  # A broken file that nothing deploys hides nothing.
+            is_governed = is_unlisted or any(root.covers(path) for root in roots)
             if not (is_governed or (is_deployed and _is_sample(path, given))):
-                kept[path] = self._root(path, given)
+                others.append(self._root(path, given, is_installed=not is_deployed))
             elif not any(path in root.deploys for root in roots) and any(map(concerns_edge, self._data(path, stages))):
                 tree.leave_out(UNLISTED, tree.name(path), Place(tree.name(tree.kustomization(path) or path)))
+        # A chart stands alone only if no HelmRelease installs it, which is known once the rest has been built.
+        charts = [root for root in others if root.path.is_dir() and root.path not in stages]
+        plain = self._followed([root for root in others if root not in charts])
+        installed = {folder for root in plain for folder in root.charts}
+        kept |= {
+            root.path: root for root in (*plain, *self._followed([own for own in charts if own.path not in installed]))
+        }
         return [kept[path] for path in starts if path in kept]
+
+    def _leads(self, path: Path, stages: Mapping[Path, StagedBuild]) -> bool:
+        """Return whether a start has GitOps objects, or a chart that may make some."""
+        if path in stages or not path.is_dir():
+            charts = stages[path].releases if path in stages else ()
+            return any(map(gitops.is_sync, self._data(path, stages))) or any(map(self._may_deploy, charts))
+        return self._may_deploy(self._root(path, path).batches[0].releases[0])
+
+    def _may_deploy(self, release: DeclaredRelease) -> bool:
+        copy = self._builder.charts.copy_of(release) if release.is_local else None
+        is_named = any(part.chart == "argocd-apps" for part in release.with_parts)
+        return is_named or any(_SYNC.search(content) for content in (copy.files.values() if copy else ()))
 
     def _gitops_roots(self, paths: Sequence[Path], given: Path) -> list[Root]:
         """Return a root for each of these paths that no other one deploys. Samples count only if all are samples."""
         deployed = [path for path in paths if not _is_sample(path, given)] or paths
-        roots: list[Root] = []
-        for path in sorted(deployed, key=lambda path: len(path.parts)):
-            if not any(other.covers(path) for other in roots):
-                root = self._root(path, given)
-                roots = [*(other for other in roots if not root.covers(other.path)), root]
-        return roots
+        roots = [self._root(path, given) for path in sorted(deployed, key=lambda path: len(path.parts))]
+        return self._followed(roots, _outermost)
 
     def _is_start(self, path: Path, stages: Mapping[Path, StagedBuild]) -> bool:
         if path in stages:
             file = self._tree.kustomization(path)
             return not any(at(document.data, "kind") == "Component" for document in self._tree.documents(file or path))
-        return (path / CHART).is_file() if path.is_dir() else path.name != CHART
+        if not path.is_dir():
+            return path.name != CHART
+        chart = self._tree.find(path, CHART)
+        return bool(chart and not any(at(own.data, "type") == "library" for own in self._tree.documents(chart)))
 
     def _data(self, path: Path, stages: Mapping[Path, StagedBuild]) -> Iterable[object]:
         if path in stages:
             return (written.data for written in stages[path].objects.values())
         return () if path.is_dir() else (written.data for written in self._tree.written(path))
 
-    def _root(self, path: Path, given: Path) -> Root:
-        root = Root(path, given)
+    def _root(self, path: Path, given: Path, *, is_installed: bool = True) -> Root:
+        """Return a root that is not built yet. A chart is rendered only with `is_installed`."""
+        tree = self._tree
         if not path.is_dir():
-            return self._followed(root, Batch(self._tree.written(path), self._namespace))
-        if not self._tree.kustomization(path):
-            charts = list(releases.of_chart(self._tree, path, "", [None]))  # Whoever installs it may give values.
-            return self._followed(root, Batch((), self._namespace, releases=charts))
-        stage = self._staging.of_folder(path)
-        self._followed(root, Batch(self._build(stage), self._namespace, releases=list(stage.releases), stage=stage))
-        if root.deploys:
-            root.governs |= set(filter(self._tree.kustomization, stage.reached))
-        return root
+            return Root(path, given, [Batch(tree.written(path), self._namespace)])
+        if tree.kustomization(path):
+            stage = self._staging.of_folder(path)
+            return Root(path, given, [Batch((), self._namespace, releases=list(stage.releases), stage=stage)])
+        # Whoever installs it may give values, and chooses its namespace.
+        unknown = DeclaredRelease("", "", "", Place(tree.name(path / CHART)), [None], path.name)
+        release = releases.with_folder(
+            tree, dataclasses.replace(unknown, flags=[f"--namespace={self._namespace}"]), path
+        )
+        release = release if is_installed else dataclasses.replace(release, is_wanted=False)
+        return Root(path, given, [Batch((), self._namespace, releases=[release])])
 
-    def _followed(self, root: Root, first: Batch) -> Root:
-        root.batches.append(first)
-        objects: dict[tuple[str, str], Manifest] = {}
-        seen = set()
-        for batch in root.batches:  # The list grows as GitOps objects are found.
+    def _followed(self, roots: list[Root], choose: Callable[[list[Root]], list[Root]] = list) -> list[Root]:
+        """Build the roots, and add all that their GitOps objects deploy.
+
+        Each level of all roots is built at once. After each, only the roots that `choose` returns go on.
+        """
+        level = {root: list(root.batches) for root in roots}
+        while batches := [batch for root in roots for batch in level[root]]:
+            self._builder.build(batches, (batch for root in roots for batch in root.batches))
+            for root in roots:
+                level[root] = [child for batch in level[root] for child in self._children(root, batch)]
+                if root.deploys and (stage := root.batches[0].stage):
+                    root.governs |= set(filter(self._tree.kustomization, stage.reached))
+            roots = choose(roots)
+        for root in roots:
+            if root.path in root.deploys and root.path.is_dir() and not root.batches[0].stage:
+                del root.batches[0]  # The chart installs itself, and that release has the true name and values.
+        return roots
+
+    def _children(self, root: Root, batch: Batch) -> Iterator[Batch]:
+        read = batch.read(self._variables, root.objects, {}, variables.Unknowns())
+        own = [item for _, item in read if isinstance(item, Manifest)]
+        root.objects |= releases.by_kind_and_key(own)
+        for owner in own:
+            if (release := helm_objects.release_of(self._tree, owner, root.objects)) and isinstance(
+                release.source, Path
+            ):
+                root.charts.add(release.source)
+            if gitops.is_sync(owner.body) and (key := (batch.cluster, owner.identity)) not in root.followed:
+                root.followed.add(key)
+                for source in gitops.deployed_by(self._tree, owner):
+                    root.batches.append(self._batch(root, batch, source))
+                    yield root.batches[-1]
             if len(root.batches) > MAX_SYNCS:
                 raise too_many(Place(self._tree.name(root.path)))
-            read = batch.read(self._variables, objects, {}, variables.Unknowns())
-            own = [item for _, item in read if isinstance(item, Manifest)]
-            objects |= releases.by_kind_and_key(own)
-            for owner in (manifest for manifest in own if gitops.is_sync(manifest.body)):
-                if (key := (batch.cluster, owner.identity)) not in seen:
-                    seen.add(key)
-                    deployed = gitops.deployed_by(self._tree, owner)
-                    root.batches += (self._batch(root, batch, source) for source in deployed)
-        return root
 
-    def _batch(self, root: Root, parent: Batch, sync: Sync | DeclaredRelease | gitops.Elsewhere) -> Batch:
+    def _batch(self, root: Root, parent: Batch, sync: Sync | gitops.Elsewhere) -> Batch:
         tree = self._tree
         if isinstance(sync, gitops.Elsewhere):
             return Batch((), self._namespace, cluster=parent.cluster, elsewhere=sync)
-        if isinstance(sync, DeclaredRelease):
-            if (declared := real(tree.root / (sync.place.file or ""))).name == CHART:
-                root.deploys.add(declared.parent)
-            return Batch((), self._namespace, cluster=parent.cluster, releases=[sync])
         cluster = sync.cluster or parent.cluster
         if sync.among:
             root.governs.add(sync.among)
-        if sync.directory is not None and not tree.kustomization(sync.folder):
-            below = tree.walk(sync.folder, lambda folder: bool(at(sync.directory, "recurse")))
-            files = [path for path in below if path.is_file() and sync.takes(path)]
-            root.deploys.update(files)
+        if sync.release:
+            root.deploys |= {sync.folder} if sync.release.is_local else set()
+            return Batch((), sync.namespace, sync, cluster, [sync.release])
+        if not sync.is_flux and (sync.directory or not tree.kustomization(sync.folder)):
+            files = list(sync.files(tree))
+            root.deploys.update([*files, *[sync.folder] * bool(tree.kustomization(sync.folder))])
             root.filtered_dirs.add(sync.folder)
             return Batch(list(itertools.chain.from_iterable(map(tree.written, files))), sync.namespace, sync, cluster)
-        stage = self._stage(sync)
+        stage = self._stage(root, sync)
         root.deploys |= stage.reached
         root.governs |= set(filter(tree.kustomization, stage.reached))
-        return Batch(self._build(stage), sync.namespace, sync, cluster, list(stage.releases), stage)
+        is_settled = sync.top is not None and sync.top.is_relative_to(root.given)
+        return Batch((), sync.namespace, sync, cluster, list(stage.releases), stage, is_settled=is_settled)
 
-    def _stage(self, sync: Sync) -> StagedBuild:
-        """Stage a folder with its sync's settings. Of a folder that has no kustomization, Flux takes everything."""
+    def _stage(self, root: Root, sync: Sync) -> StagedBuild:
+        """Stage a folder with its sync's settings. Of a folder that has no kustomization, Flux takes all YAML files."""
         tree, key = self._tree, (sync.folder, json.dumps(sync.settings))
-        if tree.kustomization(sync.folder) and not sync.settings:
-            return self._staging.of_folder(sync.folder)
-        if key not in self._overlaid:
+
+        def is_ignored(path: Path) -> bool:
+            return sync.top is not None and self._ignore.hides(tree.kustomization(path) or path, sync.top)
+
+        if tree.kustomization(sync.folder):
+            stage = self._overlaid.get(key) or self._staging.of_edited(sync.folder, Written(sync.settings, sync.origin))
+        else:
             below = tree.walk(sync.folder, lambda folder: not tree.kustomization(folder))
-            found = (path for path in below if tree.kustomization(path) or (path.is_file() and tree.written(path)))
-            resources = [str(path) for path in ([sync.folder] if tree.kustomization(sync.folder) else found)]
-            data = sync.settings | {"resources": resources}
-            self._overlaid[key] = self._staging.of_data(data, sync.origin, sync.folder)
-        return self._overlaid[key]
-
-    def _build(self, stage: StagedBuild) -> Sequence[Written]:
-        if stage not in self._built:
-            if self._program:
-                self._built[stage] = kustomize.build(self._tree, stage, self._program)
-            else:
-                self._built[stage], stage.is_exact = list(stage.objects.values()), not stage.changes_objects
-        return self._built[stage]
-
-    def findings(self, roots: Iterable[Root], chosen: Container[Batch]) -> Iterator[Finding]:
-        """Yield the reasons why the kustomizations of the chosen batches were not built."""
-        for root in roots:
-            for batch in root.batches:
-                if batch.stage and batch in chosen:
-                    yield from self._of_stage(batch.stage, is_used=batch.sync is not None or root.path == root.given)
-
-    def _of_stage(self, stage: StagedBuild, *, is_used: bool) -> Iterator[Finding]:
-        """Yield why a stage was not built. A failed build is an error only if it is used and nothing was left out."""
-        for (what, name), place in stage.left_out.items():
-            self._tree.leave_out(what, name, place)
-        if stage.failure:
-            is_proven = is_used and not (stage.left_out or stage.releases or self._tree.excludes)
-            is_error = is_proven or stage.failure.code is not Code.KUSTOMIZATION_FAILED
-            yield stage.failure if is_error else dataclasses.replace(stage.failure, severity=Severity.WARNING)
-        elif not self._program and stage.changes_objects:
-            message = "kustomizations were not built: their files are read as they are, and errors are only warnings"
-            yield warning(Code.NOT_RENDERED, message, "Install kustomize or kubectl.")
+            found = [path for path in below if tree.kustomization(path) or (path.is_file() and tree.written(path))]
+            passed = {path for path in found if path.suffix == ".json" or is_ignored(path)}
+            root.passed_over |= passed
+            data = sync.settings | {"resources": [str(path) for path in found if path not in passed]}
+            stage = self._overlaid.get(key) or self._staging.of_data(data, sync.origin, sync.folder)
+        for file in sorted(filter(is_ignored, stage.reached)):
+            reason = f"a .sourceignore keeps {tree.name(file)} from Flux"
+            stage.fail(reason, "Change the pattern, or do not list the file.", stage.place)
+        return self._overlaid.setdefault(key, stage)

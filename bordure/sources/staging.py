@@ -1,26 +1,30 @@
 """A copy of a kustomization that kustomize can build without fetching or running anything.
 
 kustomize downloads whatever looks like a URL, wherever a path may stand. So the copy names only files that were
-copied, by paths that start with a dot. Each object in it carries a mark that leads back to its file.
+copied, by paths that start with a dot. Each object in it carries a mark that leads back to its file. Each copy is named
+by a hash of its content, so the name of a kustomization stands for all that it includes.
 """
 
 import dataclasses
+import hashlib
 import itertools
-import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..findings import CannotTell, Code, Finding, KeyPath, Place, error
-from ..kube import yamlfile
+from ..findings import CannotTell, Code, Finding, KeyPath, Place, error, warning
+from ..kube import helm_values, yamlfile
 from ..kube.fields import at, items_at, mapping_at, text_at
-from ..kube.objects import Json, Origin
+from ..kube.objects import Json, Origin, no_file
+from ..upstream import remote
+from ..upstream.helm import Failed
 from . import manifests, releases
-from .manifests import Written, beneath
+from .charts import Charts
+from .manifests import Written, as_yaml, beneath
 from .releases import DeclaredRelease
-from .tree import Tree
+from .tree import REMOTE_BASE, Tree, real
 
 MARK = "bordure/source"
 MAX_DEPTH = 50
@@ -47,26 +51,40 @@ class StagedBuild:
     """One kustomization, with all that it includes."""
 
     place: Place
-    copy: Path
+    name: str = ""
+    """The name of the copy's folder."""
+    files: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    """The content of each file of the copy, by its path."""
     reached: set[Path] = dataclasses.field(default_factory=set)
-    objects: dict[int, Written] = dataclasses.field(default_factory=dict)
-    """The objects as they were written, by the number in their mark."""
+    objects: dict[str, Written] = dataclasses.field(default_factory=dict)
+    """The objects as they were written, by their mark."""
     size: int = 0
     """How many objects it makes. A base may be included many times."""
     patches: dict[Patch, None] = dataclasses.field(default_factory=dict)
     generated: dict[tuple[str, str], Path] = dataclasses.field(default_factory=dict)
     """The file behind each key of a generated ConfigMap, by the ConfigMap's name and that key."""
-    releases: dict[DeclaredRelease, None] = dataclasses.field(default_factory=dict)
+    generators: set[str] = dataclasses.field(default_factory=set)
+    """The names of the ConfigMaps and Secrets that it generates."""
+    releases: dict[DeclaredRelease, str] = dataclasses.field(default_factory=dict)
+    """Its charts, each with the name of the file that will hold the chart's objects."""
     left_out: dict[tuple[str, str], Place] = dataclasses.field(default_factory=dict)
     """The place of each remote base or plugin that was left out, by its sort and its name."""
     failure: Finding | None = None
+    warnings: dict[Finding, None] = dataclasses.field(default_factory=dict)
     changes_objects: bool = False
+    reaches_out: bool = False
+    """Whether it has settings that would also act on a kustomization that is built beside it."""
     is_exact: bool = True
     """Whether the build gives the objects as they are deployed. It does not if a change to them was left out."""
+    built: Sequence[Written] | None = None
 
     def include(self, other: "StagedBuild") -> None:
         self.reached |= other.reached
+        self.files |= other.files
         self.objects |= other.objects
+        self.generators |= other.generators
+        self.warnings |= other.warnings
+        self.reaches_out |= other.reaches_out
         self.size += other.size
         self.patches |= other.patches
         self.generated |= other.generated
@@ -81,41 +99,59 @@ class StagedBuild:
 
 
 class Staging:
-    def __init__(self, tree: Tree, scratch: Path) -> None:
+    def __init__(self, tree: Tree, charts: Charts) -> None:
         self.tree = tree
-        self._scratch = scratch
+        self.charts = charts
         self._stages: dict[Path, StagedBuild] = {}
-        self._files: dict[Path, tuple[Path, dict[int, Written]]] = {}
+        self._files: dict[Path, tuple[bytes, dict[str, Written]]] = {}
+        self._bases: dict[str, tuple[Path, str] | Failed | None] = {}
         self._open: list[Path] = []
-        self._numbers = itertools.count(1)
 
     def of_folder(self, folder: Path) -> StagedBuild:
         """Stage the kustomization of a folder, which must have one."""
         if folder not in self._stages:
-            file = self.tree.kustomization(folder)
-            assert file
-            document = next(iter(self.tree.documents(file)), yamlfile.Document({}, self.tree.name(file)))
-            self._open.append(folder)
-            stage = self._stages[folder] = self.of_data(document.data, document.place, folder)
-            self._open.pop()
-            stage.reached |= {folder, file}
-            stage.failure = next(iter(self.tree.findings.get(file, ())), stage.failure)
+            self._stages[folder] = self.of_edited(folder, Written({}, no_file))
         return self._stages[folder]
 
-    def of_data(self, data: Any, origin: Origin, folder: Path) -> StagedBuild:
-        stage = StagedBuild(origin(()), self._new_path())
-        stage.copy.mkdir()
+    def of_edited(self, folder: Path, edits: Written) -> StagedBuild:
+        """Stage a folder's kustomization as Flux and Argo CD edit it: they add to its lists, and replace the rest."""
+        file = self.tree.kustomization(folder)
+        assert file
+        document = next(iter(self.tree.documents(file)), yamlfile.Document({}, self.tree.name(file)))
+        own = _respelt(document.data)
+        added = {key: [*items_at(own, key), *value] for key, value in edits.data.items() if isinstance(value, list)}
+
+        def origin(path: KeyPath) -> Place:
+            if not path or path[0] not in edits.data:
+                return document.place(path)
+            if path[0] not in added or not path[1:]:
+                return edits.origin(path)
+            index = int(path[1]) - len(items_at(own, path[0]))
+            return document.place(path) if index < 0 else edits.origin((path[0], index, *path[2:]))
+
+        self._open.append(folder)
+        stage = self.of_data(
+            helm_values.merged(own, edits.data | added) if isinstance(own, dict) else own, origin, folder
+        )
+        self._open.pop()
+        stage.reached |= {folder, file}
+        stage.failure = next(iter(self.tree.findings.get(file, ())), stage.failure)
+        return stage
+
+    def of_data(self, data: Any, origin: Origin, folder: Path, charts: Iterable[DeclaredRelease] = ()) -> StagedBuild:
+        stage = StagedBuild(origin(()))
         if isinstance(data, dict):
-            copied = _Copier(self, stage, _respelt(data), origin, folder).kustomization()
-            (stage.copy / "kustomization.yaml").write_text(_as_yaml(copied), encoding="utf-8")
+            content = as_yaml(_Copier(self, stage, _respelt(data), origin, folder).kustomization(charts)).encode()
+            stage.name = _named(content)
+            stage.files[f"{stage.name}/kustomization.yaml"] = content
         else:
             stage.fail("it is not a mapping", "Write resources: and a list beneath it.", stage.place)
         if stage.size > manifests.MAX_OBJECTS:
             raise manifests.too_many(stage.place)
         return stage
 
-    def include(self, stage: StagedBuild, path: Path, place: Place) -> Path | None:
-        """Add a file or a folder to the stage. Return the path of its copy, or None if it is left out."""
+    def include(self, stage: StagedBuild, path: Path, place: Place) -> str | None:
+        """Add a file or a folder to the stage. Return the name of its copy, or None if it is left out."""
         stage.reached.add(path)
         if self.tree.is_excluded(path):
             return None
@@ -129,31 +165,45 @@ class Staging:
             raise CannotTell(error(Code.INPUT_TOO_LARGE, message, "Flatten them.", place))
         elif self.tree.kustomization(path):
             stage.include(inner := self.of_folder(path))
-            return inner.copy
+            return inner.name
         else:
             stage.fail(f"{self.tree.name(path)} has no kustomization.yaml", "Add one, or name its files.", place)
         return None
 
-    def _include_file(self, stage: StagedBuild, file: Path) -> Path:
+    def _include_file(self, stage: StagedBuild, file: Path) -> str:
         if file not in self._files:
-            marked = {next(self._numbers): written for written in self.tree.written(file)}
-            copy = self._new_path()
-            texts = (_as_yaml(_marked(written.data, mark)) for mark, written in marked.items())
-            copy.write_text("\n---\n".join(texts), encoding="utf-8")
-            self._files[file] = copy, marked
-        copy, marked = self._files[file]
+            self._files[file] = _marked(self.tree.written(file), self.name_for(file))
+        content, marked = self._files[file]
         stage.objects |= marked
         stage.size += len(marked)
-        return copy
+        stage.files[name := _named(content)] = content
+        return name
 
-    def copy_of(self, file: Path) -> Path:
-        copy = self._new_path()
-        with file.open("rb") as stream:
-            copy.write_bytes(stream.read(yamlfile.MAX_BYTES))
-        return copy
+    def add_rendered(self, stage: StagedBuild) -> None:
+        """Put the objects of the stage's charts into their files. That of an unrendered chart stays empty."""
+        for release, name in stage.releases.items():
+            stage.files[name], marked = _marked(self.charts.rendered.get(release, ()), name)
+            stage.objects |= marked
 
-    def _new_path(self) -> Path:
-        return self._scratch / f"staged-{next(self._numbers)}"
+    def name_for(self, path: Path, *more: object) -> str:
+        """Return a name for a place that is the same in every checkout of the repository."""
+        return _named(ascii((str(path).removeprefix(str(self.tree.top)), more)).encode())
+
+    def remote_base(self, stage: StagedBuild, url: str, place: Place) -> Path | None:
+        """Return the copy of a remote file or folder, if one is at hand or may be downloaded."""
+        if url not in self._bases:
+            try:
+                self._bases[url] = remote.base(url, fetch=self.tree.may_fetch)
+            except Failed as problem:
+                self._bases[url] = problem
+        if isinstance(found := self._bases[url], Failed):
+            fix = "Correct the address, or copy the base into the repository."
+            stage.warnings[warning(Code.NOT_RENDERED, f"cannot download {url}: {found}", fix, place)] = None
+        elif found:
+            copy, path = real(found[0]), found[1]
+            self.tree.fetched.setdefault(copy, url.partition("?")[0].removesuffix(path).rstrip("/"))
+            return self.tree.find(copy, path)
+        return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,14 +214,16 @@ class _Copier:
     origin: Origin
     folder: Path
 
-    def kustomization(self) -> Json:
+    def kustomization(self, charts: Iterable[DeclaredRelease]) -> Json:
         data, stage = self.data, self.stage
         for key in data:
             if key in _KEYS and key not in _DROPPED and not isinstance(data[key], list | None):
                 stage.fail(f"{key} is not a list", "Start each entry with a dash.", self.origin((key,)))
-        stage.releases |= dict.fromkeys(releases.of_kustomization(self.staging.tree, self.folder, data, self.origin))
         stage.changes_objects = bool(data.keys() - {"apiVersion", "kind", "metadata", "resources", *_GENERATORS})
+        stage.reaches_out = any(key.casefold() in ("vars", "configurations") for key in data)
         copied = {key: value for key, value in data.items() if key not in _KEYS}
+        own = releases.of_kustomization(self.staging.tree, self.folder, data, self.origin)
+        copied["resources"] = list(itertools.starmap(self._chart, enumerate([*charts, *own])))
         copied["metadata"] = {"name": "copy"}  # Without any field, kustomize refuses it as empty.
         parts = {
             **dict.fromkeys(_INCLUDES, self._resource),
@@ -185,17 +237,38 @@ class _Copier:
             entries = copied.setdefault("patches" if key == "patchesStrategicMerge" else key, [])
             for index, item in enumerate(items_at(data, key)):
                 entries.extend(copy(item, (key, index)))
+        if replicas := items_at(data, "replicas"):
+            copied["replicas"] = [entry for entry in replicas if not self._lacks(text_at(entry, "name"))]
         if namespace := text_at(data, "namespace"):
             moving = Written({"metadata": {"namespace": namespace}}, lambda path: self.origin(("namespace",)))
             stage.patches[Patch(moving, {})] = None
         return copied
 
+    def _chart(self, index: int, release: DeclaredRelease) -> str:
+        self.stage.reached |= {release.source} if isinstance(release.source, Path) else set()
+        name = self.stage.releases[release] = self.staging.name_for(self.folder, index, release.namespace, release.name)
+        return f"../{name}"
+
+    def _lacks(self, name: str) -> bool:
+        """Return whether an object of this name can only come from a remote base, plugin or chart that was left out.
+
+        kustomize fails on most settings that name such an object, which would cost all the others.
+        """
+        stage = self.stage
+        if not stage.left_out and all(map(self.staging.charts.copy_of, stage.releases)):
+            return False
+        return name not in (
+            *stage.generators,
+            *(text_at(own.data, "metadata", "name") for own in stage.objects.values()),
+        )
+
     def _find(self, name: Any, path: KeyPath, *, is_needed: bool = True) -> Path | None:
-        if _REMOTE.search(str(name)):
-            self.stage.left_out["remote base", str(name)] = self.origin(path)
+        if not _REMOTE.search(str(name)):
+            found = self.staging.tree.find(self.folder, str(name))
+        elif not (found := self.staging.remote_base(self.stage, str(name), self.origin(path))):
+            self.stage.left_out[REMOTE_BASE, str(name)] = self.origin(path)
             self.stage.is_exact &= path[0] in ("resources", "bases", *_GENERATORS)
             return None
-        found = self.staging.tree.find(self.folder, str(name))
         if found and os.access(found, os.R_OK) and (found.is_file() or (found.is_dir() and path[0] in _INCLUDES)):
             self.stage.reached.add(found)
             return found
@@ -206,16 +279,26 @@ class _Copier:
 
     def _file(self, name: Any, path: KeyPath, *, is_needed: bool = True) -> Iterator[str]:
         if found := self._find(name, path, is_needed=is_needed):
-            yield f"../{self.staging.copy_of(found).name}"
+            content = self.staging.tree.content(found)
+            self.stage.files[copy := _named(content)] = content
+            yield f"../{copy}"
 
     def _resource(self, name: Any, path: KeyPath) -> Iterator[str]:
         found = self._find(name, path)
         if found and (copy := self.staging.include(self.stage, found, self.origin(path))):
-            yield f"../{copy.name}"
+            yield f"../{copy}"
 
     def _replacement(self, entry: Any, path: KeyPath) -> Iterator[Any]:
-        entry = _respelt(entry)
-        yield from ({"path": copy} for copy in self._file(entry["path"], path)) if at(entry, "path") else [entry]
+        entries = [_respelt(entry)]
+        if name := text_at(entries[0], "path"):
+            entries = [
+                own for written in self._documents(name, path) for own in items_at(written.data) or [written.data]
+            ]
+        for own in map(_respelt, entries):
+            if (source := text_at(own, "source", "name")) and self._lacks(source):
+                self.stage.is_exact = False
+            else:
+                yield {key: value for key, value in mapping_at(own).items() if key != "path"}
 
     def _generator(self, entry: Any, path: KeyPath) -> Iterator[Json]:
         """Copy a generator's files.
@@ -223,12 +306,16 @@ class _Copier:
         A Secret's may be missing: they are often kept out of git, and no route needs them.
         """
         entry, is_needed = mapping_at(_respelt(entry)), path[0] == "configMapGenerator"
+        own = text_at(entry, "name")
+        if "behavior" in entry and self._lacks(own):
+            del entry["behavior"]
+        self.stage.generators.add(own)
         files: list[str] = []
         for text in map(str, items_at(entry, "files")):
             key, _, name = text.rpartition("=")
             files += (f"{key or Path(name).name}={copy}" for copy in self._file(name, path, is_needed=is_needed))
             if found := self._find(name, path, is_needed=False):
-                self.stage.generated[text_at(entry, "name"), key or Path(name).name] = found
+                self.stage.generated[own, key or Path(name).name] = found
         envs: list[str] = []
         for name in (*items_at(entry, "envs"), *filter(None, [at(entry, "env")])):
             envs += self._file(name, path, is_needed=is_needed)
@@ -257,7 +344,7 @@ class _Copier:
             holders = [data, *map(_respelt, items_at(data, "replacements"))]
             is_own = at(data, "apiVersion") == "builtin" and not text_at(data, "kind").startswith("Helm")
             if is_own and not any(at(holder, key) for holder, key in itertools.product(holders, _FILE_KEYS)):
-                yield _as_yaml(data) + "\n"
+                yield as_yaml(data) + "\n"
             else:
                 self.stage.left_out["plugin", text_at(data, "kind") or str(entry)] = self.origin(path)
                 self.stage.is_exact &= path[0] != "transformers"
@@ -275,7 +362,7 @@ class _Copier:
             self.stage.patches[Patch(written, mapping_at(entry, "target") or own)] = None
             # With a target, kustomize lets a patch pass whose object was left out.
             lenient = {"target": own} if self.stage.left_out or self.stage.releases else {}
-            yield lenient | settings | {"patch": _as_yaml(written.data)}
+            yield lenient | settings | {"patch": as_yaml(written.data)}
 
 
 def _respelt(data: Any) -> Any:
@@ -283,14 +370,18 @@ def _respelt(data: Any) -> Any:
     return {_SPELLINGS.get(k.casefold(), k): value for k, value in data.items()} if isinstance(data, dict) else data
 
 
-def _marked(data: Any, number: int) -> Any:
+def _marked(objects: Iterable[Written], prefix: str) -> tuple[bytes, dict[str, Written]]:
+    """Return a file in which each object has a mark, and the objects by their marks."""
+    marked = {f"{prefix}-{index}": written for index, written in enumerate(objects)}
+    return "\n---\n".join(as_yaml(_with_mark(own.data, mark)) for mark, own in marked.items()).encode(), marked
+
+
+def _with_mark(data: Any, mark: str) -> Any:
     if not isinstance(at(data, "metadata"), dict):
         return data
-    annotations = mapping_at(data, "metadata", "annotations") | {MARK: str(number)}
+    annotations = mapping_at(data, "metadata", "annotations") | {MARK: mark}
     return data | {"metadata": data["metadata"] | {"annotations": annotations}}
 
 
-def _as_yaml(data: Any) -> str:
-    """Return the data as JSON, with escapes for the characters that YAML does not accept as they are."""
-    text = json.dumps(data, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]", lambda c: f"\\u{ord(c[0]):04x}", text)
+def _named(content: bytes) -> str:
+    return f"staged-{hashlib.sha256(content).hexdigest()[:32]}"

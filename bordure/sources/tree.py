@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import fnmatch
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +12,14 @@ from pathlib import Path
 from ..findings import CannotTell, Code, Finding, Place, Severity, some_of, using_file, warning
 from ..kube import yamlfile
 from ..kube.fields import text_at
+from ..kube.objects import Manifest
 from .manifests import KUSTOMIZE_FILES, Written, is_meant_as_object, is_yaml_file, written_in
 
 CHART = "Chart.yaml"
 UNLISTED = "unlisted path"
+HELM_CHART, REMOTE_BASE = "Helm chart", "remote base"
 _EDGE = re.compile(
-    r"gateway\.networking|cilium\.io/|cert-manager\.io/|fluxcd\.io/|argoproj\.io/|kustomize\.config"
+    r"gateway\.(networking|envoyproxy)|cilium\.io/|cert-manager\.io/|fluxcd\.io/|argoproj\.io/|kustomize\.config"
     r"|kind\W+(\w*Route|Gateway|Service|Ingress|Namespace)\b"
 )
 
@@ -31,6 +34,11 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(str(path).replace("\0", "")))
 
 
+def _is_within(path: Path, folder: Path) -> bool:
+    """Do what Path.is_relative_to does, many times faster."""
+    return f"{path}/".startswith(f"{str(folder).rstrip('/')}/")
+
+
 @dataclasses.dataclass
 class Tree:
     """Reads the files of one repository. All its paths are resolved and absolute."""
@@ -42,8 +50,12 @@ class Tree:
     """The folder outside which nothing is read. By default, it is the git repository that holds the first path."""
     bring: Callable[[Path], None] = lambda path: None
     """This is called with each path before it is read, so that a commit's files can be copied on demand."""
+    may_fetch: bool = False
+    """Whether the charts and remote bases that the repository names may be downloaded."""
     findings: dict[Path, list[Finding]] = dataclasses.field(default_factory=dict)
     """What is wrong with each file that was read."""
+    fetched: dict[Path, str] = dataclasses.field(default_factory=dict)
+    """The address of each remote file or repository, by the path of its copy."""
     _given: dict[Path, str] = dataclasses.field(default_factory=dict)
     _documents: dict[Path, list[yamlfile.Document]] = dataclasses.field(default_factory=dict)
     _unrendered: dict[str, dict[str, Place]] = dataclasses.field(default_factory=lambda: collections.defaultdict(dict))
@@ -57,22 +69,57 @@ class Tree:
 
     def name(self, path: Path) -> str:
         """Return the path as the user would type it."""
-        for start, typed in self._given.items():
-            if path.is_relative_to(start):
-                return str(Path(typed, path.relative_to(start)))
+        for start, typed in (*self.fetched.items(), *self._given.items()):
+            if _is_within(path, start):
+                return (
+                    f"{typed}{str(path)[len(str(start)) :]}"
+                    if start in self.fetched
+                    else str(Path(typed, path.relative_to(start)))
+                )
         return os.path.relpath(path, real(self.root))
 
-    def find(self, folder: Path, name: str) -> Path | None:
-        """Return the path of a name in a folder, or None if it does not exist or lies outside the repository."""
-        self.bring(Path(os.path.normpath(folder / name)))
-        path = real(folder / name)
-        is_inside = not self.top or any(map(path.is_relative_to, (self.top, *self._given)))
-        return path if is_inside and os.path.exists(path) else None  # noqa: PTH110 (Path.exists can raise)
+    def resolved(self, path: Path) -> Path:
+        self.bring(Path(os.path.normpath(path)))
+        return real(path)
 
-    def above(self, file: Path) -> list[Path]:
-        """Return the folders that may be the top of a source that holds this file, outermost first."""
-        limits = [self.top] if self.top and file.is_relative_to(self.top) else [real(self.root), *self._given]
-        return [folder for folder in reversed(file.parents) if any(map(folder.is_relative_to, limits))]
+    def find(self, folder: Path, name: str) -> Path | None:
+        """Return the file or folder of this name, or None if there is none or it lies outside the repository."""
+        path = self.resolved(folder / name)
+        is_ordinary = os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (those of Path can raise)
+        return path if is_ordinary and self.may_follow(folder, path) else None
+
+    def holds(self, path: Path) -> bool:
+        """Return whether a path lies in the git repository, a given folder or a download, or beside a given file."""
+        given = (start if self.is_folder(start) else start.parent for start in self._given)
+        limits = itertools.chain(filter(None, [self.top]), given, self.fetched)
+        # A CI job keeps its token in .git/config.
+        return ".git" not in path.parts and any(_is_within(path, limit) for limit in limits)
+
+    def may_follow(self, folder: Path, path: Path) -> bool:
+        """Return whether a file or a link in the folder may lead to the path.
+
+        Without git, nothing tells where the repository ends, so a kustomization may include a base beside it. But a run
+        that downloads could send what it has read in an address.
+        """
+        if download := next((start for start in self.fetched if _is_within(folder, start)), None):
+            return _is_within(path, download)
+        return self.holds(path) or not (self.top or self.may_fetch)
+
+    def tops(self, owner: Manifest) -> list[Path]:
+        """Return the folders at which the paths of a GitOps object may start, outermost first.
+
+        A source, such as an OCI artifact, may hold only a part of the repository.
+        """
+        file = real(self.root / (owner.place().file or ""))
+        limits = [self.top] if self.top and _is_within(file, self.top) else [real(self.root), *self._given]
+        return [folder for folder in reversed(file.parents) if any(_is_within(folder, limit) for limit in limits)]
+
+    def top_for(self, owner: Manifest, path: str) -> Path | None:
+        return next((top for top in self.tops(owner) if self.find(top, path.lstrip("/"))), None)
+
+    def find_for(self, owner: Manifest, path: str) -> Path | None:
+        """Return the file or folder that a GitOps object names by its path in the source."""
+        return self.find(top, path.lstrip("/")) if (top := self.top_for(owner, path)) else None
 
     def is_excluded(self, path: Path) -> bool:
         """Return whether a pattern of `excludes` matches the path, the end of the path, or a folder above it."""
@@ -83,7 +130,8 @@ class Tree:
         return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir can raise)
 
     def kustomization(self, folder: Path) -> Path | None:
-        return next(filter(os.path.isfile, (folder / name for name in KUSTOMIZE_FILES)), None)
+        files = (folder / name for name in KUSTOMIZE_FILES if os.path.isfile(f"{folder}/{name}"))  # noqa: PTH113
+        return next((file for file in files if not file.is_symlink() or self.may_follow(folder, real(file))), None)
 
     def walk(self, folder: Path, descend: Callable[[Path], bool] = lambda folder: True) -> Iterator[Path]:
         """Yield the folder, then its folders and YAML files in order, without hidden entries or chart templates."""
@@ -104,7 +152,21 @@ class Tree:
         for entry in entries:
             is_wanted = os.path.isdir(entry) or is_yaml_file(entry)  # noqa: PTH112
             if is_wanted and not entry.name.startswith(".") and entry.name not in (*hidden, *KUSTOMIZE_FILES):
-                yield real(Path(entry.path)) if entry.is_symlink() else Path(entry.path)
+                path = Path(entry.path)
+                if not entry.is_symlink():
+                    yield path
+                elif self.may_follow(folder, real(path)):
+                    yield real(path)
+                else:
+                    self.leave_out("outward link", self.name(path), Place(self.name(path)))
+
+    def content(self, file: Path) -> bytes:
+        with file.open("rb") as stream:
+            return stream.read(yamlfile.MAX_BYTES)
+
+    def all_data(self) -> Iterator[object]:
+        """Yield each document of every file that has been read."""
+        return (document.data for documents in self._documents.values() for document in documents)
 
     def documents(self, file: Path) -> list[yamlfile.Document]:
         """Return a file's documents, or none if it cannot be read.
@@ -156,9 +218,9 @@ class Tree:
             parts.append(f"{len(names)} {what}{'s' if len(names) > 1 else ''} ({some_of(list(names), 3)})")
             places += names.values()
         if places:
-            fix = (
-                "If one holds a Gateway or a route, render it and add it: helm template CHART | bordure check -f . -f -"
-            )
+            fix = "If one holds a Gateway or a route, render it and add it with -f."
+            if not self.may_fetch and not self._unrendered.keys().isdisjoint((HELM_CHART, REMOTE_BASE)):
+                fix = f"Give --fetch to download the charts and remote bases. {fix}"
             yield warning(Code.NOT_RENDERED, f"not rendered, and so not judged: {'; '.join(parts)}", fix, places[0])
 
 

@@ -16,7 +16,8 @@ from ..kube.objects import Manifest
 from .manifests import Written
 from .releases import Lookup
 
-_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{([A-Za-z_]\w*)([^}]*)\}")
+# What follows the name may hold further variables, two levels deep.
+_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{([A-Za-z_]\w*+)((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*+\})*+)\}")
 _SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
 _NUMBERS = ("port", "targetPort", "nodePort", "number", "weight", "statusCode")
 
@@ -57,7 +58,13 @@ def of_flux(sync: Manifest, objects: Lookup) -> Known:
     for reference in items_at(sync.body, "spec", "postBuild", "substituteFrom"):
         holder = objects.get((text_at(reference, "kind"), f"{sync.namespace}/{text_at(reference, 'name')}"))
         known |= _held_by(holder) if holder else {}
-    return known | _texts(sync, "spec", "postBuild", "substitute")
+    known |= _texts(sync, "spec", "postBuild", "substitute")
+    return {name: value and value.replace("\n", "") for name, value in known.items()}
+
+
+def left_in(values: Any) -> Known:
+    """Return the variables that are still in a release's values. Each is unknown, or it would have been filled in."""
+    return dict.fromkeys(re.findall(r"\$\{(\w+)", str(values)))
 
 
 def agreed(objects: Iterable[Manifest]) -> Known:
@@ -92,7 +99,7 @@ def _texts(holder: Manifest, *path: str) -> dict[str, str | None]:
     return {name: None if text.startswith("ENC[") or "${" in text else text for name, text in texts.items()}
 
 
-def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Written:
+def substituted(written: Written, known: Known, unknowns: Unknowns | None, *, by_flux: bool) -> Written:
     """Fill in an object's variables.
 
     One with no value gets a placeholder and is recorded in `unknowns`, or is left as it stands if that is None.
@@ -101,22 +108,25 @@ def substituted(written: Written, known: Known, unknowns: Unknowns | None) -> Wr
         return written
 
     def fill(text: str, path: KeyPath) -> Any:
-        missing = []
+        missing: list[str] = []
         is_judged = unknowns is not None and "annotations" not in path
 
         def replace(found: re.Match[str]) -> str:
-            if (value := _expanded(found[1], found[2], known) if found[1] else "$") is not None:
+            if (value := _expanded(found[1], _VARIABLE.sub(replace, found[2]), known) if found[1] else "$") is not None:
                 return value
             missing.append(found[1])
             return placeholder(found[1]) if is_judged else found[0]
 
         filled = _VARIABLE.sub(replace, text)
+        missing = [name for name in missing if placeholder(name) in filled or f"${{{name}" in filled]
         if missing and unknowns is not None and is_judged:
             unknowns.fields.append(place := written.origin(path))
             unknowns.places = dict.fromkeys(missing, place) | unknowns.places
             unknowns.hide_addresses |= not {"addresses", "blocks"}.isdisjoint(path)
             return _stand_in(filled, path)
-        return _typed(filled, path) if _VARIABLE.fullmatch(text) and not missing else filled
+        # Whatever else fills in a header's value may keep its quotes.
+        is_typed = _VARIABLE.fullmatch(text) and not missing and (by_flux or path[-1] != "value")
+        return _typed(filled, path) if is_typed else filled
 
     return written._replace(data=with_texts(written.data, fill))
 
@@ -140,10 +150,10 @@ def _stand_in(text: str, path: KeyPath) -> str | int:
 def _typed(text: str, path: KeyPath) -> Any:
     """Read filled-in text as YAML, since Flux fills in text that has lost its quotes.
 
-    A ConfigMap's data, metadata and a header's value can only be text, and stay so.
+    Metadata and the data of a ConfigMap or a Secret stay text.
     """
     with contextlib.suppress(CannotTell, IndexError):
-        if path[0] not in ("data", "metadata") and path[-1] != "value":
+        if path[0] not in ("data", "stringData", "metadata"):
             return yamlfile.parse(text, "", yamlfile.KUBECTL)[0].data
     return text
 
@@ -156,8 +166,10 @@ def _expanded(name: str, operation: str, known: Known) -> str | None:
         return value
     if swap := re.fullmatch(r"/(/?)([^/]+)/(.*)", operation):
         return value.replace(swap[2], swap[3], -1 if swap[1] else 1)
-    if part := re.fullmatch(r":(\d+)(?::(\d+))?", operation):
+    if part := re.fullmatch(r":(\d{1,9})(?::(\d{1,9}))?", operation):
         return value[int(part[1]) :][: int(part[2] or len(value))]
+    if re.match(r":[^?+]", operation):  # Flux takes this for a position, and ignores one that is no integer.
+        return value
     if trim := re.fullmatch(r"(##?|%%?)(.+)", operation):
         return _trimmed(value, trim[1], trim[2])
     return {",,": value.lower(), "^^": value.upper()}.get(operation)

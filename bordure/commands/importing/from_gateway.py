@@ -80,6 +80,10 @@ def from_gateways(draft: Draft) -> Imported:
     fix = "Take them out of the tool that applies them, and delete them just before `up`; or rename them in the stack."
     if in_charts or len(served) < len(every):
         fix = "Hosts that are not imported need the old ones, so give the stack's other names and addresses."
+    elif given.files.unrendered:
+        fix = (
+            "What was not rendered may need the old ones. Give --fetch, or give the stack's other names and addresses."
+        )
     draft.ask("the stack's Gateways, routes and pool replace those of the input, and `up` takes over no object", fix)
     new = draft.judged(given.files.unrendered)
     keys = {key: f"{draft.gateway_namespace(name)}/{name}" for key, name in names.items()}

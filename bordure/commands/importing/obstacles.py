@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import re
 import shlex
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
@@ -14,9 +13,7 @@ from ...kube.objects import Manifest
 from ...sources.inputs import ANYWHERE, ClusterInput
 
 _STAY = "Keep it where it is, or move that into the application."
-_RENDER = "Render it, and add what that gives: helm template CHART | bordure import -f . -f -"
-_HOST_PATH = re.compile(r"(?i).*(ingress|route).*\.(host|hostname|domain)s?(\.\d+(\.name)?)?")
-_HOST = re.compile(r"(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)+")
+_RENDER = "Give --fetch, or render it and add what that gives: helm template CHART | bordure import -f . -f -"
 _PASSED_OVER = (Code.BAD_SYNTAX, Code.UNREADABLE_FILE, Code.UNNAMED_OBJECT, Code.DUPLICATE_OBJECT)
 
 
@@ -58,11 +55,10 @@ def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obs
 
 def of_charts(files: ClusterInput) -> Iterator[tuple[str, Obstacle]]:
     """Yield each host that a chart's values give to an Ingress or a route, with the obstacle that this makes."""
-    for release in files.releases:
-        for path, value in release.enabled_values():
-            if isinstance(value, str) and _HOST_PATH.fullmatch(".".join(map(str, path))) and _HOST.fullmatch(value):
-                reason = f"the chart {release.chart} has a rule for {value}, and was not rendered"
-                yield value, unread(chart_name(release), reason, release.origin(path), _RENDER)
+    for host, release, place in files.chart_hosts():
+        reason = f"the chart {release.chart} has a rule for {host}, and was not rendered"
+        reason += " with all its values" if files.unrendered_releases[release] else ""
+        yield host, unread(chart_name(release), reason, place, _RENDER)
 
 
 class Screening:

@@ -102,7 +102,7 @@ def _only_compresses(policy: Manifest) -> bool:
 
 def _in_charts(files: ClusterInput) -> Iterator[Manifest]:
     """Yield a stand-in policy for each part of an unrendered chart's values that names a policy's targets."""
-    for release in files.releases:
+    for release in files.unrendered_releases:
         for path, value in release.enabled_values():
             if any(at(value, key) for key in _TARGET_KEYS):
                 name = f"{release.namespace}/{release.chart.rpartition('/')[2]}"

@@ -50,7 +50,7 @@ def findings(case, *argv):
         ("pool-v2alpha1", "error unknown-field"),
         (
             "helmrelease-values",
-            "warning address-not-pinned, warning not-rendered, error l2-with-local-traffic, "
+            "warning address-not-pinned, error l2-with-local-traffic, "
             "error unknown-helm-value, error capability-missing",
         ),
         ("issuer-annotation", "warning certificate-not-made"),

@@ -159,7 +159,7 @@ def test_flux_is_followed_with_its_namespace_patches_and_variables(repository):
 
 def test_what_a_kustomization_does_not_list_is_named_and_not_judged(repository):
     files = {
-        "flux.yaml": [flux("apps", "apps")],
+        "flux.yaml": [flux("apps", "apps", targetNamespace="shop")],
         "apps/kustomization.yaml": kustomization("on.yaml"),
         "apps/on.yaml": ROUTE,
     }
@@ -375,6 +375,26 @@ def test_nothing_is_fetched_and_nothing_of_the_repository_is_run(repository, ser
     assert all(each in finding["message"] for each in ("3 remote bases", "2 plugins", "1 Helm chart")), finding
     assert repository.backend() == ["shop/web:80"]
     assert asked == [] and not (repository.folder / "ran").exists()
+
+
+def test_settings_for_a_remote_bases_objects_do_not_cost_the_others(repository):
+    def copying(kind, name):
+        target = {"select": {"kind": "HTTPRoute"}, "fieldPaths": ["spec.rules.0.backendRefs.0.name"]}
+        return {"source": {"kind": kind, "name": name}, "targets": [target]}
+
+    settings = {"replicas": [{"name": "theirs", "count": 2}], "replacements": [{"path": "copy.yaml"}]}
+    files = {
+        "shop/kustomization.yaml": kustomization("../base", "cart.yaml", "https://git.test/a/b?ref=v1", **settings),
+        "shop/cart.yaml": [make("v1", "Service", "default/cart", spec={"ports": [{"port": 80}]})],
+        "shop/copy.yaml": json.dumps([copying("Service", "cart"), copying("Deployment", "theirs")]),
+    }
+    assert repository.holding(BASE | files).backend() == ["default/cart:80"]
+
+
+def test_a_broken_file_that_its_kustomization_does_not_list_is_no_finding(repository):
+    assert repository.holding(BASE | {"base/notes.yaml": "a: [", "notes.yaml": "a: ["}).found() == [
+        ("warning", "bad-syntax", "notes.yaml", 2)
+    ]
 
 
 def test_a_file_outside_the_repository_is_not_read(repository, tmp_path):
