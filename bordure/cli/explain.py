@@ -10,11 +10,13 @@ import click
 from ..controllers.cilium.rules import envoy_limits
 from ..findings import CannotTell, Code, Finding, Place, Severity
 from ..ingress import answers
-from ..ingress.controller import NginxController, every_ingress, nginx_classes
+from ..ingress.controller import NginxController, class_of, every_ingress, hosts_of, nginx_classes
+from ..ingress.installations import installations
 from ..ingress.servers import Nginx
+from ..kube import hostnames
 from ..kube.objects import GATEWAY_GROUP
 from ..kube.route_kinds import TRANSPORTS
-from ..routing import Explanation, Request, assumed, route_request
+from ..routing import Explanation, Outcome, Request, assumed, route_request
 from ..routing.explanations import route_connection
 from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route, Rule
@@ -34,7 +36,7 @@ _GUARDS = (
     "auth-type",
     "auth-tls-secret",
 )
-_CAVEATS = (Code.VARIABLE_UNKNOWN, Code.NOT_RENDERED, Code.KUSTOMIZATION_FAILED)
+_CAVEATS = (Code.VARIABLE_UNKNOWN, Code.NOT_RENDERED, Code.CHART_FAILED, Code.KUSTOMIZATION_FAILED)
 
 
 def _header(line: str) -> tuple[str, str]:
@@ -128,7 +130,7 @@ def _in_best_cluster(
     asked = [candidate for candidate in subjects if request.gateway in candidate.verdicts.gateways] or subjects
     answers = [(candidate, *_explain(candidate, request, transport)) for candidate in asked]
     subject, explanation, assumptions = min(
-        answers, key=lambda answer: (not answer[1].route, not answer[1].listener, answer[1].status == 404)
+        answers, key=lambda answer: (not answer[1].route, _is_unserved(answer[1]), not answer[1].listener)
     )
     notes = [f"This is in the cluster {subject.files.name}."] if len(subjects) > 1 else []
     for cluster, other, _ in answers:
@@ -144,8 +146,65 @@ def _explain(subject: Subject, request: Request, transport: str | None) -> tuple
     verdicts = subject.verdicts
     if transport:
         return route_connection(verdicts, transport, request.port, request.gateway), verdicts.assumptions
-    if not (verdicts.gateways or subject.plan or verdicts.routes) and every_ingress(subject.objects):
-        return _by_nginx(subject, request)
+    host = request.bare_authority.lower()
+    explanation, assumptions = _by_either(subject, request, host)
+    for release, place in subject.files.charts_naming(host).items():
+        reason = f"the values of the chart {release.chart} name this host{_where(place)}, and it was not fully rendered"
+        if _is_unserved(explanation):
+            explanation = _unknown(explanation, reason)
+        else:
+            explanation = _noted(explanation, f"T{reason[1:]}.")
+    return explanation, assumptions
+
+
+def _is_unserved(explanation: Explanation) -> bool:
+    return not explanation.route and (explanation.status == 404 or explanation.outcome is Outcome.UNREACHABLE)
+
+
+def _noted(explanation: Explanation, *notes: str) -> Explanation:
+    return dataclasses.replace(explanation, notes=(*explanation.notes, *notes))
+
+
+def _unknown(explanation: Explanation, reason: str) -> Explanation:
+    """Return that the answer is not known, and keep the predicted one as a note."""
+    unknown = dataclasses.replace(explanation, outcome=Outcome.UNKNOWN, status=None, reason=reason)
+    return _noted(unknown, f"Apart from that, it {explanation}.")
+
+
+def _by_either(subject: Subject, request: Request, host: str) -> tuple[Explanation, Sequence[str]]:
+    """Explain the request by whichever has its host, a Gateway or ingress-nginx. If both do, a note gives nginx's."""
+    verdicts, ingresses = subject.verdicts, every_ingress(subject.objects)
+    if not ingresses or request.gateway:
+        return _by_gateway(subject, request)
+    classes = set(nginx_classes(subject.objects)).union(*(own.classes for own in installations(subject.files)))
+    # An Ingress with no class goes to the default one, which is taken to be nginx's.
+    controllers = [Nginx(NginxController(subject.files, name)) for name in sorted(classes) or [""]]
+    nginx = max(controllers, key=lambda own: (host in own.servers, own.server(host) is not None))
+    if not (verdicts.gateways or subject.plan or verdicts.routes):
+        explanation, assumptions = _by_nginx(nginx, request)
+    else:
+        explanation, assumptions = _by_gateway(subject, request)
+        if nginx.server(host) and explanation.route:
+            other = _by_nginx(nginx, request)[0]
+            note = f"An Ingress has this host too, and DNS decides which is asked. Through ingress-nginx, it {other}."
+            explanation = _noted(explanation, note, *other.notes[:1])
+        elif nginx.server(host):
+            note = f"No route takes it. If DNS leads to a Gateway, it {explanation}."
+            explanation, assumptions = _by_nginx(nginx, request)
+            explanation = _noted(explanation, note)
+    for ingress in (own for own in ingresses if class_of(own) not in (*classes, "")):
+        if any(hostnames.covers(name, host) for name in hosts_of(ingress)):
+            reason = (
+                f"{ingress}{_where(ingress.place())} has this host, and its class {class_of(ingress)} is not nginx's"
+            )
+            explanation = (
+                _unknown(explanation, reason) if _is_unserved(explanation) else _noted(explanation, f"{reason}.")
+            )
+    return explanation, assumptions
+
+
+def _by_gateway(subject: Subject, request: Request) -> tuple[Explanation, Sequence[str]]:
+    verdicts = subject.verdicts
     if verdicts.gateways or subject.plan or not verdicts.lone_routes:
         if request.gateway and request.gateway not in verdicts.gateways:
             known = ", ".join(verdicts.gateways) or "none"
@@ -156,16 +215,13 @@ def _explain(subject: Subject, request: Request, transport: str | None) -> tuple
     return dataclasses.replace(explanation, gateway=None, listener=None), (*verdicts.assumptions, assumed.ASSUMPTION)
 
 
-def _by_nginx(subject: Subject, request: Request) -> tuple[Explanation, Sequence[str]]:
-    """Explain the request as ingress-nginx answers it. Of several controllers, one that has the host is asked."""
-    controllers = [Nginx(NginxController(subject.files, name)) for name in nginx_classes(subject.objects) or [""]]
-    nginx = max(controllers, key=lambda candidate: candidate.server(request.bare_authority.lower()) is not None)
+def _by_nginx(nginx: Nginx, request: Request) -> tuple[Explanation, Sequence[str]]:
     explanation, location = answers.answer(nginx, request)
     notes = [f"The path {location.path} of {location.ingress} takes it ({location.place})."] if location else []
     if location and (guards := [guard for guard in _GUARDS if location.get(guard)]):
         notes.append(f"The client must first pass its {' and '.join(guards)}.")
     defaults = "" if nginx.controller.config_map else ", with its default settings"
-    assumption = f"The input has only Ingresses, so this is what ingress-nginx answers{defaults}."
+    assumption = f"This is what ingress-nginx answers{defaults}."
     return dataclasses.replace(explanation, notes=(*notes, *explanation.notes), answerer="nginx"), [assumption]
 
 

@@ -27,6 +27,7 @@ class Outcome(enum.StrEnum):
     REDIRECT = "redirect"
     RESPOND = "respond"
     UNREACHABLE = "unreachable"
+    UNKNOWN = "unknown"
 
 
 class Loser(NamedTuple):
@@ -100,6 +101,8 @@ class Explanation:
             return f"goes to {', '.join(shares)}"
         if self.outcome is Outcome.REDIRECT:
             return f"gets a {self.status} redirect to {self.location}"
+        if self.outcome is Outcome.UNKNOWN:
+            return f"cannot be predicted: {self.reason}"
         answer = f"gets {self.status} from {self.answerer}" if self.status else "gets no answer"
         return f"{answer}: {self.reason}"
 
