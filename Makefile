@@ -34,7 +34,8 @@ test-long: agent-tools
 	$(BIN)/pytest -m 'long and agent'
 
 benchmark: tools
-	$(BIN)/python -m benchmark check; missed=$$?; $(BIN)/python -m benchmark up && exit $$missed
+	$(BIN)/python -m benchmark check; missed=$$?; $(BIN)/python -m benchmark repository || missed=1; \
+		$(BIN)/python -m benchmark up && exit $$missed
 
 lint: .venv/installed
 	$(BIN)/ruff check .

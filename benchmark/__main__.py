@@ -11,7 +11,7 @@ import click
 
 import bench
 
-from . import check, up, usage
+from . import check, repository, up, usage
 from .timing import Result
 
 _runs = functools.partial(click.option, "--runs", type=click.IntRange(1), show_default=True, help="Runs of each side.")
@@ -27,6 +27,13 @@ def main() -> None:
 def check_command(runs: int) -> None:
     """check and explain, against a server-side dry run and an empty preview."""
     _report(check.measure, runs)
+
+
+@main.command("repository")
+@_runs(default=3)
+def repository_command(runs: int) -> None:
+    """check and explain on a GitOps repository, against bordure before it had a cache. Needs no bench."""
+    _report(repository.measure, runs)
 
 
 @main.command("up")
