@@ -50,6 +50,8 @@ class Charts:
         self.rendered: dict[DeclaredRelease, list[Written]] = {}
         self.failures: dict[DeclaredRelease, str] = {}
         """Why each release could not be fetched or rendered. A chart that is only absent is no failure."""
+        self.included: set[Path] = set()
+        """The folders of the charts that others name as a dependency."""
         self._tree = tree
         self._archives: dict[Published, Path | Failed | None] = {}
         self._copies: dict[Path | Published, _Copy] = {}
@@ -129,6 +131,7 @@ class Charts:
                 found[name] = Published(url, name, locked.get(name) or text_at(entry, "version"))
             elif (folder := self._tree.find(chart, url.removeprefix("file://"))) and self._tree.holds(folder):
                 found[name] = folder
+                self.included |= {folder} - {chart}
             else:
                 raise Failed(f"its dependency {url} is not in the repository")
         return found

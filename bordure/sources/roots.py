@@ -102,10 +102,10 @@ class Roots:
                 others.append(self._root(path, given, is_installed=not is_deployed))
             elif not any(path in root.deploys for root in roots) and any(map(concerns_edge, self._data(path, stages))):
                 tree.leave_out(UNLISTED, tree.name(path), Place(tree.name(tree.kustomization(path) or path)))
-        # A chart stands alone only if no HelmRelease installs it, which is known once the rest has been built.
+        # A chart stands alone only if no HelmRelease or other chart installs it, which is known once the rest is built.
         charts = [root for root in others if root.path.is_dir() and root.path not in stages]
         plain = self._followed([root for root in others if root not in charts])
-        installed = {folder for root in plain for folder in root.charts}
+        installed = self._builder.charts.included.union(*(root.charts for root in plain))
         kept |= {
             root.path: root for root in (*plain, *self._followed([own for own in charts if own.path not in installed]))
         }

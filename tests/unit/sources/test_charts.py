@@ -166,7 +166,7 @@ IN_KUSTOMIZE = {"name": "web", "version": "1.2.3", "releaseName": "store"}
 def test_a_chart_is_rendered_as_its_tool_would(repository, mirrored, files, backend):
     report = repository.holding(files).run("explain", URL)
     assert [f"{each['service']}:{each['port']}" for each in report["backends"]] == [backend]
-    assert report["lost"] == [] and "not rendered" not in str(report["assumptions"]), "It is rendered once."
+    assert report["lost"] == [] and "Helm chart" not in str(report["assumptions"]), "It is rendered once."
 
 
 def test_a_finding_points_at_the_value_and_nothing_counts_as_unrendered(repository, mirrored):
