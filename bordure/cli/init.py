@@ -43,7 +43,7 @@ bordure:cilium:
 @project.source_option
 @format_option()
 def command(folder: Path, stack: str, context: str | None, host: str, source: str | None, output: str) -> None:
-    """Start a project with one stack, in DIR or here. Overwrites nothing.
+    """Start a project with one stack, in DIR or here, or add a stack to the project there. Overwrites nothing.
 
     With --context, it reads that cluster and writes nothing to it. It exits with 1 if `pulumi up` would stop there,
     and says what to change first.
@@ -52,6 +52,7 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
     Examples:
       bordure init
       bordure init edge --stack prod --context my-cluster --host shop.example.org
+      bordure init edge --stack staging
     """
     findings: list[Finding] = []
     unread_platform = _UNREAD.format(context=json.dumps(context or stack, ensure_ascii=False), cilium=versions.CILIUM)
@@ -61,10 +62,14 @@ def command(folder: Path, stack: str, context: str | None, host: str, source: st
     except CannotTell as unread:  # The context may be that of a cluster which is yet to be made.
         message = f"the stack is the default one, since the cluster was not read: {unread.first_problem}"
         findings = [dataclasses.replace(unread.findings[0], severity=Severity.WARNING, message=message)]
-    files, notes = project.around({f"Pulumi.{stack}.yaml": text}, folder, source)
+    files, notes, is_new = {f"Pulumi.{stack}.yaml": text}, list[str](), not project.exists(folder)
+    if is_new:
+        files, notes = project.around(files, folder, source)
+    elif source:
+        notes.append("--source is not used, since the project is there already. Change its requirements by hand.")
     project.write_all({folder / name: text for name, text in files.items()})
     steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
-    steps += [f"bordure check --stack {stack}", "pulumi install", f"pulumi stack init {stack}", "pulumi up"]
+    steps += [f"bordure check --stack {stack}", *["pulumi install"] * is_new, f"pulumi stack init {stack}", "pulumi up"]
     lines = [*(f"wrote {folder / name}" for name in files), *(f"note: {note}" for note in notes)]
     first = "Fix the errors above, and read" if has_errors(findings) else "Read"
     lines += ["", f"{first} Pulumi.{stack}.yaml, then:", *(f"  {step}" for step in steps)]

@@ -52,6 +52,13 @@ source_option = click.option(
 )
 
 
+def exists(folder: Path) -> bool:
+    """Tell whether the folder holds a Pulumi project whose program uses bordure."""
+    with contextlib.suppress(OSError):
+        return (folder / "Pulumi.yaml").is_file() and b"pulumi_bordure" in (folder / "__main__.py").read_bytes()
+    return False
+
+
 def around(stack_files: Mapping[str, str], folder: Path, source: str | None) -> tuple[dict[str, str], list[str]]:
     """Return all the files of a project that has these stack files, and notes on them for the user."""
     requirement = _requirement(source) if source else _installed_from()

@@ -120,3 +120,22 @@ def test_an_unknown_source_is_asked_for(tmp_path, monkeypatch):
     assert "--source" in result.stderr
     assert bordure("init", tmp_path, "--source", CHECKOUT).exit_code == 0
     assert (tmp_path / "requirements.txt").read_text().endswith(f"bordure @ {CHECKOUT.as_uri()}\n")
+
+
+def test_a_second_stack_joins_the_project(tmp_path):
+    bordure("init", tmp_path, *SOURCE)
+    before = contents(tmp_path)
+    result = bordure("init", tmp_path, "--stack", "prod")
+    after = contents(tmp_path)
+    assert result.exit_code == 0 and "pulumi install" not in result.stdout
+    assert after.pop("Pulumi.prod.yaml") and after == before
+    assert bordure("check", "--stack", "prod", "-C", tmp_path).exit_code == 0
+    again = bordure("init", tmp_path, "--stack", "prod")
+    assert (again.exit_code, again.stderr.count("file-exists")) == (2, 1)
+
+
+def test_another_programs_project_gets_no_stack(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: other")
+    (tmp_path / "__main__.py").write_text("import pulumi")
+    result = bordure("init", tmp_path, *SOURCE)
+    assert (result.exit_code, result.stderr.count("file-exists")) == (2, 2)
