@@ -91,7 +91,7 @@ def before_writing(
         if crds := plan.cilium.crds:
             upstream.gateway_api_files(crds.version, crds.sha256, experimental=crds.experimental)
     if api is None:
-        return list(apply_ignores(plan, transitions.check(plan, last)))
+        return list(apply_ignores(plan, [*transitions.check(plan, last), *transitions.secrets_left(plan, last, gateways)]))
     from bordure.deploy import preflight  # A preview needs no Kubernetes client.
 
     if run.owns_process:

@@ -1,15 +1,16 @@
 """Finds what going from the last `up` to this plan does to traffic. It reads the state, so previews warn too."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from ..controllers.cilium import install, settings
 from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..findings import Code, Finding, error, warning
+from ..kube import kinds
 from ..kube.helm_values import as_yaml, differing_paths, value_at
 from ..kube.objects import TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
-from ..plan import pool
+from ..plan import metadata, pool
 from ..plan.clients import LETS_ENCRYPT
 from ..plan.contract import ClientSettings, Frontend
 from ..plan.model import Plan
@@ -19,6 +20,7 @@ _ANNOUNCEMENT = "kubernetes:cilium.io/v2alpha1:CiliumL2AnnouncementPolicy"
 _CLASS_CONFIG = "kubernetes:cilium.io/v2alpha1:CiliumGatewayClassConfig"
 _BGP_PEER = "kubernetes:cilium.io/v2:CiliumBGPPeerConfig"
 _CLUSTER_ISSUER = "kubernetes:cert-manager.io/v1:ClusterIssuer"
+_CERTIFICATE = "kubernetes:cert-manager.io/v1:Certificate"
 _ADDRESS_STEP = "address/"
 _ON_EACH_NODE = "open connections are cut, and each node refuses new ones until its Envoy is back"
 _QUIET_HOUR = "Run it at a quiet hour, or take the nodes out of DNS or the load balancer in turn."
@@ -167,6 +169,26 @@ def _node_ports_closed(plan: Plan, state: State) -> Iterator[Finding]:
             message = f"the Gateway {name} loses its node ports, and may refuse new connections for a moment"
             fix = "Point any client of those ports at the Gateway's address. They let everyone past its sourceRanges."
             yield warning(Code.TRAFFIC_INTERRUPTED, message, fix, plan.stack.place("gateways", name, "service"), name)
+
+
+def secrets_left(plan: Plan, state: State, gateways: Collection[str] | None) -> Iterator[Finding]:
+    """Name the Secrets of the Certificates that this run deletes. They stay, since a host may come back.
+
+    If components are made one by one, `gateways` names those that are fully planned.
+    """
+    planned = [made for made in plan.objects if made.api_kind == kinds.CERTIFICATE]
+    used = {f"{made.namespace}/{made.spec.get('secretName')}" for made in planned}
+    used |= {secret.key for secret in plan.brought_secrets}
+    mark, kept = metadata.stack_mark(plan.stack.name).items(), {made.key for made in planned}
+    for recorded in state.of_type(_CERTIFICATE):
+        old, name = Manifest(recorded.inputs), value_at(recorded.inputs, "spec.secretName")
+        is_judged = gateways is None or recorded.body["parent"].rpartition(":")[2] in gateways
+        is_dropped = is_judged and mark <= old.labels.items() and old.key not in kept
+        if is_dropped and isinstance(name, str) and (key := f"{old.namespace}/{name}") not in used:
+            message = f"this run removes the {old}, and leaves its private key in the Secret {key}"
+            command = shlex.join(["kubectl", "delete", "secret", name, "-n", old.namespace])
+            fix = f"Keep it if the certificate may come back. Otherwise run `{command}` afterwards."
+            yield warning(Code.SECRET_LEFT, message, fix, plan.stack.place("teams"), key)
 
 
 def _service_metadata(plan: Plan, state: State) -> Iterator[Finding]:

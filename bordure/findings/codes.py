@@ -216,6 +216,7 @@ class Code(StrEnum):
     RELEASE_PENDING = auto(), E, "A Helm release is stuck; see `bordure recover`"
     RELEASE_NOT_IN_STATE = auto(), E, "The stack's release is installed, and missing from its state"
     ROUTE_DETACHED = auto(), EW, "The change detaches a team's live route; a warning where its host is removed"
+    SECRET_LEFT = auto(), W, "The run removes a Certificate, and its Secret stays in the cluster"
     SERVICE_IN_USE = auto(), E, "The run would delete a Service that a live route uses"
     CLUSTER_CLAIMED = auto(), E, "Another stack has claimed this cluster's edge"
     STATE_NOT_READ = auto(), W, "A preview could not read the state, so it shows no change in traffic"

@@ -37,6 +37,7 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
     if names := [resource.name for _, resource in state.unfinished if resource.is_in_component]:
         fix = f"Run {identity.repair_command('recover', plan, state)} after this run."
         yield warning(Code.RUN_KILLED, f"an earlier run was killed while it worked on {', '.join(names)}", fix)
+    yield from transitions.secrets_left(plan, state, gateways)
     yield from _kubectl(plan, state)
     yield from claims.check(cluster, plan, state)
     yield from ownership.check(cluster, plan, state)
