@@ -59,7 +59,8 @@ def report_traffic(difference: Difference | None, component: pulumi.Resource) ->
     *lines, headline = text.lines(difference, lambda words, **style: words)
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines, which `bordure diff` shows"]
-    pulumi.log.info(run.masked("\n".join([*lines, headline])), component)
+    # Pulumi prints any other message a second time at the end.
+    pulumi.log.info(run.masked("\n".join([*lines, headline])), component, ephemeral=run.is_live and not lines)
 
 
 def of_objects(subject: Subject, earlier: Sequence[Finding] = ()) -> list[Finding]:

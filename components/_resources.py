@@ -25,6 +25,8 @@ _VERSIONS_OF_COMMON_KINDS = {"HTTPRoute": ("v1", "v1beta1"), "Deployment": ("v1"
 _NEVER_MARKED = ("apiVersion", "kind", "metadata", "roleRef")
 _READABLE_ENTRIES = (*MANAGED_BY, metadata.STACK_LABEL, *metadata.PULUMI_ANNOTATIONS)
 _SECRET_DATA = ["data", "stringData"]
+_NEVER_AWAITED = ("admissionregistration.k8s.io", "rbac.authorization.k8s.io")
+"""The provider has nothing to wait for in these groups, and prints a line for each object that tells it not to."""
 
 
 @contextlib.contextmanager
@@ -60,7 +62,9 @@ class KubernetesObject(pulumi.CustomResource):
         self.mark = marks[0] | marks[1]
         outline = planned.outline
         body = outline.body | {key: self._content(key, overrides) for key in {*outline.body, *overrides}}
-        body["metadata"] = outline.metadata | {"annotations": self._entries("annotations", metadata.PULUMI_ANNOTATIONS)}
+        is_inert = outline.is_planned and outline.group in _NEVER_AWAITED
+        added = metadata.PATCH_ANNOTATIONS if is_inert else metadata.PULUMI_ANNOTATIONS
+        body["metadata"] = outline.metadata | {"annotations": self._entries("annotations", added)}
         if "labels" in outline.metadata:
             body["metadata"]["labels"] = self._entries("labels", {})
         if outline.kind == "Secret":

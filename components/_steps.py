@@ -187,7 +187,7 @@ class _Answer:
         for thread in threads:
             thread.join()
         code = max(self._exit_codes, default=0)
-        if self._has_waited and not code:  # Pulumi leaves the last line beside `created`.
+        if (self._has_waited or self._kind in steps.PROOFS) and not code:  # Pulumi keeps the last line in view.
             self._say("passed")
         self._send(exit=code)
         _running.pop(threading.current_thread(), None)

@@ -14,6 +14,8 @@ from .api import Unreachable
 T = TypeVar("T")
 
 _MOST_SHOWN = 10
+_QUIET_SECONDS = 10
+"""A wait says nothing for this long, at first and after each line. Most obstacles pass sooner, and are no fault."""
 
 progress: contextvars.ContextVar[Callable[[str], None]] = contextvars.ContextVar("progress")
 """The function that takes this thread's lines of progress, in place of stderr."""
@@ -44,7 +46,7 @@ def pause(seconds: float) -> None:
 
 def wait_for(attempt: Callable[[], T], timeout: float) -> T:
     """Repeat `attempt` until it raises no Pending, and return its result. When the time is up, raise the last."""
-    start, said = time.monotonic(), None
+    start, said, said_at = time.monotonic(), None, 0.0
     while True:
         try:
             return attempt()
@@ -54,8 +56,9 @@ def wait_for(attempt: Callable[[], T], timeout: float) -> T:
             if waited >= timeout:
                 say(f"gave up after {timeout:g} s")
                 raise Pending(*_one_of_each_kind_first(pending.findings)[:_MOST_SHOWN]) from None
-            if (reason := pending.findings[0].message) != said:
-                say(f"waiting: {(said := reason)}")
+            if (reason := pending.findings[0].message) != said and waited >= said_at + _QUIET_SECONDS:
+                said, said_at = reason, waited
+                say(f"waiting: {reason}")
             time.sleep(min(0.1 + waited / 30, 2))
 
 

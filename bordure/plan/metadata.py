@@ -27,7 +27,7 @@ PATCH_ANNOTATIONS = {
     "pulumi.com/patchForce": "true",
 }
 PULUMI_ANNOTATIONS = PATCH_ANNOTATIONS | {"pulumi.com/skipAwait": "true"}
-"""Pulumi writes every object with these. The gate does the waiting, and can name the cause."""
+"""Pulumi writes objects with these. The gate does the waiting, and can name the cause."""
 
 
 def stack_mark(stack: str) -> dict[str, str]:

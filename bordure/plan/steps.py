@@ -347,7 +347,8 @@ class ProveRemoval(Step):
 
 KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for kind in Step.__subclasses__()}
 """Each kind of step, by the name that a Command in the state gives it. Those names never change."""
-GATES = ("ProveGateway", "ProveApp", "ChangeApp", "ProveNodePort")
+PROOFS = ("ProveGateway", "ProveApp", "ProveNodePort")
+GATES = (*PROOFS, "ChangeApp")
 HELD = (*GATES, "Prepare")
 """The kinds that the program keeps, and of which the state holds only a digest."""
 REPEATABLE = (*GATES, "KeepBackends", "ProveRemoval", "FindReach", "ReadBackend")
