@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from . import Bench, BenchError
+from . import Bench, BenchError, addresses
 from .tools import cache, conda, golang
 
 
@@ -18,6 +19,18 @@ def _tools() -> None:
     for program in ("pebble", "pebble-challtestsrv"):
         golang.build(golang.pebble(program))
     print(f"The bench's tools are in {cache.folder()}")
+
+
+def _dns(folder: Path) -> None:
+    from . import bind
+
+    bench = Bench()
+    secret, acme = bench.start_dns(), bench.start_acme()
+    files = {"tsig.secret": secret, "tsig.key": bind.key_file(secret), "pebble-tls.pem": acme.tls_ca}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in (files | {"pebble-root.pem": acme.root}).items():
+        (folder / name).write_text(text)
+    print(f"BIND serves {bind.ZONE} at {addresses.ACME_NAMESERVER}, and Pebble is at {acme.directory_url}")
 
 
 def _exec(argv: Sequence[str], node: str | None) -> None:
@@ -33,6 +46,8 @@ def main() -> None:
     commands.add_parser("tools", help="install and build what the bench runs")
     commands.add_parser("up", help="start the bench, unless it runs")
     commands.add_parser("down", help="end its processes and forget its cluster")
+    dns = commands.add_parser("dns", help="start BIND and Pebble")
+    dns.add_argument("folder", type=Path, help="where to write BIND's key and Pebble's roots")
     inside = commands.add_parser("exec", help="run a command inside")
     inside.add_argument("--node", help="run it on this real node")
     inside.add_argument("argv", nargs=argparse.PARSER)
@@ -41,6 +56,7 @@ def main() -> None:
         "tools": _tools,
         "up": Bench().up,
         "down": Bench().down,
+        "dns": lambda: _dns(arguments.folder),
         "exec": lambda: _exec(arguments.argv, arguments.node),
     }
     try:

@@ -1,4 +1,4 @@
-"""Pebble, Let's Encrypt's test server, with a name server that sends it to the node for every name."""
+"""Pebble, Let's Encrypt's test server. Unless BIND runs, its name server sends it to the node for every name."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import addresses, pki
+from . import addresses, bind, pki
 from .sandbox import Sandbox
 from .tools import golang
 
@@ -37,7 +37,7 @@ def start(folder: Path, sandbox: Sandbox, environment: Mapping[str, str], number
     name, folder = f"pebble-{number}" if number else "pebble", folder / str(number)
     directory, management = (f"{addresses.CLIENT}:{port + number}" for port in (_DIRECTORY_PORT, _MANAGEMENT_PORT))
     nameserver = f"-dnsserver={addresses.ACME_NAMESERVER}"
-    if not sandbox.runs("pebble-dns"):
+    if not (sandbox.runs("pebble-dns") or sandbox.runs(bind.NAME)):
         answers = [f"-defaultIPv4={addresses.NODE}", "-defaultIPv6=", "-management=127.0.0.1:8055"]
         no_challenges = ["-http01=", "-https01=", "-tlsalpn01=", "-doh="]
         dns = golang.build(golang.pebble("pebble-challtestsrv"))

@@ -153,6 +153,12 @@ class Bench:
 
         return acme.start(self._state / "acme", self._sandbox, self.environment(), number)
 
+    def start_dns(self) -> str:
+        """Have BIND serve the zone banc.test, to Pebble and cert-manager too. Return the secret of its TSIG key."""
+        from . import bind
+
+        return bind.start(self._state / "bind", self._sandbox, self.environment())
+
     def start_traefik(self, http_port: int = 8000, https_port: int = 8443) -> None:
         """Serve the classes of `traefik.io/gateway-controller`. The Gateway API's CRDs must be there."""
         traefik.start(self._sandbox, self.environment(), http_port, https_port)

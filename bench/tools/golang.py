@@ -114,6 +114,15 @@ def pebble(program: str) -> Recipe:
     return Recipe(program, "github.com/letsencrypt/pebble/v2", "v2.10.3", f"./cmd/{program}")
 
 
+def external_dns() -> Recipe:
+    # The clouds' clients are most of the source, and the bench has only a server that speaks RFC 2136.
+    clouds = {
+        "provider/factory/provider.go": r'(/provider/(?!rfc2136)\w+"|: +(?!rfc2136)\w+\.New)',
+        "registry/factory/registry.go": "(dynamodb|awssd)",
+    }
+    return Recipe("external-dns", "sigs.k8s.io/external-dns", "v0.21.0", ".", dropped_lines=clouds)
+
+
 def kubernetes_provider() -> Recipe:
     module = "github.com/pulumi/pulumi-kubernetes/provider/v4"
     sdk = "github.com/pulumi/pulumi-kubernetes/sdk/v4"
