@@ -92,7 +92,9 @@ def before_writing(
         if crds := plan.cilium.crds:
             upstream.gateway_api_files(crds.version, crds.sha256, experimental=crds.experimental)
     if api is None:
-        return list(apply_ignores(plan, [*transitions.check(plan, last), *transitions.secrets_left(plan, last, gateways)]))
+        return list(
+            apply_ignores(plan, [*transitions.check(plan, last), *transitions.secrets_left(plan, last, gateways)])
+        )
     from bordure.deploy import preflight  # A preview needs no Kubernetes client.
 
     if run.owns_process:

@@ -1,5 +1,6 @@
 """What a program learns from the Pulumi engine that runs it: its folder, its environment and its last state."""
 
+import asyncio
 import concurrent.futures
 import functools
 import json
@@ -7,6 +8,7 @@ import shlex
 import sys
 import threading
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -139,6 +141,24 @@ def _require_current_pulumi() -> None:
 def wait_for(output: Any = None) -> None:
     """Hold the program until an Output has its value. An invoke is the one public call that does so."""
     local.run(command=":", stdin=output, logging=local.Logging.NONE)
+
+
+def export(early: Mapping[str, Any], late: Mapping[str, Any]) -> None:
+    """Export these outputs, and hand the engine the early ones as soon as they are known.
+
+    The SDK sends outputs only when all are known, so one failed gate would keep back every one. The engine keeps the
+    last set that it gets, and after a failure adds it to the old ones. So the SDK's set must come second.
+    """
+
+    async def send() -> None:
+        before, stack = asyncio.all_tasks(), pulumi.runtime.get_root_resource()
+        assert isinstance(stack, pulumi.ComponentResource)
+        stack.register_outputs(early)
+        await asyncio.gather(*asyncio.all_tasks() - before)  # The SDK does not return the task that it starts.
+
+    sent = pulumi.Output.from_input(send()) if current().is_live else None
+    for name, value in {**early, **late}.items():
+        pulumi.export(name, value if sent is None else sent.apply(functools.partial(lambda kept, _: kept, value)))
 
 
 _runs: "weakref.WeakKeyDictionary[object, ProgramRun]" = weakref.WeakKeyDictionary()

@@ -271,6 +271,12 @@ class DeployerArgs:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class DnsArgs:
+    resolver: str | None = None
+    """HOST or HOST:PORT of the name server to ask. By default, this machine's."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class EdgeArgs:
     cluster: ClusterArgs | Mapping[str, Any] | None = None
     """Which cluster, and how it is reached."""
@@ -378,6 +384,8 @@ class GateArgs:
     """Seconds for which each gate waits."""
     image: Input[str] | None = None
     """The probe pod's image, which needs sh, tar, base64 and curl. By default, curl's own."""
+    dns: DnsArgs | Mapping[str, Any] | None = None
+    """Proves that each host's name leads to the edge. `doctor` then asks DNS too."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

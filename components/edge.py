@@ -1,5 +1,6 @@
 """A whole edge: every part of a plan, in the order that works."""
 
+import itertools
 import operator
 import re
 from collections.abc import Mapping
@@ -37,6 +38,10 @@ class Edge(Component[Plan]):
     """The URLs of each app."""
     addresses: pulumi.Output[Any]
     """The addresses of each Gateway."""
+    dns_records: pulumi.Output[list[dict[str, Any]]]
+    """The `name`, `type`, `values` and `gateway` of each record that the hosts need. They wait for no gate."""
+    hosts: list[str]
+    """The names of those hosts. They are plain, so that a program can name a resource after each."""
 
     def __init__(
         self,
@@ -76,14 +81,18 @@ class Edge(Component[Plan]):
         self.urls = pulumi.Output.from_input({key: app.urls for key, app in self.apps.items()})
         self.addresses = pulumi.Output.from_input({key: gateway.addresses for key, gateway in self.gateways.items()})
         self.ca_certificate = pulumi.Output.from_input(self.issuers.ca_certificate if self.issuers else None)
+        records = pulumi.Output.all(*(gateway.dns_records for gateway in self.gateways.values()))
+        self.dns_records = records.apply(lambda lists: list(itertools.chain(*lists)))
+        self.hosts = sorted({listener.host for listener in platform.outline.listeners})
         self.register_outputs({})
         # With no registration under way when the program ends, the SDK polls all Outputs each time that one resolves.
         _run.wait_for()
 
     def export(self) -> None:
-        pulumi.export("urls", {name: app.urls for name, app in self.apps.items()})
-        pulumi.export("addresses", {name: gateway.addresses for name, gateway in self.gateways.items()})
-        pulumi.export("caCertificate", self.issuers.ca_certificate if self.issuers else None)
+        """Give the stack its outputs. All but `urls` are stored even if a gate fails."""
+        addresses = {name: gateway.early_addresses for name, gateway in self.gateways.items()}
+        early = {"addresses": addresses, "caCertificate": self.ca_certificate, "dnsRecords": self.dns_records}
+        _run.export(early, {"urls": {name: app.urls for name, app in self.apps.items()}})
 
     def _make_platform(self, inside: pulumi.ResourceOptions, sets_after: pulumi.Output[Any] | None) -> IdentityPart:
         planned, outline, connection, made = self.planned, self.planned.outline, self._connection, self.cluster.platform

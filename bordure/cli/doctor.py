@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from ..diagnosis.walk import Diagnosis, LinkState, diagnose
+from ..diagnosis.walk import Diagnosis, LinkState, diagnose, with_dns
 from ..health import cluster_dns
 from ..routing import Request
 from .explain import Headers, gateway_option, header_option
 from .output import format_option
+from .project import name_server
 from .running import finish, open_edge, running_options
 
 
@@ -19,8 +20,12 @@ from .running import finish, open_edge, running_options
 @header_option
 @gateway_option
 @running_options
+@click.option("--dns", is_flag=True, help="Also ask whether each name leads to the edge. Default: as gate.dns says.")
+@click.option("--resolver", metavar="HOST:PORT", callback=name_server, help="Ask this name server. Implies --dns.")
 @format_option()
-def command(url: str | None, headers: Headers, gateway: str | None, output: str, **given: Any) -> None:
+def command(
+    url: str | None, headers: Headers, gateway: str | None, dns: bool, resolver: str | None, output: str, **given: Any
+) -> None:
     """Why does this not answer? Names the first broken link on the way to URL, or to every host.
 
     Needs no stack, and changes nothing.
@@ -29,7 +34,7 @@ def command(url: str | None, headers: Headers, gateway: str | None, output: str,
     Examples:
       bordure doctor https://shop.example.org/api/cart
       bordure doctor --stack prod
-      bordure doctor --team shop
+      bordure doctor --team shop --dns
     """
     if url is None and (headers or gateway):
         raise click.UsageError("--header and --gateway need a URL.")
@@ -39,7 +44,11 @@ def command(url: str | None, headers: Headers, gateway: str | None, output: str,
         raise click.BadParameter(str(problem), param_hint="URL") from None
     edge, sender = open_edge(**given)
     diagnoses = diagnose(edge, sender, request)
-    lines = _links(diagnoses[0]) if request else _hosts(diagnoses)
+    declared = edge.plan.config.gate.dns if edge.plan else None
+    if asks_dns := bool(dns or resolver or declared):
+        diagnoses = with_dns(edge, sender, diagnoses, resolver or (declared.resolver if declared else None))
+    lines = list(_links(diagnoses[0]) if request else _hosts(diagnoses))
+    lines += [] if asks_dns else ["DNS was not asked; --dns does that."]
     findings = list(itertools.chain.from_iterable(diagnosis.findings for diagnosis in diagnoses))
     findings += cluster_dns.check(edge.snapshot)
     has_sent = any(diagnosis.exchanges for diagnosis in diagnoses)

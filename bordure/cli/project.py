@@ -42,8 +42,9 @@ def _as_in_config(kind: Any, context: click.Context, parameter: click.Parameter,
     return value
 
 
-one_line, hostname, pool_block = (
-    functools.partial(_as_in_config, kind) for kind in (fields.Text, fields.Hostname, fields.PoolBlock)
+one_line, hostname, pool_block, name_server = (
+    functools.partial(_as_in_config, kind)
+    for kind in (fields.Text, fields.Hostname, fields.PoolBlock, fields.NameServer)
 )
 
 

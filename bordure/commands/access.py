@@ -1,7 +1,6 @@
 """How to reach the edge without DNS, and which records DNS should hold. No name is ever resolved here."""
 
 import dataclasses
-import itertools
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -14,6 +13,7 @@ from ..kube import hostnames, kinds, selectors
 from ..kube.addresses import is_ip
 from ..kube.objects import TEAM_LABEL
 from ..plan.contract import ClientSettings, Contract, Frontend, TeamListener
+from ..plan.dns import record_sets
 from ..plan.model import Plan
 from ..probe import curl
 
@@ -51,8 +51,8 @@ def guide(
 ) -> Guide:
     """Return directions to `listeners`, which `known` has resolved. `names` are the hosts in use under wildcards."""
     served = [(listener, host) for listener in listeners for host in names.get(listener) or [listener.host]]
-    records = (_records(listener.host, known.frontends[listener.gateway]) for listener in listeners)
-    dns = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    sets = record_sets(listeners, known.frontends)
+    dns = [DnsRecord(name, type_, value, gateway) for name, type_, values, gateway in sets for value in values]
     hosts = [_access(listener, host, known, ca_file) for listener, host in served]
     return Guide(hosts, list(_hosts_file(served, known)), dns, list(_notes(listeners, known, dns)))
 
@@ -91,14 +91,6 @@ def _hosts_file(served: Iterable[tuple[TeamListener, str]], known: ClientSetting
         else:
             listed.add(host)
             yield f"{address} {host}"
-
-
-def _records(host: str, frontend: Frontend) -> list[DnsRecord]:
-    """Return the host's A and AAAA records, or else a single CNAME, which must be its name's only record."""
-    if addresses := list(filter(is_ip, frontend.addresses)):
-        return [DnsRecord(host, "AAAA" if ":" in address else "A", address, frontend.name) for address in addresses]
-    target = frontend.addresses[0]
-    return [] if target == host else [DnsRecord(host, "CNAME", target, frontend.name)]
 
 
 def _notes(listeners: Sequence[TeamListener], known: ClientSettings, dns: Sequence[DnsRecord]) -> Iterator[str]:

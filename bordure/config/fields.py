@@ -195,6 +195,16 @@ def split_host_port(text: str) -> tuple[str, int]:
     raise Mistake(f"{text!r} is not HOST:PORT", "Write one such as 192.0.2.10:6443, with no https://, or auto.")
 
 
+def _name_server(text: str) -> str:
+    """Return the server as HOST:PORT. Its port may be left out."""
+    try:
+        has_port = ":" in text and not is_ip(text)
+        host, port = split_host_port(text) if has_port else (_address(text), 53)
+    except Mistake:
+        raise Mistake(f"{text!r} is not a name server", "Write HOST or HOST:PORT, such as 192.0.2.53:53.") from None
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _url(text: str) -> str:
     try:
         parts = urllib.parse.urlsplit(text)
@@ -227,6 +237,7 @@ Address = Annotated[str, AfterValidator(_address)]
 IpText = Annotated[str, AfterValidator(lambda text: str(_ip(text)))]
 Cidr = Annotated[str, AfterValidator(lambda text: str(_network(text)))]
 PoolBlock = Annotated[Block, PlainValidator(_block, json_schema_input_type=str)]
+NameServer = Annotated[str, AfterValidator(_name_server)]
 Url = Annotated[str, AfterValidator(_url)]
 BareVersion = Annotated[str, BeforeValidator(lambda value: _version("", "1.20.5", value))]
 TagVersion = Annotated[str, BeforeValidator(lambda value: _version("v", "v1.6.1", value))]

@@ -275,6 +275,11 @@ class GatewayConfig(Section):
         return self.address if self.address and addresses.is_ip(self.address) else None
 
 
+class DnsConfig(Section):
+    resolver: fields.NameServer | None = None
+    """HOST or HOST:PORT of the name server to ask. By default, this machine's."""
+
+
 class GateConfig(Section):
     from_: Literal["here", "cluster"] = Field("here", alias="from")
     """`cluster` probes from a pod, where this machine cannot reach the edge."""
@@ -282,3 +287,5 @@ class GateConfig(Section):
     """Seconds for which each gate waits."""
     image: Text | None = None
     """The probe pod's image, which needs sh, tar, base64 and curl. By default, curl's own."""
+    dns: Annotated[DnsConfig | None, fields.switch(DnsConfig)] = None
+    """Proves that each host's name leads to the edge. `doctor` then asks DNS too."""

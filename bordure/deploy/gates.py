@@ -19,7 +19,7 @@ from ..kube import kinds
 from ..kube.objects import make
 from ..plan import pool
 from ..plan.contract import ClientSettings, Frontend, TeamListener
-from ..plan.steps import ProveGateway, ProveNodePort, StepOptions
+from ..plan.steps import ProveDns, ProveGateway, ProveNodePort, StepOptions
 from ..probe import curl, curl_pod, proofs
 from . import steadiness
 
@@ -51,6 +51,17 @@ def prove_gateway(cluster: ApiClient, options: StepOptions, step: ProveGateway) 
     with explained(cluster, step.client, step.listeners):
         wait_for(attempt, options.timeout)
     return hosts
+
+
+def prove_dns(cluster: ApiClient, options: StepOptions, step: ProveDns) -> None:
+    from ..probe import names  # Slow to import, and few stacks need it.
+
+    def attempt() -> None:
+        frontends = lookup.resolve(cluster, step.client).frontends
+        edges = {host: {to for name in own for to in frontends[name].addresses} for host, own in step.hosts.items()}
+        require_none(names.problems(edges, step.resolver).values())
+
+    wait_for(attempt, options.timeout)
 
 
 def prove_node_port(cluster: ApiClient, options: StepOptions, step: ProveNodePort) -> list[str]:

@@ -58,6 +58,8 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             return json.dumps(wait_for(lambda: backends.describe(Snapshot(cluster), backend), options.timeout))
         case steps.ProveGateway():
             return " ".join(gates.prove_gateway(cluster, options, step))
+        case steps.ProveDns():
+            gates.prove_dns(cluster, options, step)
         case steps.ProveApp():
             app_gate.prove_app(cluster, options, step)
         case steps.ChangeApp():

@@ -14,6 +14,7 @@ from ..findings import NOWHERE, Code, Finding, Severity, has_errors, warning
 from ..health import cluster_dns, gateway, route, rule_findings, targets
 from ..health.targets import NotVisible, Target
 from ..kube import hostnames, kinds
+from ..kube.addresses import is_ip
 from ..kube.objects import Json
 from ..probe import answers, comparison
 from ..probe.pods import Pods
@@ -115,6 +116,29 @@ def diagnose(edge: LiveEdge, sender: Sender, request: Request | None = None) -> 
         own = list(itertools.chain.from_iterable(by_call.get(call, ()) for call in walk.target.calls))
         diagnoses.append(walk if walk.broken_link else _with_answers(edge, walk, own, pods))
     return [_with_stalls(edge, diagnosis) for diagnosis in diagnoses] if request else diagnoses
+
+
+def with_dns(edge: LiveEdge, sender: Sender, diagnoses: Sequence[Diagnosis], resolver: str | None) -> list[Diagnosis]:
+    """Put a further link before all others: whether each name leads to a Gateway that has its listener."""
+    from ..probe import names  # Slow to import, and needed only here.
+
+    edges: dict[str, set[str]] = {}
+    for target in (diagnosis.target for diagnosis in diagnoses):
+        if target.listener and target.hostname != hostnames.ANY and not is_ip(target.hostname):
+            for found in edge.running.verdicts.gateways.values():
+                serves = any(listener.hostname == target.listener.hostname for listener in found.serving)
+                if (serves or found is target.gateway) and (frontend := sender.frontend(found)):
+                    edges.setdefault(target.hostname, set()).update(frontend.addresses)
+    problems = names.problems(edges, resolver)
+
+    def judged(diagnosis: Diagnosis) -> Diagnosis:
+        host = diagnosis.target.hostname
+        found = [problems[host]] if host in problems else []
+        state = LinkState.BROKEN if found else LinkState.OK if host in edges else LinkState.NOT_CHECKED
+        links, findings = {"DNS": state} | diagnosis.links, [*found, *diagnosis.findings]
+        return dataclasses.replace(diagnosis, links=links, findings=findings)
+
+    return list(map(judged, diagnoses))
 
 
 def behind_symptoms(edge: LiveEdge, seen: Sequence[Finding]) -> list[Finding]:

@@ -273,6 +273,13 @@ class Code(StrEnum):
     BACKEND_UNREACHABLE = auto(), E, "A ready pod refuses Envoy's connection"
     BACKEND_TIMEOUT = auto(), E, "The backend does not answer in time"
     DENIED_BY_POLICY = auto(), EW, "A network policy keeps clients from the Gateway, or that from the backend"
+    DNS_RECORD_MISSING = auto(), E, "A host's name has no address"
+    DNS_RECORD_WRONG = (
+        auto(),
+        EW,
+        "A host's name has an address that is not the edge's, or ExternalDNS would give it one",
+    )
+    DNS_NO_ANSWER = auto(), E, "The resolver does not answer, or refuses the question"
     NOTHING_LISTENING = auto(), E, "The connection is refused"
     NO_ANSWER = auto(), E, "The connection or the answer times out"
     HANDSHAKE_FAILED = auto(), E, "TLS fails before a certificate is shown"

@@ -57,6 +57,9 @@ class _GatewayBuilder:
             self._class_name = envoy_gateway.class_name(name)
         self._contracts = contracts
         self._entries = [entry for entry in listeners if entry.listener.gateway == name]
+        self._gateways_of: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
+        for host, gateway in dict.fromkeys((entry.host.name, entry.listener.gateway) for entry in listeners):
+            self._gateways_of[host] += (gateway,)
         self._listeners = tuple(entry.listener for entry in self._entries)
         self._redirect_ports = secure_ports(self._listeners) if self._settings.http == "redirect" else {}
         self._ports = [port for port in ports if port.listener.gateway == name]
@@ -87,6 +90,7 @@ class _GatewayBuilder:
             reissue=issuers.plan_reissue(stack, shown, namespace),
             needs_dns=any(issuers.uses_http01(stack, used) for used in shown),
             policies=tuple(gateway_policies(stack, self._name, self._entries, self._team_namespaces)),
+            dns=self._dns(client),
         )
 
     def _guards(self, holders: Sequence[Manifest]) -> Iterator[Manifest]:
@@ -225,6 +229,14 @@ class _GatewayBuilder:
             https_port=self._settings.ports.https,
             client=client.of(self._listeners).model_copy(update={"frontends": frontends}),
         )
+
+    def _dns(self, client: ClientSettings) -> steps.ProveDns | None:
+        settings = self._stack.config.gate.dns
+        if not (settings and self._entries):
+            return None
+        hosts = {entry.host.name: self._gateways_of[entry.host.name] for entry in self._entries}
+        frontends = {name: client.frontends[name] for names in hosts.values() for name in names}
+        return steps.ProveDns(hosts=hosts, resolver=settings.resolver, client=ClientSettings(frontends=frontends))
 
     def _http_port_is_anothers(self) -> bool:
         port = self._settings.ports.http

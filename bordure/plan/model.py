@@ -94,6 +94,7 @@ class GatewayPlan:
     """The Service and TLSRoute that keep a passthrough port from becoming empty."""
     guards: tuple[Manifest, ...] = ()
     """The controller's policies, with what they need. They come before the listeners that they are for."""
+    dns: steps.ProveDns | None = None
 
     @property
     def objects(self) -> list[Manifest]:

@@ -169,6 +169,15 @@ class ProveGateway(Step):
     """The hosts that the step printed when it last passed. Any that are gone must have stopped answering."""
 
 
+class ProveDns(Step):
+    """Proves that these hosts' names lead to the edge."""
+
+    hosts: dict[str, tuple[str, ...]]
+    """The Gateways of each host. A resolver shows one view, which may hold the records of any of them."""
+    resolver: str | None = None
+    client: ClientSettings
+
+
 class KeepLogins(Step):
     """Loads these logins into a Gateway's Envoy for good, and ends once no connection from before them is left."""
 
@@ -347,7 +356,7 @@ class ProveRemoval(Step):
 
 KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for kind in Step.__subclasses__()}
 """Each kind of step, by the name that a Command in the state gives it. Those names never change."""
-PROOFS = ("ProveGateway", "ProveApp", "ProveNodePort")
+PROOFS = ("ProveGateway", "ProveDns", "ProveApp", "ProveNodePort")
 GATES = (*PROOFS, "ChangeApp")
 HELD = (*GATES, "Prepare")
 """The kinds that the program keeps, and of which the state holds only a digest."""

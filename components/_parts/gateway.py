@@ -9,6 +9,7 @@ from bordure.kube import kinds
 from bordure.kube.objects import GATEWAY_NAME_LABEL, Manifest
 from bordure.plan import steps
 from bordure.plan.contract import ClientSettings
+from bordure.plan.dns import record_sets
 from bordure.plan.model import GatewayPlan
 from bordure.routing import logins
 
@@ -50,6 +51,8 @@ class GatewayPart(Component[GatewayPlan]):
     """This changes with what all its hosts rest on, and not with a single host."""
     addresses: pulumi.Output[list[str]]
     """Clients connect to these. They are known after the gate; or before it, where HTTP-01 needs DNS records first."""
+    dns_records: pulumi.Output[list[dict[str, Any]]]
+    """The `name`, `type`, `values` and `gateway` of each record that its hosts need. They wait for no gate."""
 
     def __init__(
         self,
@@ -82,10 +85,16 @@ class GatewayPart(Component[GatewayPlan]):
         proves = [self.fingerprint, *(resource.fingerprint for resource in made)]
         gate = self._step(f"gate/{name}", self._proof, [*made, found, *reissued], reruns_on=proves)
 
+        if outline.dns:  # It does not wait for the gate, which with HTTP-01 fails for want of these very records.
+            self._step(f"dns/{name}", lambda plan: plan.dns, [found], reruns_on=[found.stdout])
+
         unresolved = _address_step(outline).client.as_text()
         self.client = printed(found, unresolved).apply(ClientSettings.model_validate_json)
-        addresses = self.client.apply(lambda client: list(client.frontends[name].addresses))
-        self.addresses = addresses if outline.needs_dns else once_passed(gate, addresses)
+        self.early_addresses = self.client.apply(lambda client: list(client.frontends[name].addresses))
+        self.addresses = self.early_addresses if outline.needs_dns else once_passed(gate, self.early_addresses)
+        self.dns_records = self.client.apply(
+            lambda client: [made._asdict() for made in record_sets(outline.proof.listeners, client.frontends)]
+        )
         self.register_outputs({"addresses": self.addresses})
 
     def _make_parents(self, name: str, own_class: Resources, sets_after: pulumi.Output[Any] | None) -> None:

@@ -76,7 +76,7 @@ def test_port_80_still_redirects_while_a_challenge_is_open(project):
 
 
 def test_cert_manager_takes_the_dns01_issuer(project):
-    """The bench has no DNS provider, so no DNS-01 challenge is ever solved here."""
+    """No DNS-01 challenge is solved here: test_dns.py does that."""
     issuer = eventually(lambda: (found := project.get("clusterissuer", "by-dns")).get("status") and found)
     assert issuer["spec"]["acme"]["solvers"] == [{"dns01": {"rfc2136": {"nameserver": "192.0.2.10:5353"}}}]
     project.kubectl("wait", "--for=condition=Ready", "clusterissuer/by-dns")
@@ -100,6 +100,7 @@ local.Command("record", create="cat > record", stdin=edge.gateways["shared"].add
     project.configure(more)
     said = project.failing_up()
     assert (project.folder / "record").read_text() == NODE
+    assert {"name": host, "type": "A", "values": [NODE], "gateway": "shared"} in project.outputs()["dnsRecords"]
     assert (
         "forbidden by policy" in said
         and "cert-manager tries again on" in said
@@ -107,7 +108,8 @@ local.Command("record", create="cat > record", stdin=edge.gateways["shared"].add
     )
     (project.folder / "__main__.py").write_text(PROGRAM)
     project.configure(config)
-    project.up()
+    said = project.up()
+    assert "warning[secret-left]" in said and f"kubectl delete secret {host}-tls -n gateway" in said
 
 
 @pytest.mark.long

@@ -77,6 +77,11 @@ def test_the_first_run_warns_of_nothing(first_up):
     assert [line for line in first_up.splitlines() if "warning" in line] == []
 
 
+def test_each_gate_says_that_it_passed(first_up):
+    ends = [line.split()[-1] for line in first_up.splitlines() if " gate/" in line and " created " in line]
+    assert ends == ["passed"] * 3
+
+
 def test_an_outdated_pulumi_is_refused(project):
     argv = ("up", "--yes", "--skip-preview", "--stack", "banc", "--non-interactive")
     result = project.run(outdated_cli(), *argv, check=False)
@@ -146,7 +151,8 @@ def test_the_state_holds_no_key_no_crd_and_no_path_of_this_machine(project):
 
 
 def test_a_second_up_changes_nothing(project):
-    project.up("--expect-no-changes")
+    assert project.up("--expect-no-changes").count("No traffic changes.") == 1
+    assert set(project.outputs()) == {"urls", "addresses", "caCertificate", "dnsRecords"}
     project.pulumi("preview", "--refresh", "--expect-no-changes")
 
 

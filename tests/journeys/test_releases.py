@@ -121,7 +121,7 @@ def test_two_stacks_move_to_this_code_under_load(release, empty_bench, tmp_path)
             each.up("--expect-no-changes")
     assert traffic.lost == []
     for each, (identities, outputs) in zip((platform, team), before, strict=True):
-        assert identities.items() <= each.identities().items() and each.outputs() == outputs
+        assert identities.items() <= each.identities().items() and outputs.items() <= each.outputs().items()
     assert platform.curl(f"{URL}preview/x").backend == "v2"
 
     for call, (code, paths) in answers(platform, "bordure").items():

@@ -139,3 +139,15 @@ def test_host_network_is_refused_while_envoy_could_not_bind_the_live_gateways_po
     assert finding.code == "ports-changed"
     advised = yaml.safe_load(finding.fix.partition("\n")[2])
     assert refused(live_gateways(shared=443), **high, **cilium(values=advised)) == []
+
+
+@pytest.mark.parametrize(
+    ("ready", "external", "said"),
+    [("Unknown", [], "which is down"), ("True", ["203.0.113.7"], "for clients is 203.0.113.7"), ("True", [], None)],
+)
+def test_external_dns_may_publish_a_dead_node_or_a_private_address(stack, ready, external, said):
+    listed = node(ready=ready)
+    listed.status["addresses"] += ({"type": "ExternalIP", "address": address} for address in external)
+    publisher = workload(kinds.DEPLOYMENT, "dns/dns", image="external-dns:1", args=["--source=gateway-httproute"])
+    found = refusals(plan_of(stack, teams=TEAMS), listed, publisher).get("dns-record-wrong")
+    assert found.message.endswith(said) if said else found is None

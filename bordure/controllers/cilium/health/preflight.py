@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ....cluster import lookup
+from ....cluster import lookup, workloads
 from ....cluster.snapshot import Snapshot
 from ....findings import Code, Finding, Place, error, warning
 from ....health import nodes
@@ -71,26 +71,36 @@ def _protocols(snapshot: Snapshot, plan: Plan, setup: CiliumSetup) -> Iterator[F
 
 
 def _external_dns(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
-    """Report an ExternalDNS that would publish the addresses in a Gateway's status, some of which do not listen."""
+    """Report an ExternalDNS that would publish the addresses in a Gateway's status, where some do not serve clients."""
     exposition = plan.config.exposition
-    if not (exposition.host_network and exposition.node_selector) or plan.cilium_version >= Since.STATUS_OF_SELECTED:
-        return
     untargeted = [
         name
         for name, planned in plan.gateways.items()
         if is_cilium(plan.config.controller(name)) and planned.gateway.annotations.keys().isdisjoint(DNS_TARGET_KEYS)
     ]
-    silent = [node for node in snapshot.all(kinds.NODE) if not selects(exposition.node_selector.as_json(), node.labels)]
-    for workload in snapshot.all(kinds.DEPLOYMENT) if untargeted and silent else ():
-        container = installation.main_container(workload)
-        if "external-dns" in str(container.get("image")) and "gateway-" in str(container):
+    deployments = snapshot.all(kinds.DEPLOYMENT) if exposition.host_network and untargeted else []
+    containers = ((workload, installation.main_container(workload)) for workload in deployments)
+    publishers = [it for it, main in containers if "external-dns" in str(main.get("image")) and "gateway-" in str(main)]
+    for node in snapshot.all(kinds.NODE) if publishers else ():
+        start, fix = (
+            f"ExternalDNS ({publishers[0].key}) would publish",
+            "List the addresses that serve in cluster.nodes",
+        )
+        is_selected = selects(exposition.node_selector.as_json(), node.labels)
+        if not is_selected and plan.cilium_version < Since.STATUS_OF_SELECTED:
             message = (
-                f"ExternalDNS ({workload.key}) would publish the {silent[0]}, which does not listen: "
+                f"{start} the {node}, which does not listen: "
                 f"Cilium {plan.cilium_version} lists every node in the status of the Gateway {untargeted[0]}"
             )
-            fix = f"List the addresses that serve in cluster.nodes, or upgrade to {Since.STATUS_OF_SELECTED} or later."
+            fix += f", or upgrade to {Since.STATUS_OF_SELECTED} or later."
             yield error(Code.CILIUM_OUTDATED, message, fix, plan.stack.place("exposition", "nodeSelector"))
             return
+        # The status has each node's first address, whatever its type and the node's health.
+        listed, public = node.status.get("addresses", []), addresses.of_node(node)
+        if is_selected and public and ((is_down := workloads.why_down(node)) or listed[0]["address"] != public[0]):
+            why = "which is down" if is_down else f"whose address for clients is {public[0]}"
+            message = f"{start} {listed[0]['address']} of the {node}, {why}"
+            yield warning(Code.DNS_RECORD_WRONG, message, f"{fix}.", plan.stack.place("cluster"), node)
 
 
 def _hidden_clients(plan: Plan, found: CiliumSetup) -> Iterator[Finding]:
