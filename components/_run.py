@@ -153,7 +153,7 @@ def export(early: Mapping[str, Any], late: Mapping[str, Any]) -> None:
     async def send() -> None:
         before, stack = asyncio.all_tasks(), pulumi.runtime.get_root_resource()
         assert isinstance(stack, pulumi.ComponentResource)
-        stack.register_outputs(early)
+        type(stack).register_outputs(stack, early)  # The stack's own method also marks the end of the program.
         await asyncio.gather(*asyncio.all_tasks() - before)  # The SDK does not return the task that it starts.
 
     sent = pulumi.Output.from_input(send()) if current().is_live else None

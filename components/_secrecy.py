@@ -51,6 +51,7 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
         "MetricsPolicy": (f"cilium.values.{ENVOY_METRICS_PORT}",),
         "step": ("ACCESS", "gateways.*.ports"),
     },
+    "NamespaceSelection": dict.fromkeys(("object", "step"), ("ACCESS", "gateways.*.ports")),
     "AppRoutes": {
         "object": ("apps.NAME", "ACCESS"),
         "ConfigMap": (),

@@ -515,6 +515,12 @@ class LbIpamPoolArgs:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class NamespaceSelectorArgs:
+    match_labels: Mapping[str, str]
+    """One label that names the team, such as `team: shop`. The team's `namespaces` get it too."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class PlatformGatewayArgs:
     namespace: str | None = None
     """Its Certificates and Secrets live there too."""
@@ -709,6 +715,8 @@ class SharedCertificateArgs:
 class TeamAccessArgs:
     namespaces: Sequence[str] | None = None
     """By default, the team's name. A namespace has one team."""
+    namespace_selector: NamespaceSelectorArgs | Mapping[str, Any] | None = None
+    """Further namespaces, as for each pull request: those that are made with this label."""
     gateways: Sequence[str] | None = None
     """Required, here or on each host, once there are several Gateways."""
     hosts: Sequence[HostArgs | Mapping[str, Any] | str] | None = None

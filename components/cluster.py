@@ -19,6 +19,7 @@ from ._parts.app import Beneath
 from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import IdentityPart
+from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import Options, after, namespace
@@ -76,6 +77,7 @@ class Platform:
     namespaces: dict[str, pulumi.Resource] = dataclasses.field(default_factory=dict)
     cilium: CiliumPart | None = None
     envoy_gateway: EnvoyGatewayPart | None = None
+    selection: SelectionPart | None = None
     pool: PoolPart | None = None
     issuers: IssuersPart | None = None
     gateways: dict[str, GatewayPart] = dataclasses.field(default_factory=dict)
@@ -84,7 +86,7 @@ class Platform:
     def make_namespaces(self, plan: Plan, connection: Connection, opts: pulumi.ResourceOptions) -> None:
         for manifest in plan.namespaces:
             if manifest.name not in self.namespaces:
-                self.namespaces[manifest.name] = namespace(manifest, connection, opts)
+                self.namespaces[manifest.name] = namespace(manifest, connection, after(opts, [self.selection]))
 
     def options(self, kind: str, opts: Options) -> pulumi.ResourceOptions:
         """Add to `opts` the parts that one of this kind waits for."""
@@ -92,11 +94,12 @@ class Platform:
             "CiliumRelease": [],
             "EnvoyGatewayRelease": [self.cilium],
             "LbIpamPool": [self.cilium],
+            "NamespaceSelection": [self.cilium, self.envoy_gateway],
             "CertificateIssuers": [self.cilium or self.envoy_gateway, self.pool, *self.namespaces.values()],
             "PlatformGateway": [self.cilium, self.envoy_gateway, self.pool, self.issuers, *self.namespaces.values()],
             "TeamAccess": [self.cilium, self.envoy_gateway, *self.namespaces.values()],
         }
-        return after(opts, earlier[kind])
+        return after(opts, [*earlier[kind], self.selection if kind in ("PlatformGateway", "TeamAccess") else None])
 
     def gateway_gate_triggers(self) -> list[pulumi.Input[object]]:
         """Return the values whose change calls for a new proof of every Gateway."""
@@ -124,6 +127,11 @@ class Platform:
 def part_of(plan: Plan, kind: str, name: str) -> Any:
     """Return the plan of a component, or None if the edge has no such part."""
     controllers = {"CiliumRelease": plan.cilium, "EnvoyGatewayRelease": plan.envoy_gateway}
-    single = {**controllers, "LbIpamPool": plan.pool, "CertificateIssuers": plan.issuers}
+    single = {
+        **controllers,
+        "LbIpamPool": plan.pool,
+        "CertificateIssuers": plan.issuers,
+        "NamespaceSelection": plan.selection,
+    }
     named: dict[str, Any] = {"PlatformGateway": plan.gateways, "TeamAccess": plan.teams, "AppRoutes": plan.apps}
     return single[kind] if kind in single else named[kind].get(name)

@@ -18,6 +18,7 @@ from ._parts.base import Component
 from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
 from ._planned import Planned, eventually, settled
 from ._resources import after
@@ -72,7 +73,7 @@ class Edge(Component[Plan]):
         finally:
             set_written(pulumi.Output.all(*(route.urn for route in routes)))
 
-        foundation = [self.cilium, self.envoy_gateway, self.pool, self.issuers]
+        foundation = [self.cilium, self.envoy_gateway, self.pool, self.issuers, cluster.platform.selection]
         platform_parts = [*foundation, *self.gateways.values(), *self.teams.values()]
         parts: list[Component[Any]] = [*filter(None, platform_parts), *self.apps.values()]
         whole.apply(lambda plan: self._compare(plan, whole.secrecy, parts))
@@ -98,7 +99,6 @@ class Edge(Component[Plan]):
         planned, outline, connection, made = self.planned, self.planned.outline, self._connection, self.cluster.platform
         made.identity = IdentityPart(planned, connection, inside)
         prepared = after(inside, [Preparation("prepare", planned, connection, inside, made.identity)])
-        made.make_namespaces(outline, connection, prepared.merge(pulumi.ResourceOptions(provider=self._kubernetes)))
 
         def part(kind: str, name: str) -> tuple[str, Planned[Any], Connection, pulumi.ResourceOptions]:
             return name, planned.map(lambda plan: part_of(plan, kind, name)), connection, made.options(kind, inside)
@@ -108,6 +108,8 @@ class Edge(Component[Plan]):
         if outline.envoy_gateway:
             name, own, _, opts = part("EnvoyGatewayRelease", "envoy-gateway")
             made.envoy_gateway = EnvoyGatewayPart(name, own, connection, opts.merge(prepared))
+        made.selection = SelectionPart(*part("NamespaceSelection", "selection")) if outline.selection else None
+        made.make_namespaces(outline, connection, prepared.merge(pulumi.ResourceOptions(provider=self._kubernetes)))
         made.pool = PoolPart(*part("LbIpamPool", "pool")) if outline.pool else None
         made.issuers = IssuersPart(*part("CertificateIssuers", "issuers")) if outline.issuers else None
         for name in outline.gateways:

@@ -16,6 +16,7 @@ from ._parts.base import Component
 from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
 from ._planned import Planned
 from ._resources import Options, after
@@ -42,6 +43,7 @@ SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "TeamAccess": (("teams", "NAME"), ()),
 }
 """For each component, where its arguments go in the config, and the other sections that it can be told of."""
+_SELECTION = "NamespaceSelection"
 _OF_RELEASES = (("cilium",), ("envoyGateway",), ("tls",))
 _SNAKE_CASE = {"gatewayApi": "gateway_api", "envoyGateway": "envoy_gateway"}
 
@@ -147,6 +149,12 @@ def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -
     made.identity = made.identity or IdentityPart(planned, connection, None)
     prepared = Preparation(f"prepare/{kind}/{name}", planned, connection, None, made.identity, section)
     if kind in ("PlatformGateway", "TeamAccess"):
+        if planned.outline.selection and not made.selection:
+            own = planned.map(operator.attrgetter("selection"))
+            ready = made.options(_SELECTION, after(None, [prepared]))
+            made.selection = SelectionPart("selection", own, connection, ready)
+            cluster.sections["teams",] = _SELECTION, "selection"
+            _finish(made.selection, cluster)
         beside = pulumi.ResourceOptions(provider=connection.provider, depends_on=[prepared])
         made.make_namespaces(planned.outline, connection, beside)
     return planned.map(lambda plan: part_of(plan, kind, name)), after(made.options(kind, opts), [prepared])
@@ -193,7 +201,8 @@ def _require_unchanged(plan: Plan, earlier: Plan, sections: Mapping[ConfigPath, 
     for section, (kind, name) in sections.items():
         if _digest(part_of(earlier, kind, name)) != _digest(part_of(plan, kind, name)):
             message = f"{kind} {name} is already made, and would have been made otherwise for this component"
-            fix = f"Tell it beforehand, through its arguments {', '.join(SECTIONS[kind][1]) or 'or an earlier one'}."
+            told = SECTIONS["PlatformGateway" if kind == _SELECTION else kind][1]  # The first Gateway makes that.
+            fix = f"Tell it beforehand, through its arguments {', '.join(told) or 'or an earlier one'}."
             raise FindingsError(error(Code.CONFLICTING_KEYS, message, fix, plan.stack.place(*section)))
 
 

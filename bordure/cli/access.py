@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from ..cluster.lookup import with_selected
 from ..commands import access
 from ..findings import Code, Finding, using_file
 from .inputs import stack_options
@@ -42,7 +43,8 @@ def command(
         node_ports = access.team_node_ports(snapshot, edge.team, known)
     else:
         assert plan
-        contracts, default_name = [planned.contract for planned in plan.teams.values()], plan.stack.name
+        contracts = [with_selected(snapshot.cluster, planned.contract) for planned in plan.teams.values()]
+        default_name = plan.stack.name
         known, findings = access.stack_client_settings(snapshot, plan)
         node_ports, absent = access.stack_node_ports(snapshot, plan)
         findings += absent

@@ -6,6 +6,7 @@ import click
 
 from ..cluster.snapshot import NotChecked, Snapshot
 from ..commands.audit import audit_stack, team_routes
+from ..commands.team_fixes import for_team
 from ..findings import CannotTell, Finding, has_errors, in_order
 from ..review import apply_ignores
 from .inputs import stack_options
@@ -37,7 +38,7 @@ def command(stack: str | None, folder: Path, context: str | None, team: str | No
     try:
         snapshot = (edge := connect(plan, context, team)).snapshot
         if edge.team:
-            findings += team_routes.check_contract(snapshot, edge.team)
+            findings += map(for_team, team_routes.check_contract(snapshot, edge.team))
         elif plan:
             findings += audit_stack(snapshot, plan)
     except CannotTell as stop:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import click
 
 from ..cluster.api import ApiClient
 from ..cluster.edge import LiveEdge
-from ..cluster.lookup import read_contract
+from ..cluster.lookup import read_contract, with_selected
 from ..cluster.snapshot import FORBIDDEN, Snapshot
+from ..commands.team_fixes import for_team
 from ..findings import CannotTell, Code, Finding, error, has_errors
 from ..kube.addresses import is_ip
 from ..plan.model import Plan
@@ -31,11 +32,12 @@ team_option = click.option(
 )
 
 
-def connect(plan: Plan | None, context: str | None, team: str | None, namespaces: Iterable[str] = ()) -> LiveEdge:
+def connect(plan: Plan | None, context: str | None, team: str | None, namespaces: Sequence[str] = ()) -> LiveEdge:
     """Connect to the running edge. `namespaces` are further ones to try if the credentials cannot list them all."""
     cluster = ApiClient(context or (plan.config.cluster.context if plan else None))
     if team:
         terms, client = read_contract(cluster, team)
+        terms = with_selected(cluster, terms, namespaces)
         return LiveEdge(Snapshot(cluster, (*terms.namespaces, *namespaces)), terms.listeners, client, plan, terms)
     if plan:
         planned = [manifest.namespace for manifest in plan.objects if manifest.namespace]
@@ -49,22 +51,31 @@ def plan_or_team(stack: str | None, folder: Path, team: str | None) -> Plan | No
     return whole_plan(stack, folder, CannotTell) if stack else None
 
 
-def open_edge(
-    stack: str | None, context: str | None, team: str | None, addresses: Sequence[str], cacert: Path | None, **more: Any
-) -> tuple[LiveEdge, Sender]:
+def open_edge(**given: Any) -> tuple[LiveEdge, Sender]:
     """Connect to the edge that `running_options` name, and return it with a sender of requests."""
+    return edge_opener(**given)()
+
+
+def edge_opener(
+    stack: str | None, context: str | None, team: str | None, addresses: Sequence[str], cacert: Path | None, **more: Any
+) -> Callable[[], tuple[LiveEdge, Sender]]:
+    """Read the input once, and return a function that takes a fresh look at the edge."""
     reading = FileOptions(**more)
     plan = read_plan(stack, reading.folder) if stack else None
     given, unreadable = reading.read_one()
     if has_errors(problems := [*(plan.findings if plan else ()), *unreadable]):
         raise CannotTell(*problems)
-    namespaces = filter(None, (reading.namespace, *(manifest.namespace for manifest in given.objects)))
+    namespaces = list(filter(None, (reading.namespace, *(manifest.namespace for manifest in given.objects))))
     roots = cacert.read_text(errors="replace") if cacert else None
-    edge = connect(plan, context, team, namespaces)
-    edge = dataclasses.replace(edge, files=given.objects, addresses=tuple(addresses), roots=roots)
-    # A team may not start a pod.
-    run = curl_pod.runner(edge.snapshot.cluster, plan.step_options) if plan and not team else curl.run_here
-    return edge, Sender(edge, run)
+
+    def look() -> tuple[LiveEdge, Sender]:
+        edge = connect(plan, context, team, namespaces)
+        edge = dataclasses.replace(edge, files=given.objects, addresses=tuple(addresses), roots=roots)
+        # A team may not start a pod.
+        run = curl_pod.runner(edge.snapshot.cluster, plan.step_options) if plan and not team else curl.run_here
+        return edge, Sender(edge, run)
+
+    return look
 
 
 def checked_address(address: str) -> str:
@@ -100,6 +111,7 @@ running_options = options(
 def finish(edge: LiveEdge, findings: Sequence[Finding], output: str, lines: Lines, has_sent: bool, **more: Any) -> None:
     """Print the findings and what was not checked, and exit. With no error and no request sent, the status is 2."""
     kept, gaps = list(dict.fromkeys(apply_ignores(edge.plan, findings))), edge.snapshot.not_checked
+    kept = list(map(for_team, kept)) if edge.team else kept
     is_known = has_sent or has_errors(kept)
     if not is_known:
         message = "there is no Gateway or route here that a request could be sent to"

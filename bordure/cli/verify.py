@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from ..commands.verify import OldController, Options, Result, verify
+from ..commands.verify.waiting import until_served
 from ..findings import has_errors
 from ..probe import answers
 from .output import counted, format_option
-from .running import checked_address, finish, open_edge, running_options
+from .running import checked_address, edge_opener, finish, running_options
 
 
 def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[int, int]:
@@ -25,6 +26,12 @@ def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]
 
 @click.command("verify")
 @running_options
+@click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.IntRange(0, 86_400),
+    help="Try until the routes are accepted and answer as predicted, for at most this long.",
+)
 @click.option("--unsafe", is_flag=True, help="Also send POST, PUT, PATCH, DELETE and gRPC calls, with no content.")
 @click.option(
     "--samples",
@@ -48,19 +55,25 @@ def _ports(context: click.Context, option: click.Parameter, pairs: Sequence[str]
     help="A listener's port, and the old controller's for it.",
 )
 @format_option()
-def command(unsafe: bool, samples: int, against: str | None, ports: dict[int, int], output: str, **given: Any) -> None:
+def command(
+    wait: int | None, unsafe: bool, samples: int, against: str | None, ports: dict[int, int], output: str, **given: Any
+) -> None:
     """Does every rule behave as predicted? Sends real requests, and changes nothing.
 
     \b
     Examples:
       bordure verify --stack prod
-      bordure verify --team shop -f routes/ -n shop
+      bordure verify --team shop -f routes/ -n shop --wait 120
       bordure verify --stack prod --against 192.0.2.80
     """
     if ports and not against:
         raise click.UsageError("--against-port needs --against.")
-    edge, sender = open_edge(**given)
-    result = verify(edge, sender, Options(unsafe, samples, OldController(against, ports) if against else None))
+    look, options = edge_opener(**given), Options(unsafe, samples, OldController(against, ports) if against else None)
+    if wait is None:
+        edge, sender = look()
+        result = verify(edge, sender, options)
+    else:
+        edge, result = until_served(look, options, wait)
     finish(
         edge,
         result.findings,

@@ -104,6 +104,15 @@ def read_contract(cluster: ApiClient, team: str) -> tuple[Contract, ClientSettin
     raise CannotTell(error(Code.NO_CONTRACT, message, "Ask the platform to run `pulumi up --refresh`."))
 
 
+def with_selected(cluster: ApiClient, terms: Contract, claimed: Iterable[str] = ()) -> Contract:
+    """Return the contract with the namespaces that its selector takes now. Who may not list those gets `claimed`."""
+    if not terms.namespace_selector:
+        return terms
+    label = selectors.as_text(terms.namespace_selector)
+    found = if_allowed(lambda: cluster.list(kinds.NAMESPACE, labels=label, only_metadata=True))
+    return terms.including(claimed if found is None else (namespace.name for namespace in found))
+
+
 def published(cluster: ApiClient, teams: Iterable[str]) -> ClientSettings:
     """Return the client settings in the readable contracts, for a user with the stack and a team's credentials."""
     known = ClientSettings()

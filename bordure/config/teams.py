@@ -1,5 +1,6 @@
 """The section that says what each team owns."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
@@ -8,6 +9,9 @@ from ..findings import Code
 from . import fields
 from .access import AccessConfig
 from .fields import Hostname, Name, NamespacedName, Section, Text
+
+PLATFORM_VALUE = "bordure-platform"
+"""The value of the teams' label that the namespaces of the Gateways have."""
 
 
 class HostConfig(Section):
@@ -75,9 +79,24 @@ class ShareConfig(Section):
     """The teams whose routes may send traffic to it."""
 
 
+class NamespaceSelectorConfig(Section):
+    match_labels: fields.Labels
+    """One label that names the team, such as `team: shop`. The team's `namespaces` get it too."""
+
+    def check(self) -> None:
+        fix = "Give one label that says whose namespace it is, such as team: shop."
+        if len(self.match_labels) != 1:
+            raise fields.Mistake("a team's selector has exactly one label, so that no two teams' can overlap", fix)
+        ((key, value),) = self.match_labels.items()
+        if value in ("", PLATFORM_VALUE) or re.match(r"(bordure|(.*\.)?(kubernetes|k8s)\.io)/", key):
+            raise fields.Mistake(f"the label {key}={value} is empty, or bordure's or Kubernetes' own", fix)
+
+
 class TeamConfig(Section):
     namespaces: tuple[Name, ...] = ()
     """By default, the team's name. A namespace has one team."""
+    namespace_selector: NamespaceSelectorConfig | None = None
+    """Further namespaces, as for each pull request: those that are made with this label."""
     gateways: tuple[Name, ...] = ()
     """Required, here or on each host, once there are several Gateways."""
     hosts: tuple[HostConfig, ...] = ()
@@ -96,3 +115,11 @@ class TeamConfig(Section):
     """Lets it use regular expressions, of which a bad one stalls the whole Gateway."""
     metrics: bool = False
     """Its deployers may read the proxy's counters, which show all teams' traffic."""
+
+    def check(self) -> None:
+        fix = "Remove one of them. A quota is made for a named namespace, and the team could add others without end."
+        self.refuse_together("namespace_selector", "max_routes", fix=fix)
+
+    @property
+    def selected_labels(self) -> dict[str, str]:
+        return self.namespace_selector.match_labels if self.namespace_selector else {}

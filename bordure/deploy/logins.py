@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 
+from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import Pending, require_none, wait_for
@@ -180,7 +181,7 @@ def refused_policies(contract: Contract, live: Iterable[Manifest]) -> Iterator[t
 
 
 def _open_routes(snapshot: Snapshot, step: ProveClosed) -> Iterator[Finding]:
-    contract = step.contract
+    contract = lookup.with_selected(snapshot.cluster, step.contract)
     gateways = {(listener.namespace, listener.gateway) for listener in contract.listeners}
     variables, _ = policy.route_checks(contract, gateways)
     spec = {

@@ -9,7 +9,7 @@ from ..cluster.snapshot import Snapshot
 from ..cluster.waiting import require_none, say, wait_for
 from ..health import backends, cert_manager
 from ..plan import steps
-from . import app_gate, backup, gates, identity, logins, preparation, reissue, removals, setup, stages
+from . import app_gate, backup, gates, identity, logins, preparation, reissue, removals, selection, setup, stages
 
 
 def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str | None:  # noqa: C901 (a case a step)
@@ -44,6 +44,8 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             reissue.reissue(cluster, options, step)
         case steps.AwaitPolicy():
             setup.await_policy(cluster, options, step)
+        case steps.SelectNamespaces():
+            selection.select(cluster, options, step)
         case steps.KeepLogins():
             logins.keep(cluster, options, step)
         case steps.ProveClosed():

@@ -101,27 +101,35 @@ def await_envoy_gateway(cluster: ApiClient, options: steps.StepOptions, step: st
 
 def await_policy(cluster: ApiClient, options: steps.StepOptions, step: steps.AwaitPolicy) -> None:
     """Wait until the API server enforces the team's new policy. Until then the old one would judge new routes."""
-    route = make(kinds.HTTP_ROUTE, f"{step.namespace}/{steps.POLICY_PROBE}", spec={})
 
-    def attempt() -> None:
+    def require_counted() -> None:
         for namespace, _, name in (key.partition("/") for key in step.quotas):
             quota = cluster.get(kinds.RESOURCE_QUOTA, name, namespace)
             if not quota or not _is_counted(quota):
                 message = f"the controller manager has not counted the routes in {namespace}"
                 raise Pending(error(Code.POLICY_NOT_ENFORCED, message, "It must run the controller resourcequota."))
-        try:
-            cluster.create(route, dry_run=True)
-            answer = "it admits a route that the policy refuses"
-        except Forbidden as refusal:
-            if step.revision in refusal.reason:
-                return
-            answer = refusal.reason
-        message = f"the API server does not enforce the policy of the team {step.team}: {answer}"
-        fix = "It needs ValidatingAdmissionPolicy, which is on by default from Kubernetes 1.30."
-        raise Pending(error(Code.POLICY_NOT_ENFORCED, message, fix, subject=step.team))
 
     if cluster.serves(kinds.HTTP_ROUTE):
-        wait_for(attempt, options.setup_timeout)
+        wait_for(require_counted, options.setup_timeout)
+        route = make(kinds.HTTP_ROUTE, f"{step.namespace}/{steps.POLICY_PROBE}", spec={})
+        await_refusal(cluster, options, route, step.revision, f"the policy of the team {step.team}")
+
+
+def await_refusal(cluster: ApiClient, options: steps.StepOptions, probe: Manifest, revision: str, policy: str) -> None:
+    """Wait until the API server refuses to make the probe, in words that name this revision of the policy."""
+
+    def attempt() -> None:
+        try:
+            cluster.create(probe, dry_run=True)
+            answer = f"it admits a {probe.kind} that the policy refuses"
+        except Forbidden as refusal:
+            if revision in refusal.reason:
+                return
+            answer = refusal.reason
+        fix = "It needs ValidatingAdmissionPolicy, which is on by default from Kubernetes 1.30."
+        raise Pending(error(Code.POLICY_NOT_ENFORCED, f"the API server does not enforce {policy}: {answer}", fix))
+
+    wait_for(attempt, options.setup_timeout)
 
 
 def _is_counted(quota: Manifest) -> bool:

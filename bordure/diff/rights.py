@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 
-from ..kube import hostnames
+from ..kube import hostnames, selectors
 from ..kube.fields import Malformed, mappings, section
 from ..kube.kinds import REFERENCE_GRANT, ROLE_BINDING
 from ..kube.objects import TEAM_LABEL
@@ -58,6 +58,8 @@ def _teams_rights(side: Subject) -> Facts:
     for terms in side.contracts:
         owner = f"team {terms.team}"
         yield from ((f"the namespace {namespace}", owner) for namespace in terms.namespaces)
+        if terms.namespace_selector:
+            yield f"each namespace with the label {selectors.as_text(terms.namespace_selector)}", owner
         for listener in terms.listeners:
             yield f"the host {listener.host} on {listener.namespace}/{listener.gateway}", owner
         for port in terms.ports:

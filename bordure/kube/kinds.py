@@ -23,6 +23,7 @@ INGRESS_CLASS = Kind("networking.k8s.io/v1", "IngressClass")
 ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING = (
     Kind("rbac.authorization.k8s.io/v1", name) for name in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 )
+ADMISSION_POLICY = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 GATEWAY_CLASS = Kind(f"{GATEWAY_GROUP}/v1", "GatewayClass")
 GATEWAY = Kind(f"{GATEWAY_GROUP}/v1", "Gateway")

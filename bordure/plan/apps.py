@@ -44,6 +44,8 @@ class AppContext:
 def plan_app(name: str, app: AppConfig, setting: AppContext, locate: Locate) -> tuple[AppPlan, list[Finding]]:
     contract = setting.contract
     namespace = app.namespace or contract.namespaces[0]
+    if contract.namespace_selector and not setting.binds_hosts:  # Only the cluster knows which namespaces it takes.
+        setting = dataclasses.replace(setting, contract=(contract := contract.including([namespace])))
     if namespace not in contract.namespaces:
         return AppPlan(name, app.team), [_foreign_namespace(contract, namespace, locate("namespace"), None)]
     given, findings = _read_manifests(app, namespace, setting, locate)

@@ -15,7 +15,21 @@ from ..controllers.envoy_gateway import installation as envoy_gateway
 from ..controllers.envoy_gateway.install import values as envoy_gateway_values
 from ..findings import Code, Finding, KeyPath
 from ..kube.objects import Manifest
-from . import apps, bindings, clients, contract, gateways, hosts, issuers, listeners, metadata, pool, steps, teams
+from . import (
+    apps,
+    bindings,
+    clients,
+    contract,
+    gateways,
+    hosts,
+    issuers,
+    listeners,
+    metadata,
+    pool,
+    selection,
+    steps,
+    teams,
+)
 from .contract import ClientSettings, Contract
 from .model import AppPlan, CiliumPlan, EnvoyGatewayPlan, Expectation, GatewayPlan, Plan, Release
 
@@ -33,6 +47,7 @@ def make_plan(stack: Stack) -> Plan:
     team_namespaces = [namespace for names in namespaces.values() for namespace in names]
     issuers_plan = issuers.plan_issuers(stack, entries, client, team_namespaces, findings)
     findings += teams.share_mistakes(stack, namespaces)
+    findings += selection.mistakes(stack)
     contracts = {
         name: teams.make_contract(stack, name, entries, ownership.ports, own) for name, own in namespaces.items()
     }
@@ -43,7 +58,7 @@ def make_plan(stack: Stack) -> Plan:
     gateway_plans = gateways.plan_gateways(stack, entries, ownership.ports, client, contracts) if has_gateway else {}
     expectations = _expectations(stack, findings)
     brought_secrets, cilium = tuple(_brought_secrets(entries)), _plan_cilium(stack)
-    return Plan(
+    plan = Plan(
         stack=stack,
         gateway_api=install.gateway_api_version(config),
         step_options=steps.StepOptions(
@@ -69,6 +84,7 @@ def make_plan(stack: Stack) -> Plan:
         expectations=tuple(expectations) if has_gateway else (),
         findings=tuple(findings),
     )
+    return selection.with_selection(plan)
 
 
 def _plan_cilium(stack: Stack) -> CiliumPlan:
@@ -137,11 +153,11 @@ def _needs_cert_manager(stack: Stack, owned: Sequence[hosts.OwnedHost]) -> bool:
 
 def _platform_namespaces(stack: Stack) -> Iterator[Manifest]:
     config = stack.config
-    places = {contract.NAMESPACE: stack.place("teams")}
-    if config.exposition.has_gateway:
-        places |= {gateway.namespace: stack.place("gateways", name) for name, gateway in config.gateways.items()}
-    for name, place in sorted(places.items()):
-        yield metadata.namespace(name, place, metadata.stack_mark(stack.name))
+    served = config.gateways if config.exposition.has_gateway else {}
+    homes = {gateway.namespace: stack.place("gateways", name) for name, gateway in served.items()}
+    for name, place in sorted(({contract.NAMESPACE: stack.place("teams")} | homes).items()):
+        admitted = selection.platform_labels(stack) if name in homes else {}
+        yield metadata.namespace(name, place, metadata.stack_mark(stack.name) | admitted)
 
 
 def _plan_apps(

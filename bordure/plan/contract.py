@@ -139,6 +139,8 @@ class HostAccess(Record):
 class Contract(Record):
     team: str
     namespaces: tuple[str, ...] = pydantic.Field(min_length=1)
+    namespace_selector: dict[str, str] = pydantic.Field(default_factory=dict)
+    """The label of the team's further namespaces."""
     listeners: tuple[TeamListener, ...] = ()
     ports: tuple[TeamListener, ...] = ()
     """The listeners for TCP and UDP. They are kept apart, since the first release cannot read such a listener."""
@@ -166,6 +168,10 @@ class Contract(Record):
     @property
     def hosts(self) -> list[str]:
         return sorted({listener.host for listener in self.listeners})
+
+    def including(self, namespaces: Iterable[str]) -> "Contract":
+        """Return the contract as if it named these namespaces too, which its selector takes."""
+        return self.model_copy(update={"namespaces": tuple(dict.fromkeys((*self.namespaces, *namespaces)))})
 
     def listeners_for(self, host: str) -> list[TeamListener]:
         """Return the listeners on which the team may serve `host`: none if the host is not the team's."""

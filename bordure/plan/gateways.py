@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..config.load import Stack
+from ..config.teams import PLATFORM_VALUE
 from ..controllers.cilium import install
 from ..controllers.cilium.installation import CONTROLLER_NAME
 from ..controllers.cilium.settings import TRAFFIC_POLICY
@@ -276,7 +277,8 @@ class _GatewayBuilder:
             made["tls"] = {"mode": "Terminate", "certificateRefs": [{"kind": "Secret", "name": certificate.secret}]}
         else:
             made["tls"] = {"mode": "Passthrough"}
-        return made | _allowed_routes(admitted)
+        label = self._contracts[entry.host.team].namespace_selector if listener.protocol != "TLS" else {}
+        return made | _allowed_routes(admitted, label)
 
     def _challenge_namespaces(self, entries: Iterable[HostListener]) -> Iterator[str]:
         """Yield where HTTP-01 challenges make their routes: in the namespace of each Gateway of the host."""
@@ -295,5 +297,9 @@ class _GatewayBuilder:
         return {"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}
 
 
-def _allowed_routes(namespaces: set[str]) -> Json:
-    return {"allowedRoutes": {"namespaces": {"from": "Selector", "selector": metadata.namespace_selector(namespaces)}}}
+def _allowed_routes(namespaces: set[str], label: Mapping[str, str] | None = None) -> Json:
+    """Admit these namespaces. A team's `label` takes their place, since a selector cannot say "or"."""
+    selector = metadata.namespace_selector(namespaces)
+    for key, value in (label or {}).items():
+        selector = {"matchExpressions": [{"key": key, "operator": "In", "values": [PLATFORM_VALUE, value]}]}
+    return {"allowedRoutes": {"namespaces": {"from": "Selector", "selector": selector}}}

@@ -125,6 +125,19 @@ class TeamPlan:
 
 
 @dataclasses.dataclass(frozen=True)
+class SelectionPlan:
+    bounds: tuple[Manifest, ...]
+    """The admission policies for the namespaces that teams select, and for those teams' labels."""
+    last: tuple[Manifest, ...]
+    """The policy for the platform's own label. It is written after the others, so that it vouches for them."""
+    step: steps.SelectNamespaces
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [*self.bounds, *self.last]
+
+
+@dataclasses.dataclass(frozen=True)
 class NodePortPlan:
     service: Manifest
     """The NodePort Service, still without the selector and target port, which `lookup` reads."""
@@ -220,6 +233,7 @@ class Plan:
     expectations: tuple[Expectation, ...]
     findings: tuple[Finding, ...]
     """The reasons why parts of the config are not in the plan."""
+    selection: SelectionPlan | None = None
 
     @property
     def config(self) -> EdgeConfig:
@@ -248,7 +262,8 @@ class Plan:
     def objects(self) -> tuple[Manifest, ...]:
         """Return every planned object, in the order in which they are made."""
         parts = (self.pool, self.issuers, *self.gateways.values(), *self.teams.values(), *self.apps.values())
-        return tuple(itertools.chain(self.namespaces, *(part.objects for part in parts if part)))
+        first = self.selection.objects if self.selection else ()
+        return tuple(itertools.chain(first, self.namespaces, *(part.objects for part in parts if part)))
 
     def for_team(self, name: str) -> list[Manifest]:
         """Return the objects that a check of this team's own routes needs."""
@@ -259,6 +274,9 @@ class Plan:
             parents += (*plan.own_class, plan.gateway, *plan.listener_sets)
             shared += (*plan.policies, *plan.placeholder)
             shared += (made for made in plan.guards if made.labels.get(TEAM_LABEL) == name)
+        shared += (
+            made for made in (self.selection.bounds if self.selection else ()) if made.labels[TEAM_LABEL] == name
+        )
         grants = (grant for other in self.teams.values() for grant in other.grants)
         given = [grant for grant in grants if grant.spec["from"][0]["namespace"] in team.contract.namespaces]
         return [

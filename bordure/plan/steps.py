@@ -144,6 +144,19 @@ class AwaitPolicy(Step):
     """The NAMESPACE/NAME of the team's ResourceQuotas, which refuse every route until they have been counted."""
 
 
+class SelectNamespaces(Step):
+    """Ends when the teams' label is guarded, and every namespace that has it or needs it is in order."""
+
+    key: str
+    teams: dict[str, str]
+    """The team of each value."""
+    named: dict[str, str | None]
+    """The namespaces that the stack names, each with the value that it needs, or None if no selector may take it."""
+    policies: dict[str, tuple[str, ...]]
+    """The names of the policies that bind each team's selected namespaces."""
+    revision: str
+
+
 class FindClientSettings(Step):
     """Prints the given client settings, with addresses and roots as the cluster has them."""
 

@@ -20,21 +20,28 @@ from .listeners import HostListener
 from .model import TeamPlan
 
 ROLE = "bordure-routes"
+SELECT = "bordure-select"
+"""The verb on a team's contract that lets one give a namespace its label. It means nothing to Kubernetes."""
 
 _Namespaces = dict[str, tuple[str, ...]]
 _RBAC_GROUP = "rbac.authorization.k8s.io"
 _ROUTE_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 
 
-def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
-    """Return each team's namespaces, and report those that already have another owner."""
+def platform_namespaces(stack: Stack) -> dict[str, str]:
+    """Return the namespaces that no team may have, each with its owner."""
     config = stack.config
     owners = {gateway.namespace: "the platform's Gateways" for gateway in config.gateways.values()}
     owners |= {config.cilium.namespace: "Cilium", config.tls.cert_manager.namespace: "cert-manager"}
     owners |= {contract.NAMESPACE: "the teams' contracts", "cilium-secrets": "Cilium's copies of TLS keys"}
-    owners |= {config.envoy_gateway.namespace: "Envoy Gateway"} if config.envoy_gateway else {}
+    return owners | ({config.envoy_gateway.namespace: "Envoy Gateway"} if config.envoy_gateway else {})
+
+
+def assign_namespaces(stack: Stack, findings: list[Finding]) -> _Namespaces:
+    """Return each team's namespaces, and report those that already have another owner."""
+    owners = platform_namespaces(stack)
     assigned: _Namespaces = {}
-    for name, team in config.teams.items():
+    for name, team in stack.config.teams.items():
         assigned[name] = tuple(dict.fromkeys(team.namespaces or (name,)))
         for index, namespace in enumerate(assigned[name]):
             if owner := owners.get(namespace):
@@ -73,7 +80,9 @@ def _plan_team(
     return TeamPlan(
         contract=terms,
         client=client.of((*terms.listeners, *terms.ports)),
-        namespaces=tuple(metadata.namespace(namespace, place, labels) for namespace in terms.namespaces),
+        namespaces=tuple(
+            metadata.namespace(name, place, labels | terms.namespace_selector) for name in terms.namespaces
+        ),
         further_policies=tuple(first),
         policy=of_routes,
         policy_check=check.model_copy(update={"quotas": tuple(quota.key for quota in quotas)}),
@@ -96,6 +105,7 @@ def make_contract(
     return Contract(
         team=team,
         namespaces=namespaces,
+        namespace_selector=stack.config.teams[team].selected_labels if stack.config.exposition.has_gateway else {},
         listeners=tuple(own),
         ports=tuple(port.listener for port in ports if port.team == team),
         foreign_hosts=tuple(sorted(host for host in others if hostnames.governing(wildcards, host))),
@@ -117,7 +127,8 @@ def _rights(
     if not subjects:
         return
     routes = {"apiGroups": [GATEWAY_GROUP], "resources": list(ROUTE_RESOURCES), "verbs": list(_ROUTE_VERBS)}
-    own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": ["get"]}
+    verbs = ["get", SELECT] if terms.namespace_selector else ["get"]
+    own_contract = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [terms.team], "verbs": verbs}
     has_policies = any(listener.has_policies for listener in terms.listeners)
     own = [routes, *(admission.role_rules(list(_ROUTE_VERBS)) if has_policies else ())]
     roles = {f"{namespace}/{ROLE}": own for namespace in terms.namespaces}

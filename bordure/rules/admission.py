@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..controllers.envoy_gateway.installation import OF_ROUTING
 from ..findings import Code, Finding, error, has_errors, warning
 from ..kube import hostnames, kinds
-from ..kube.fields import Malformed, section
+from ..kube.fields import Malformed, mapping_at, section
 from ..kube.objects import GATEWAY_GROUP, NAMESPACE_LABEL, Json, Manifest
 from ..routing.routes import read_route
 from ..validation import policies
@@ -26,9 +26,10 @@ def check(subject: Subject) -> Iterator[Finding]:
     yield from _over_quota(subject, routes)
     routes += subject.of_kind(*OF_ROUTING)
     defaulted = functools.cache(catalogue.defaulted)
+    namespace = functools.cache(functools.partial(_namespace, subject))
     for policy, bindings in _denying_policies(subject).items():
         try:
-            yield from _denied(policy, bindings, routes, catalogue, defaulted)
+            yield from _denied(policy, bindings, routes, catalogue, defaulted, namespace)
         except (Unsupported, Malformed) as problem:
             message = f"{policy} was not evaluated, for it cannot be read at: {problem}"
             fix = "Render the team's file again, with this version of bordure."
@@ -68,13 +69,14 @@ def _denied(
     routes: Sequence[Manifest],
     catalogue: Catalogue,
     defaulted: Callable[[Manifest], Json | None],
+    namespace: Callable[[str], Json],
 ) -> Iterator[Finding]:
     """Take the routes as if they were applied in their order, so that the later of two is the one to be denied."""
     parameter_kind = section(policy.spec, "paramKind").get("kind")
 
     def siblings(route: Manifest, earlier: Sequence[Manifest]) -> Iterator[Json]:
         """Yield the routes that the API server would give the policy as parameters."""
-        visible = policies.parameter_namespaces(bindings, _namespace(route.namespace))
+        visible = policies.parameter_namespaces(bindings, namespace(route.namespace))
         for other in earlier:
             is_near = other.kind == parameter_kind and other.namespace in visible and _may_clash(route, other)
             if is_near and (body := defaulted(other)) and not has_errors(catalogue.findings(other)):
@@ -82,14 +84,14 @@ def _denied(
 
     if parameter_kind and all(route.kind != parameter_kind for route in routes):
         return
-    in_scope = functools.cache(lambda name: policies.selects_namespace(policy.spec, _namespace(name)))
+    in_scope = functools.cache(lambda name: policies.selects_namespace(policy.spec, namespace(name)))
     for position, route in enumerate(routes):
         body = in_scope(route.namespace) and policies.selects(policy.spec, route) and defaulted(route)
         if not body or (parameter_kind and not policies.may_apply(policy.spec, route, body)):
             continue
         denials = []
         for params in siblings(route, routes[:position]) if parameter_kind else [None]:
-            if denials := list(policies.denials(policy.spec, route, body, _namespace(route.namespace), params)):
+            if denials := list(policies.denials(policy.spec, route, body, namespace(route.namespace), params)):
                 break
         if denials and not has_errors(catalogue.findings(route)):  # An invalid route fails sooner.
             for denial in denials:
@@ -98,8 +100,15 @@ def _denied(
                 yield error(Code.ADMISSION_DENIED, message, fix, route.place("spec"), route.key)
 
 
-def _namespace(name: str) -> Json:
-    return {"metadata": {"name": name, "labels": {NAMESPACE_LABEL: name}}}
+def _namespace(subject: Subject, name: str) -> Json:
+    """Return a namespace with its labels. Beside the file of one team, one that is not declared counts as selected."""
+    labels: Json = {}
+    if declared := subject.verdicts.inventory.declared("", "Namespace").get(name):
+        labels = mapping_at(declared.metadata, "labels")
+    elif len(subject.contracts) == 1 and name not in subject.contracts[0].namespaces and not subject.plan:
+        is_platforms = any(listener.namespace == name for listener in subject.contracts[0].listeners)
+        labels = {} if is_platforms else subject.contracts[0].namespace_selector
+    return {"metadata": {"name": name, "labels": {**labels, NAMESPACE_LABEL: name}}}
 
 
 _read = functools.lru_cache(maxsize=4096)(read_route)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import subprocess
 import sys
 
 import pytest
@@ -173,7 +174,24 @@ def test_a_share_that_nobody_serves_is_found_without_seeing_pods(site, team):
     with patched(site, "service", "demo/podinfo-v2", ["spec", "selector"], {"app": "none"}):
         report = until(site, ["no-ready-backend"], "verify", "--team", "demo", env=team)
         assert any("rule 1 of" in finding["message"] for finding in report["findings"])
-        until(site, ["no-ready-backend"], "doctor", "--team", "demo", env=team)
+        report = until(site, ["no-ready-backend"], "doctor", "--team", "demo", env=team)
+        assert {finding["fix"] for finding in report["findings"]} == {"Get a pod of its Service ready on that port."}
+
+
+def test_a_pipeline_waits_for_its_route(site, team):
+    """The team's other route answers this path in the same way, so no request can show that this one is missing."""
+    late = shipped("late", under("/late") | to("podinfo-v2", 9898), host=PODINFO, namespace="demo")
+    argv = ("verify", "--team", "demo", "-f", site.write("late.yaml", [late]))
+    status, report = site.bordure(*argv, "--wait", "0", env=team)
+    assert (status, codes(report)) == (1, ["route-missing"])
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with site.bench.popen("bordure", *argv, "--wait", "60", cwd=site.folder, env=team, **pipes) as waiting:
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting.wait(3)
+        site.apply([late], env=team)
+        said = waiting.communicate(timeout=90)[0]
+    site.kubectl("delete", "httproute", "late", "-n", "demo")
+    assert waiting.returncode == 0 and f"ok   GET https://{PODINFO}/late" in said, said
 
 
 def test_files_that_were_not_applied(site):

@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Iterator
 
+from ...cluster import lookup
 from ...cluster.api import if_allowed
 from ...cluster.snapshot import Snapshot
 from ...deploy import helper_routes
@@ -149,7 +150,8 @@ def _unmarked(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Manifest, str, C
     """Yield anyone's objects that change what the edge serves, except routes in a team's namespaces."""
     gateways = {gateway.gateway.key for gateway in plan.gateways.values()}
     platform = {gateway.gateway.namespace for gateway in plan.gateways.values()}
-    teams = {namespace.name for team in plan.teams.values() for namespace in team.namespaces}
+    contracts = (lookup.with_selected(snapshot.cluster, team.contract) for team in plan.teams.values())
+    teams = {namespace for terms in contracts for namespace in terms.namespaces}
     for live in snapshot.all(kinds.LISTENER_SET):
         if (parent := _parent(live.spec["parentRef"], live)) in gateways and live.namespace in platform:
             yield live, f"adds listeners to the Gateway {parent}", error

@@ -52,7 +52,8 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     # Routes elsewhere reach no listener. The stack's own bindings are compared with the plan.
     deployers: dict[str, set[RbacSubject]] = {}
     for team in plan.teams.values():
-        deployers |= {name: set(_subjects(*team.rights)) for name in team.contract.namespaces}
+        namespaces = lookup.with_selected(snapshot.cluster, team.contract).namespaces
+        deployers |= {name: set(_subjects(*team.rights)) for name in namespaces}
     admitted = {"", *deployers, *(gateway.gateway.namespace for gateway in plan.gateways.values())}
     own = {made.identity for team in plan.teams.values() for made in team.rights}
     cluster_wide = snapshot.all(kinds.CLUSTER_ROLE_BINDING)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Iterator
 
+from ...cluster import lookup
 from ...cluster.edge import LiveEdge
 from ...cluster.snapshot import Snapshot
 from ...deploy import helper_routes, logins
@@ -28,9 +29,9 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
         if plan.stack.hides(team.contract_map.body):
             snapshot.skip(f"the routes of the team {team.contract.team} against its policy", HOLDS_SECRET)
             continue
-        own = [route for route in routes if route.namespace in team.contract.namespaces]
-        yield from refused(team.contract, gateways, own)
-        yield from _refused_policies(snapshot, team.contract)
+        terms = lookup.with_selected(snapshot.cluster, team.contract)
+        yield from refused(terms, gateways, [route for route in routes if route.namespace in terms.namespaces])
+        yield from _refused_policies(snapshot, terms)
 
 
 def check_contract(snapshot: Snapshot, contract: Contract) -> Iterator[Finding]:

@@ -69,11 +69,12 @@ def _losses(
     routes = [other for other in snapshot.routes() if helper_routes.LABEL not in other.labels and not other.controller]
     kept = [*snapshot.all(kinds.GATEWAY_CLASS), *snapshot.all(kinds.LISTENER_SET)]
     kept = [manifest for manifest in kept if manifest not in live]
-    before = judge([*kept, *live, *routes], cilium=plan.cilium_version)
+    namespaces = {namespace.name: namespace for namespace in snapshot.all(kinds.NAMESPACE, only_metadata=True)}
+    before = judge([*kept, *live, *routes, *namespaces.values()], cilium=plan.cilium_version)
     classes = [manifest for manifest in plan.objects if manifest.api_kind == kinds.GATEWAY_CLASS]
-    after = judge([*kept, *classes, *planned, *routes], cilium=plan.cilium_version)
-    namespaces = snapshot.all(kinds.NAMESPACE, only_metadata=True)
-    teams = {namespace.name: namespace.labels.get(TEAM_LABEL) for namespace in namespaces}
+    labelled = namespaces | {made.name: made for made in plan.objects if made.api_kind == kinds.NAMESPACE}
+    after = judge([*kept, *classes, *planned, *routes, *labelled.values()], cilium=plan.cilium_version)
+    teams = {name: namespace.labels.get(TEAM_LABEL) for name, namespace in namespaces.items()}
     was, will_be = _served(before), _served(after)
     for route in before.backend_faults:
         lost = {

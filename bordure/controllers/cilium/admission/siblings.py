@@ -65,6 +65,21 @@ def passed_once(listeners: Sequence[OwnListener], *further: Json) -> Json:
     return _spec(listeners, _on_gateway(listeners), [one_host, *further])
 
 
+def without_comparison() -> list[tuple[str, str]]:
+    """Return what must hold of a route that no policy compares with others, each with what that rules out.
+
+    The expressions use the variables of a team's policy. It takes two such routes to stall a Gateway, so none passes.
+    """
+    size = f"{entries.route_bytes('variables.rules')} * (size(variables.hostnames) > 0 ? size(variables.hostnames) : 1)"
+    return [
+        (
+            f"!variables.rules.exists(r, {entries.is_delicate('r')})",
+            f"a weight of 0 or above {entries.HEAVIEST_JOINED}",
+        ),
+        (f"{size} <= {_LARGE}", f"a route of over {_LARGE // 1024} KiB"),
+    ]
+
+
 def splits(listeners: Sequence[OwnListener]) -> Json:
     """Return the part of a policy's spec that warns of a route which takes a share of another's requests."""
     differ = f"size(r.shares) > 0 && size(s.shares) > 0 && !{cel.same_items('r.shares', 's.shares')}"
