@@ -20,6 +20,7 @@ from bordure.findings import Code, Finding, error, warning
 from bordure.plan import metadata
 
 from ._masking import Mask
+from ._planned import eventually
 from ._secrecy import Secrecy
 
 if TYPE_CHECKING:
@@ -150,13 +151,13 @@ def export(early: Mapping[str, Any], late: Mapping[str, Any]) -> None:
     last set that it gets, and after a failure adds it to the old ones. So the SDK's set must come second.
     """
 
-    async def send() -> None:
+    async def send() -> Any:
         before, stack = asyncio.all_tasks(), pulumi.runtime.get_root_resource()
         assert isinstance(stack, pulumi.ComponentResource)
         type(stack).register_outputs(stack, early)  # The stack's own method also marks the end of the program.
         await asyncio.gather(*asyncio.all_tasks() - before)  # The SDK does not return the task that it starts.
 
-    sent = pulumi.Output.from_input(send()) if current().is_live else None
+    sent = eventually(send()) if current().is_live else None
     for name, value in {**early, **late}.items():
         pulumi.export(name, value if sent is None else sent.apply(functools.partial(lambda kept, _: kept, value)))
 

@@ -4,18 +4,21 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from ...cluster.edge import LiveEdge
-from ...cluster.waiting import Pending, require_none, wait_for
+from ...cluster.waiting import Pending, pause, require_none, wait_for
 from ...findings import CannotTell, Code, Finding, Severity, error
 from ...health import route_status
 from ...probe.sending import Sender
 from ...review import apply_ignores
 from .run import Options, Result, verify
 
+_SETTLING_SECONDS = 2
+"""A controller accepts a route before the proxy has it, so the first good answers may be the old version's."""
+
 
 def until_served(
     look: Callable[[], tuple[LiveEdge, Sender]], options: Options, seconds: int
 ) -> tuple[LiveEdge, Result]:
-    """Return the first result that has no error, or else the last one."""
+    """Try until two results in a row have no error, or the time is up, and return the last one."""
     last: list[tuple[LiveEdge, Result]] = []
 
     def attempt() -> None:
@@ -26,8 +29,13 @@ def until_served(
         last.append((edge, dataclasses.replace(result, findings=findings)))
         require_none(found for found in apply_ignores(edge.plan, findings) if found.severity is Severity.ERROR)
 
+    def twice() -> None:
+        attempt()
+        pause(_SETTLING_SECONDS)
+        attempt()
+
     try:
-        wait_for(attempt, seconds)
+        wait_for(twice, seconds)
     except Pending as pending:
         if not last:  # The API server did not answer.
             raise CannotTell(*pending.findings) from None
