@@ -236,7 +236,8 @@ def test_a_healthy_url_passes_every_link_and_nothing_is_written(edge):
     before = len(log.read_text())
     status, report = edge.doctor(URL)
     assert (status, report["findings"], report["notChecked"]) == (0, [], [])
-    links = "CRDs,operator,class,pool,gateway,listener,certificate,route,grant,service,endpoints,network policy,request"
+    links = "CRDs,operator,class,pool,gateway,listener,certificate,route,grant,service,endpoints"
+    links += ",policy,network policy,request"
     assert list(report["paths"][0]["links"].items()) == [(link, "ok") for link in links.split(",")]
     assert "OpenAPI-Generator" not in log.read_text()[before:], "the Python client's user agent"
     urls = {path["url"] for path in edge.doctor()[1]["paths"]}

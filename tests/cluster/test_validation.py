@@ -13,6 +13,7 @@ from bordure.controllers.cilium import versions
 from bordure.findings import has_errors
 from bordure.sources.manifests import read_manifests
 from bordure.validation.catalogue import Catalogue
+from tests.project import eventually
 from tests.unit.validation import sibling_cases, team
 from tests.unit.validation.mutations import mutants
 from tests.unit.validation.test_stalls import ADMITTED, REFUSED
@@ -20,9 +21,9 @@ from tests.unit.validation.test_stalls import ADMITTED, REFUSED
 pytestmark = pytest.mark.bench
 
 
-def dry_run(bench, file):
+def dry_run(bench, file, *more):
     """The names of the objects that the server would take, and its complaints about the others."""
-    options = ("--server-side", "--dry-run=server", "--validate=strict", "--output=name")
+    options = ("--server-side", "--dry-run=server", "--validate=strict", "--output=name", *more)
     result = bench.run("kubectl", "apply", *options, "-f", file, check=False)
     return {line.partition("/")[2] for line in result.stdout.splitlines()}, result.stderr
 
@@ -106,3 +107,17 @@ def test_verdicts_on_siblings_agree(cilium_bench, tmp_path):
             cilium_bench.run("kubectl", "delete", "--wait=false", "-f", "-", input=json.dumps(route))
         assert bool(accepted) == (name not in sibling_cases.REFUSED), (name, said)
         assert is_as_said, (name, said)
+    only_the_platform_may_replace_a_route_with_its_like(cilium_bench, tmp_path)
+
+
+def only_the_platform_may_replace_a_route_with_its_like(bench, tmp_path):
+    words, *routes = sibling_cases.REFUSED["two idle backends for one match"]
+    marked = {"labels": {"bordure/app": "web"}}
+    live, last = (route | {"metadata": route["metadata"] | marked} for route in sibling_cases.named(routes))
+    bench.run("kubectl", "create", "role", "routes", "-n", "shop", "--verb=*", "--resource=httproutes")
+    bench.run("kubectl", "create", "rolebinding", "routes", "-n", "shop", "--role=routes", "--user=developer")
+    bench.run("kubectl", "create", "-f", "-", input=json.dumps(live))
+    write(tmp_path / "last.yaml", [last])
+    eventually(lambda: words in dry_run(bench, tmp_path / "last.yaml", "--as=developer")[1], 20)
+    assert dry_run(bench, tmp_path / "last.yaml")[0]
+    bench.run("kubectl", "delete", "-f", "-", input=json.dumps(live))

@@ -307,7 +307,7 @@ def test_a_team_needs_only_its_routes_and_its_contract(site, team):
     status, report = site.bordure("doctor", "--team", "demo", PODINFO, env=team)
     assert status == 0
     links = report["paths"][0]["links"]
-    assert {link for link, state in links.items() if state != "not checked"} == {"route", "grant", "request"}
+    assert {link for link, state in links.items() if state != "not checked"} == {"route", "grant", "policy", "request"}
 
 
 def test_a_team_with_the_stack_is_not_misled_by_what_it_cannot_read(site, team):

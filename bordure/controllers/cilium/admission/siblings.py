@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ....kube import cel, hostnames
 from ....kube.cel import SPEC_CHANGES, named, refusal
-from ....kube.objects import Json
+from ....kube.objects import GATEWAY_GROUP, Json
 from . import OwnListener, entries, table
 
 _SIDES = {"own": ("object", "request.namespace"), "other": ("params", "params.metadata.namespace")}
@@ -37,9 +37,12 @@ def stalls(kind: str, listeners: Sequence[OwnListener]) -> Json:
         return passed_once(listeners, one_port)
     conditions = _on_gateway(listeners)
     # A run that renames a route or moves a rule has both for a moment, and has tried their backends.
-    is_replacing = f"has(params.metadata.uid) && {_is_bordures('object')} && {_is_bordures('params')}"
+    # A team can write those labels too, so they count only from someone who may change the Gateway itself.
+    gateways = f"authorizer.group({cel.literal(GATEWAY_GROUP)}).resource('gateways')"
+    is_platform = f"{gateways}.namespace({cel.literal(listeners[0].namespace)}).check('update').allowed()"
+    is_replacing = f"has(params.metadata.uid) && {_is_bordures('object')} && {_is_bordures('params')} && {is_platform}"
     is_delicate = f"{cel.optional('object.spec.rules')}.exists(r, {entries.is_delicate('r')})"
-    conditions["may-stall"] = f"object.kind == 'TLSRoute' || !({is_replacing}) && ({is_delicate} || {_IS_PENDING})"
+    conditions["may-stall"] = f"object.kind == 'TLSRoute' || ({is_delicate} || {_IS_PENDING}) && !({is_replacing})"
     joined = f"variables.ownRules.exists(r, r.delicate && variables.otherRules.exists(s, s.delicate && {_EQUAL_MATCH}))"
     weights = _about_other(
         f"object.kind == 'TLSRoute' || !variables.meet || !{joined}",
