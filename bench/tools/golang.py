@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import BenchError
@@ -107,7 +107,22 @@ def wanted_envoy_gateway() -> str:
 def envoy_gateway(version: str) -> Recipe:
     module = "github.com/envoyproxy/gateway"
     variables = {f"{module}/internal/cmd/version.envoyGatewayVersion": version}
-    return Recipe("envoy-gateway", module, version, "./cmd/envoy-gateway", variables=variables)
+    recipe = Recipe("envoy-gateway", module, version, "./cmd/envoy-gateway", variables=variables)
+    if version == ENVOY_GATEWAY_VERSIONS[0]:
+        return recipe
+    # It names commits of Envoy's types that not every Go proxy has. These lack two extensions, which nothing here uses.
+    types = "github.com/envoyproxy/go-control-plane"
+    older = {
+        types: "v0.14.0",
+        f"{types}/envoy": "v1.40.0",
+        f"{types}/ratelimit": "v0.1.0",
+        f"{types}/contrib": "v1.36.1-0.20260729145720-a2d8c7492908",
+    }
+    return replace(
+        recipe,
+        module_edits=tuple(f"-replace={path}={path}@{pinned}" for path, pinned in older.items()),
+        dropped_lines={"internal/xds/extensions/extensions.gen.go": "contrib/.*/(client_cert|per_worker_subset)/"},
+    )
 
 
 def pebble(program: str) -> Recipe:
