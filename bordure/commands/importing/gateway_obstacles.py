@@ -24,6 +24,10 @@ _HARMLESS_ANNOTATIONS = re.compile(
     rf"(cert-manager\.io|external-dns\.(alpha\.)?kubernetes\.io)/.*|alb\.networking\.azure\.io/alb-name(space)?"
     rf"|{OF_TOOLS.pattern}"
 )
+_TLS_TUNING = re.compile(
+    r"(.*/)?(alpn(-protocols)?|m(in|ax)-tls-version|cipher-suites|ecdh-curves|ssl-(protocols|(prefer-server-)?ciphers))"
+)
+"""These options of a listener choose how a connection is made, and not who may make one."""
 _CLASS_CONFIG: Table = (
     (r"service\.(type|loadBalancerClass|loadBalancerSourceRanges)|description", CARRIED),
     (r"service\.(externalTrafficPolicy|ipFamilies|ipFamilyPolicy|trafficDistribution)|telemetry", Judgement(Fate.LOST)),
@@ -120,7 +124,14 @@ def of_listener(draft: Draft, listener: Listener) -> Iterator[Obstacle]:
     for index, body in enumerate(items_at(owner.spec, "listeners")):
         if at(body, "name") == listener.name:
             yield from _unknown_fields(owner, _LISTENER_FIELDS, "spec", "listeners", index)
-            yield from _unknown_fields(owner, ("mode", "certificateRefs"), "spec", "listeners", index, "tls")
+            tls = ("spec", "listeners", index, "tls")
+            yield from _unknown_fields(owner, ("mode", "certificateRefs", "options"), *tls)
+            for key in mapping_at(body, "tls", "options"):
+                what, place = f"the TLS option {key} of {owner}", owner.place(*tls, "options", key)
+                if _TLS_TUNING.fullmatch(key):
+                    draft.lose(f"{what} is lost", "See that your clients can do without it.", place, owner.key)
+                else:
+                    yield lost("tls.options", what, place)
     if owner.kind != "Gateway":
         yield from _annotations(owner)
 

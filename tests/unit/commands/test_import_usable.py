@@ -147,3 +147,14 @@ def test_a_network_policy_with_a_variable_may_close_the_old_proxy_and_never_open
     for unknown in (closing, opening):
         unknown["spec"]["podSelector"] = {"matchLabels": {"app": "${APP}"}}
     assert imported([shop(), workload(), closing, opening]).report["hosts"]["leftOut"] == [HOST]
+
+
+@pytest.mark.parametrize(
+    ("more", "left_out"), [({}, []), pytest.param({"a.test/verify-names": "b"}, [HOST], marks=pytest.mark.long)]
+)
+def test_a_tls_option_that_protects_nothing_is_only_lost(imported, more, left_out):
+    tls = {"certificateRefs": [{"name": "a"}], "options": {"a.test/alpn-protocols": "h2", **more}}
+    done = imported([gateway(class_name="cilium", listener={"protocol": "HTTPS", "port": 443, "tls": tls}), route()])
+    assert done.report["hosts"]["leftOut"] == left_out
+    assert "option a.test/alpn-protocols of Gateway gateway/edge is lost" in str(findings(done, "not-carried-over"))
+    assert ("a.test/verify-names" in str(findings(done, "host-left-out"))) == bool(more)
