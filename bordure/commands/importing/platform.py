@@ -1,15 +1,22 @@
 """The sections of an imported stack that describe the cluster, Cilium and the addresses."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 from ...controllers.cilium import install, settings, versions
+from ...findings import CannotTell, KeyPath
 from ...kube import kinds
 from ...kube.addresses import read_blocks
 from ...kube.fields import at, items_at, mapping_at
+from ...kube.helm_values import value_at
 from ...kube.objects import Json
 from ...plan import metadata
 from ...plan.metadata import without_empty
 from ...rules.subject import Subject
+from ...validation import charts
+from ...validation.expressions import Unsupported
+from ...validation.values import problems
 from .draft import Draft
 from .gateway_obstacles import gateway_pools
 
@@ -32,7 +39,7 @@ def of_files(stack: str, given: Subject) -> Json:
 
 
 def carry_values(draft: Draft, values: Json) -> None:
-    """Write Cilium's Helm values into the stack, apart from secrets and those that bordure sets itself."""
+    """Write Cilium's Helm values into the stack, apart from secrets and those that bordure sets or refuses."""
     section = draft.config["cilium"]
     section.pop("install", None)
     if settings.layout(values) == "embedded":
@@ -43,12 +50,16 @@ def carry_values(draft: Draft, values: Json) -> None:
         ours = plan.cilium.release.values if plan.cilium.release else {}
         fixed = [requirement.path for requirement in install.requirements(plan.config)]
     fixed += (settings.CREATE_CLASS, "k8sServiceHost", "k8sServicePort", *settings.ROLL_OUT_PATHS)
+    refused = dict(_refused(draft, values))
 
     def carried(mapping: Json, *path: str) -> Json:
         kept: Json = {}
         for key, value in mapping.items():
             name = ".".join((*path, key))
-            if isinstance(value, dict) and value:
+            if why := refused.get((*path, key)):
+                message = f"Cilium's value {name} was not written, since {why}"
+                draft.lose(message, "`bordure check -f` on the old files says more.", subject=name)
+            elif isinstance(value, dict) and value:
                 if inner := carried(value, *path, key):
                     kept[key] = inner
             elif isinstance(value, str) and value and (_SECRET.fullmatch(key) or "${" in value):
@@ -61,6 +72,17 @@ def carry_values(draft: Draft, values: Json) -> None:
     section |= without_empty(values=carried(values))
     message = "Cilium is installed already, and `up` stops until the stack says who owns it"
     draft.ask(message, "Set cilium.adopt to true to take its Helm release over, or cilium.install to false.")
+
+
+def _refused(draft: Draft, values: Json) -> Iterator[tuple[KeyPath, str]]:
+    """Yield the path of each value that `check` would refuse and that protects nothing, with the reason."""
+    with contextlib.suppress(CannotTell, Unsupported):  # Then `check` cannot judge the keys either.
+        for found in problems(values, charts.find("cilium", str(draft.cilium))):
+            if found.is_unknown_key:
+                yield tuple(found.path), "the chart does not read it"
+    pool, policy = at(draft.config["exposition"], "lbIpam"), settings.TRAFFIC_POLICY.path
+    if pool and "announce" not in pool and value_at(values, policy) == "Local":
+        yield tuple(policy.split(".")), "L2 announces no address with Local"
 
 
 def exposition(given: Subject) -> Json:

@@ -158,3 +158,18 @@ def test_a_tls_option_that_protects_nothing_is_only_lost(imported, more, left_ou
     assert done.report["hosts"]["leftOut"] == left_out
     assert "option a.test/alpn-protocols of Gateway gateway/edge is lost" in str(findings(done, "not-carried-over"))
     assert ("a.test/verify-names" in str(findings(done, "host-left-out"))) == bool(more)
+
+
+@pytest.mark.long
+def test_the_values_that_check_would_refuse_are_dropped_and_named(imported):
+    api = {"enabled": True, "externalTrafficPolicy": "Local"}
+    running = old_cilium("1.20.5", gatewayAPI=api, bpf={"masquerade": True, "ctTimeout": 1}, ofTomorrow={"a": 1})
+    addresses = make("cilium.io/v2", "CiliumLoadBalancerIPPool", "lan", spec={"blocks": [{"cidr": "192.0.2.0/28"}]})
+    announcer = make("cilium.io/v2alpha1", "CiliumL2AnnouncementPolicy", "lan", spec={"loadBalancerIPs": True})
+    done = imported([gateway(class_name="cilium"), route(), running, addresses, announcer])
+    assert (done.errors(), done.config["cilium"]["values"]) == ([], {"bpf": {"masquerade": True}})
+    assert sorted(each["message"] for each in findings(done, "not-carried-over")) == [
+        "Cilium's value bpf.ctTimeout was not written, since the chart does not read it",
+        "Cilium's value gatewayAPI.externalTrafficPolicy was not written, since L2 announces no address with Local",
+        "Cilium's value ofTomorrow was not written, since the chart does not read it",
+    ]
