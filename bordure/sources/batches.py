@@ -28,7 +28,15 @@ class Batch:
     is_named: bool = False
     """Whether the user named its file, in which case everything in it must be an object."""
     is_settled: bool = False
-    """Whether its Flux object is known as the cluster gets it. If not, an unread parent may patch that object."""
+    """Whether its Flux object is known as the cluster gets it. If not, a parent or a webhook may change it."""
+
+    @property
+    def leaves_variables(self) -> bool:
+        """Whether Flux, as its object is written, would apply a Gateway or a route that still holds a variable."""
+        if not (self.is_settled and self.sync) or at(self.sync.owner.body, "spec", "postBuild"):
+            return False
+        edge = (own.data for own in self.written if text_at(own.data, "apiVersion").startswith(GATEWAY_GROUP))
+        return any("${" in str(at(data, "spec")) for data in edge)
 
     def read(
         self, given: Mapping[str, str], objects: Lookup, shared: variables.Known, unknowns: variables.Unknowns

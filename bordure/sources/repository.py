@@ -1,6 +1,8 @@
 """What each cluster would get from files and folders, through kustomize, Flux and Argo CD."""
 
 import dataclasses
+import functools
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -51,10 +53,17 @@ def read_repository(
     is_whole = tree.is_whole and not findings and not tree.excludes
     for batch in wanted:
         batch.is_settled &= is_whole
-    clusters = [
-        _cluster(name if len(groups) > 1 else "", batches, builder, values, findings, is_whole=is_whole)
-        for name, batches in chosen.items()
-    ]
+    clusters = []
+    for name, batches in chosen.items():
+        join = functools.partial(_cluster, name if len(groups) > 1 else "", batches, builder, values, is_whole=is_whole)
+        cluster, found = join()
+        if assumption := _assumed_post_build(cluster, batches):
+            findings.append(assumption)
+            for batch in batches:
+                batch.is_settled = False
+            cluster, found = join()
+        clusters.append(cluster)
+        findings += found
     findings += (*chain.from_iterable(tree.findings.values()), *tree.not_rendered(), *_unknown(clusters))
     if paths and not any(cluster.objects for cluster in clusters):
         raise CannotTell(*dict.fromkeys(findings), *([] if unreadable(findings) else [no_objects(", ".join(paths))]))
@@ -104,15 +113,10 @@ def _batches_by_cluster(tree: Tree, roots: Sequence[Root]) -> Iterator[tuple[str
 
 
 def _cluster(
-    name: str,
-    batches: Sequence[Batch],
-    builder: Builder,
-    values: Mapping[str, str],
-    findings: list[Finding],
-    *,
-    is_whole: bool,
-) -> ClusterInput:
-    """Join the batches into one cluster's input, and add what is wrong with their objects to `findings`."""
+    name: str, batches: Sequence[Batch], builder: Builder, values: Mapping[str, str], *, is_whole: bool
+) -> tuple[ClusterInput, list[Finding]]:
+    """Join the batches into one cluster's input, and tell what is wrong with their objects."""
+    findings: list[Finding] = []
     unknowns = variables.Unknowns()
     read = _read(batches, values, unknowns)
     lookup = releases.by_kind_and_key(item for _, item in read if isinstance(item, Manifest))
@@ -138,7 +142,7 @@ def _cluster(
         batch for batch in every if (batch.stage and not batch.stage.is_exact) or any(map(partial.get, batch.releases))
     }
     crds = remote_crds(batches)
-    return ClusterInput(
+    cluster = ClusterInput(
         name,
         [*objects, *_managed_namespaces(batches, lookup)],
         list(dict.fromkeys(part for batch in every for release in batch.releases for part in release.with_parts)),
@@ -149,6 +153,25 @@ def _cluster(
         any("experimental" in url for url in crds) or None,
         partial,
     )
+    return cluster, findings
+
+
+def _assumed_post_build(cluster: ClusterInput, batches: Iterable[Batch]) -> Finding | None:
+    """Return a warning if routes need a `postBuild` that no file gives, and something in the cluster may add it."""
+    if not (owners := [batch.sync.owner for batch in batches if batch.sync and batch.leaves_variables]):
+        return None
+    editors = (
+        str(own)
+        for own in cluster.objects
+        if (own.kind.startswith(("Mutating", "FluxInstance")) or own.group.endswith("kyverno.io"))
+        and re.search(r"(?i)kustomization|'(resources|kinds)': \['\*", str(own.body))
+    )
+    if not (editor := next(editors, "a chart that was not rendered" if cluster.unrendered_releases else None)):
+        return None
+    message = f"{owners[0]} has no postBuild, and {editor} may add one, so its variables were filled in"
+    message += f". {len(owners) - 1} more are like it" if owners[1:] else ""
+    fix = "If nothing adds it, write postBuild there, or Flux leaves each ${NAME} as it stands."
+    return warning(Code.VARIABLE_UNKNOWN, message, fix, owners[0].place("spec"))
 
 
 def _unrendered(

@@ -8,6 +8,7 @@ import pytest
 from bordure.sources import variables
 from bordure.sources.manifests import Written
 from tests.data import CHECKOUT
+from tests.manifests import make
 from tests.unit.diff.repository import bordure
 
 pytestmark = pytest.mark.usefixtures("kustomize")
@@ -67,6 +68,27 @@ def test_a_part_of_a_repository_may_have_an_unread_parent_that_adds_post_build(t
     (tmp_path / "flux").mkdir()
     shutil.copy(CASES / "flux-no-postbuild/sync.yaml", tmp_path / "flux")
     assert errors(tmp_path / "flux") == [] and "invalid-object" in [each["code"] for each in errors(tmp_path)]
+
+
+def webhook(*resources):
+    rules = [{"apiGroups": ["*"], "resources": resources}]
+    return make("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a", webhooks=[{"rules": rules}])
+
+
+@pytest.mark.parametrize(
+    ("beside", "cause"),
+    [
+        (make("helm.toolkit.fluxcd.io/v2", "HelmRelease", "a/b", spec={}), "a chart that was not rendered"),
+        (webhook("kustomizations"), "MutatingWebhookConfiguration a"),
+        (webhook("pods"), None),
+    ],
+)
+def test_post_build_may_be_added_in_the_cluster(tmp_path, beside, cause):
+    shutil.copytree(CASES / "flux-no-postbuild", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "more.yaml").write_text(json.dumps(beside))
+    said = {each["code"]: each["message"] for each in run(tmp_path, "check")["findings"]}
+    assert ("${DOMAIN}" in said.get("invalid-object", "")) == (cause is None)
+    assert cause is None or f"flux-system/shop has no postBuild, and {cause}" in said["variable-unknown"]
 
 
 def test_a_listed_file_that_a_sourceignore_hides_fails_the_build(tmp_path):
