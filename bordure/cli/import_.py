@@ -161,7 +161,7 @@ def _of_files(stack: str, files: FileOptions) -> OldEdge:
     edge = [own for own in found.objects if own.is_route or own.kind in ("Ingress", "Gateway", "ListenerSet")]
     edge += gateway_pools(given)
     if any(holds_placeholder(str(manifest.body)) for manifest in edge) and found.unknowns.places:
-        unknown = (finding for finding in findings if finding.code is Code.VARIABLE_UNKNOWN)
+        unknown = (finding for finding in findings if finding.code is Code.VARIABLE_UNKNOWN and not finding.subject)
         raise CannotTell(*(dataclasses.replace(finding, severity=Severity.ERROR) for finding in unknown))
     secrets = {manifest.key: manifest for manifest in found.objects if manifest.kind == "Secret"}
     values = release.values if release and release.is_whole else None

@@ -15,7 +15,7 @@ from ..kube.objects import Json, Manifest, Origin
 from . import helm_objects, releases
 from .manifests import beneath
 from .releases import DeclaredRelease
-from .tree import CHART, Tree, real
+from .tree import CHART, REMOTE_SOURCE, Tree, real
 from .variables import with_texts
 
 _FLUX = ("kustomize.toolkit.fluxcd.io", "Kustomization")
@@ -107,7 +107,7 @@ def _folder(tree: Tree, owner: Manifest, path: str, *, is_own: bool) -> Path | N
     """
     found = tree.find_for(owner, path) if is_own or path.strip("./") else None
     if found is None or not found.is_dir():
-        tree.leave_out("remote source", str(owner), owner.place())
+        tree.leave_out(REMOTE_SOURCE, f"{owner} at {path or '.'}", owner.place())
         return None
     return found
 

@@ -36,6 +36,8 @@ class ClusterInput:
     """Whether the CRDs are of the experimental channel, or None if nothing tells."""
     unrendered_releases: Mapping[DeclaredRelease, Sequence[Any]] = dataclasses.field(default_factory=dict)
     """The releases that were not rendered with all their values, each with the objects that it gave without them."""
+    unread: Sequence[str] = ()
+    """The names of the parts that were not read, and may hold objects of any kind. Published charts are not listed."""
 
     def release(self, chart: str) -> DeclaredRelease | None:
         """Return a release of this chart, and prefer one whose values are all known."""

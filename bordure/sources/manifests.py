@@ -17,6 +17,7 @@ MAX_OBJECTS = 100_000
 STDIN = "<stdin>"
 
 SUFFIXES = (".yaml", ".yml", ".json")
+FLUX_SOURCES = "source.toolkit.fluxcd.io"
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io"
 KUSTOMIZE_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # creationTimestamp stays: the older of two routes wins a tie, and the API server ignores it in a write.
@@ -72,7 +73,8 @@ def _meaning(manifest: Manifest) -> Json:
     """Return what two copies of an object must agree on. Cilium's chart makes a class that people often write too."""
     if (manifest.group, manifest.kind) == (GATEWAY_GROUP, "GatewayClass") and isinstance(manifest.spec, dict):
         return manifest.spec | {"description": None}
-    return manifest.body
+    # Each Kustomization that deploys a shared source gives it labels of its own.
+    return {"spec": manifest.body.get("spec")} if manifest.group == FLUX_SOURCES else manifest.body
 
 
 def too_many(place: Place) -> CannotTell:

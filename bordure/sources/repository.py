@@ -51,6 +51,7 @@ def read_repository(
             if batch.stage and batch in wanted:
                 findings += builder.findings(batch.stage, is_used=batch.sync is not None or root.path == root.given)
     is_whole = tree.is_whole and not findings and not tree.excludes
+    unread = [*tree.unread(), *(finding.place.file or "a kustomization" for finding in findings), *tree.excludes]
     for batch in wanted:
         batch.is_settled &= is_whole
     clusters = []
@@ -62,7 +63,9 @@ def read_repository(
             for batch in batches:
                 batch.is_settled = False
             cluster, found = join()
-        clusters.append(cluster)
+        # A chart in the repository that nothing installs has no namespace, so its objects may be anywhere.
+        loose = (own.chart for own in cluster.unrendered_releases if own.is_local and own.namespace == ANYWHERE)
+        clusters.append(dataclasses.replace(cluster, unread=list(dict.fromkeys([*unread, *loose]))))
         findings += found
     findings += (*chain.from_iterable(tree.findings.values()), *tree.not_rendered(), *_unknown(clusters))
     if paths and not any(cluster.objects for cluster in clusters):
@@ -171,7 +174,7 @@ def _assumed_post_build(cluster: ClusterInput, batches: Iterable[Batch]) -> Find
     message = f"{owners[0]} has no postBuild, and {editor} may add one, so its variables were filled in"
     message += f". {len(owners) - 1} more are like it" if owners[1:] else ""
     fix = "If nothing adds it, write postBuild there, or Flux leaves each ${NAME} as it stands."
-    return warning(Code.VARIABLE_UNKNOWN, message, fix, owners[0].place("spec"))
+    return warning(Code.VARIABLE_UNKNOWN, message, fix, owners[0].place("spec"), owners[0])
 
 
 def _unrendered(

@@ -17,7 +17,12 @@ from .manifests import KUSTOMIZE_FILES, Written, is_meant_as_object, is_yaml_fil
 
 CHART = "Chart.yaml"
 UNLISTED = "unlisted path"
-HELM_CHART, REMOTE_BASE = "Helm chart", "remote base"
+HELM_CHART, REMOTE_BASE, REMOTE_SOURCE = "Helm chart", "remote base", "remote source"
+_ONLY_CRDS = re.compile(
+    r".*[ /]((config|deploy|manifests)/crds?(/[\w./-]*)?|(\w+[-_]|[\w-]+\.)?crds?(\.ya?ml|/)?"
+    r"|kubernetes-sigs/gateway-api/releases/download/[\w.-]+/\w+-install\.yaml)"
+)
+"""By custom, a remote file or folder with such a path holds nothing but CRDs."""
 _EDGE = re.compile(
     r"gateway\.(networking|envoyproxy)|cilium\.io/|cert-manager\.io/|fluxcd\.io/|argoproj\.io/|kustomize\.config"
     r"|kind\W+(\w*Route|Gateway|Service|Ingress|Namespace)\b"
@@ -209,6 +214,13 @@ class Tree:
     def is_whole(self) -> bool:
         """Whether everything that may be deployed was rendered."""
         return not self._unrendered.keys() - {UNLISTED}
+
+    def unread(self) -> Iterator[str]:
+        """Yield the name of each part that was left out, and may hold objects of any kind."""
+        for what, names in self._unrendered.items():
+            for name in names if what != UNLISTED else ():
+                if what not in (REMOTE_BASE, REMOTE_SOURCE) or not _ONLY_CRDS.fullmatch(name.partition("?")[0]):
+                    yield name
 
     def not_rendered(self) -> Iterator[Finding]:
         """Yield one warning that lists everything that was not rendered, if there is any."""

@@ -10,11 +10,14 @@ from ...ingress.annotations import UNKNOWN
 from ...ingress.installations import chart_name
 from ...kube import hostnames
 from ...kube.objects import Manifest
-from ...sources.inputs import ANYWHERE, ClusterInput
+from ...sources.inputs import ClusterInput
+from ...sources.manifests import FLUX_SOURCES
 
 _STAY = "Keep it where it is, or move that into the application."
 _RENDER = "Give --fetch, or render it and add what that gives: helm template CHART | bordure import -f . -f -"
 _PASSED_OVER = (Code.BAD_SYNTAX, Code.UNREADABLE_FILE, Code.UNNAMED_OBJECT, Code.DUPLICATE_OBJECT)
+_WITHOUT_SAY = (FLUX_SOURCES, "notification.toolkit.fluxcd.io", "image.toolkit.fluxcd.io", "cert-manager.io")
+"""An object of these API groups protects no host, whichever of its two copies counts."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +48,13 @@ def of_policy(policy: Manifest, reason: str) -> Obstacle:
 def of_reading(files: ClusterInput, findings: Iterable[Finding]) -> Iterator[Obstacle]:
     """Yield an obstacle for each part of the files that was not read, since it may protect any host."""
     for finding in findings:
-        if finding.code in _PASSED_OVER:
+        is_harmless = isinstance(finding.subject, Manifest) and finding.subject.group in _WITHOUT_SAY
+        if finding.code in _PASSED_OVER and not is_harmless:
             reason = f"what was passed over in {finding.place.file} may hold a protection"
             yield Obstacle(finding.place.file, reason, finding.place, finding.fix, finding.code)
-    if ANYWHERE in files.unrendered:
-        reason = "a part of the input is remote, excluded or not rendered, and may hold a protection"
-        yield unread("unread-parts", reason, fix="Give what is deployed, or --context.")
+    if files.unread:
+        reason = f"what is remote, excluded or not rendered may hold a protection: {some_of(files.unread, 3)}"
+        yield unread("unread-parts", reason, fix="Give --fetch, what is deployed, or --context.")
 
 
 def of_charts(files: ClusterInput) -> Iterator[tuple[str, Obstacle]]:

@@ -173,3 +173,40 @@ def test_the_values_that_check_would_refuse_are_dropped_and_named(imported):
         "Cilium's value gatewayAPI.externalTrafficPolicy was not written, since L2 announces no address with Local",
         "Cilium's value ofTomorrow was not written, since the chart does not read it",
     ]
+
+
+def registry(tag):
+    return make("source.toolkit.fluxcd.io/v1", "OCIRepository", "shop/charts", spec={"ref": {"tag": tag}})
+
+
+def remote(path):
+    return make("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/far", spec={"path": path})
+
+
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+RELEASED = "https://git.test/kubernetes-sigs/gateway-api/releases/download/v1.6.1/standard-install.yaml"
+
+
+@pytest.mark.usefixtures("kustomize")
+@pytest.mark.parametrize(
+    ("objects", "kustomization", "cause"),
+    [
+        ([registry("1"), registry("2"), remote("./config/crd/standard")], None, None),
+        long([], {"resources": [RELEASED, "https://git.test/a/crd.yaml"], "helmCharts": [{"name": "absent"}]}, None),
+        long([], {"resources": ["https://git.test/crds/b/deploy?ref=crds"]}, "git.test/crds/b/deploy"),
+        long([], {"resources": ["https://git.test/a/b/policies-and-crds.yaml"]}, "policies-and-crds.yaml"),
+        long([remote("./policies")], None, "Kustomization flux-system/far"),
+        long([route(timeouts={})], None, "what was passed over"),
+    ],
+)
+def test_a_part_of_the_files_keeps_hosts_out_only_if_it_may_protect(tmp_path, objects, kustomization, cause):
+    (tmp_path / "old/more").mkdir(parents=True)
+    (tmp_path / "old/a.yaml").write_text(yaml.safe_dump_all([gateway(class_name="cilium"), route(), *objects]))
+    if kustomization:
+        (tmp_path / "old/more/kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    said = bordure("import", "-s", "a", "-C", tmp_path, "-f", "old", "--details").stdout
+    reason = said.partition(f"{HOST} is left out: ")[2].partition("\n")[0]
+    assert cause in reason if cause else "Hosts: 1 imported" in said, said

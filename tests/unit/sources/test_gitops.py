@@ -91,6 +91,15 @@ def test_post_build_may_be_added_in_the_cluster(tmp_path, beside, cause):
     assert cause is None or f"flux-system/shop has no postBuild, and {cause}" in said["variable-unknown"]
 
 
+@pytest.mark.parametrize(("spec", "is_duplicate"), [({}, False), ({"url": "b"}, True)])
+def test_a_source_that_two_kustomizations_label_is_no_duplicate(tmp_path, spec, is_duplicate):
+    for name, own in (("a", {}), ("b", spec)):
+        source = make("source.toolkit.fluxcd.io/v1", "OCIRepository", "shop/charts", spec=own)
+        source["metadata"]["labels"] = {"app": name}
+        (tmp_path / f"{name}.yaml").write_text(json.dumps(source))
+    assert ("duplicate-object" in str(run(tmp_path, "check")["findings"])) == is_duplicate
+
+
 def test_a_listed_file_that_a_sourceignore_hides_fails_the_build(tmp_path):
     shutil.copytree(CASES / "flux-sourceignore", tmp_path, dirs_exist_ok=True)
     (tmp_path / "shop/kustomization.yaml").write_text("resources: [app.yaml, grant.yaml]")
