@@ -110,7 +110,7 @@ class Charts:
         for relative, path in waiting:  # The list grows with each folder's entries.
             if len(waiting) > MAX_FILES:
                 raise Failed(f"it has more than {MAX_FILES:,} files, or a loop of links")
-            if not (self._tree.holds(path) and self._tree.may_follow(chart, path)):
+            if not self._tree.may_follow(chart, path):
                 raise Failed(f"its file {relative} lies outside the repository")
             if path.is_dir():
                 names = sorted(set(os.listdir(path)) - {".git"})  # noqa: PTH208
@@ -129,7 +129,7 @@ class Charts:
                 continue
             if not url.startswith("file://"):
                 found[name] = Published(url, name, locked.get(name) or text_at(entry, "version"))
-            elif (folder := self._tree.find(chart, url.removeprefix("file://"))) and self._tree.holds(folder):
+            elif folder := self._tree.find(chart, url.removeprefix("file://")):
                 found[name] = folder
                 self.included |= {folder} - {chart}
             else:

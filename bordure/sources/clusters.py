@@ -8,10 +8,10 @@ from ..kube.fields import text_at
 from ..kube.objects import GATEWAY_GROUP
 from . import gitops
 from .roots import Root
+from .tree import SHARED
 
 _ONE_EACH = ("clusters", "environments", "envs", "overlays")
 """By custom, folders with these names hold one folder for each cluster."""
-_SHARED = ("base", "bases", "common", "shared", "components")
 
 Label = tuple[str, ...]
 
@@ -46,7 +46,7 @@ def _way_to(root: Root) -> list[Path]:
 
 
 def _is_customary(path: Path) -> bool:
-    return path.parent.name in _ONE_EACH and path.name not in _SHARED and path.is_dir()
+    return path.parent.name in _ONE_EACH and path.name not in SHARED and path.is_dir()
 
 
 def _customary_label(root: Root) -> Label:

@@ -112,7 +112,7 @@ def values_at(holder: Any, origin: Origin, *path: str | int) -> Written | None:
 
 
 def values_in(tree: Tree, file: Path | None) -> Written | None:
-    if file is None or not tree.holds(file):
+    if file is None:
         return None
     documents = tree.documents(file)
     if documents and isinstance(documents[0].data, dict):

@@ -263,8 +263,9 @@ class _Copier:
         )
 
     def _find(self, name: Any, path: KeyPath, *, is_needed: bool = True) -> Path | None:
+        tree = self.staging.tree
         if not _REMOTE.search(str(name)):
-            found = self.staging.tree.find(self.folder, str(name))
+            found = tree.find(self.folder, str(name))
         elif not (found := self.staging.remote_base(self.stage, str(name), self.origin(path))):
             self.stage.left_out[REMOTE_BASE, str(name)] = self.origin(path)
             self.stage.is_exact &= path[0] in ("resources", "bases", *_GENERATORS)
@@ -272,7 +273,10 @@ class _Copier:
         if found and os.access(found, os.R_OK) and (found.is_file() or (found.is_dir() and path[0] in _INCLUDES)):
             self.stage.reached.add(found)
             return found
-        if is_needed:
+        if is_needed and not (tree.top or tree.may_follow(self.folder, real(self.folder / str(name)))):
+            reason = f"{name} lies outside the given folders, and no git repository holds them"
+            self.stage.fail(reason, "Give -f a folder that holds both, or run `git init` there.", self.origin(path))
+        elif is_needed:
             reason = f"{name} is not in the repository, or cannot be read"
             self.stage.fail(reason, "Correct the path, or add the file.", self.origin(path))
         return None

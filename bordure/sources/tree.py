@@ -16,6 +16,8 @@ from ..kube.objects import Manifest
 from .manifests import KUSTOMIZE_FILES, Written, is_meant_as_object, is_yaml_file, written_in
 
 CHART = "Chart.yaml"
+SHARED = ("base", "bases", "common", "shared", "components")
+"""By custom, folders with these names hold what several overlays include."""
 UNLISTED = "unlisted path"
 HELM_CHART, REMOTE_BASE, REMOTE_SOURCE = "Helm chart", "remote base", "remote source"
 _ONLY_CRDS = re.compile(
@@ -68,7 +70,9 @@ class Tree:
     def given(self, typed: str) -> Path:
         path = real(self.root / typed)
         self._given.setdefault(path, typed)
-        repositories = (folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git"))
+        # A home folder that is kept in git would make all of the user's files part of any download beneath it.
+        above = itertools.takewhile(lambda folder: folder != real(Path.home()), path.parents)
+        repositories = (folder for folder in (path, *above) if os.path.lexists(folder / ".git"))
         self.top = self.top or next(repositories, None)
         return path
 
@@ -93,22 +97,26 @@ class Tree:
         is_ordinary = os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (those of Path can raise)
         return path if is_ordinary and self.may_follow(folder, path) else None
 
-    def holds(self, path: Path) -> bool:
-        """Return whether a path lies in the git repository, a given folder or a download, or beside a given file."""
-        given = (start if self.is_folder(start) else start.parent for start in self._given)
-        limits = itertools.chain(filter(None, [self.top]), given, self.fetched)
-        # A CI job keeps its token in .git/config.
-        return ".git" not in path.parts and any(_is_within(path, limit) for limit in limits)
-
     def may_follow(self, folder: Path, path: Path) -> bool:
-        """Return whether a file or a link in the folder may lead to the path.
-
-        Without git, nothing tells where the repository ends, so a kustomization may include a base beside it. But a run
-        that downloads could send what it has read in an address.
-        """
+        """Return whether a file or a link in the folder may lead to the path."""
         if download := next((start for start in self.fetched if _is_within(folder, start)), None):
             return _is_within(path, download)
-        return self.holds(path) or not (self.top or self.may_fetch)
+        if ".git" in map(str.lower, path.parts):  # A CI job keeps its token in .git/config.
+            return False
+        if any(_is_within(path, limit) for limit in filter(None, (self.top, *self._given))):
+            return True
+        # A run that downloads could send what it has read in an address.
+        return not (self.top or self.may_fetch) and self._is_in_base(path)
+
+    def _is_in_base(self, path: Path) -> bool:
+        """Return whether the path belongs to a kustomization that lies where a given overlay has its base by custom."""
+        near = {parent for start in self._given if self.is_folder(start) for parent in start.parents[:2]}
+        way = (path, *path.parents)
+        for depth, home in enumerate(way):
+            if home.name in SHARED and home.parent in near:
+                files = itertools.product(way[: depth + 1], KUSTOMIZE_FILES)
+                return any(os.path.isfile(folder / name) for folder, name in files)  # noqa: PTH113
+        return False
 
     def tops(self, owner: Manifest) -> list[Path]:
         """Return the folders at which the paths of a GitOps object may start, outermost first.
@@ -155,15 +163,13 @@ class Tree:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         hidden = ("node_modules", *(("templates", "charts") if any(entry.name == CHART for entry in entries) else ()))
         for entry in entries:
-            is_wanted = os.path.isdir(entry) or is_yaml_file(entry)  # noqa: PTH112
-            if is_wanted and not entry.name.startswith(".") and entry.name not in (*hidden, *KUSTOMIZE_FILES):
+            is_wanted = os.path.isdir(entry) or is_yaml_file(entry) or entry.name in KUSTOMIZE_FILES  # noqa: PTH112
+            if is_wanted and not entry.name.startswith(".") and entry.name not in hidden:
                 path = Path(entry.path)
-                if not entry.is_symlink():
-                    yield path
-                elif self.may_follow(folder, real(path)):
-                    yield real(path)
-                else:
+                if entry.is_symlink() and not self.may_follow(folder, real(path)):
                     self.leave_out("outward link", self.name(path), Place(self.name(path)))
+                elif entry.name not in KUSTOMIZE_FILES:
+                    yield real(path) if entry.is_symlink() else path
 
     def content(self, file: Path) -> bytes:
         with file.open("rb") as stream:

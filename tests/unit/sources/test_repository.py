@@ -2,7 +2,9 @@
 
 import http.server
 import json
+import shutil
 import threading
+from pathlib import Path
 
 import pytest
 import yaml
@@ -401,6 +403,52 @@ def test_a_file_outside_the_repository_is_not_read(repository, tmp_path):
     (tmp_path / "route.yaml").write_text(ROUTE)
     repository.holding({"shop/kustomization.yaml": kustomization("../../route.yaml")})
     assert repository.found() == [("warning", "kustomization-failed", "shop/kustomization.yaml", 2)]
+
+
+@pytest.fixture
+def unpacked(tmp_path):
+    """A folder without git, which has a stranger's files under `theirs`."""
+    folder = Files(tmp_path / "home")
+    shutil.rmtree(folder.folder / ".git")
+    mine = {
+        "mine/route.yaml": ROUTE.replace("shop.", "private."),
+        "mine/kustomization.yaml": kustomization("route.yaml"),
+    }
+    return folder.holding(mine | {"theirs/gateway.yaml": GATEWAY})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "given", "words"),
+    [
+        ("a/kustomization.yaml", kustomization("../../mine"), "theirs", "../../mine lies outside"),
+        ("a/kustomization.yaml", kustomization("../../mine/route.yaml"), "theirs", "route.yaml lies outside"),
+        ("link.yaml", None, "theirs", "1 outward link (theirs/link.yaml)"),
+        ("kustomization.yaml", None, "theirs", "1 outward link (theirs/kustomization.yaml)"),
+        ("flux.yaml", [flux("a", "./mine")], "theirs", "flux-system/a at ./mine"),
+        ("../flux.yaml", [flux("a", "./mine")], "flux.yaml", "flux-system/a at ./mine"),
+    ],
+    ids=["base", "file", "link", "linked kustomization", "Flux", "beside a file"],
+)
+def test_without_git_nothing_outside_the_given_paths_is_read(unpacked, name, content, given, words):
+    if content:
+        unpacked.write(f"theirs/{name}", content)
+    else:
+        (unpacked.folder / "theirs" / name).symlink_to("../mine/route.yaml")
+    said = str(unpacked.run("check", path=given))
+    assert words in said and "private" not in said and "HTTPRoute" not in said
+
+
+def test_a_home_folder_under_git_is_not_a_strangers_repository(unpacked, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: unpacked.folder)
+    unpacked.git("init")
+    unpacked.write("theirs/a/kustomization.yaml", kustomization("../../mine"))
+    assert "../../mine lies outside" in str(unpacked.run("check", path="theirs"))
+
+
+def test_without_git_an_overlay_may_include_the_base_beside_it(unpacked):
+    unpacked.holding(overlays("overlays"))
+    assert unpacked.backend("-f", "edge", path="overlays/prod") == ["prod/web:80"]
+    assert "../../base lies outside" in str(unpacked.run("check", "--fetch", path="overlays/prod"))
 
 
 def test_a_deployed_kustomization_that_cannot_be_built_is_an_error(repository):
