@@ -31,7 +31,7 @@ def _of_k3s(manifest: Manifest) -> DeclaredRelease:
 
 def _of_flux(tree: Tree, manifest: Manifest, objects: Lookup) -> DeclaredRelease:
     spec = mapping_at(manifest.body, "spec")
-    holder = _referent(at(spec, "chartRef"), manifest.namespace, objects)
+    holder = referent(at(spec, "chartRef"), manifest.namespace, objects)
     wanted = mapping_at(holder.body, "spec") if holder else mapping_at(spec, "chart", "spec")
     chart = _published(wanted, holder or manifest, objects)
     is_in_files = text_at(wanted, "sourceRef", "kind") in ("GitRepository", "Bucket")
@@ -42,7 +42,7 @@ def _of_flux(tree: Tree, manifest: Manifest, objects: Lookup) -> DeclaredRelease
     flags = [] if at(spec, "install", "crds") == "Skip" else ["--include-crds"]
     for reference in items_at(spec, "valuesFrom"):
         # A Secret stays unread, or `import` could write its values into a stack.
-        values = _referent(reference, manifest.namespace, objects) if at(reference, "kind") == "ConfigMap" else None
+        values = referent(reference, manifest.namespace, objects) if at(reference, "kind") == "ConfigMap" else None
         key, target = text_at(reference, "valuesKey") or "values.yaml", text_at(reference, "targetPath")
         if values and target:
             flags.append(setting(target, at(values.body, "data", key)))
@@ -68,7 +68,7 @@ def _of_flux(tree: Tree, manifest: Manifest, objects: Lookup) -> DeclaredRelease
     return with_folder(tree, release, file.parent) if file and "kubeConfig" not in spec else release
 
 
-def _referent(reference: Any, namespace: str, objects: Lookup) -> Manifest | None:
+def referent(reference: Any, namespace: str, objects: Lookup) -> Manifest | None:
     key = f"{text_at(reference, 'namespace') or namespace}/{text_at(reference, 'name')}"
     return objects.get((text_at(reference, "kind"), key))
 
@@ -79,7 +79,7 @@ def _published(wanted: Json, holder: Manifest, objects: Lookup) -> Published:
         version = text_at(wanted, "ref", "semver") or text_at(wanted, "ref", "tag")
         version += f"@{digest}" if (digest := text_at(wanted, "ref", "digest")) else ""
         return published_at(text_at(wanted, "url"), version, is_plain_http=wanted.get("insecure") is True)
-    source = _referent(at(wanted, "sourceRef"), holder.namespace, objects)
+    source = referent(at(wanted, "sourceRef"), holder.namespace, objects)
     spec = mapping_at(source.body, "spec") if source and text_at(wanted, "chart") else {}
     address = f"{text_at(spec, 'url')}/{text_at(wanted, 'chart')}"
     return published_at(address, text_at(wanted, "version"), is_plain_http=spec.get("insecure") is True)

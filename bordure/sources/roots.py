@@ -217,10 +217,11 @@ class Roots:
 
     def _stage(self, root: Root, sync: Sync) -> StagedBuild:
         """Stage a folder with its sync's settings. Of a folder that has no kustomization, Flux takes all YAML files."""
-        tree, key = self._tree, (sync.folder, json.dumps(sync.settings))
+        tree, patterns = self._tree, self._ignore.of_source(sync.owner, root.objects)
+        key = sync.folder, json.dumps([sync.settings, str(sync.top), patterns])
 
         def is_ignored(path: Path) -> bool:
-            return sync.top is not None and self._ignore.hides(tree.kustomization(path) or path, sync.top)
+            return sync.top is not None and self._ignore.hides(tree.kustomization(path) or path, sync.top, patterns)
 
         if tree.kustomization(sync.folder):
             stage = self._overlaid.get(key) or self._staging.of_edited(sync.folder, Written(sync.settings, sync.origin))
@@ -232,6 +233,6 @@ class Roots:
             data = sync.settings | {"resources": [str(path) for path in found if path not in passed]}
             stage = self._overlaid.get(key) or self._staging.of_data(data, sync.origin, sync.folder)
         for file in sorted(filter(is_ignored, stage.reached)):
-            reason = f"a .sourceignore keeps {tree.name(file)} from Flux"
-            stage.fail(reason, "Change the pattern, or do not list the file.", stage.place)
+            reason = f"Flux's source ignores {tree.name(file)}"
+            stage.fail(reason, "Change its .sourceignore or spec.ignore, or do not list the file.", stage.place)
         return self._overlaid.setdefault(key, stage)

@@ -103,9 +103,25 @@ def test_a_source_that_two_kustomizations_label_is_no_duplicate(tmp_path, spec, 
 def test_a_listed_file_that_a_sourceignore_hides_fails_the_build(tmp_path):
     shutil.copytree(CASES / "flux-sourceignore", tmp_path, dirs_exist_ok=True)
     (tmp_path / "shop/kustomization.yaml").write_text("resources: [app.yaml, grant.yaml]")
-    assert "a .sourceignore keeps" in errors(tmp_path)[0]["message"]
+    assert f"Flux's source ignores {tmp_path}/shop/grant.yaml" in errors(tmp_path)[0]["message"]
     (tmp_path / "shop/.sourceignore").write_text("!grant.yaml")
     assert errors(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "in_file", "in_spec", "is_hidden"),
+    [
+        ("flux-system", "", "/*\n!/shop/app.yaml", True),
+        ("flux-system", "grant.yaml", "/*\n!/shop/", False),
+        ("other", "", "grant.yaml", False),
+    ],
+)
+def test_the_ignore_of_a_flux_source_comes_after_its_sourceignore(tmp_path, name, in_file, in_spec, is_hidden):
+    shutil.copytree(CASES / "flux-sourceignore", tmp_path, dirs_exist_ok=True)
+    (tmp_path / ".sourceignore").write_text(in_file)
+    source = make("source.toolkit.fluxcd.io/v1", "GitRepository", f"flux-system/{name}", spec={"ignore": in_spec})
+    (tmp_path / "source.yaml").write_text(json.dumps(source))
+    assert [each["code"] for each in errors(tmp_path)] == ["backend-not-granted"] * is_hidden
 
 
 @pytest.mark.parametrize(
