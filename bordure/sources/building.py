@@ -20,13 +20,14 @@ from .tree import Tree
 _CRDS = re.compile(r"kubernetes-sigs/gateway-api\b.*?(v\d{1,9}\.\d{1,9}\.\d{1,9})")
 
 
-def remote_crds(batches: Iterable[Batch]) -> dict[str, str]:
-    """Return the version of the Gateway API in each address from which the batches take its CRDs."""
+def remote_crds(batches: Iterable[Batch]) -> tuple[str | None, bool]:
+    """Return the newest Gateway API whose CRDs the batches take from an address, and whether any is experimental."""
     urls: list[str] = []
     for batch in batches:
         urls += (url for _, url in batch.stage.left_out) if batch.stage else ()
         urls += [batch.elsewhere.url] if batch.elsewhere else []
-    return {url: version[1] for url in urls if (version := _CRDS.search(url))}
+    found = {url: version[1] for url in urls if (version := _CRDS.search(url))}
+    return max(found.values(), key=Version.parse, default=None), any("experimental" in url for url in found)
 
 
 class Builder:
@@ -73,7 +74,7 @@ class Builder:
         cilium = max(
             (own.exact_version for own in releases if own.chart == "cilium" and own.exact_version), default=None
         )
-        named = self._gateway_api or max(remote_crds(batches).values(), default=None) or (declared and str(declared))
+        named = self._gateway_api or remote_crds(batches)[0] or (declared and str(declared))
         return Version.parse(named or versions.minor(cilium or Version.parse(versions.CILIUM)).gateway_api)
 
     def findings(self, stage: StagedBuild, *, is_used: bool) -> Iterator[Finding]:

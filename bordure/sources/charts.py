@@ -10,6 +10,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +18,13 @@ from ..findings import CannotTell
 from ..kube import yamlfile
 from ..kube.fields import at, items_at, text_at
 from ..kube.objects import without_nulls
+from ..kube.yamlfile import MAX_BYTES
 from ..upstream import helm, remote
 from ..upstream.helm import Failed
 from ..upstream.remote import Published
 from . import capabilities, results
 from .chart_places import traced
-from .manifests import Written, as_yaml
+from .manifests import Written, as_yaml, written_in
 from .releases import DeclaredRelease
 from .tree import CHART, Tree
 
@@ -62,7 +64,7 @@ class Charts:
             return None
         try:
             if release.source not in self._copies:
-                files = dict(self._files(release.source, 0))
+                files = dict(_limited(self._files(release.source, 0)))
                 digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()
                 self._copies[release.source] = _Copy(files, digest)
         except (Failed, OSError) as problem:
@@ -99,7 +101,7 @@ class Charts:
             return
         if depth > MAX_NESTING:
             raise Failed(f"its dependencies nest more than {MAX_NESTING} deep, or include each other")
-        own = dict(self._own_files(chart))
+        own = dict(_limited(self._own_files(chart)))
         yield from own.items()
         for name, dependency in self._dependencies(chart, own).items():
             for path, content in self._files(dependency, depth + 1):
@@ -141,6 +143,15 @@ class Charts:
         return items_at([document.data for document in self._tree.documents(file)], 0, "dependencies") if file else []
 
 
+def _limited(files: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+    """Yield the files up to a limit, since links and dependencies can repeat one file without end."""
+    size = 0
+    for count, file in enumerate(files):
+        if (size := size + len(file[1])) > MAX_BYTES or count >= MAX_FILES:
+            raise Failed(f"with its dependencies, it has more than {MAX_FILES:,} files or {MAX_BYTES // 2**20} MiB")
+        yield file
+
+
 def _template(release: DeclaredRelease, chart: _Copy, api_versions: Sequence[str]) -> list[Any] | str:
     """Return the objects that helm makes, or the reason why it makes none."""
     arguments = [
@@ -171,6 +182,6 @@ def _objects(output: bytes) -> Iterator[Any]:
     """Yield the documents of helm's output, without the large CRDs that no rule reads."""
     for text in re.split(r"(?m)^---[ \t]*\n", output.decode(errors="replace")):
         if "CustomResourceDefinition" not in text or not _OTHER_CRD.match(text):
-            documents = yamlfile.parse(text, "helm's output", yamlfile.KUBECTL)
+            found = chain.from_iterable(map(written_in, yamlfile.parse(text, "helm's output", yamlfile.KUBECTL)))
             # Helm does not apply on the server's side, so a key with no value is dropped and not refused.
-            yield from (without_nulls(document.data) for document in documents if at(document.data, "kind"))
+            yield from (without_nulls(written.data) for written in found if at(written.data, "kind"))

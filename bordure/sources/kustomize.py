@@ -61,8 +61,9 @@ def build(tree: Tree, stages: Sequence[StagedBuild], program: list[str]) -> None
     while groups:
         for built in results.in_parallel(lambda group: _built(group, program), groups):
             for stage, output in built.items():
-                results.store(keys[stage], output)
                 outputs[stage] = output
+                if isinstance(output, list):  # A failure may be the machine's, and not the input's.
+                    results.store(keys[stage], output)
         groups = [part for group in groups for part in _retries(group, outputs)]
     for stage in stages:
         if isinstance(output := outputs.get(stage, []), str):

@@ -144,7 +144,7 @@ def _cluster(
     rough = {
         batch for batch in every if (batch.stage and not batch.stage.is_exact) or any(map(partial.get, batch.releases))
     }
-    crds = remote_crds(batches)
+    gateway_api, is_experimental = remote_crds(batches)
     cluster = ClusterInput(
         name,
         [*objects, *_managed_namespaces(batches, lookup)],
@@ -152,8 +152,8 @@ def _cluster(
         frozenset(unrendered),
         unknowns,
         frozenset(item for batch, item in read if batch in rough and isinstance(item, Manifest)),
-        max(crds.values(), default=None),
-        any("experimental" in url for url in crds) or None,
+        gateway_api,
+        is_experimental or None,
         partial,
     )
     return cluster, findings

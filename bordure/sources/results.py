@@ -26,7 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 WORKERS = min(os.cpu_count() or 1, 8)
-_FORMAT = 1
+_FORMAT = 2
 """Raise this whenever the same input should give another result."""
 _NONCE_BYTES = 12
 _KEPT_SECONDS = 30 * 24 * 3600

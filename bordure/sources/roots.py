@@ -152,12 +152,9 @@ class Roots:
             stage = self._staging.of_folder(path)
             return Root(path, given, [Batch((), self._namespace, releases=list(stage.releases), stage=stage)])
         # Whoever installs it may give values, and chooses its namespace.
-        unknown = DeclaredRelease("", "", "", Place(tree.name(path / CHART)), [None], path.name)
-        release = releases.with_folder(
-            tree, dataclasses.replace(unknown, flags=[f"--namespace={self._namespace}"]), path
-        )
-        release = release if is_installed else dataclasses.replace(release, is_wanted=False)
-        return Root(path, given, [Batch((), self._namespace, releases=[release])])
+        place, flags = Place(tree.name(path / CHART)), [f"--namespace={self._namespace}"]
+        release = DeclaredRelease("", "", "", place, [None], path.name, flags=flags, is_wanted=is_installed)
+        return Root(path, given, [Batch((), self._namespace, releases=[releases.with_folder(tree, release, path)])])
 
     def _followed(self, roots: list[Root], choose: Callable[[list[Root]], list[Root]] = list) -> list[Root]:
         """Build the roots, and add all that their GitOps objects deploy.
@@ -182,9 +179,8 @@ class Roots:
         own = [item for _, item in read if isinstance(item, Manifest)]
         root.objects |= releases.by_kind_and_key(own)
         for owner in own:
-            if (release := helm_objects.release_of(self._tree, owner, root.objects)) and isinstance(
-                release.source, Path
-            ):
+            release = helm_objects.release_of(self._tree, owner, root.objects)
+            if release and isinstance(release.source, Path):
                 root.charts.add(release.source)
             if gitops.is_sync(owner.body) and (key := (batch.cluster, owner.identity)) not in root.followed:
                 root.followed.add(key)

@@ -71,7 +71,7 @@ class Tree:
         path = real(self.root / typed)
         self._given.setdefault(path, typed)
         # A home folder that is kept in git would make all of the user's files part of any download beneath it.
-        above = itertools.takewhile(lambda folder: folder != real(Path.home()), path.parents)
+        above = itertools.takewhile(lambda folder: folder != real(Path(os.environ.get("HOME", "/"))), path.parents)
         repositories = (folder for folder in (path, *above) if os.path.lexists(folder / ".git"))
         self.top = self.top or next(repositories, None)
         return path

@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 from bordure import upstream
+from bordure.cli.inputs import FileOptions
 from bordure.kube.version import Version
-from bordure.sources import capabilities, kustomize, results
+from bordure.sources import capabilities, charts, kustomize, results
 from bordure.upstream import helm, ranges
 from tests.manifests import make
 from tests.unit.diff.repository import Repository, bordure, sentences
@@ -216,8 +217,8 @@ def test_a_service_that_the_chart_does_not_make_is_missed(repository):
 def test_an_absent_chart_is_not_taken_for_no_chart(repository):
     values = {"route": {"main": {"hostnames": ["{{ .Release.Name }}.example.org"]}}}
     parameters = {"parameters": [{"name": "ingress.hosts[0]", "value": "till.example.org"}]}
-    charts = [release("absent", values=values), argo("till", "shop", chart="absent", helm=parameters)]
-    repository.holding({"a.yaml": charts, "route.yaml": ROUTE}).commit()
+    absent = [release("absent", values=values), argo("till", "shop", chart="absent", helm=parameters)]
+    repository.holding({"a.yaml": absent, "route.yaml": ROUTE}).commit()
     assert repository.run("explain", "http://store.example.org/")["outcome"] == "unknown"
     said = bordure("diff", "HEAD", "-C", repository.folder, "-f", ".").stdout
     assert "No traffic changes" not in said and "not compared" in said
@@ -422,3 +423,33 @@ def test_charts_are_told_the_kinds_of_the_clusters_gateway_api_and_crds():
         [["v1alpha2"], ["v1"]],
         ["a.test/v2", "a.test/v2/A"],
     )
+
+
+def test_a_list_that_a_chart_makes_is_opened(repository):
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(ROUTE)]})
+    repository.holding({"a.yaml": [LOCAL()], **chart("charts/web"), "charts/web/templates/route.yaml": listed})
+    assert repository.backend() == ["shop/web:80"]
+
+
+def test_a_chart_whose_links_multiply_its_size_is_refused(repository, monkeypatch):
+    monkeypatch.setattr(charts, "MAX_BYTES", 5000)
+    repository.holding({"a.yaml": [LOCAL()], **chart("charts/web"), "filler": "a" * 2000})
+    for name in "abc":
+        (repository.folder / "charts/web" / name).symlink_to("../../filler")
+    assert "with its dependencies, it has more than" in messages(repository)
+
+
+def test_a_failure_of_kustomize_is_not_kept(repository, tmp_path, monkeypatch):
+    (shim := tmp_path / "kustomize").write_text(f"#!/bin/sh\ncat {tmp_path}/output\n")
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    repository.holding({"shop/kustomization.yaml": kustomization("a.yaml"), "shop/a.yaml": ROUTE})
+    assert "output: No such file" in messages(repository)
+    (tmp_path / "output").write_text(ROUTE)
+    assert repository.backend() == ["default/web:80"]
+
+
+def test_of_two_remote_versions_of_the_gateway_api_the_newer_counts(repository):
+    urls = (f"https://git.test/kubernetes-sigs/gateway-api/config/crd?ref=v1.{minor}.0" for minor in (9, 10))
+    repository.holding({"crds/kustomization.yaml": kustomization(*urls)})
+    assert FileOptions(repository.folder, ["."]).read_one()[0].gateway_api == "v1.10.0"

@@ -4,7 +4,6 @@ import http.server
 import json
 import shutil
 import threading
-from pathlib import Path
 
 import pytest
 import yaml
@@ -439,7 +438,7 @@ def test_without_git_nothing_outside_the_given_paths_is_read(unpacked, name, con
 
 
 def test_a_home_folder_under_git_is_not_a_strangers_repository(unpacked, monkeypatch):
-    monkeypatch.setattr(Path, "home", lambda: unpacked.folder)
+    monkeypatch.setenv("HOME", str(unpacked.folder))
     unpacked.git("init")
     unpacked.write("theirs/a/kustomization.yaml", kustomization("../../mine"))
     assert "../../mine lies outside" in str(unpacked.run("check", path="theirs"))
