@@ -149,9 +149,8 @@ def test_a_network_policy_with_a_variable_may_close_the_old_proxy_and_never_open
     assert imported([shop(), workload(), closing, opening]).report["hosts"]["leftOut"] == [HOST]
 
 
-@pytest.mark.parametrize(
-    ("more", "left_out"), [({}, []), pytest.param({"a.test/verify-names": "b"}, [HOST], marks=pytest.mark.long)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("more", "left_out"), [({}, []), ({"a.test/verify-names": "b"}, [HOST])])
 def test_a_tls_option_that_protects_nothing_is_only_lost(imported, more, left_out):
     tls = {"certificateRefs": [{"name": "a"}], "options": {"a.test/alpn-protocols": "h2", **more}}
     done = imported([gateway(class_name="cilium", listener={"protocol": "HTTPS", "port": 443, "tls": tls}), route()])
@@ -183,23 +182,20 @@ def remote(path):
     return make("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/far", spec={"path": path})
 
 
-def long(*values):
-    return pytest.param(*values, marks=pytest.mark.long)
-
-
 RELEASED = "https://git.test/kubernetes-sigs/gateway-api/releases/download/v1.6.1/standard-install.yaml"
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("kustomize")
 @pytest.mark.parametrize(
     ("objects", "kustomization", "cause"),
     [
         ([registry("1"), registry("2"), remote("./config/crd/standard")], None, None),
-        long([], {"resources": [RELEASED, "https://git.test/a/crd.yaml"], "helmCharts": [{"name": "absent"}]}, None),
-        long([], {"resources": ["https://git.test/crds/b/deploy?ref=crds"]}, "git.test/crds/b/deploy"),
-        long([], {"resources": ["https://git.test/a/b/policies-and-crds.yaml"]}, "policies-and-crds.yaml"),
-        long([remote("./policies")], None, "Kustomization flux-system/far"),
-        long([route(timeouts={})], None, "what was passed over"),
+        ([], {"resources": [RELEASED, "https://git.test/a/crd.yaml"], "helmCharts": [{"name": "absent"}]}, None),
+        ([], {"resources": ["https://git.test/crds/b/deploy?ref=crds"]}, "git.test/crds/b/deploy"),
+        ([], {"resources": ["https://git.test/a/b/policies-and-crds.yaml"]}, "policies-and-crds.yaml"),
+        ([remote("./policies")], None, "Kustomization flux-system/far"),
+        ([route(timeouts={})], None, "what was passed over"),
     ],
 )
 def test_a_part_of_the_files_keeps_hosts_out_only_if_it_may_protect(tmp_path, objects, kustomization, cause):

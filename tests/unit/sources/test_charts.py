@@ -449,6 +449,7 @@ def test_a_failure_of_kustomize_is_not_kept(repository, tmp_path, monkeypatch):
     assert repository.backend() == ["default/web:80"]
 
 
+@pytest.mark.long
 def test_of_two_remote_versions_of_the_gateway_api_the_newer_counts(repository):
     urls = (f"https://git.test/kubernetes-sigs/gateway-api/config/crd?ref=v1.{minor}.0" for minor in (9, 10))
     repository.holding({"crds/kustomization.yaml": kustomization(*urls)})

@@ -80,7 +80,7 @@ def webhook(*resources):
     [
         (make("helm.toolkit.fluxcd.io/v2", "HelmRelease", "a/b", spec={}), "a chart that was not rendered"),
         (webhook("kustomizations"), "MutatingWebhookConfiguration a"),
-        (webhook("pods"), None),
+        pytest.param(webhook("pods"), None, marks=pytest.mark.long),
     ],
 )
 def test_post_build_may_be_added_in_the_cluster(tmp_path, beside, cause):
@@ -113,7 +113,7 @@ def test_a_listed_file_that_a_sourceignore_hides_fails_the_build(tmp_path):
     [
         ("flux-system", "", "/*\n!/shop/app.yaml", True),
         ("flux-system", "grant.yaml", "/*\n!/shop/", False),
-        ("other", "", "grant.yaml", False),
+        pytest.param("other", "", "grant.yaml", False, marks=pytest.mark.long),
     ],
 )
 def test_the_ignore_of_a_flux_source_comes_after_its_sourceignore(tmp_path, name, in_file, in_spec, is_hidden):
