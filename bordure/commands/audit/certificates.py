@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...cluster import lookup
 from ...cluster.snapshot import Snapshot
-from ...findings import Code, Finding, Place, error, warning
+from ...findings import Code, Finding, Place, error
 from ...kube import kinds
 from ...kube.objects import Manifest
 from ...plan.model import Plan
@@ -31,6 +31,5 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
 
 def expiry(secret: Manifest, now: datetime.datetime, fix: str, place: Place) -> Iterator[Finding]:
     for code, what in certificates.problems(lookup.secret_text(secret, "tls.crt"), None, now):
-        report = warning if code is Code.CERTIFICATE_EXPIRING else error
         shown = Code.CERTIFICATE_NOT_READY if code is Code.WRONG_CERTIFICATE else code
-        yield report(shown, f"the certificate in {secret} {what}", fix, place, secret.key)
+        yield error(shown, f"the certificate in {secret} {what}", fix, place, secret.key)

@@ -160,7 +160,9 @@ def test_only_a_live_challenge_excuses_a_route_beside_the_gateway(tmp_path):
 )
 def test_the_notice_of_expiry_fits_the_certificates_life(days, code):
     secret = Manifest(tls_secret("gateway/web", *(NOW + datetime.timedelta(days=day) for day in days)))
-    assert codes(certificates.expiry(secret, NOW, "Renew it.", NOWHERE)) == ([(code, "gateway/web")] if code else [])
+    findings = list(certificates.expiry(secret, NOW, "Renew it.", NOWHERE))
+    assert codes(findings) == ([(code, "gateway/web")] if code else [])
+    assert {finding.severity for finding in findings} <= {"error"}  # So a scheduled audit exits with 1.
 
 
 def test_a_secret_that_may_not_be_read_is_neither_missing_nor_fine(tmp_path):
