@@ -6,6 +6,7 @@ package main
 import (
 	"context"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -170,6 +171,11 @@ func control() {
 	for _, construct := range controller.Known() {
 		running := must(construct(factory))
 		go func() { check(running.Run(workers, ctx)) }()
+	}
+	shared.Metrics.SetupCertificateCollector(shared.SharedInformerFactory.Certmanager().V1().Certificates().Lister())
+	// Pods of the rootless bench share one network, so a controller that is ending may still hold the port.
+	if listener, err := net.Listen("tcp", ":9402"); err == nil {
+		go shared.Metrics.NewServer(listener).Serve(listener)
 	}
 	shared.SharedInformerFactory.Start(ctx.Done())
 	shared.KubeSharedInformerFactory.Start(ctx.Done())

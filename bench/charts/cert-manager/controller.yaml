@@ -56,6 +56,7 @@ spec:
             - {{ quote . }}
             {{- end }}
           env: [{name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]
+          ports: [{name: http-metrics, containerPort: 9402}]
       {{- if .Values.config }}
           volumeMounts: [{name: config, mountPath: /var/cert-manager/config}]
       volumes: [{name: config, configMap: {name: {{ $name }}}}]
