@@ -7,7 +7,15 @@ from .args import *
 from .cluster import Cluster
 from .edge import Edge
 from .stack_config import read_plan
-from .standalone import CertificateIssuers, CiliumRelease, EnvoyGatewayRelease, LbIpamPool, PlatformGateway, TeamAccess
+from .standalone import (
+    CertificateIssuers,
+    CiliumRelease,
+    EnvoyGatewayRelease,
+    LbIpamPool,
+    Monitoring,
+    PlatformGateway,
+    TeamAccess,
+)
 
 __all__ = [
     "AccessArgs",
@@ -49,6 +57,8 @@ __all__ = [
     "KnownExposureArgs",
     "LbIpamPool",
     "LbIpamPoolArgs",
+    "Monitoring",
+    "MonitoringArgs",
     "PlatformGateway",
     "PlatformGatewayArgs",
     "PortsArgs",

@@ -13,7 +13,7 @@ import pulumi
 from bordure.config.stackfile import descendants
 from bordure.controllers.cilium.settings import ENVOY_METRICS_PORT, NODE_SELECTOR, TRAFFIC_POLICY
 from bordure.findings import KeyPath
-from bordure.kube.objects import Manifest
+from bordure.kube.objects import TEAM_LABEL, Manifest
 from bordure.plan.metrics import is_for_metrics
 
 from ._masking import Mask
@@ -58,6 +58,7 @@ _SOURCES: dict[str, dict[str, tuple[str, ...]]] = {
         "step": ("apps.NAME", "ACCESS", *_FRONT),
         "urls": ("gateways.*.ports",),
     },
+    "Monitoring": {"AppRules": ("apps.*.to", "apps.*.rules.*.to")},
     "Edge": {"step": _FRONT},
     "Preparation": {"Prepare": ("exposition.lbIpam.services",)},
 }
@@ -105,9 +106,11 @@ class Secrecy:
 
     def of_object(self, component: str, name: str, manifest: Manifest) -> "tuple[Mark, Mark]":
         """Return the marks of its content and of its metadata. Of a user's own files, the plan changes only routes."""
-        kinds = (manifest.kind, "object") if manifest.is_planned or manifest.is_route else ()
+        kinds: tuple[str, ...] = (manifest.kind, "object") if manifest.is_planned or manifest.is_route else ()
         if manifest.kind == "ValidatingAdmissionPolicy" and is_for_metrics(manifest):
             kinds = ("MetricsPolicy", "object")
+        if component == "Monitoring" and TEAM_LABEL in manifest.labels:
+            kinds = ("AppRules",)
         metadata = ("metadata",) if kinds and manifest.kind == "Gateway" else ()
         return self.mark(component, name, *kinds), self.mark(component, name, *metadata)
 

@@ -294,6 +294,8 @@ class EdgeArgs:
     """Issuers and certificates."""
     gate: GateArgs | Mapping[str, Any] | None = None
     """How `up` proves the edge."""
+    monitoring: MonitoringArgs | Mapping[str, Any] | bool | None = None
+    """`true` or a section: monitors and alerts for the Prometheus Operator, and a dashboard."""
     shares: Sequence[ShareArgs | Mapping[str, Any]] | None = None
     """Services in namespaces that no team owns, to which teams may route."""
     teams: Mapping[str, TeamAccessArgs | Mapping[str, Any]] | None = None
@@ -512,6 +514,16 @@ class LbIpamPoolArgs:
     # Other sections of the config that it depends on. Later components keep them.
     gateways: Mapping[str, PlatformGatewayArgs | Mapping[str, Any]] | None = None
     """By default, one named `shared`."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MonitoringArgs:
+    namespace: str | None = None
+    """Where the monitors, the rules and the dashboard go. Any other than the default must exist."""
+    labels: Mapping[str, str] | None = None
+    """Labels for all of those, by which your Prometheus selects them."""
+    dashboard: bool | None = None
+    """Make a ConfigMap with the dashboard, for Grafana's sidecar."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -97,6 +97,7 @@ class Platform:
             "NamespaceSelection": [self.cilium, self.envoy_gateway],
             "CertificateIssuers": [self.cilium or self.envoy_gateway, self.pool, *self.namespaces.values()],
             "PlatformGateway": [self.cilium, self.envoy_gateway, self.pool, self.issuers, *self.namespaces.values()],
+            "Monitoring": [*self.namespaces.values(), *self.teams.values()],
             "TeamAccess": [self.cilium, self.envoy_gateway, *self.namespaces.values()],
         }
         return after(opts, [*earlier[kind], self.selection if kind in ("PlatformGateway", "TeamAccess") else None])
@@ -132,6 +133,7 @@ def part_of(plan: Plan, kind: str, name: str) -> Any:
         "LbIpamPool": plan.pool,
         "CertificateIssuers": plan.issuers,
         "NamespaceSelection": plan.selection,
+        "Monitoring": plan.monitoring,
     }
     named: dict[str, Any] = {"PlatformGateway": plan.gateways, "TeamAccess": plan.teams, "AppRoutes": plan.apps}
     return single[kind] if kind in single else named[kind].get(name)

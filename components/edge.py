@@ -18,6 +18,7 @@ from ._parts.base import Component
 from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.monitoring import MonitoringPart
 from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
 from ._planned import Planned, eventually, settled
@@ -73,7 +74,15 @@ class Edge(Component[Plan]):
         finally:
             set_written(pulumi.Output.all(*(route.urn for route in routes)))
 
-        foundation = [self.cilium, self.envoy_gateway, self.pool, self.issuers, cluster.platform.selection]
+        self.monitoring = self._make_monitoring(whole, inside) if whole.outline.monitoring else None
+        foundation = [
+            self.cilium,
+            self.envoy_gateway,
+            self.pool,
+            self.issuers,
+            cluster.platform.selection,
+            self.monitoring,
+        ]
         platform_parts = [*foundation, *self.gateways.values(), *self.teams.values()]
         parts: list[Component[Any]] = [*filter(None, platform_parts), *self.apps.values()]
         whole.apply(lambda plan: self._compare(plan, whole.secrecy, parts))
@@ -134,6 +143,11 @@ class Edge(Component[Plan]):
             members = [app for app in self.apps.values() if app.planned.outline.team == team]
             serve(self, f"team/{team}", members, has_users=has_users)
         return [route for app in self.apps.values() for route in app.routes]
+
+    def _make_monitoring(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> MonitoringPart:
+        apps = {team: [app for app in self.apps.values() if app.planned.outline.team == team] for team in self.teams}
+        opts = self.cluster.platform.options("Monitoring", inside)
+        return MonitoringPart("monitoring", whole.map(operator.attrgetter("monitoring")), self._connection, opts, apps)
 
     @_checks.stopping("compared the traffic")
     def _compare(self, plan: Plan, secrecy: Secrecy, parts: list[Component[Any]]) -> None:

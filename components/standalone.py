@@ -16,6 +16,7 @@ from ._parts.base import Component
 from ._parts.foundation import CiliumPart, EnvoyGatewayPart, IssuersPart, PoolPart
 from ._parts.gateway import GatewayPart
 from ._parts.identity import DestroyGuard, IdentityPart, Preparation
+from ._parts.monitoring import MonitoringPart
 from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
 from ._planned import Planned
@@ -26,6 +27,7 @@ from .args import (
     CiliumReleaseArgs,
     EnvoyGatewayReleaseArgs,
     LbIpamPoolArgs,
+    MonitoringArgs,
     PlatformGatewayArgs,
     TeamAccessArgs,
 )
@@ -41,6 +43,7 @@ SECTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "CertificateIssuers": (("tls",), ("gateways", "teams")),
     "PlatformGateway": (("gateways", "NAME"), ("teams", "shares")),
     "TeamAccess": (("teams", "NAME"), ()),
+    "Monitoring": (("monitoring",), ()),
 }
 """For each component, where its arguments go in the config, and the other sections that it can be told of."""
 _SELECTION = "NamespaceSelection"
@@ -124,6 +127,17 @@ class TeamAccess(TeamPart):
         _finish(self, cluster)
 
 
+class Monitoring(MonitoringPart):
+    """The monitors, alerts and dashboard for the Gateways and teams that are made before it."""
+
+    def __init__(
+        self, name: str, args: MonitoringArgs | Mapping[str, Any], cluster: Cluster, opts: Options = None
+    ) -> None:
+        planned, opts = _declare("Monitoring", name, args, cluster, opts)
+        super().__init__(name, planned, cluster.connection, opts, {})
+        _finish(self, cluster)
+
+
 def _declare(kind: str, name: str, args: Any, cluster: Cluster, opts: Options) -> tuple[Planned[Any], Options]:
     """Return a component's plan and options, having made what an Edge would have made before it."""
     section = tuple(name if key == "NAME" else key for key in SECTIONS[kind][0])
@@ -189,7 +203,8 @@ def _require_earlier(plan: Plan, kind: str, name: str, made: Platform) -> None:
         raise _needs("EnvoyGatewayRelease", name)
     if kind == "PlatformGateway" and plan.issuers and not made.issuers:
         raise _needs("CertificateIssuers", name)
-    for gateway in plan.teams[name].client.frontends if kind == "TeamAccess" else ():
+    watched = plan.gateways if kind == "Monitoring" else ()
+    for gateway in plan.teams[name].client.frontends if kind == "TeamAccess" else watched:
         if gateway not in made.gateways:
             raise _needs(f"PlatformGateway named {gateway}", name)
     if part_of(plan, kind, name) is None:

@@ -7,7 +7,7 @@ import typing
 
 from pulumi_bordure.standalone import SECTIONS
 
-from bordure.config import apps, backends, hidden, platform, stack, teams, tls
+from bordure.config import apps, backends, hidden, monitoring, platform, stack, teams, tls
 from bordure.config.fields import Section
 from bordure.config.schema import descriptions
 
@@ -19,6 +19,7 @@ COMPONENTS = {
     tls.TlsConfig: "CertificateIssuers",
     platform.GatewayConfig: "PlatformGateway",
     teams.TeamConfig: "TeamAccess",
+    monitoring.MonitoringConfig: "Monitoring",
     apps.AppConfig: "AppRoutes",
 }
 FROM_THE_CLUSTER = {(stack.EdgeConfig, "cluster"), (platform.ClusterConfig, "context")}
@@ -74,7 +75,7 @@ def field_lines(model, name, *, optional=False):
     text = spelt(field.annotation, is_input)
     if "Sequence[BackendArgs" in text:  # One backend needs no list.
         text = f"{text} | {BACKEND}".replace(BACKEND, "_Backend")
-    text += " | bool" * any(name in text for name in ("ProbeArgs", "HstsArgs", "RolloutArgs"))
+    text += " | bool" * any(name in text for name in ("ProbeArgs", "HstsArgs", "MonitoringArgs", "RolloutArgs"))
     is_required = field.is_required() and not optional and (model, name) not in FROM_THE_CLUSTER
     default = "" if is_required else " | None = None"
     return f'    {name}: {text}{default}\n    """{" ".join(descriptions(model)[name].split())}"""\n'

@@ -34,6 +34,7 @@ jobs:
           key: bench-${{ hashFiles('bench/tools/**') }}
       - name: Allow the bench its user namespace
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get install --yes --no-install-recommends prometheus
       - run: make test
 
   # What the bench cannot have: upstream's images, with Cilium's own Envoy, under a real kubelet.

@@ -13,6 +13,7 @@ from ..kube.version import Version
 from . import fields
 from .apps import AppConfig, ExpectationConfig
 from .fields import Name, Section, Text
+from .monitoring import MonitoringConfig
 from .platform import (
     CiliumConfig,
     ClusterConfig,
@@ -56,6 +57,8 @@ class EdgeConfig(Section):
     """Issuers and certificates."""
     gate: GateConfig = Field(default_factory=GateConfig)
     """How `up` proves the edge."""
+    monitoring: Annotated[MonitoringConfig | None, fields.switch(MonitoringConfig)] = None
+    """`true` or a section: monitors and alerts for the Prometheus Operator, and a dashboard."""
     shares: tuple[ShareConfig, ...] = ()
     """Services in namespaces that no team owns, to which teams may route."""
     teams: dict[Name, TeamConfig] = Field(default_factory=dict)

@@ -184,7 +184,7 @@ def decoded(value: Any) -> Any:
 
     `pulumi config set KEY '{...}'` stores JSON as text, and the program receives every key in that form.
     """
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if isinstance(value, str) and (value.lstrip().startswith(("{", "[")) or value in ("true", "false")):
         try:
             escaped = json.dumps({"value": json.loads(value)})  # JSON allows characters that YAML does not.
             return yamlfile.parse(escaped, "", yamlfile.PULUMI)[0].data["value"]  # This applies a file's limits.

@@ -30,6 +30,7 @@ def check(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     if not plan.config.has_cilium or network.cilium_agents(snapshot):  # Before the pods have a network, no DNS can run.
         yield from (dataclasses.replace(found, severity=Severity.WARNING) for found in cluster_dns.check(snapshot))
     yield from _shared_namespaces(cluster, plan)
+    yield from _monitoring(cluster, plan)
     gateway_api = lookup.read_gateway_api(cluster)
     if plan.cilium.crds:
         yield from _crds_to_replace(plan, gateway_api)
@@ -63,6 +64,19 @@ def _shared_namespaces(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
         if (name := share.service.partition("/")[0]) not in made and not cluster.get(kinds.NAMESPACE, name):
             message, place = f"the namespace {name} does not exist", plan.stack.place("shares", index, "service")
             yield error(Code.BACKEND_MISSING, message, "Correct the name, or make it first.", place, share.service)
+
+
+def _monitoring(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
+    if (config := plan.config.monitoring) is None:
+        return
+    place = plan.stack.place("monitoring")
+    for kind in (kind for kind in (kinds.POD_MONITOR, kinds.PROMETHEUS_RULE) if not cluster.serves(kind)):
+        fix = "Install the Prometheus Operator, or at least its CRDs. Until then, leave monitoring out."
+        yield running.crd_missing(f"{kind.kind.lower()}s.{kind.group}", fix, place)
+    made = {manifest.name for manifest in plan.objects if manifest.api_kind == kinds.NAMESPACE}
+    if config.namespace not in made and not cluster.get(kinds.NAMESPACE, config.namespace):
+        message, fix = f"the namespace {config.namespace} does not exist", "Correct the name, or make it first."
+        yield error(Code.MONITORING_IMPOSSIBLE, message, fix, plan.stack.place("monitoring", "namespace"))
 
 
 def _crds_to_replace(plan: Plan, found: installation.GatewayApiSetup) -> Iterator[Finding]:

@@ -57,6 +57,7 @@ class Code(StrEnum):
     BAD_CA_BUNDLE = auto(), E, "A CA bundle cannot be read, or holds no certificate"
     CONFLICTING_KEYS = auto(), E, "Two keys exclude each other"
     UNKNOWN_NAME = auto(), E, "A team, Gateway or issuer is named and not declared"
+    MONITORING_IMPOSSIBLE = auto(), E, "`monitoring` has no counters to read, no namespace, or too many rules"
     SETTING_UNUSED = auto(), W, "A setting has no effect"
     OBJECT_MADE_TWICE = auto(), E, "Two parts of the config make the same object"
 
@@ -295,7 +296,7 @@ class Code(StrEnum):
     WORSE_THAN_BEFORE = auto(), E, "The new backend gives 404 or a 5xx for a request that the old one serves"
     DIFFERS_FROM_OLD = auto(), EW, "The old controller answers otherwise"
     NO_OLD_CONTROLLER = auto(), E, "Nothing answers at the address of `--against`"
-    NOTHING_CHECKED = auto(), E, "No request could be sent"
+    NOTHING_CHECKED = auto(), E, "No request could be sent, or `map` found nothing to draw"
 
     # `audit`
     DRIFT_CHANGED = auto(), E, "A live object or release differs from the stack"
@@ -315,7 +316,7 @@ class Code(StrEnum):
     EXCEPTION_UNUSED = auto(), W, "An entry of `exposition.exceptions` matches nothing"
     ROUTE_RIGHTS_WIDER = auto(), W, "A binding gives more rights to routes than the stack declares"
     ROUTE_RIGHTS_AGGREGATED = auto(), W, "A ClusterRole adds such rights to `view`, `edit` or `admin`"
-    CERTIFICATE_EXPIRING = auto(), W, "A certificate is near its end"
+    CERTIFICATE_EXPIRING = auto(), E, "A certificate is near its end, and has not been renewed"
     CERTIFICATE_EXPIRED = auto(), E, "A certificate has ended"
 
     # The other commands

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ FLUSH_SECONDS = 5
 """Envoy shows a request in its counters at once, and in its histograms only after up to this long."""
 
 _PATIENCE_SECONDS = 3
+_MOST_NAMES = 100
+"""For more backends than this, Envoy is asked for all, since their names might not fit a URL."""
 _SAMPLE = re.compile(r"^envoy_cluster_upstream_rq_(completed|xx|time_bucket|time_sum)\{(.*)\} (\S+)$", re.MULTILINE)
 
 Reading = dict[tuple[str, str, str], Tally]
@@ -41,7 +43,8 @@ class Envoys(NamedTuple):
 def read(cluster: ApiClient, source: Envoys, backends: Collection[str]) -> Reading:
     """Return what these Envoys have sent to these backends. Raise Pending unless every one answers."""
     # Refused connections count as completed and as 5xx, whereas `upstream_rq_total` leaves them out.
-    query = {"usedonly": "", "filter": rf"({'|'.join(sorted(source.names))})\.upstream_rq_(completed|5xx|time)$"}
+    names = "|".join(sorted(source.names)) if len(source.names) <= _MOST_NAMES else ""
+    query = {"usedonly": "", "filter": rf"({names})\.upstream_rq_(completed|5xx|time)$"}
 
     def page(pod: str) -> str:
         return cluster.from_pod(source.namespace, pod, source.path, query, _PATIENCE_SECONDS)
@@ -60,6 +63,11 @@ def read(cluster: ApiClient, source: Envoys, backends: Collection[str]) -> Readi
             if (backend := source.backend_of(name)) and backend in backends:
                 reading[pod, name, backend] = tally
     return reading
+
+
+def renamed(templates: Mapping[str, str], name: str) -> str | None:
+    """Return bordure's name for one of Envoy's backends, by the template of the first pattern that fits."""
+    return next((parts.expand(text) for own, text in templates.items() if (parts := re.fullmatch(own, name))), None)
 
 
 def tallies(page: str) -> dict[str, Tally]:

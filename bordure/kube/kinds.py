@@ -44,6 +44,8 @@ ISSUER = Kind("cert-manager.io/v1", "Issuer")
 CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer")
 ORDER = Kind("acme.cert-manager.io/v1", "Order")
 CHALLENGE = Kind("acme.cert-manager.io/v1", "Challenge")
+POD_MONITOR = Kind("monitoring.coreos.com/v1", "PodMonitor")
+PROMETHEUS_RULE = Kind("monitoring.coreos.com/v1", "PrometheusRule")
 
 NETWORK_POLICIES = (
     Kind("networking.k8s.io/v1", "NetworkPolicy"),

@@ -32,6 +32,7 @@ from . import (
 )
 from .contract import ClientSettings, Contract
 from .model import AppPlan, CiliumPlan, EnvoyGatewayPlan, Expectation, GatewayPlan, Plan, Release
+from .monitoring import plan_monitoring
 
 _ECHOES = (Code.HOST_NOT_OWNED, Code.PORT_NOT_OWNED, Code.NAMESPACE_NOT_OWNED)
 
@@ -84,7 +85,8 @@ def make_plan(stack: Stack) -> Plan:
         expectations=tuple(expectations) if has_gateway else (),
         findings=tuple(findings),
     )
-    return selection.with_selection(plan)
+    monitoring = plan_monitoring(plan, entries, findings)
+    return selection.with_selection(dataclasses.replace(plan, monitoring=monitoring, findings=tuple(findings)))
 
 
 def _plan_cilium(stack: Stack) -> CiliumPlan:

@@ -193,6 +193,18 @@ class AppPlan:
 
 
 @dataclasses.dataclass(frozen=True)
+class MonitoringPlan:
+    shared: tuple[Manifest, ...]
+    """The monitors, the alerts and the dashboard."""
+    of_teams: Mapping[str, Manifest]
+    """The rules that name the backends of each team's apps."""
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [*self.shared, *self.of_teams.values()]
+
+
+@dataclasses.dataclass(frozen=True)
 class Expectation:
     url: str
     method: str
@@ -234,6 +246,7 @@ class Plan:
     findings: tuple[Finding, ...]
     """The reasons why parts of the config are not in the plan."""
     selection: SelectionPlan | None = None
+    monitoring: MonitoringPlan | None = None
 
     @property
     def config(self) -> EdgeConfig:
@@ -263,7 +276,8 @@ class Plan:
         """Return every planned object, in the order in which they are made."""
         parts = (self.pool, self.issuers, *self.gateways.values(), *self.teams.values(), *self.apps.values())
         first = self.selection.objects if self.selection else ()
-        return tuple(itertools.chain(first, self.namespaces, *(part.objects for part in parts if part)))
+        made = (part.objects for part in (*parts, self.monitoring) if part)
+        return tuple(itertools.chain(first, self.namespaces, *made))
 
     def for_team(self, name: str) -> list[Manifest]:
         """Return the objects that a check of this team's own routes needs."""

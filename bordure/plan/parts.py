@@ -21,6 +21,7 @@ def parts_of(plan: Plan, within: tuple[str, ...] = ()) -> list[Part]:
     sections: dict[tuple[str, ...], list[Manifest]] = {
         ("exposition", "lbIpam"): list(plan.pool.objects) if plan.pool else [],
         ("tls",): list(plan.issuers.objects) if plan.issuers else [],
+        ("monitoring",): list(plan.monitoring.shared) if plan.monitoring else [],
     }
     sections |= {("gateways", name): [gateway.gateway] for name, gateway in plan.gateways.items()}
     sections |= {("teams", name): [team.contract_map] for name, team in plan.teams.items()}

@@ -17,6 +17,9 @@ from . import settings, versions
 CONFIG_MAP, AGENT, ENVOY, OPERATOR = "cilium-config", "cilium", "cilium-envoy", "cilium-operator"
 AGENT_LABELS = "k8s-app=cilium"
 CONTROLLER_NAME, CLASS_NAME = "io.cilium/gateway-controller", "cilium"
+METRICS_PORT_NAME = "envoy-metrics"
+BACKEND_NAMES = {r".*/(?:grpc_)?([^_/]+)_([^_/]+)_(\d+)": r"\1/\2:\3"}
+"""Envoy's name for a backend, which starts with the key of the Gateway's Service, and how bordure spells it."""
 
 
 def service_of(gateway: str) -> str:

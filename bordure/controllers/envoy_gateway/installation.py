@@ -46,6 +46,10 @@ OF_ROUTING = (*POLICIES, ROUTE_FILTER)
 PROXY_PREFIX = "bordure-"
 """A Gateway's Envoys and their Service are named so, before the Gateway's name."""
 METRICS_PORT, METRICS_PATH = 19001, "stats/prometheus"
+BACKEND_NAMES = {r"service/([^/]+)/([^/]+)/(\d+)/.*": r"\1/\2:\3", r"(?:http|grpc)route/([^/]+/[^/]+)/rule/.*": r"\1"}
+"""Envoy's names for a backend, or for a rule that has its own, and how bordure spells them."""
+OWNER = f"{GROUP}/owning-gateway"
+"""The start of the labels by which an Envoy names its Gateway."""
 
 
 def version_of(deployment: Manifest) -> Version | None:

@@ -24,6 +24,7 @@ from pulumi_bordure import (
     EdgeArgs,
     EnvoyGatewayRelease,
     LbIpamPool,
+    Monitoring,
     PlatformGateway,
     RuleArgs,
     TeamAccess,
@@ -59,6 +60,7 @@ ALL_THAT_MAY_BE_HIDDEN = {
         },
     },
     "gate": {"image": "curl:8"},
+    "monitoring": True,
     "gateways": {
         "direct": {"address": "192.0.2.101"},
         "envoy": {"controller": "envoyGateway", "address": "192.0.2.102", "trustedProxies": ["198.51.100.0/24"]},
@@ -395,3 +397,27 @@ def test_an_output_that_would_add_a_resource_is_refused():
 def test_an_edge_leaves_the_sdks_private_parts_alone():
     sources = "".join(file.read_text() for file in (CHECKOUT / "components").rglob("*.py"))
     assert not re.findall(r"pulumi\.runtime\.\w+ import|from pulumi\.runtime import|\.future\(|\.is_known\(", sources)
+
+
+def test_the_backends_of_a_teams_apps_are_expected_only_after_their_gates():
+    apps = {"web": WEB}
+    run = preview(
+        lambda: Edge("edge", EdgeArgs(cilium=CILIUM, teams=SHOP, apps=apps, monitoring=True), Cluster("banc"))
+    )
+    waits = {
+        name: str(run.request("PrometheusRule", f"bordure/bordure.banc.{name}").dependencies)
+        for name in ("rules", "team.shop")
+    }
+    assert "::gate/web" in waits["team.shop"] and "::gate/web" not in waits["rules"]
+
+
+def test_monitoring_as_a_component_makes_what_an_edge_makes_and_comes_last():
+    whole = preview(lambda: Edge("edge", EdgeArgs(cilium=CILIUM, teams=SHOP, monitoring=True), Cluster("prod")))
+    parts = preview(lambda: Monitoring("watch", {}, platform(Cluster("prod"))))
+    assert parts.request("PodMonitor", "bordure/bordure.banc.cilium") and objects(parts) == objects(whole)
+
+    def too_early():
+        CiliumRelease("cilium", CILIUM, cluster := Cluster("prod"))
+        Monitoring("watch", {}, cluster)
+
+    assert "it needs a PlatformGateway named shared" in refusal(too_early)

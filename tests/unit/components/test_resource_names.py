@@ -48,6 +48,7 @@ print(*sorted(seen), sep="\\n")
 """
 
 EVERYTHING = minimal_config(
+    monitoring=True,
     exposition={"lbIpam": {"blocks": ["192.0.2.100-192.0.2.110"]}},
     gateways={
         "shared": {"address": "192.0.2.100"},

@@ -15,8 +15,6 @@ from ....kube.objects import Manifest, condition
 from ....routing.gateways import Gateway
 from .. import installation, policies
 
-_OWNER = "gateway.envoyproxy.io/owning-gateway"
-
 
 def controllers(snapshot: Snapshot) -> list[Manifest]:
     """Return the controller's Deployments, in whatever namespace."""
@@ -35,7 +33,7 @@ def operator(edge: LiveEdge, gateway: Gateway) -> Iterator[Finding]:
     if not running:
         yield missing("the cluster", "Install it, or run `pulumi up --refresh`.")
         return
-    labels = f"{_OWNER}-namespace={owned.namespace},{_OWNER}-name={owned.name}"
+    labels = f"{installation.OWNER}-namespace={owned.namespace},{installation.OWNER}-name={owned.name}"
     envoys = [found for kind in (kinds.DEPLOYMENT, kinds.DAEMON_SET) for found in snapshot.all(kind, labels=labels)]
     for code, workloads in ((Code.OPERATOR_NOT_READY, running), (Code.ENVOY_NOT_READY, envoys)):
         yield from filter(None, (rollouts.outage(snapshot.cluster, workload, code) for workload in workloads))
