@@ -19,6 +19,8 @@ _COMMANDS = (
     "render",
     "explain",
     "diff",
+    "map",
+    "status",
     "verify",
     "doctor",
     "audit",

@@ -36,7 +36,7 @@ _GUARDS = (
     "auth-type",
     "auth-tls-secret",
 )
-_CAVEATS = (Code.VARIABLE_UNKNOWN, Code.NOT_RENDERED, Code.CHART_FAILED, Code.KUSTOMIZATION_FAILED)
+CAVEATS = (Code.VARIABLE_UNKNOWN, Code.NOT_RENDERED, Code.CHART_FAILED, Code.KUSTOMIZATION_FAILED)
 
 
 def _header(line: str) -> tuple[str, str]:
@@ -101,7 +101,7 @@ def command(
     if left_out and not (subject.verdicts.gateways or subject.verdicts.routes):
         raise CannotTell(*left_out)
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
-    assumptions += (finding.message for finding in findings if finding.code in _CAVEATS and finding not in errors)
+    assumptions += (finding.message for finding in findings if finding.code in CAVEATS and finding not in errors)
     if output == "json":
         caveats = {"assumptions": assumptions, "findings": [finding.as_json() for finding in errors]}
         print_json({**explanation.as_json(), **caveats})

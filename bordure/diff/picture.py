@@ -1,7 +1,7 @@
-"""A Mermaid flowchart of the changes: each request with its destinations, then the rest by topic."""
+"""Mermaid flowcharts, in which users' text stays text. `diff` and `map` both draw with this."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .changes import Action, Change, Flow
 
@@ -9,29 +9,43 @@ MOST_ARROWS = 30
 MOST_CHARACTERS = 12_000
 
 _LONGEST_LABEL = 70
+# A dot or a hyphen within a name is harmless, unless it makes the link www.NAME.
+_UNSAFE = re.compile(r"[^A-Za-z0-9 /.-]|(?<![^\W_])[.-]|[.-](?![^\W_])|(?<=[wW]{3})\.|(?<=direction) ")
 _ARROWS = {Action.ADDED: "==>", Action.REMOVED: "-.->", Action.CHANGED: "-->"}
 
-_Arrow = tuple[str, Action, str, str]
-"""An arrow's source, action, label and target."""
+Arrow = tuple[str, Action, str, str]
+"""An arrow's source, action, label and target. A thick arrow is new, a dotted one is gone."""
 
 
 def flowchart(changes: Sequence[Change]) -> str:
-    """Return the flowchart. A thick arrow is new, a dotted one is gone, and a last node counts what does not fit."""
+    """Return each changed request with its destinations, or if there is none, the other changes by topic."""
     drawn = [change for change in changes if change.flows] or changes
+    return draw([("", _arrows(change)) for change in drawn], MOST_ARROWS, MOST_CHARACTERS)
+
+
+def draw(parts: Sequence[tuple[str, Iterable[Arrow]]], most_arrows: int, most_characters: int, rest: str = "") -> str:
+    """Draw the parts that fit, and a last node that counts the others, followed by the words `rest`.
+
+    A part that has a title puts the target of its first arrow into the frame with that title.
+    """
     nodes: dict[str, str] = {}
-    lines = ["flowchart LR"]
-    for count, change in enumerate(drawn):
-        more = []
-        for source, action, label, target in _arrows(change):
-            more.append(f'  {_node(source, nodes)} {_ARROWS[action]}|"{_text(label)}"| {_node(target, nodes)}')
-        if len(lines + more) - 1 > MOST_ARROWS or len("\n".join(lines + more)) > MOST_CHARACTERS:
-            lines.append(f'  more["and {len(drawn) - count} more"]')
-            break
-        lines += more
-    return "\n".join(lines)
+    lines, frames = list[str](), dict[str, str]()
+    chart = "flowchart LR"
+    for count, (title, part) in enumerate(parts):
+        arrows = list(part)
+        for source, action, label, target in arrows:
+            lines.append(f'  {_node(source, nodes)} {_ARROWS[action]}|"{_text(label)}"| {_node(target, nodes)}')
+        if title:
+            opening = f'  subgraph f{len(frames)}["{_text(title)}"]'
+            frames[title] = f"{frames.get(title, opening)}\n    {nodes[arrows[0][-1]]}"
+        longer = "\n".join(["flowchart LR", *lines, *(f"{frame}\n  end" for frame in frames.values())])
+        if len(lines) > most_arrows or len(longer) > most_characters:
+            return f'{chart}\n  more["{_text(f"and {len(parts) - count} more{rest}")}"]'
+        chart = longer
+    return chart
 
 
-def _arrows(change: Change) -> Iterator[_Arrow]:
+def _arrows(change: Change) -> Iterator[Arrow]:
     if not change.flows:
         yield change.topic.title(), change.action, change.effect, change.subject
     for flow in change.flows:
@@ -59,4 +73,4 @@ def _text(label: str) -> str:
     """Shorten a label and encode it as entities: Mermaid reads Markdown, HTML and `direction TB` even in quotes."""
     visible = "".join(letter if letter.isprintable() else "?" for letter in label)
     short = visible if len(visible) <= _LONGEST_LABEL else f"{visible[: _LONGEST_LABEL - 31]}…{visible[-30:]}"
-    return re.sub(r"[^A-Za-z0-9 /]|(?<=direction) ", lambda found: f"#{ord(found[0])};", short)
+    return _UNSAFE.sub(lambda found: f"#{ord(found[0])};", short)

@@ -50,6 +50,13 @@ def flaw(pem: str, host: str | None) -> CertificateProblem | None:
     return next((problem for problem in problems(pem, host) if problem.code is not Code.CERTIFICATE_EXPIRING), None)
 
 
+def end_of(pem: str) -> datetime.datetime | None:
+    """Return when the first part of the chain ends, or None if the text is no certificate."""
+    with contextlib.suppress(ValueError, x509.InvalidVersion):
+        return min(part.not_valid_after_utc for part in x509.load_pem_x509_certificates(pem.encode()))
+    return None
+
+
 def issuer(pem: str) -> str:
     return x509.load_pem_x509_certificate(pem.encode()).issuer.rfc4514_string()
 

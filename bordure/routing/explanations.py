@@ -120,9 +120,18 @@ def route_connection(verdicts: Verdicts, protocol: str, port: int, gateway: str 
         if listener and gateway in (None, key):
             oldest = proxy.oldest(listener)
             unserved = Explanation(Outcome.UNREACHABLE, reason=f"no route is on {listener}", listener=listener)
-            found = _by_policies(verdicts, proxy, _passed_on(proxy, listener, oldest), None) if oldest else unserved
-            return dataclasses.replace(found, gateway=key)
+            return dataclasses.replace(of_stream(verdicts, proxy, oldest) if oldest else unserved, gateway=key)
     return Explanation(Outcome.UNREACHABLE, reason=f"no listener takes {protocol} on port {port}")
+
+
+def of_stream(verdicts: Verdicts, proxy: Proxy, stream: Source) -> Explanation:
+    """Predict what a rule does with a connection that it is given whole."""
+    return _by_policies(verdicts, proxy, _passed_on(proxy, stream.placement.listener, stream), None)
+
+
+def of_entry(verdicts: Verdicts, proxy: Proxy, entry: Entry, request: Request) -> Explanation:
+    """Predict what an entry does with a request that it is given, whether or not another would take that first."""
+    return _by_policies(verdicts, proxy, _apply(entry, request), None)
 
 
 def _passed_on(proxy: Proxy, listener: Listener | None, stream: Source) -> Explanation:

@@ -20,7 +20,7 @@ NAMES = [
     "%%{init: {}}%% direction TB fa:fa-user #35; $$x$$",
     "\x1b[2J\r\x9b\u202e\u2028\n::error::a ##[error]b",
 ]
-LABEL = r'"((?:[A-Za-z0-9 /]|#\d+;)+)"'
+LABEL = r'"((?:[A-Za-z0-9 /]|[.-](?=[A-Za-z0-9#])|#\d+;)+)"'
 ARROW = re.compile(rf"  n\d+(?:\[{LABEL}\])? (?:==>|-\.->|-->)\|{LABEL}\| n\d+(?:\[{LABEL}\])?")
 
 
