@@ -4,6 +4,9 @@ import inspect
 import json
 import re
 
+from click.testing import CliRunner
+
+from bordure.cli import main
 from bordure.cli import project as new_project
 from bordure.config.schema import stack_file_schema
 from bordure.findings import Code
@@ -17,10 +20,18 @@ TYPES = {"string": "text", "integer": "number", "boolean": "true or false", "obj
 def files():
     return {
         new_project.WORKFLOW: new_project.template("workflow.yml"),
+        "README.md": with_map((CHECKOUT / "README.md").read_text()),
         "components/args.py": generated_args.source(),
         "docs/reference/config.md": page("docs/reference/config.md", "the models in bordure/config/", reference()),
         "docs/reference/findings.md": page("docs/reference/findings.md", "bordure/findings/codes.py", "".join(codes())),
     }
+
+
+def with_map(readme):
+    mark = "<!-- `make generate` writes this picture, with `bordure map --stack banc`. -->\n```mermaid\n"
+    before, _, rest = readme.partition(mark)
+    chart = CliRunner().invoke(main, ["map", "--stack", "banc", "-C", str(CHECKOUT)], catch_exceptions=False).stdout
+    return before + mark + chart + rest[rest.index("```") :]
 
 
 def page(name, source, content):

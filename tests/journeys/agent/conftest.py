@@ -20,11 +20,13 @@ _SHARING = (
 """The first begins from nothing, and each of the others changes the stack that the one before it left."""
 _OF_CONTROLLERS = (
     "test_against_cilium.py",
+    "test_status.py",
+    "test_monitoring.py",
     "test_envoy_gateway.py",
     "test_against_envoy_gateway.py",
     "test_without_cilium.py",
 )
-"""These share other nodes. The first needs them without a stack, and the last destroys the stack."""
+"""These share other nodes. The first needs no stack, the next two an unchanged one, and the last destroys it."""
 
 
 class SharedProject(Project):
