@@ -60,6 +60,7 @@
     )
 
 # Envoy only counts rejections. So this is set by one, and stays until that Envoy accepts a later change of that type.
+# Where a controller sends a rejected change again and again, as Cilium 1.20 does, it ends when the rejections do.
 - record: bordure:rejecting
   expr: |
     group by (source, pod, xds) (
@@ -69,6 +70,7 @@
         bordure:rejecting{OURS}
         and on (source, pod) up{OURS}
         unless on (source, pod, xds) increase({OURS, __name__=~"envoy_.*_update_success"}[2m]) > 0
+        unless on (source, pod, xds) increase({OURS, __name__=~"envoy_.*_update_rejected"}[5m]) > 10
       )
     )
 

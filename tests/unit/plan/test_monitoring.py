@@ -147,6 +147,11 @@ FAULTS = {
     ),
     "a rejection": ({updates("rejected"): "3+0x4 4+0x35", updates("success"): "9+0x4 10+0x35"}, REJECTING),
     "a rejection that is mended": ({updates("rejected"): "3+0x4 4+0x35", updates("success"): "9+0x5 10+0x34"}, []),
+    "a change that is sent again and again": ({updates("rejected"): "3+900x40"}, REJECTING),
+    "such a change that is mended": (
+        {updates("rejected"): "3+900x4 3700+0x35", updates("success"): "9+0x4 10+0x35"},
+        [],
+    ),
     "a rejection that outlasts another type's change": (
         {updates("rejected"): "3+0x4 4+0x35", updates("success", "lds"): "0+1x40"},
         REJECTING,
