@@ -219,7 +219,6 @@ def _teams(host: ShownHost, verdicts: Verdicts, teams: Mapping[str, str]) -> lis
     """Return the teams that route the host, or else the one team that may."""
     if routing := {teams[way.route.namespace] for way in host.ways if way.route.namespace in teams}:
         return sorted(routing)
-    selecting = [listener.namespaces for listener in host.listeners if listener.hostname == host.name]
-    selecting += (listener.namespaces for listener in host.listeners if listener.protocol in TRANSPORTS)
+    selecting = [listener.namespaces for listener in host.listeners if listener.namespaces.mode == "Selector"]
     admitted = {team for own, team in teams.items() for rule in selecting if verdicts.inventory.admits(rule, own)}
     return list(admitted) if len(admitted) == 1 else []

@@ -12,7 +12,7 @@ from ..cluster.tally import Tally
 from ..cluster.waiting import Pending
 from ..deploy.watch import read_counters
 from ..diagnosis.walk import Diagnosis, diagnose
-from ..findings import Code, Finding, error
+from ..findings import Code, Finding, Severity, error
 from ..health import counters
 from ..kube import hostnames
 from ..kube.objects import Json
@@ -71,7 +71,8 @@ def status(edge: LiveEdge, sender: Sender, seconds: float) -> tuple[list[HostSta
         key = target.gateway.manifest.key if target.gateway else "", overview.name_of(target.listener, target.hostname)
         row = rows.setdefault(key, HostStatus(ShownHost(key[1], key[0])))
         row.diagnoses.append(diagnosis)
-        findings += diagnosis.findings
+        # The table itself shows a host that has no route, or that admits only some addresses.
+        findings += (own for own in diagnosis.findings if (own.code, own.severity) != (Code.NO_ROUTE, Severity.WARNING))
         if target.listener and target.listener.certificates:
             shown = [exchange.reply.certificate for exchange in diagnosis.exchanges]
             row.chains += filter(None, shown if any(shown) else [edge.secret_text(target.listener, "tls.crt")])

@@ -103,6 +103,16 @@ def test_the_flowchart_of_one_team(stack):
     assert unknown.exit_code == 2 and "the team shpo has no host" in unknown.stderr and "blog, shop" in unknown.stderr
 
 
+def test_a_host_from_a_selected_namespace_is_its_teams(stack):
+    teams = {"shop": {"hosts": ["*.example.org"], "namespaceSelector": {"matchLabels": {"team": "shop"}}}, "blog": {}}
+    preview = o.route(key="pr-1/web", hosts=["a.example.org"], parents=[o.parent(None, "shared", "gateway")])
+    selected = o.body("v1", "Namespace", "pr-1")
+    selected["metadata"]["labels"] = {"team": "shop"}
+    (stack.folder / "pr.yaml").write_text(yaml.dump_all([selected, preview]))
+    found = hosts(stack.write(teams=teams).run("map", "-f", "pr.yaml", "--format", "json"))
+    assert (found["a.example.org"]["team"], found["*"]["team"]) == ("shop", None)
+
+
 def test_a_host_with_an_open_rule_has_no_lock():
     closed = o.policy("SecurityPolicy", "shop/in", "HTTPRoute", "web", basicAuth={"users": {"name": "users"}})
     edge = [o.gateway(class_name="eg"), o.route(o.rule("/admin"), hosts=["a.test"]), closed]
