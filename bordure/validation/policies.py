@@ -35,7 +35,12 @@ def parameter_namespaces(bindings: Iterable[Json], namespace: Json) -> set[str]:
 def may_apply(policy: Json, manifest: Manifest, defaulted: Json) -> bool:
     """Return False if a matchCondition rules the object out for every parameter that is not in a cluster yet."""
     data = _data(manifest, defaulted, {"metadata": {}})
-    return all(_outcome(condition, data) for condition in mappings(policy, "matchConditions"))
+    return all(_outcome(condition, data) for condition in _conditions(policy))
+
+
+def _conditions(policy: Json) -> Iterator[Json]:
+    """Yield the matchConditions but those that exempt a user by their rights, since a file comes from no user."""
+    return (each for each in mappings(policy, "matchConditions") if "authorizer." not in str(each.get("expression")))
 
 
 def denials(
@@ -49,7 +54,7 @@ def denials(
     variables: Json = {}
     data = _data(manifest, defaulted, params) | {"namespaceObject": namespace, "variables": variables}
     fails_closed = policy.get("failurePolicy") != "Ignore"
-    conditions = [_outcome(condition, data) for condition in mappings(policy, "matchConditions")]
+    conditions = [_outcome(condition, data) for condition in _conditions(policy)]
     if False in conditions:
         return
     if failures := [outcome for outcome in conditions if isinstance(outcome, str)]:

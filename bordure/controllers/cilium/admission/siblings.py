@@ -42,7 +42,8 @@ def stalls(kind: str, listeners: Sequence[OwnListener]) -> Json:
     is_platform = f"{gateways}.namespace({cel.literal(listeners[0].namespace)}).check('update').allowed()"
     is_replacing = f"has(params.metadata.uid) && {_is_bordures('object')} && {_is_bordures('params')} && {is_platform}"
     is_delicate = f"{cel.optional('object.spec.rules')}.exists(r, {entries.is_delicate('r')})"
-    conditions["may-stall"] = f"object.kind == 'TLSRoute' || ({is_delicate} || {_IS_PENDING}) && !({is_replacing})"
+    conditions["may-stall"] = f"object.kind == 'TLSRoute' || {is_delicate} || {_IS_PENDING}"
+    conditions["no-replacement"] = f"object.kind == 'TLSRoute' || !({is_replacing})"
     joined = f"variables.ownRules.exists(r, r.delicate && variables.otherRules.exists(s, s.delicate && {_EQUAL_MATCH}))"
     weights = _about_other(
         f"object.kind == 'TLSRoute' || !variables.meet || !{joined}",
