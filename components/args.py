@@ -109,7 +109,7 @@ class BackendArgs:
     port: Input[int]
     """The Service's port."""
     weight: Input[int] | None = None
-    """Its share of the rule's requests."""
+    """Its part of the rule's requests."""
     tls: BackendTlsArgs | Mapping[str, Any] | None = None
     """Speak TLS to it. That then holds for every port of the Service, and for every route to it."""
 
@@ -175,7 +175,7 @@ class CertificateIssuersArgs:
     default_issuer: str | None = None
     """Required with several issuers."""
     certificates: Mapping[str, SharedCertificateArgs | Mapping[str, Any]] | None = None
-    """Certificates that several hosts share, or that you bring."""
+    """Certificates that several hosts use, or that you bring."""
     backup: str | None = None
     """The file that `bordure certs save` writes, and from which `up` restores a new cluster."""
     hsts: HstsArgs | Mapping[str, Any] | bool | None = None
@@ -658,7 +658,7 @@ class RolloutArgs:
     hold: str | None = None
     """How long each step lasts."""
     max_errors: str | None = None
-    """How far the new version's share of 5xx answers and failed connections may lie above the old version's."""
+    """How far the new version's rate of 5xx answers and failed connections may lie above the old version's."""
     max_latency: str | None = None
     """The limit of the new version's 99th percentile. By default, it must not be several times slower than the old."""
     min_requests: int | None = None

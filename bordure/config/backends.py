@@ -25,7 +25,7 @@ class BackendConfig(Section):
     port: Port
     """The Service's port."""
     weight: Annotated[fields.Integer, Field(ge=0, le=1_000_000)] | None = None
-    """Its share of the rule's requests."""
+    """Its part of the rule's requests."""
     tls: BackendTlsConfig | None = None
     """Speak TLS to it. That then holds for every port of the Service, and for every route to it."""
 

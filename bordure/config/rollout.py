@@ -13,16 +13,16 @@ Percentage = Annotated[
     BeforeValidator(str),
     fields.matching(r"(100|[0-9]{1,2}(\.[0-9]{1,3})?) ?%", "a percentage", "Write one with its sign, such as 0.5%."),
 ]
-Share = Annotated[fields.Integer, Field(ge=1, le=100)]
+Step = Annotated[fields.Integer, Field(ge=1, le=100)]
 
 
 class RolloutConfig(Section):
-    steps: Annotated[tuple[Share, ...], Field(min_length=1, max_length=20)] = (5, 25, 50)
+    steps: Annotated[tuple[Step, ...], Field(min_length=1, max_length=20)] = (5, 25, 50)
     """The percent of requests that the new version gets in each step. After the last step it gets all."""
     hold: fields.Duration = "60s"
     """How long each step lasts."""
     max_errors: Percentage = "1%"
-    """How far the new version's share of 5xx answers and failed connections may lie above the old version's."""
+    """How far the new version's rate of 5xx answers and failed connections may lie above the old version's."""
     max_latency: fields.Duration | None = None
     """The limit of the new version's 99th percentile. By default, it must not be several times slower than the old."""
     min_requests: Annotated[fields.Integer, Field(ge=1, le=100_000)] = 50

@@ -125,7 +125,7 @@ class TlsConfig(Section):
     default_issuer: Name | None = None
     """Required with several issuers."""
     certificates: dict[Name, SharedCertificateConfig] = Field(default_factory=dict)
-    """Certificates that several hosts share, or that you bring."""
+    """Certificates that several hosts use, or that you bring."""
     backup: Text | None = None
     """The file that `bordure certs save` writes, and from which `up` restores a new cluster."""
     hsts: Annotated[HstsConfig | None, fields.switch(HstsConfig)] = None

@@ -195,7 +195,7 @@ def unchecked(monkeypatch):
 def logged(monkeypatch):
     lines = []
     for level in ("info", "warn"):
-        monkeypatch.setattr(pulumi.log, level, lambda text, *_: lines.append(text))
+        monkeypatch.setattr(pulumi.log, level, lambda text, *_, **__: lines.append(text))
     return lines
 
 
