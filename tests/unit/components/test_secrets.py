@@ -208,7 +208,11 @@ def as_id(given):
     return ".".join(map(str, given)) if isinstance(given, tuple) else given
 
 
-@pytest.mark.parametrize(("sample", "path"), list(cases()), ids=as_id)
+@pytest.mark.parametrize(
+    ("sample", "path"),
+    [pytest.param(*case, marks=[pytest.mark.long] if number % 4 else []) for number, case in enumerate(cases())],
+    ids=as_id,
+)
 def test_nothing_readable_depends_on_a_secret(unchecked, sample, path):
     def secret(value):
         assert other_value(path, value) != value
