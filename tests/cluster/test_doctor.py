@@ -383,6 +383,7 @@ def host_network(edge):
         edge.set_values(("operator.rollOutPods", True), (HOST_NETWORK, True), *binding)
 
 
+@pytest.mark.long
 def test_alpn_off(edge, host_network):
     """With no stack or contract that promises HTTP/2 it is a warning."""
     with repaired(edge, lambda: edge.set_values(("gatewayAPI.enableAlpn", True))):
@@ -390,6 +391,7 @@ def test_alpn_off(edge, host_network):
         assert "enableAlpn" in edge.diagnosed("no-http2", exit_code=0)["fix"]
 
 
+@pytest.mark.long
 def test_the_bind_capability_missing(edge, host_network):
     with repaired(edge, lambda: edge.set_values((ENVOY_CAPABILITIES, CAPABILITIES))):
         edge.set_values((ENVOY_CAPABILITIES, CAPABILITIES[:2]))

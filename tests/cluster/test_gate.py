@@ -91,6 +91,7 @@ def test_envoy_held_on_its_old_configuration(project, config):
     assert project.curl("https://shop.banc.test/").backend == "next"
 
 
+@pytest.mark.long
 def test_a_wrong_certificate(project, config):
     def bring(identity):
         certificate, key = identity.save(project.folder / "brought")
@@ -112,6 +113,7 @@ def test_a_wrong_certificate(project, config):
     project.deploy(plain())
 
 
+@pytest.mark.long
 def test_a_rejected_route_fails_at_once(project, config):
     """The listener is changed behind the stack's back, since `check` would have stopped any other cause."""
     admitted = "/spec/listeners/1/allowedRoutes/namespaces/selector/matchExpressions/0/values"
@@ -145,6 +147,7 @@ def test_a_pending_certificate_holds_up_only_its_own_team(project, config):
     assert witnesses(project) == [".after", ".url"]
 
 
+@pytest.mark.long
 def test_it_passes_from_a_pod_while_programmed_is_false(project, config):
     def programmed():
         conditions = project.get("gateway", "shared", "gateway")["status"]["conditions"]

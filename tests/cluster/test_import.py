@@ -163,6 +163,7 @@ def difference(request, old, new):
     return next((name for name, is_same in aspects.items() if not is_same), None)
 
 
+@pytest.mark.long
 def test_every_request_that_is_not_listed_gets_the_same_answer(project, moved):
     ingresses, report = moved
     model = Nginx(NginxController(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
@@ -183,6 +184,7 @@ def test_every_request_that_is_not_listed_gets_the_same_answer(project, moved):
     assert tally[False, False] > tally[True, True] > 0
 
 
+@pytest.mark.long
 def test_so_does_every_other_request_for_which_both_predictions_agree(project, moved):
     ingresses, _ = moved
     model = Nginx(NginxController(ClusterInput(objects=list(map(Manifest, ingresses))), "nginx"))
@@ -202,6 +204,7 @@ def test_so_does_every_other_request_for_which_both_predictions_agree(project, m
     assert len(requests) > 20 and [each for each in zip(requests, *sides, strict=True) if difference(*each)][:3] == []
 
 
+@pytest.mark.long
 def test_verify_finds_a_path_that_only_the_old_rules_have(project, moved):
     ingresses, _ = moved
     host = next(
@@ -228,6 +231,7 @@ def test_verify_finds_a_path_that_only_the_old_rules_have(project, moved):
     assert status == 1 and f"GET https://{host}/forgotten/by/the/routes" in errors, report["findings"]
 
 
+@pytest.mark.long
 def test_ingresses_are_read_from_the_cluster(project, moved, tmp_path):
     listed = sets.ingress("south/listed", "listed.banc.test", [("/", "Prefix", "one")])
     config_map = make(
@@ -238,6 +242,7 @@ def test_ingresses_are_read_from_the_cluster(project, moved, tmp_path):
     assert config["apps"]["listed"]["access"] == {"from": ["10.0.0.0/8"]} and config["cilium"]["install"] is False
 
 
+@pytest.mark.long
 def test_a_live_controller_that_is_private_keeps_its_hosts_out(project, moved, tmp_path):
     pods = {"app": "edge"}
     nginx_itself = {"name": "controller", "image": "controller", "args": ["/nginx-ingress-controller"]}

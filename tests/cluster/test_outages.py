@@ -127,6 +127,7 @@ def test_a_maintenance_page(edge):
     assert edge.bordure("verify", "--stack", "banc")[0] == 0
 
 
+@pytest.mark.long
 def test_an_image_that_was_broken_by_hand_and_its_repair(edge):
     edge.kubectl("set", "env", "deployment/web", "-n", "shop", "FAIL_STATUS=500")
     eventually(lambda: all(edge.curl(URL).status == 500 for _ in range(5)))

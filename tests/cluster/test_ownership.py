@@ -264,6 +264,7 @@ def test_the_plain_kubectl_example(edge, demo):
     eventually(lambda: edge.curl(f"https://{OWN}/preview/x").echo["path"] == "/preview/x")
 
 
+@pytest.mark.long
 def test_the_team_stack_example(edge, demo, tmp_path):
     team = Project(edge.bench, tmp_path, stack="demo")
     team.folder = shutil.copytree(CHECKOUT / "examples/team-stack", tmp_path / "examples/team-stack")

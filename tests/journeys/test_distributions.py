@@ -44,9 +44,8 @@ def play_the_cloud(project):
     project.kubectl("patch", *service[:2], "-n=gateway", "--subresource=status", "-p", status)
 
 
-@pytest.mark.parametrize(
-    "name", [name if name == "k3s" else pytest.param(name, marks=pytest.mark.long) for name in CAUSES]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("name", CAUSES)
 def test_it_stops_with_every_cause_and_then_comes_up_from_init(empty_bench, tmp_path, name):
     empty_bench.rebuild()
     project = Project(empty_bench, tmp_path, name)
