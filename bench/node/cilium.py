@@ -14,6 +14,7 @@ from . import processes
 from .api import Json, key
 from .container import CannotStart, image
 from .processes import Start
+from .stand_in import xds
 from .stand_in.agent import StandInAgent
 
 _ENVOY_ADMIN_PORT = 9901
@@ -26,6 +27,22 @@ def _operator(pod: Json) -> Path:
         if tag.startswith(f"v{version.rpartition('.')[0]}.") and (program := golang.built(golang.operator(version))):
             return program
     raise CannotStart("ErrImagePull", f"the bench has not built {repository}:{tag}: see docs/reference/bench.md")
+
+
+def _serve_counters(resources: Json, port: int) -> None:
+    """Add the listener by which the chart leads /metrics to Envoy's admin interface."""
+    route = {"match": {"prefix": "/metrics"}, "route": {"cluster": "admin", "prefixRewrite": "/stats/prometheus"}}
+    types = "type.googleapis.com/envoy.extensions.filters"
+    manager = {
+        "@type": f"{types}.network.http_connection_manager.v3.HttpConnectionManager",
+        "statPrefix": "metrics",
+        "httpFilters": [{"name": "router", "typedConfig": {"@type": f"{types}.http.router.v3.Router"}}],
+        "routeConfig": {"virtualHosts": [{"name": "admin", "domains": ["*"], "routes": [route]}]},
+    }
+    chain = {"filters": [{"name": "http", "typedConfig": manager}]}
+    admin = xds.assignment("admin", [("127.0.0.1", _ENVOY_ADMIN_PORT)])
+    resources["clusters"].append({"name": "admin", "loadAssignment": admin})
+    resources["listeners"] = [{"address": xds.socket_address("0.0.0.0", port), "filterChains": [chain]}]
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,9 @@ class Cilium:
         admin = {"address": {"socketAddress": {"address": "127.0.0.1", "portValue": _ENVOY_ADMIN_PORT}}}
         # One Envoy at a time: between standalone and embedded, the new starts before the old has gone.
         async with self._envoy_turn, self.agent.feeding_envoy(start) as sources:
+            for port in container.spec.get("ports", ()):
+                if port.get("name") == "envoy-metrics":
+                    _serve_counters(sources["staticResources"], port["containerPort"])
             bootstrap = container.folder / "bootstrap.json"
             bootstrap.write_text(json.dumps({"admin": admin, "statsFlushOnAdmin": True, **sources}))
             argv = [get_envoy_path(), "-c", bootstrap, "--concurrency", "1", "--disable-hot-restart"]
