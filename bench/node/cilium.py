@@ -29,7 +29,7 @@ def _operator(pod: Json) -> Path:
     raise CannotStart("ErrImagePull", f"the bench has not built {repository}:{tag}: see docs/reference/bench.md")
 
 
-def _serve_counters(resources: Json, port: int) -> None:
+def _serve_counters(resources: Json, address: str, port: int) -> None:
     """Add the listener by which the chart leads /metrics to Envoy's admin interface."""
     route = {"match": {"prefix": "/metrics"}, "route": {"cluster": "admin", "prefixRewrite": "/stats/prometheus"}}
     types = "type.googleapis.com/envoy.extensions.filters"
@@ -42,7 +42,7 @@ def _serve_counters(resources: Json, port: int) -> None:
     chain = {"filters": [{"name": "http", "typedConfig": manager}]}
     admin = xds.assignment("admin", [("127.0.0.1", _ENVOY_ADMIN_PORT)])
     resources["clusters"].append({"name": "admin", "loadAssignment": admin})
-    resources["listeners"] = [{"address": xds.socket_address("0.0.0.0", port), "filterChains": [chain]}]
+    resources["listeners"] = [{"address": xds.socket_address(address, port), "filterChains": [chain]}]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ class Cilium:
         async with self._envoy_turn, self.agent.feeding_envoy(start) as sources:
             for port in container.spec.get("ports", ()):
                 if port.get("name") == "envoy-metrics":
-                    _serve_counters(sources["staticResources"], port["containerPort"])
+                    # Pods share one network here, so a listener on all addresses would take the port from them.
+                    _serve_counters(sources["staticResources"], container.network.address, port["containerPort"])
             bootstrap = container.folder / "bootstrap.json"
             bootstrap.write_text(json.dumps({"admin": admin, "statsFlushOnAdmin": True, **sources}))
             argv = [get_envoy_path(), "-c", bootstrap, "--concurrency", "1", "--disable-hot-restart"]
