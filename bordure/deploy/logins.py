@@ -5,15 +5,13 @@ every connection, and each route switches off those that it does not use. So an 
 and it gets a removed one on every host. No wait cures the second, since it starts when the filter leaves.
 """
 
-import math
 import secrets
-import time
 from collections.abc import Iterable, Iterator
 
 from ..cluster import lookup
 from ..cluster.api import ApiClient
 from ..cluster.snapshot import Snapshot
-from ..cluster.waiting import Pending, require_none, wait_for
+from ..cluster.waiting import pause, require_none, say, wait_for
 from ..controllers.cilium import installation
 from ..controllers.cilium.settings import drain_seconds
 from ..controllers.envoy_gateway.plan.admission import security_checks
@@ -139,14 +137,8 @@ def _await_drain(cluster: ApiClient, options: StepOptions, step: KeepLogins, hol
     gate = AppGate(cluster, options, app)
     gate.await_revisions(holders, gate.revisions_of(holders), options.timeout)
     seconds = max(step.least_seconds, _drain_seconds(cluster, step.client.cilium_namespace))
-    end = time.monotonic() + seconds + _LISTENER_LAG_SECONDS
-
-    def attempt() -> None:
-        if time.monotonic() < end:
-            message = f"Envoy takes {seconds} s to close the connections that would go past the new login"
-            raise Pending(error(Code.NOT_REFUSED, message, "Wait."))
-
-    wait_for(attempt, math.inf)
+    say(f"waiting: Envoy takes {seconds} s to close the connections that would go past the new login")
+    pause(seconds + _LISTENER_LAG_SECONDS)
     for holder in holders:
         cluster.patch(holder.manifest, {"metadata": {"annotations": {_DRAINED: "true"}}})
 
