@@ -78,6 +78,7 @@ def assert_only_the_key_opens(project, key):
     assert project.curl("https://shop.banc.test/").status == 404
 
 
+@pytest.mark.long
 def test_an_edge_from_a_secret_kubeconfig_to_a_service_named_by_an_output(library):
     admin = copy.copy(library)
     admin.env = {}

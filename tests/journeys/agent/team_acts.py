@@ -167,7 +167,7 @@ def goes_live(admin, name):
         rule = o.rule("/canary", to=[], filters=[o.redirect(path=o.new_path(path))])
         admin.apply(Manifest(o.route(rule, key="b/canary", hosts=["b.test"], parents=parents)))
         deadline = time.monotonic() + _PATIENCE
-        while not all((send(node, request).location or "").endswith(path) for node in NODES.values()):
+        while not all((send((node, request.port), request).location or "").endswith(path) for node in NODES.values()):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.1)
