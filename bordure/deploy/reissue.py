@@ -22,13 +22,13 @@ def reissue(cluster: ApiClient, options: StepOptions, step: ReissueCertificates)
         for certificate in snapshot.all(kinds.CERTIFICATE, step.namespace):
             issuer = certificate.spec["issuerRef"]["name"]
             is_idle = certificate.is_planned and issuer in step.servers and not certificate.holds("Issuing")
-            if is_idle and _is_from_elsewhere(snapshot, certificate, issuer, step.servers[issuer]):
+            if is_idle and _is_from_elsewhere(snapshot, certificate, issuer, step):
                 _renew(cluster, certificate)
 
     wait_for(attempt, options.timeout)
 
 
-def _is_from_elsewhere(snapshot: Snapshot, certificate: Manifest, issuer: str, server: str) -> bool:
+def _is_from_elsewhere(snapshot: Snapshot, certificate: Manifest, issuer: str, step: ReissueCertificates) -> bool:
     secret = snapshot.get(kinds.SECRET, certificate.spec["secretName"], certificate.namespace)
     if not (pem := secret and lookup.secret_text(secret, "tls.crt")):
         return False
@@ -37,7 +37,10 @@ def _is_from_elsewhere(snapshot: Snapshot, certificate: Manifest, issuer: str, s
     from ..probe import certificates  # Slow to import.
 
     # A certificate that was restored from a backup has no order.
-    return server != LETS_ENCRYPT["staging"] and certificates.is_from_staging(pem) and bool(_account(snapshot, issuer))
+    server = step.servers[issuer]
+    has_moved = _host(step.earlier_servers.get(issuer, server)) != _host(server)
+    leaves_staging = server != LETS_ENCRYPT["staging"] and certificates.is_from_staging(pem)
+    return (has_moved or leaves_staging) and bool(_account(snapshot, issuer))
 
 
 def _account(snapshot: Snapshot, name: str) -> str:

@@ -42,6 +42,7 @@ def run(cluster: ApiClient, options: steps.StepOptions, step: steps.Step) -> str
             wait_for(lambda: require_none(cert_manager.obstacles(cluster)), options.setup_timeout)
         case steps.ReissueCertificates():
             reissue.reissue(cluster, options, step)
+            return json.dumps(step.servers)
         case steps.AwaitPolicy():
             setup.await_policy(cluster, options, step)
         case steps.SelectNamespaces():

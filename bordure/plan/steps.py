@@ -132,6 +132,8 @@ class ReissueCertificates(Step):
     namespace: str
     servers: dict[str, str]
     """Each ClusterIssuer's ACME server, by the issuer's name."""
+    earlier_servers: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """The servers that the step printed when it last passed."""
 
 
 class AwaitPolicy(Step):
@@ -371,7 +373,7 @@ KINDS = {"FindReach" if kind is FindClientSettings else kind.__name__: kind for 
 """Each kind of step, by the name that a Command in the state gives it. Those names never change."""
 PROOFS = ("ProveGateway", "ProveDns", "ProveApp", "ProveNodePort")
 GATES = (*PROOFS, "ChangeApp")
-HELD = (*GATES, "Prepare")
+HELD = (*GATES, "Prepare", "ReissueCertificates")
 """The kinds that the program keeps, and of which the state holds only a digest."""
 REPEATABLE = (*GATES, "KeepBackends", "ProveRemoval", "FindReach", "ReadBackend")
 """The kinds that can be run by hand, where they change nothing for users."""

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ class GatewayPart(Component[GatewayPlan]):
         self.fingerprint = fingerprint([*rests_on, front, self.gateway.identity, *(c.fingerprint for c in own_class)])
         reruns_on = [self.fingerprint, self._marked(_ports, "step")]
         found = self._step(f"address/{name}", _address_step, parents, reruns_on=reruns_on)
-        reissued = [self._step(f"reissue/{name}", lambda plan: plan.reissue, made)] if outline.reissue else []
+        reissued = [self._step(f"reissue/{name}", self._reissue, made)] if outline.reissue else []
         proves = [self.fingerprint, *(resource.fingerprint for resource in made)]
         gate = self._step(f"gate/{name}", self._proof, [*made, found, *reissued], reruns_on=proves)
 
@@ -146,9 +147,18 @@ class GatewayPart(Component[GatewayPlan]):
         return self._step(name, lambda plan: plan.logins, [self.gateway], reruns_on=reruns_on, resumed=marker)
 
     def _proof(self, plan: GatewayPlan) -> steps.Step:
-        earlier = self._connection.last.find(state.COMMAND, f"gate/{plan.proof.gateway}")
-        hosts = earlier.outputs.get("stdout") if earlier else None
-        return plan.proof.model_copy(update={"earlier_hosts": tuple(hosts.split() if isinstance(hosts, str) else ())})
+        hosts = self._printed_before(f"gate/{plan.proof.gateway}").split()
+        return plan.proof.model_copy(update={"earlier_hosts": tuple(hosts)})
+
+    def _reissue(self, plan: GatewayPlan) -> steps.Step | None:
+        servers = json.loads(self._printed_before(f"reissue/{plan.proof.gateway}") or "{}")
+        return plan.reissue and plan.reissue.model_copy(update={"earlier_servers": servers})
+
+    def _printed_before(self, name: str) -> str:
+        """Return what a step printed when it last passed. That is nothing if the step is new or its output secret."""
+        earlier = self._connection.last.find(state.COMMAND, name)
+        text = earlier.outputs.get("stdout") if earlier else None
+        return text if isinstance(text, str) else ""
 
 
 def _front(plan: GatewayPlan) -> dict[str, object]:

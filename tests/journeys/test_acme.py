@@ -133,6 +133,7 @@ def test_a_rebuilt_cluster_serves_the_restored_certificates_with_no_new_order(pr
 
 @pytest.mark.long
 def test_from_staging_to_production_under_load(project, acme, config):
+    """After the test above, the certificate is a restored one, and no order shows which server it came from."""
     production, config = project.bench.start_acme(1), copy.deepcopy(config)
     (project.folder / "production-tls.pem").write_text(production.tls_ca)
     (project.folder / "production-root.pem").write_text(production.root)
