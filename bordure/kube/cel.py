@@ -29,6 +29,16 @@ def optional(field: str, default: str = "[]") -> str:
     return f"(has({field}) ? {field} : {default})"
 
 
+def present(*fields: str) -> str:
+    """Return CEL for the list of those fields that are there, so that a long test of each is written only once."""
+    return f"({' + '.join(f'(has({field}) ? [{field}] : [])' for field in fields)})"
+
+
+def joined(*fields: str) -> str:
+    """Return CEL for the items of these lists, any of which may be absent."""
+    return f"({' + '.join(map(optional, fields))})"
+
+
 def every(field: str, item: str, condition: str) -> str:
     """Return CEL that tests the condition on each item of a list that may be absent."""
     return f"(!has({field}) || {field}.all({item}, {condition}))"

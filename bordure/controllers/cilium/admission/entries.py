@@ -9,7 +9,13 @@ from .. import capacity
 HEAVIEST_JOINED = 50_000
 """The largest weight that is safe to join: all the backends that fit in a Gateway then add up to less than 2³²."""
 _ONE_BYTE_EACH = r"r'^[ !#-%\x27-;=?-\[\]-~]*$'"
-MODIFIERS = ("f.requestHeaderModifier", "f.responseHeaderModifier")
+HOLDERS = f"([r] + {cel.optional('r.backendRefs')})"
+"""The parts of the rule `r` that can have filters."""
+MODIFIERS = cel.present("f.requestHeaderModifier", "f.responseHeaderModifier")
+WRITTEN = cel.joined("m.set", "m.add")
+_NEW_PATHS = cel.present("t.path.replaceFullPath", "t.path.replacePrefixMatch")
+NEW_PATHS = f"{cel.present('f.requestRedirect', 'f.urlRewrite')}.map(t, has(t.path), {_NEW_PATHS})"
+"""A list of new paths for each redirect or rewrite of the filter `f`."""
 
 
 def keys(kind: str, rule: str) -> str:
@@ -53,24 +59,17 @@ def route_bytes(rules: str, of_logins: str = "0") -> str:
 
 def _rule_bytes(of_logins: str) -> str:
     named = f"{capacity.HEADER_CHANGE} + size(e.name) + {_bytes('e.value')}"
-    written = [cel.total_of(f"m.{verb}", "e", named) for verb in ("set", "add")]
-    modifier = " + ".join([*written, cel.total_of("m.remove", "n", f"{_bytes('n')} + 3")])
-    parts = [f"(has({field}) ? {cel.let('m', field, modifier)} : 0)" for field in MODIFIERS]
-    lists = " + ".join(
-        cel.total_of(f"f.cors.{key}", "o", "size(o) + 13") for key in ("allowOrigins", "allowHeaders", "exposeHeaders")
-    )
-    parts.append(f"(has(f.cors) ? {capacity.CORS} + {lists} : 0)")
-    for change in ("f.requestRedirect", "f.urlRewrite"):
-        new_path = " + ".join(
-            f"(has({path}) ? {_bytes(path)} : 0)"
-            for path in (f"{change}.path.replaceFullPath", f"{change}.path.replacePrefixMatch")
-        )
-        parts.append(f"(has({change}) && has({change}.path) ? {new_path} : 0)")
-    of_filter = " + ".join([str(capacity.FILTER), *parts])
-    holders = f"([r] + {cel.optional('r.backendRefs')})"
-    action = cel.total(holders, "b", f"{capacity.ENTRY} + {cel.total_of('b.filters', 'f', of_filter)}")
+    modifier = " + ".join([cel.total(WRITTEN, "e", named), cel.total_of("m.remove", "n", f"{_bytes('n')} + 3")])
+    lists = cel.joined("f.cors.allowOrigins", "f.cors.allowHeaders", "f.cors.exposeHeaders")
+    parts = [
+        str(capacity.FILTER),
+        cel.total(MODIFIERS, "m", modifier),
+        f"(has(f.cors) ? {capacity.CORS} + {cel.total(lists, 'o', 'size(o) + 13')} : 0)",
+        cel.total(NEW_PATHS, "paths", cel.total("paths", "path", _bytes("path"))),
+    ]
+    action = cel.total(HOLDERS, "b", f"{capacity.ENTRY} + {cel.total_of('b.filters', 'f', ' + '.join(parts))}")
     path = "(has(m.path) && has(m.path.value) ? size(m.path.value) : 0)"
-    conditions = " + ".join([path, cel.total_of("m.headers", "e", named), cel.total_of("m.queryParams", "e", named)])
+    conditions = f"{path} + {cel.total(cel.joined('m.headers', 'm.queryParams'), 'e', named)}"
     count = "(has(r.matches) && size(r.matches) > 0 ? size(r.matches) : 1)"
     return f"({action} + {of_logins}) * {count} + {cel.total_of('r.matches', 'm', conditions)}"
 

@@ -72,7 +72,8 @@ def _filter_checks() -> Iterator[Check]:
         _all_modifiers(f"{_all_written(f'!e.name.matches({_HOST})')} && {removable}"),
         f"A filter may not set or remove Host or a pseudo-header; use URLRewrite's hostname. {_STALLS}",
     )
-    yield _all_filters(_new_paths_are_one_line()), f"A redirect's or rewrite's path must be one line. {_STALLS}"
+    one_line = f"{entries.NEW_PATHS}.all(paths, paths.all(path, path.matches({_ONE_LINE})))"
+    yield _all_filters(one_line), f"A redirect's or rewrite's path must be one line. {_STALLS}"
     short_origin = f"!o.contains('*') || size(o) <= {_LONGEST_WILDCARD_ORIGIN}"
     yield (
         _all_filters(f"!has(f.cors) || {cel.every('f.cors.allowOrigins', 'o', short_origin)}"),
@@ -152,7 +153,7 @@ def _all_patterns(condition: str) -> str:
 
 def _patterns() -> str:
     """Return CEL for the regular expressions of the match `m`."""
-    named = f"{cel.optional('m.headers')} + {cel.optional('m.queryParams')} + (has(m.path) ? [m.path] : [])"
+    named = f"{cel.joined('m.headers', 'm.queryParams')} + {cel.present('m.path')}"
     is_call = "object.kind == 'GRPCRoute' && has(m.method) && m.method.type == 'RegularExpression'"
     return (
         f"({named}).map(e, e.type == 'RegularExpression', string(e.value))"
@@ -161,25 +162,15 @@ def _patterns() -> str:
 
 
 def _all_filters(condition: str, rules: str = "variables.proxied") -> str:
-    of_backends = cel.every("r.backendRefs", "b", cel.every("b.filters", "f", condition))
-    return f"{rules}.all(r, {cel.every('r.filters', 'f', condition)} && {of_backends})"
+    return f"{rules}.all(r, {entries.HOLDERS}.all(b, {cel.every('b.filters', 'f', condition)}))"
 
 
 def _all_modifiers(condition: str) -> str:
-    return _all_filters(" && ".join(f"(!has({field}) || [{field}].all(m, {condition}))" for field in entries.MODIFIERS))
+    return _all_filters(f"{entries.MODIFIERS}.all(m, {condition})")
 
 
 def _all_written(condition: str) -> str:
-    return f"{cel.every('m.set', 'e', condition)} && {cel.every('m.add', 'e', condition)}"
-
-
-def _new_paths_are_one_line() -> str:
-    fields = ("t.replaceFullPath", "t.replacePrefixMatch")
-    one_line = " && ".join(f"(!has({field}) || {field}.matches({_ONE_LINE}))" for field in fields)
-    return " && ".join(
-        f"(!has({change}) || !has({change}.path) || [{change}.path].all(t, {one_line}))"
-        for change in ("f.requestRedirect", "f.urlRewrite")
-    )
+    return f"{entries.WRITTEN}.all(e, {condition})"
 
 
 def _has_no_regex(*, but_allow_list: bool) -> str:
