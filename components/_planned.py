@@ -70,3 +70,8 @@ async def settled(output: pulumi.Output[Any]) -> tuple[Any, bool]:
 def eventually(value: Awaitable[T]) -> pulumi.Output[T]:
     """Return an Output that depends on no resource, whichever Outputs were awaited for it."""
     return pulumi.Output.from_input(value)
+
+
+def done(output: pulumi.Output[Any]) -> pulumi.Output[None]:
+    """Return an Output that only comes after this one. It is known and plain, and depends on no resource."""
+    return eventually(settled(output)).apply(lambda _: None, run_with_unknowns=True)

@@ -58,7 +58,7 @@ class AppRoutes(AppPart):
         super().__init__(name, planned, cluster.connection, after(opts, beneath.ready), beneath, rests_on)
         cluster.declared.add(planned)
         self._show_traffic(planned.outline.listeners)
-        serve(self, name, [self])
+        serve(self, name, [self], None)
         self.register_outputs({"url": self.url, "urls": self.urls})
 
 

@@ -21,7 +21,7 @@ from ._parts.identity import DestroyGuard, IdentityPart, Preparation
 from ._parts.monitoring import MonitoringPart
 from ._parts.selection import SelectionPart
 from ._parts.team import TeamPart
-from ._planned import Planned, eventually, settled
+from ._planned import Planned, done
 from ._resources import after
 from ._secrecy import ConfigPath, Secrecy
 from .args import EdgeArgs
@@ -66,7 +66,7 @@ class Edge(Component[Plan]):
         # Cilium rebuilds a Gateway for each route that attaches. Routes that are there first attach all at once.
         written: pulumi.Output[Any]
         written, set_written = pulumi.deferred_output()
-        sets_after = None if self._has_users or whole is not platform else eventually(settled(written))
+        sets_after = None if self._has_users or whole is not platform else done(written)
         routes: list[pulumi.Resource] = []
         try:
             identity = self._make_platform(inside, sets_after)
@@ -139,9 +139,11 @@ class Edge(Component[Plan]):
         for name, outline in apps.outline.items():
             app, beneath = apps.map(operator.itemgetter(name)), self.cluster.platform.beneath(outline)
             self.apps[name] = AppPart(name, app, self._connection, inside, beneath, tried=tried)
+        parents = (parent.id for gateway in self.gateways.values() for parent in gateway.parents.values())
+        opened = None if has_users else done(pulumi.Output.all(*parents))
         for team in self.teams:
             members = [app for app in self.apps.values() if app.planned.outline.team == team]
-            serve(self, f"team/{team}", members, has_users=has_users)
+            serve(self, f"team/{team}", members, opened)
         return [route for app in self.apps.values() for route in app.routes]
 
     def _make_monitoring(self, whole: Planned[Plan], inside: pulumi.ResourceOptions) -> MonitoringPart:

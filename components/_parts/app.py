@@ -16,7 +16,7 @@ from bordure.plan.model import AppPlan, NodePortPlan
 
 from .. import _checks
 from .._connection import Connection
-from .._planned import Planned, eventually, settled
+from .._planned import Planned, done
 from .._resources import KubernetesObject, Options, Resources, once_passed
 from .base import Component, printed
 
@@ -102,14 +102,15 @@ class AppPart(Component[AppPlan]):
             _checks.report(warnings)
         return _Change(plan, digest, step, connection.resumed(gate, is_due=is_due))
 
-    def _route(self, after: Resources) -> None:
+    def _route(self, after: Resources, turn: pulumi.Output[Any] | None) -> None:
+        """The gate waits for `turn`, without depending on it."""
         name, outline = self._named[1], self.planned.outline
         self.routes = routes = self._objects(outline.routes, [*self._support, *after])
         made = [*self._support, *routes, *self._objects(outline.companions, routes)]
         proves = [*self._beneath.fingerprints, *self._rests_on, *(resource.fingerprint for resource in made)]
         found: list[pulumi.Output[list[str]]] = []
         if outline.proof:
-            resumed = self._change.apply(operator.attrgetter("resumed"))
+            resumed = pulumi.Output.all(self._change, turn).apply(lambda both: both[0].resumed)
             gate = self._step(f"gate/{name}", lambda plan: plan.proof, made, reruns_on=proves, resumed=resumed)
             found.append(once_passed(gate, self._marked(lambda plan: plan.urls, "urls")))
         if outline.node_port:
@@ -128,28 +129,31 @@ class AppPart(Component[AppPlan]):
         return printed(gate, "[]").apply(json.loads)
 
 
-def serve(holder: Component[Any], name: str, members: Sequence[AppPart], *, has_users: bool = True) -> None:
+def serve(holder: Component[Any], name: str, members: Sequence[AppPart], opened: pulumi.Output[Any] | None) -> None:
     """Register the routes of one team's apps, after the steps that rehearse their change and prove their removal.
 
     The apps share these steps, since a file backend pays for each resource with the square of the state's size.
+    `opened` is given in an edge's first run, and comes when all its listeners are there.
     """
     proven = [app for app in members if (proof := app.planned.outline.proof) and (proof.routes or proof.workloads)]
     ready = list(dict.fromkeys(resource for app in members for resource in app._beneath.ready))
-    change = [_change(holder, name, proven, ready, has_users)] if proven else []
+    change = [_change(holder, name, proven, ready, has_users=opened is None)] if proven else []
     for app in members:
         app._make_support(app._unmade, change or ready)
     # A backend is deleted only once the proxy has dropped the routes that led to it.
     backends = [*ready, *(made for app in members for made in app._support)]
     removal = apps.plan_removal([app.planned.outline for app in proven])
     removal_gate = _removal_gate(holder, name, proven, removal, backends) if removal else []
+    # A team's first gate tries the backends that its apps share. Cilium rebuilds the Gateway only once for trials that
+    # come together, so the first gates of all teams go before the rest.
     for app in members:
-        app._route([*change, *removal_gate] or ready)
+        app._route([*change, *removal_gate] or ready, None if app is members[0] else opened)
     if removal:
         _keeper(holder, name, removal, [route for app in proven for route in app.routes])
 
 
 def _change(
-    holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources, has_users: bool
+    holder: Component[Any], name: str, members: Sequence[AppPart], ready: Resources, *, has_users: bool
 ) -> pulumi.Resource:
     mark = functools.reduce(operator.or_, (app._mark("step") for app in members))
     changes, connection = pulumi.Output.all(*(app._change for app in members)), holder._connection
@@ -172,10 +176,8 @@ def _change(
     for app in members if has_users else ():
         after += app._beneath.listener_sets
     # The step waits for new objects without depending on them, since they depend on it in every later run.
-    made = eventually(settled(pulumi.Output.all(*(new.id for app in members for new in app._support))))
-    stdin = pulumi.Output.all(changes, made.apply(lambda _: None, run_with_unknowns=True)).apply(
-        lambda both: hold(both[0])
-    )
+    made = done(pulumi.Output.all(*(new.id for app in members for new in app._support)))
+    stdin = pulumi.Output.all(changes, made).apply(lambda both: hold(both[0]))
     resumed = changes.apply(lambda found: metadata.digest([change.resumed for change in found]))
     return holder._command(f"change/{name}", "ChangeApp", stdin, mark, after, resumed=resumed)
 

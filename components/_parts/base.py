@@ -147,6 +147,7 @@ class Component(pulumi.ComponentResource, Generic[P]):
             opts=opts.merge(secret_outputs(mark, ["stdin", "environment", "stdout", "stderr"])),
         )
 
+    @without_stack_trace()
     def _on_delete(
         self,
         name: str,
