@@ -72,14 +72,14 @@ def _invalid(verdict: ListenerVerdict, inventory: Inventory) -> Iterator[Finding
 
 def _certificates(verdict: ListenerVerdict) -> Iterator[Finding]:
     listener, controller = verdict.listener, verdict.gateway.controller.name
-    count, place = len(listener.certificates), listener.place("tls", "certificateRefs")
+    count, path = len(listener.certificates), ("tls", "certificateRefs")
     if count > 1:
         message = f"{listener} has {count} certificateRefs, and {controller} serves one certificate for a hostname"
         fix = "Make one listener for each certificate, each with its hostname."
-        yield error(Code.LISTENER_SEVERAL_CERTIFICATES, message, fix, place, listener)
+        yield error(Code.LISTENER_SEVERAL_CERTIFICATES, message, fix, listener.place(*path), listener)
     elif listener.protocol == "HTTPS" and not count:
         message = f"{listener} has no certificateRefs, so {controller} serves its routes over plain HTTP"
         yield error(Code.LISTENER_INVALID, message, "Add a certificateRef.", listener.place(), listener)
     elif listener.is_passthrough and count:
         message = f"{listener} has certificateRefs, so {controller} terminates the TLS that it should pass through"
-        yield error(Code.LISTENER_INVALID, message, "Remove the certificateRefs.", place, listener)
+        yield error(Code.LISTENER_INVALID, message, "Remove the certificateRefs.", listener.place(*path), listener)

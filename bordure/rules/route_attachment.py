@@ -156,13 +156,15 @@ def _in_clear(verdict: RouteVerdict, placements: Sequence[Placement]) -> Iterato
     if all(rule.redirect or rule.is_gate_rule for rule in route.rules):
         return
     plain = [listener for listener in _served_by(verdict, placements) if listener.protocol != "HTTPS"]
+    if not plain:
+        return
     place = route.manifest.place("spec", "parentRefs", verdict.index)
     passing = next((listener for listener in plain if listener.protocol == "TLS"), None)
     is_unnamed = parent.section is None and parent.port is None
     if passing and gateway.manifest.is_planned:
         message = f"Cilium takes the passthrough {passing} for a plain HTTP one, and serves {route} in clear"
         yield error(Code.ROUTE_SERVED_IN_CLEAR, message, "Name an HTTPS listener in sectionName.", place, route)
-    elif plain and is_unnamed and any(listener.protocol == "HTTPS" for listener in gateway.conditions):
+    elif is_unnamed and any(listener.protocol == "HTTPS" for listener in gateway.conditions):
         message = f"{route} has no sectionName, so {plain[0]} serves it over plain HTTP"
         fix = "Name the HTTPS listener in sectionName, or the HTTP one if that is what you want."
         yield warning(Code.ROUTE_SERVED_IN_CLEAR, message, fix, place, route)

@@ -5,6 +5,8 @@ import json
 import pytest
 import yaml
 
+from benchmark import fleet
+from bordure.kube import yamlfile
 from tests.unit.diff.repository import bordure
 from tests.unit.routing import objects as o
 
@@ -69,3 +71,9 @@ def test_the_platforms_objects(tmp_path, objects, codes):
     (file := tmp_path / "platform.yaml").write_text(yaml.safe_dump_all(objects))
     findings = json.loads(bordure("check", "-f", str(file), "--format", "json").stdout)["findings"]
     assert [each["code"] for each in findings if each["code"] != "schema-not-checked"] == codes
+
+
+def test_a_file_with_no_finding_is_not_read_again_for_its_lines(tmp_path, monkeypatch):
+    fleet.write(tmp_path / "routes", 40)
+    monkeypatch.setattr(yamlfile, "_read_with_marks", lambda *_: pytest.fail("a rule asked for a place it did not use"))
+    assert "0 errors, 0 warnings; judged 1 Gateway, 40 HTTPRoutes" in bordure("check", "-f", tmp_path / "routes").output

@@ -35,6 +35,8 @@ def open_node_ports(service: Manifest, cilium: CiliumSetup | None) -> Iterator[F
 
 def _of_gateway(subject: Subject, gateway: Manifest, *, host_network: bool) -> Iterator[Finding]:
     service, name = subject.verdicts.inventory.service_settings(gateway), subject.name_of(gateway)
+    if not (texts(service, RANGES) or _ANNOTATION in mapping_at(gateway.spec, "infrastructure", "annotations")):
+        return
     place = gateway.place("spec", "gatewayClassName")
     if subject.plan and gateway.is_planned:
         if host_network:
@@ -43,10 +45,9 @@ def _of_gateway(subject: Subject, gateway: Manifest, *, host_network: bool) -> I
     report = error if subject.setup or gateway.is_planned else warning
     is_filtered = subject.setup and subject.setup.is_on(FILTER_NODE_PORTS)
     if not texts(service, RANGES):
-        if _ANNOTATION in mapping_at(gateway.spec, "infrastructure", "annotations"):
-            message = f"the {gateway} has its source ranges in an annotation, so its node ports take any client"
-            key = "service.sourceRanges" if gateway.is_planned else f"its class's {RANGES}"
-            yield report(Code.EXPOSED_NODE_PORT, message, f"Write them as {key}.", place, name)
+        message = f"the {gateway} has its source ranges in an annotation, so its node ports take any client"
+        key = "service.sourceRanges" if gateway.is_planned else f"its class's {RANGES}"
+        yield report(Code.EXPOSED_NODE_PORT, message, f"Write them as {key}.", place, name)
     elif host_network:
         message = f"in hostNetwork Cilium ignores the source ranges of the {gateway}, so any client gets in"
         fix = "Use a load balancer, or allow-lists in its routes."
