@@ -1,5 +1,6 @@
 """The `bordure` command, which parses arguments and prints results as text or JSON."""
 
+import atexit
 import gc
 import importlib
 import keyword
@@ -43,6 +44,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         gc.set_threshold(100_000)  # By default a quarter of a run goes to scanning data that stays alive.
+        atexit.register(gc.freeze)  # Python would scan it all again as it exits.
         logging.getLogger("urllib3").setLevel(logging.ERROR)  # It warns of each retry.
         module = f".{cmd_name}_" if keyword.iskeyword(cmd_name) else f".{cmd_name}"
         command: click.Command = importlib.import_module(module, __name__).command

@@ -12,7 +12,7 @@ from ..kube.objects import Json
 from ..kube.route_kinds import ROUTE_KINDS
 from ..review import judged_kinds, review_all
 from ..rules.subject import Subject
-from ..sources.repository import unreadable
+from ..sources.inputs import unreadable
 from .inputs import Inputs, input_options
 from .output import counted, format_option, print_findings, tally
 

@@ -18,7 +18,7 @@ from ..findings import CannotTell, Code, Finding, FindingsError, faults, has_err
 from ..review import assemble, review_all
 from ..rules.subject import Subject
 from ..sources.git import CommitFiles
-from ..sources.repository import require_readable
+from ..sources.inputs import require_readable
 from ..sources.tree import Tree
 from . import markdown
 from .inputs import Inputs, input_options

@@ -22,7 +22,7 @@ from ..routing.requests import DEFAULT_PORTS
 from ..routing.routes import Route, Rule
 from ..rules import route_attachment, schemas
 from ..rules.subject import Subject
-from ..sources.repository import require_readable
+from ..sources.inputs import require_readable
 from .inputs import Inputs, input_options
 from .output import format_option, print_findings, print_json, print_lines
 

@@ -12,8 +12,7 @@ import click
 from ..controllers.cilium import versions
 from ..findings import Finding, FindingsError, has_errors, plain
 from ..kube.version import PATTERN, Version
-from ..sources.inputs import ClusterInput
-from ..sources.repository import read_repository, require_readable
+from ..sources.inputs import ClusterInput, require_readable
 from ..sources.tree import Tree
 from .output import Command
 
@@ -37,6 +36,10 @@ class FileOptions:
     def read(
         self, tree: Tree | None = None, gateway_api: str | None = None
     ) -> tuple[list[ClusterInput], list[Finding]]:
+        if not self.paths:
+            return [ClusterInput()], []
+        from ..sources.repository import read_repository  # A check of a stack alone should not wait for this import.
+
         tree = dataclasses.replace(tree or Tree(self.folder, self.excludes), may_fetch=self.fetch)
         namespace = self.namespace or "default"
         clusters, findings = read_repository(

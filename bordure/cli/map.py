@@ -11,7 +11,7 @@ from ..commands.overview import ShownHost
 from ..diff import Action, picture
 from ..findings import CannotTell, Code, Finding, FindingsError, Severity, error, some_of
 from ..routing import assumed
-from ..sources.repository import require_readable
+from ..sources.inputs import require_readable
 from . import map_page
 from .explain import CAVEATS
 from .inputs import Inputs, input_options

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..findings import KeyPath, Place
+from ..findings import CannotTell, Code, Finding, KeyPath, Place, Severity
 from ..kube.objects import Manifest
 from . import variables
 from .releases import DeclaredRelease, enabled
 
+UNREADABLE = (Code.UNREADABLE_FILE, Code.BAD_SYNTAX, Code.INPUT_TOO_LARGE, Code.KUSTOMIZATION_LOOPS)
+"""An error with one of these codes means that a part of the input is missing."""
 ANYWHERE = ""
 _HOST_PATH = re.compile(
     r"(?i).*(ingress|route|gateway|expose).*\.(host|host_?name|domain|fqdn)s?(\.\d+(\.name)?)?|.*\.hostnames\.\d+"
@@ -72,3 +74,12 @@ def _hosts(values: Iterable[tuple[KeyPath, Any]], release_name: str) -> Iterator
             host = release_name.join(re.split(r"\{\{-? *\.Release\.Name *-?\}\}", value))
             if _HOST.fullmatch(_GAP.sub("a.a", host)):
                 yield path, host
+
+
+def unreadable(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.code in UNREADABLE and finding.severity is Severity.ERROR]
+
+
+def require_readable(findings: Iterable[Finding]) -> None:
+    if problems := unreadable(findings):
+        raise CannotTell(*problems)

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..findings import CannotTell, Code, Finding, Place, Severity, some_of, warning
+from ..findings import CannotTell, Code, Finding, Place, some_of, warning
 from ..kube import kinds
 from ..kube.fields import at, mapping_at
 from ..kube.objects import Manifest, make
@@ -16,14 +16,11 @@ from . import gitops, helm_objects, releases, variables
 from .batches import Batch
 from .building import Builder, remote_crds
 from .clusters import by_cluster
-from .inputs import ANYWHERE, ClusterInput
+from .inputs import ANYWHERE, ClusterInput, unreadable
 from .manifests import KUSTOMIZE_FILES, each_once, no_objects, read_documents, written_in
 from .releases import DeclaredRelease
 from .roots import Root, Roots
 from .tree import HELM_CHART, UNLISTED, Tree, concerns_edge
-
-UNREADABLE = (Code.UNREADABLE_FILE, Code.BAD_SYNTAX, Code.INPUT_TOO_LARGE, Code.KUSTOMIZATION_LOOPS)
-"""An error with one of these codes means that a part of the input is missing."""
 
 
 def read_repository(
@@ -71,15 +68,6 @@ def read_repository(
     if paths and not any(cluster.objects for cluster in clusters):
         raise CannotTell(*dict.fromkeys(findings), *([] if unreadable(findings) else [no_objects(", ".join(paths))]))
     return clusters or [ClusterInput()], list(dict.fromkeys(findings))
-
-
-def unreadable(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.code in UNREADABLE and finding.severity is Severity.ERROR]
-
-
-def require_readable(findings: Iterable[Finding]) -> None:
-    if problems := unreadable(findings):
-        raise CannotTell(*problems)
 
 
 def _roots(reader: Roots, tree: Tree, paths: Sequence[str]) -> Iterator[Root]:
