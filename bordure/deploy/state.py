@@ -98,6 +98,12 @@ class Resource:
         return self.body.get("outputs") or {}
 
     @property
+    def printed(self) -> str:
+        """Return what a step printed when it last passed, or nothing if that is secret."""
+        text = self.outputs.get("stdout")
+        return text if isinstance(text, str) else ""
+
+    @property
     def is_in_component(self) -> bool:
         """Tell whether the resource's parent is one of bordure's components."""
         *_, parent, _ = ["", *self.urn.split("::", 3)[2].split("$")]

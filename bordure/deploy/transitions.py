@@ -40,8 +40,8 @@ def check(plan: Plan, state: State) -> Iterator[Finding]:
     yield from _service_metadata(plan, state)
     yield from _node_ports_closed(plan, state)
     for step in state.of_type(COMMAND):
-        if step.name.startswith(_ADDRESS_STEP) and isinstance(found := step.outputs.get("stdout"), str):
-            for name, frontend in ClientSettings.model_validate_json(found).frontends.items():
+        if step.name.startswith(_ADDRESS_STEP) and step.printed:
+            for name, frontend in ClientSettings.model_validate_json(step.printed).frontends.items():
                 yield from _address(plan, name, frontend)
     if plan.pool and not plan.pool.announcement and state.find(_ANNOUNCEMENT, pool.NAME):
         message = "the nodes will stop answering ARP for the pool's addresses"

@@ -155,10 +155,8 @@ class GatewayPart(Component[GatewayPlan]):
         return plan.reissue and plan.reissue.model_copy(update={"earlier_servers": servers})
 
     def _printed_before(self, name: str) -> str:
-        """Return what a step printed when it last passed. That is nothing if the step is new or its output secret."""
         earlier = self._connection.last.find(state.COMMAND, name)
-        text = earlier.outputs.get("stdout") if earlier else None
-        return text if isinstance(text, str) else ""
+        return earlier.printed if earlier else ""
 
 
 def _front(plan: GatewayPlan) -> dict[str, object]:
