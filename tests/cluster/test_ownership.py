@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from bench.projects import banc_config, workload
+from tests.checks import errors
 from tests.data import CHECKOUT
 from tests.manifests import make
 from tests.project import Project, eventually
@@ -254,6 +255,21 @@ def test_the_policy_goes_by_namespace_and_not_by_who_applies(edge):
 def test_even_an_administrator_cannot_relabel_a_namespace_into_a_listener(edge):
     edge.kubectl("label", "--overwrite", "namespace", "demo", "kubernetes.io/metadata.name=blog")
     assert edge.get("namespace", "demo")["metadata"]["labels"]["kubernetes.io/metadata.name"] == "demo"
+
+
+def test_a_new_namespace_brings_in_no_route_that_the_policy_refuses(edge):
+    older = {"stalls": route(rule=NO_WEIGHT), "fine": route(), "detached": route([THEIRS], {"sectionName": THEIRS})}
+    held = [body | {"metadata": {"name": name, "namespace": "legacy"}} for name, body in older.items()]
+    edge.apply([make("v1", "Namespace", "legacy"), *held])
+    config = platform_config()
+    config["teams"]["demo"]["namespaces"].append("legacy")
+    edge.configure(config)
+    said = edge.failing_up()
+    assert errors(said) == {"route-outside-policy"}
+    assert "serve HTTPRoute legacy/stalls, which the policy of demo refuses: Leave out backends of weight 0" in said
+    assert "legacy/fine" not in said and "legacy/detached" not in said
+    assert "legacy" not in json.dumps(edge.get("gateway", "shared", "gateway")["spec"])
+    edge.configure(platform_config())
 
 
 def test_the_plain_kubectl_example(edge, demo):

@@ -7,14 +7,13 @@ from ...cluster import lookup
 from ...cluster.edge import LiveEdge
 from ...cluster.snapshot import Snapshot
 from ...deploy import helper_routes, logins
+from ...deploy.preflight import unjudged
 from ...findings import NOWHERE, Code, Finding, error
 from ...kube.objects import Manifest
-from ...plan import policy
 from ...plan.contract import ClientSettings, Contract
 from ...plan.model import Plan
 from ...routing import judge
 from ...rules import protection
-from ...validation import policies
 from .drift import HOLDS_SECRET
 
 
@@ -58,13 +57,7 @@ def _protection(edge: LiveEdge, contracts: list[Manifest]) -> Iterator[Finding]:
 
 
 def refused(contract: Contract, gateways: Collection[tuple[str, str]], routes: list[Manifest]) -> Iterator[Finding]:
-    """Report the routes that the team's policy would refuse. They come from the cluster, with their defaults."""
-    variables, validations = policy.route_checks(contract, gateways)
-    named = [{"name": name, "expression": text} for name, text in variables.items()]
-    spec = {"variables": named, "validations": validations}
-    for route in routes:
-        namespace = {"metadata": {"name": route.namespace}}
-        if denials := " ".join(policies.denials(spec, route, route.body, namespace)):
-            message = f"{route} is live, and the policy of the team {contract.team} would refuse it: {denials}"
-            fix = f"Bring it within the team's contract, widen teams.{contract.team}, or delete it."
-            yield error(Code.ROUTE_OUTSIDE_POLICY, message, fix, subject=route.key)
+    for route, denials in unjudged.refusals(contract, gateways, routes):
+        message = f"{route} is live, and the policy of the team {contract.team} would refuse it: {denials}"
+        fix = f"Bring it within the team's contract, widen teams.{contract.team}, or delete it."
+        yield error(Code.ROUTE_OUTSIDE_POLICY, message, fix, subject=route.key)

@@ -17,7 +17,7 @@ from ...review import apply_ignores
 from ...rules import route_backends
 from .. import claims, identity, transitions
 from ..state import GATEWAY, State
-from . import in_use, live_routes, ownership
+from . import in_use, live_routes, ownership, unjudged
 
 
 def preflight(cluster: ApiClient, plan: Plan, state: State, gateways: Collection[str] | None = None) -> list[Finding]:
@@ -45,6 +45,7 @@ def _findings(cluster: ApiClient, plan: Plan, state: State, gateways: Collection
     yield from prerequisites.check(cluster, plan)
     yield from changes.check(cluster, plan)
     yield from live_routes.check(cluster, plan, gateways)
+    yield from unjudged.check(Snapshot(cluster), plan)
     for reference, finding in route_backends.left_to_the_cluster(plan.objects):
         if cluster.get(kinds.SERVICE, reference.name, reference.namespace) is None:
             message = f"{finding.message}, and does not exist in the cluster either"
