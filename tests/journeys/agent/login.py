@@ -18,7 +18,7 @@ USER, PASSWORD = "reader", "open-sesame"
 LOGIN_PAGE = "https://login.banc.test/"
 OWN_PATHS = ("/ping", "/ping?a", "/alive", "/robots.txt", "/oauth2/sign_in", "/oauth2/static/")
 """oauth2-proxy answers these with 200 to anyone. It is told of /alive, which bordure cannot know."""
-_MOST_ROUNDS = 200
+_MOST_ROUNDS = 2000
 _IDLER = """
 import socket, ssl, sys
 trust = ssl.create_default_context(cafile="ca.pem")
@@ -89,19 +89,23 @@ def breaches(project, host, other_host, listed, backends):
     return [way for way, answer in answers if any(f'"message": "{name}"' in answer.body for name in backends)]
 
 
-@contextlib.contextmanager
 def never_breached(project, *arguments):
+    return nothing_gets_in(lambda: breaches(project, *arguments))
+
+
+@contextlib.contextmanager
+def nothing_gets_in(search, pause=0):
     """The ways around are tried again and again during the block, and once after it."""
     has_ended = threading.Event()
 
     def keep_trying():
         found = []
         for _ in range(_MOST_ROUNDS):
-            is_last = has_ended.is_set()
-            found += breaches(project, *arguments)
+            is_last = has_ended.wait(pause)
+            found += search()
             if is_last:
-                break
-        return found
+                return found
+        raise AssertionError("the block outlasted the search")
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         trying = pool.submit(keep_trying)

@@ -1,13 +1,11 @@
 """A stack with a Gateway of each controller, and a host on Envoy Gateway's for each kind of protection."""
 
 import base64
-import concurrent.futures
 import contextlib
 import hashlib
 import json
 import subprocess
 import sys
-import threading
 import time
 
 from cryptography.hazmat.primitives import hashes
@@ -39,7 +37,6 @@ PAGE = "Back at noon, 100% sure: %DOWNSTREAM_REMOTE_ADDRESS%"
 RELEASE = {"version": golang.wanted_envoy_gateway(), "values": {"deployment": {"replicas": 1}}}
 
 _SIGNER = rsa.generate_private_key(65537, 2048)
-_MOST_ROUNDS = 400
 _IDLER = """
 import socket, ssl, sys
 trust = ssl.create_default_context(cafile="ca.pem")
@@ -122,26 +119,8 @@ def breaches(project, hosts=ACCESS):
     return [line for line in answers.splitlines() if '"message"' in line]
 
 
-@contextlib.contextmanager
 def never_breached(project, hosts=ACCESS):
-    has_ended = threading.Event()
-
-    def keep_trying():
-        found = []
-        for _ in range(_MOST_ROUNDS):
-            is_last = has_ended.wait(0.3)
-            found += breaches(project, hosts)
-            if is_last:
-                return found
-        raise AssertionError("the block outlasted the search")
-
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        trying = pool.submit(keep_trying)
-        try:
-            yield
-        finally:
-            has_ended.set()
-    assert not trying.result(), f"these got in: {trying.result()}"
+    return login.nothing_gets_in(lambda: breaches(project, hosts), pause=0.3)
 
 
 @contextlib.contextmanager
