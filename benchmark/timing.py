@@ -48,7 +48,9 @@ class Result:
         return self.measured <= self.against * self.target
 
     def as_row(self) -> str:
-        amounts = (f"{amount:.3g} {self.unit}" for amount in (self.measured, self.against))
+        amounts = (
+            f"{amount:{',.0f' if amount >= 100 else '.3g'}} {self.unit}" for amount in (self.measured, self.against)
+        )
         ratios = f"{self.measured / self.against:.2f}", f"at most {self.target:g}"
         return f"| {' | '.join([self.work, *amounts, *ratios, 'met' if self.holds else 'MISSED'])} |"
 
