@@ -132,7 +132,8 @@ class Project:
         # Pulumi interrupts a program after a failure. Only `read_plan` may keep Python from saying so.
         is_interrupted = "KeyboardInterrupt" in said and "read_plan" not in program.read_text()
         if is_interrupted:  # The interrupt may come while the SDK handles the engine's shutdown.
-            assert not re.search(r"^ *[\w.]+(Error|Exception): (?!Resource monitor has terminated)", said, re.M), said
+            of_shutdown = r"Resource monitor has terminated|.*\n.*UNAVAILABLE\n.*resource monitor shut down"
+            assert not re.search(rf"^ *[\w.]+(Error|Exception): (?!{of_shutdown})", said, re.M), said
         else:
             assert "Traceback" not in said, said
         return result.stdout.partition("Diagnostics:")[2] + result.stderr
