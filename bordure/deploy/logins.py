@@ -18,7 +18,7 @@ from ..controllers.envoy_gateway.plan.admission import security_checks
 from ..findings import Code, Finding, FindingsError, Place, error, some_of
 from ..health import route_status
 from ..kube import hostnames, kinds
-from ..kube.cel import refusal
+from ..kube.cel import named, refusal
 from ..kube.fields import items_at
 from ..kube.objects import Json, Manifest
 from ..plan import bindings, metadata, policy, policy_access, probes
@@ -177,7 +177,7 @@ def _open_routes(snapshot: Snapshot, step: ProveClosed) -> Iterator[Finding]:
     gateways = {(listener.namespace, listener.gateway) for listener in contract.listeners}
     variables, _ = policy.route_checks(contract, gateways)
     spec = {
-        "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
+        "variables": named(variables),
         "validations": [{"expression": test, "message": message} for test, message in policy_access.checks(contract)],
     }
     for namespace in contract.namespaces:
