@@ -100,7 +100,7 @@ def _is_handed_over(cluster: ApiClient, plan: Plan, part: Part) -> bool:
     if part.manifest is None:
         return part.is_adopted
     live = cluster.get(part.manifest.api_kind, part.manifest.name, part.manifest.namespace)
-    return live is not None and metadata.stack_mark(plan.stack.name).items() <= live.labels.items()
+    return live is not None and plan.owns(live)
 
 
 def _removal(holder: str) -> str:

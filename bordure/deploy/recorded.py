@@ -13,7 +13,7 @@ from ..findings import some_of
 from ..kube import hostnames
 from ..kube.objects import CLUSTER_SCOPED, TEAM_LABEL, Manifest, no_file
 from ..kube.version import Version
-from ..plan import contract, metadata
+from ..plan import contract
 from ..plan.contract import ClientSettings, Frontend, TeamListener
 from ..plan.model import EnvoyGatewayPlan, IssuersPlan, Plan, Release
 from ..plan.steps import AwaitEnvoyGateway, InstallCrds
@@ -27,8 +27,7 @@ _Objects = dict[tuple[str, str, str], Manifest]
 
 def stack_difference(plan: Plan, state: State, withheld: Collection[Manifest]) -> Difference | None:
     """Compare a plan with the state, or return None if all is new. `withheld` objects are named, not compared."""
-    mark = metadata.stack_mark(plan.stack.name).items()
-    old = {key: manifest for key, manifest in _objects(state.ours).items() if mark <= manifest.labels.items()}
+    old = {key: manifest for key, manifest in _objects(state.ours).items() if plan.owns(manifest)}
     if not old:
         return None
     new = {manifest.identity: manifest for manifest in plan.objects}

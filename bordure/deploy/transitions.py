@@ -10,7 +10,7 @@ from ..kube import kinds
 from ..kube.helm_values import as_yaml, differing_paths, value_at
 from ..kube.objects import TEAM_LABEL, Json, Manifest
 from ..kube.route_kinds import TRANSPORTS
-from ..plan import metadata, pool
+from ..plan import pool
 from ..plan.clients import LETS_ENCRYPT
 from ..plan.contract import ClientSettings, Frontend
 from ..plan.model import Plan
@@ -179,11 +179,11 @@ def secrets_left(plan: Plan, state: State, gateways: Collection[str] | None) -> 
     planned = [made for made in plan.objects if made.api_kind == kinds.CERTIFICATE]
     used = {f"{made.namespace}/{made.spec.get('secretName')}" for made in planned}
     used |= {secret.key for secret in plan.brought_secrets}
-    mark, kept = metadata.stack_mark(plan.stack.name).items(), {made.key for made in planned}
+    kept = {made.key for made in planned}
     for recorded in state.of_type(_CERTIFICATE):
         old, name = Manifest(recorded.inputs), value_at(recorded.inputs, "spec.secretName")
         is_judged = gateways is None or recorded.body["parent"].rpartition(":")[2] in gateways
-        is_dropped = is_judged and mark <= old.labels.items() and old.key not in kept
+        is_dropped = is_judged and plan.owns(old) and old.key not in kept
         if is_dropped and isinstance(name, str) and (key := f"{old.namespace}/{name}") not in used:
             message = f"this run removes the {old}, and leaves its private key in the Secret {key}"
             command = shlex.join(["kubectl", "delete", "secret", name, "-n", old.namespace])

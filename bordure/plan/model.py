@@ -12,7 +12,7 @@ from ..config.stack import EdgeConfig
 from ..findings import Finding, Place
 from ..kube.objects import TEAM_LABEL, Json, Manifest, Origin
 from ..kube.version import Version
-from . import steps
+from . import metadata, steps
 from .contract import ClientSettings, Contract, HostAccess, TeamListener
 
 
@@ -278,6 +278,10 @@ class Plan:
         first = self.selection.objects if self.selection else ()
         made = (part.objects for part in (*parts, self.monitoring) if part)
         return tuple(itertools.chain(first, self.namespaces, *made))
+
+    def owns(self, manifest: Manifest) -> bool:
+        """Tell whether a live or recorded object has this stack's label."""
+        return metadata.stack_mark(self.stack.name).items() <= manifest.labels.items()
 
     def for_team(self, name: str) -> list[Manifest]:
         """Return the objects that a check of this team's own routes needs."""

@@ -10,7 +10,6 @@ from ...controllers.envoy_gateway.policies import reaches
 from ...findings import Code, Finding, error, some_of, warning
 from ...kube import hostnames, kinds
 from ...kube.objects import TEAM_LABEL, Manifest
-from ...plan import metadata
 from ...plan.model import Plan
 from ...routing import Verdicts, judge
 from ...routing.listeners import read_owner
@@ -24,7 +23,7 @@ _Served = dict[tuple[str, str], str]
 
 def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> Iterator[Finding]:
     for route, team, lost in _losses(cluster, plan, gateways):
-        if not _is_own(plan, route):
+        if not plan.owns(route.manifest):
             yield from _teams_route(plan, route, team, lost)
             continue
         # Components that are made one by one do not know each other's hosts in time to build a bridge.
@@ -41,7 +40,7 @@ def check(cluster: ApiClient, plan: Plan, gateways: Collection[str] | None) -> I
 
 def bridges(cluster: ApiClient, plan: Plan) -> list[Manifest]:
     """Return the bridges for the hosts that routes of the stack lose, since Pulumi changes the Gateway before them."""
-    own = ((route, lost) for route, _, lost in _losses(cluster, plan, None) if _is_own(plan, route))
+    own = ((route, lost) for route, _, lost in _losses(cluster, plan, None) if plan.owns(route.manifest))
     planned = (_bridge(cluster, plan, route, place) for route, lost in own for place in _moved(plan, route, lost))
     return list(filter(None, planned))
 
@@ -52,17 +51,13 @@ def _bridge(cluster: ApiClient, plan: Plan, route: Route, place: tuple[str, str]
     return plan_bridge(plan, route, *place, is_guarded=is_guarded)
 
 
-def _is_own(plan: Plan, route: Route) -> bool:
-    return metadata.stack_mark(plan.stack.name).items() <= route.manifest.labels.items()
-
-
 def _losses(
     cluster: ApiClient, plan: Plan, gateways: Collection[str] | None
 ) -> Iterator[tuple[Route, str | None, _Served]]:
     """Yield each live route with its team, and with the hosts at which the planned listeners would not take it."""
-    snapshot, mark = Snapshot(cluster), metadata.stack_mark(plan.stack.name)
+    snapshot = Snapshot(cluster)
     holders = (kinds.GATEWAY, kinds.LISTENER_SET)
-    live = [holder for kind in holders for holder in snapshot.all(kind) if mark.items() <= holder.labels.items()]
+    live = [holder for kind in holders for holder in snapshot.all(kind) if plan.owns(holder)]
     planned = [holder for holder in plan.objects if holder.api_kind in holders]
     if not live or _outline(live) == _outline(planned):
         return

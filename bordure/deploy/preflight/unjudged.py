@@ -7,7 +7,7 @@ from ...findings import Code, Finding, error
 from ...kube import kinds
 from ...kube.cel import named
 from ...kube.objects import Manifest
-from ...plan import contract, metadata, policy
+from ...plan import contract, policy
 from ...plan.contract import Contract
 from ...plan.model import Plan
 from ...routing import judge
@@ -21,12 +21,12 @@ def check(snapshot: Snapshot, plan: Plan) -> Iterator[Finding]:
     gateways = [(made.gateway.namespace, made.gateway.name) for made in plan.gateways.values()]
     earlier = filter(None, map(contract.read, snapshot.all(kinds.CONFIG_MAP, contract.NAMESPACE)))
     judged = {(terms.team, namespace) for terms in earlier for namespace in terms.namespaces}
-    mark = metadata.stack_mark(plan.stack.name)
     for name, team in plan.teams.items():
         new = [namespace for namespace in team.contract.namespaces if (name, namespace) not in judged]
-        held = (route for route in (snapshot.routes() if new else ()) if route.namespace in new)
-        others = (route for route in held if not mark.items() <= route.labels.items())
-        for route, denials in refusals(team.contract, gateways, others):
+        if not new:
+            continue
+        held = (route for route in snapshot.routes() if route.namespace in new and not plan.owns(route))
+        for route, denials in refusals(team.contract, gateways, held):
             live = [holder for kind in _HOLDERS for holder in snapshot.all(kind)]
             if _serving(plan, plan.objects, route) - _serving(plan, live, route):
                 message = f"this run would start to serve {route}, which the policy of {name} refuses: {denials}"

@@ -55,7 +55,7 @@ def _skips(old: Version, new: Version) -> bool:
 def _addresses(cluster: ApiClient, plan: Plan) -> Iterator[Finding]:
     """Report the addresses that the planned pool takes from live Services, which lose them at once."""
     live = cluster.get(kinds.POOL, pool.NAME)
-    if live is None or not _is_ours(plan, live):
+    if live is None or not plan.owns(live):
         return
     if plan.pool and live.spec.get("blocks") == plan.pool.pool.spec["blocks"]:
         return
@@ -135,7 +135,3 @@ def _ports_of(parents: Iterable[Manifest]) -> set[int]:
 
 def _listed(ports: set[int]) -> str:
     return " and ".join(map(str, sorted(ports)))
-
-
-def _is_ours(plan: Plan, live: Manifest) -> bool:
-    return metadata.stack_mark(plan.stack.name).items() <= live.labels.items()
